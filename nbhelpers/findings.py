@@ -1,0 +1,44 @@
+"""What a diagnosis concludes: findings, and the place where an epoch stops."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from dataclasses import field as default
+from typing import Any, Literal
+
+Kind = Literal[
+    "shape", "structure", "type", "dtype", "layout", "load", "crash", "hang", "length", "collate", "worker", "values",
+    "aliasing", "duplicates", "container", "transposed", "last_batch", "geometry", "expectation", "internal",
+]  # fmt: skip
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault with one cause.
+
+    An `error` stops the loop, in this order or another. A `warning` runs but gives wrong data. A `note` may surprise.
+    """
+
+    kind: Kind
+    severity: Severity
+    message: str
+    """The cause and its evidence, in whole sentences."""
+    remedy: str
+    """The next step, and what it costs."""
+    field: str | None = None
+    """The keys down to the leaf, joined by `/`; None for the sample as a whole."""
+    indices: list[Any] = default(default_factory=list)
+    """The samples to blame. Empty where the field is ragged, every sample has the fault, or it strikes at random."""
+    headline: str = ""
+    """The fault in a few words, such as "index 402 has no slices"."""
+    code: str = ""
+    """Lines to paste that apply the remedy to a variable named `loader`."""
+    check: str = ""
+    """The name of the check that found it."""
+    axes: tuple[int, ...] = ()
+    """The axes of `field` that are at fault."""
+    details: tuple[tuple[str, str], ...] = ()
+    """Labelled lines of evidence, such as ("origin", "Subset[402] -> list[212]")."""
+    repair: Mapping[str, Any] = default(default_factory=dict)
+    """What `Report.fix` may do about it, as plain data. Empty where only the user can repair it."""
