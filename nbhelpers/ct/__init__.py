@@ -1,0 +1,1 @@
+"""CT scans: readers, geometry, Hounsfield units and windows."""

@@ -1,0 +1,220 @@
+"""Tell from the values alone whether an array is in Hounsfield units, and if not, what happened to it.
+
+A CT scan has one peak at air (-1000) and one at soft tissue (0), with little between them. Each fault moves
+that pair somewhere else.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+AIR = -1000
+
+
+class Verdict(IntEnum):
+    UNKNOWN = 0
+    """No air and soft tissue to go by: not CT, or normalised, windowed, a mask or a small patch."""
+    HU = 1
+    HU_PADDED = 2
+    """In HU, with a filler value far below air outside the scan circle."""
+    RESCALE_SKIPPED = 3
+    RESCALE_TWICE = 4
+    PLUS_32768 = 5
+    PLUS_8192 = 6
+    MINUS_8192 = 7
+    CAST_TO_UINT16 = 8
+    UNSIGNED_12_BIT = 9
+
+
+@dataclass(frozen=True)
+class Fault:
+    headline: str
+    """A predicate, such as "is 1024 HU too high"."""
+    cause: str
+    remedy: str
+    correction: str
+    """A Python expression in a numpy array `x` that gives true HU."""
+
+
+_RESCALE_ONCE = "Apply RescaleSlope and RescaleIntercept exactly once to each slice, as nbh.read_volume does."
+
+FAULTS: dict[Verdict, Fault] = {
+    Verdict.RESCALE_SKIPPED: Fault(
+        "is 1024 HU too high",
+        "Air is near 0 and soft tissue near 1024, as when DICOM's RescaleIntercept is never applied.",
+        _RESCALE_ONCE,
+        "x.astype('float32') - 1024",
+    ),
+    Verdict.RESCALE_TWICE: Fault(
+        "is 1024 HU too low",
+        "Air is near -2024 and soft tissue near -1024, as when DICOM's RescaleIntercept is applied twice.",
+        _RESCALE_ONCE,
+        "x.astype('float32') + 1024",
+    ),
+    Verdict.PLUS_32768: Fault(
+        "is 32768 HU too high",
+        "Soft tissue is near 32768, an offset that is added to fit HU into unsigned 16-bit files such as PNG.",
+        "Convert to a float type after loading, then subtract 32768.",
+        "x.astype('float32') - 32768",
+    ),
+    Verdict.PLUS_8192: Fault(
+        "is 8192 HU too high",
+        "Soft tissue is near 8192, as when a RescaleIntercept of -8192 is never applied.",
+        _RESCALE_ONCE,
+        "x.astype('float32') - 8192",
+    ),
+    Verdict.MINUS_8192: Fault(
+        "is 8192 HU too low",
+        "Soft tissue is near -8192, as when a RescaleIntercept of -8192 is applied twice.",
+        _RESCALE_ONCE,
+        "x.astype('float32') + 8192",
+    ),
+    Verdict.CAST_TO_UINT16: Fault(
+        "has negative HU wrapped round to about 65000",
+        "Air is near 64536, as when HU are cast to uint16, which cannot hold negative numbers.",
+        "Keep HU in int16 or float32.",
+        "(x.astype('float32') + 32768) % 65536 - 32768",
+    ),
+    Verdict.UNSIGNED_12_BIT: Fault(
+        "has negative HU wrapped round to about 4000",
+        "Air is near 3096, as when signed 12-bit pixels are read as unsigned.",
+        "Decode the pixels as DICOM's PixelRepresentation and BitsStored say, or subtract 4096 from values over 2047.",
+        "(x.astype('float32') + 2048) % 4096 - 2048",
+    ),
+}
+
+_OFFSETS = {
+    Verdict.RESCALE_SKIPPED: 1024,
+    Verdict.RESCALE_TWICE: -1024,
+    Verdict.PLUS_32768: 32768,
+    Verdict.PLUS_8192: 8192,
+    Verdict.MINUS_8192: -8192,
+}
+_SAMPLE = 8192
+# One voxel at a random place in each of many equal stretches: a fixed stride could line up with an axis.
+_PLACES = (np.arange(_SAMPLE) + np.random.default_rng(0).random(_SAMPLE)) / _SAMPLE
+
+
+def judge(array: np.ndarray, *, strict: bool = True) -> Verdict:
+    """Judge the scale of an array of any shape from a sample of its values.
+
+    `strict=False` names a fault even with no bone in view. Use it when the rest of a dataset is known to be in HU.
+    """
+    if array.dtype.kind not in "iuf" or array.dtype.itemsize == 1 or array.size < 64:
+        return Verdict.UNKNOWN
+    sampled = _sorted_sample(array)
+    if sampled.size < 64 or float(sampled[-1]) - float(sampled[0]) < 600:
+        return Verdict.UNKNOWN
+    values = _without_padding(sampled)
+    if values.size < 64:
+        return Verdict.UNKNOWN
+    # Faults come first, since a skull that is 1024 too low can pass for soft tissue.
+    if fault := _wrapped(values) or _shifted(values, strict):
+        return fault
+    if not _has_air_and_tissue(values, 0):
+        return Verdict.UNKNOWN
+    return Verdict.HU_PADDED if values.size <= 0.99 * sampled.size else Verdict.HU
+
+
+def _sorted_sample(array: np.ndarray) -> np.ndarray:
+    array = np.asarray(array)
+    if array.size > _SAMPLE:
+        places = (_PLACES * array.size).astype(np.intp)
+        array = array.reshape(-1)[places] if array.flags.c_contiguous else array.flat[places]
+    values = array.astype(np.float32 if array.dtype.itemsize <= 4 else np.float64).reshape(-1)
+    if array.dtype.kind == "f":
+        values = values[np.isfinite(values)]
+    values.sort()
+    return values
+
+
+def _band(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    start, stop = values.searchsorted(np.array([low, high], values.dtype))
+    return values[start:stop]
+
+
+def _without_padding(values: np.ndarray) -> np.ndarray:
+    if values[0] >= -1100:
+        return values
+    # Resampling blurs the edge of the padding, so look for one dominant value as well as the minimum.
+    below_air = _band(values, -np.inf, -1100)
+    middle = float(below_air[below_air.size // 2])
+    if _band(below_air, middle - 1, middle + 1).size >= 0.7 * below_air.size:
+        return values[below_air.size :] if middle > -2100 else values[values > middle + 1]
+    return values[values > values[0]]
+
+
+def _has_air_and_tissue(values: np.ndarray, water: int) -> bool:
+    smaller = min(_band(values, water - 1050, water - 800).size, _band(values, water - 150, water + 150).size)
+    return smaller >= 0.02 * values.size and _band(values, water - 650, water - 350).size < smaller / 2
+
+
+def _has_sharp_peaks(values: np.ndarray, water: int) -> bool:
+    """Other images have two modes too. Only in CT are they narrow and almost exactly 1000 apart."""
+    air, tissue = _band(values, water - 1050, water - 800), _band(values, water - 150, water + 150)
+    shoulders = _band(values, water - 450, water - 150).size + _band(values, water + 150, water + 450).size
+    return bool(
+        air[air.size // 10] <= water - 960
+        and tissue[tissue.size * 3 // 4] >= water - 60
+        and shoulders < 0.6 * tissue.size
+        and values.size - _band(values, water - 1200, water + 2000).size < tissue.size / 2
+    )
+
+
+def _shifted(values: np.ndarray, strict: bool) -> Verdict | None:
+    for verdict, water in _OFFSETS.items():
+        if values[0] > water - 800 or values[-1] < water - 150:
+            continue
+        if not (_has_air_and_tissue(values, water) and _has_sharp_peaks(values, water)):
+            continue
+        has_bone = _band(values, water + 160, water + 3100).size >= 0.001 * values.size
+        # A background of exact zeros is a mask or a depth map's "no reading". Measured air is noisy.
+        air = _band(values, water - 1050, water - 800)
+        blank = air.size - _band(air, 0, 0.5).size < 0.02 * air.size
+        if not strict or (has_bone and not blank):
+            return verdict
+    return None
+
+
+def _wrapped(values: np.ndarray) -> Verdict | None:
+    for verdict, period in ((Verdict.UNSIGNED_12_BIT, 4096), (Verdict.CAST_TO_UINT16, 65536)):
+        if values[0] < 0 or not period - 1050 <= values[-1] < period:
+            continue
+        half = values.searchsorted(period / 2)
+        signed = _without_padding(np.concatenate([values[half:] - period, values[:half]]))
+        if signed.size < 64 or not (_has_air_and_tissue(signed, 0) and _has_sharp_peaks(signed, 0)):
+            continue
+        # With 12 bits, fat just under the top of the range is what tells wrapped air from bright metal.
+        if period == 65536 or _band(signed, -150, 0).size >= 0.005 * signed.size:
+            return verdict
+    return None
+
+
+def slices_shuffled(array: np.ndarray) -> bool:
+    """Whether the slices along the first axis of a 3-D array are out of order. A reversal or one swap goes unseen.
+
+    A step from one slice to the next is a jump if other slices lie between the two, each much more like both of
+    them than they are like each other. Noise, symmetry and sudden changes in the anatomy make no such steps.
+    """
+    if array.ndim != 3 or array.dtype.kind not in "iuf" or len(array) < 12 or min(array.shape[1:]) < 16:
+        return False
+    start = max(len(array) - 128, 0) // 2
+    distances = _slice_distances(np.asarray(array)[start : start + 128])
+    steps = np.diagonal(distances, 1)
+    between = np.maximum(distances[:-1], distances[1:]) < 0.6 * steps[:, None]
+    jumps = (between.sum(axis=1) >= 2) & (steps > 0.5 * distances.mean())
+    return bool(jumps.sum() >= max(3, 0.04 * len(steps)))
+
+
+def _slice_distances(array: np.ndarray) -> np.ndarray:
+    """Squared differences between all pairs of slices, on a few whole rows, which are quick to fetch."""
+    height, width = array.shape[1:]
+    row_step, column_step = max(height // 12, 1), max(width // 64, 1)
+    pixels = array[:, row_step // 2 :: row_step, ::column_step].astype(np.float32).reshape(len(array), -1)
+    if array.dtype.kind == "f":
+        pixels = np.where(np.isfinite(pixels), pixels.clip(-1e9, 1e9), 0)
+    pixels -= pixels.mean(axis=0)
+    products = pixels @ pixels.T
+    squares = np.diagonal(products)
+    return np.maximum(squares[:, None] + squares - 2 * products, 0)
