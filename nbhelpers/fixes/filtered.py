@@ -1,0 +1,118 @@
+"""Keep some keys out of a sampler that we know nothing about, and still know its length."""
+
+import copy
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sized
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Sampler
+
+from nbhelpers.fixes.keys import plain_key
+from nbhelpers.scan.randomness import preserved
+
+_TRIAL_EPOCHS = 3
+_LONGEST_TRIAL = 2_000_000
+_LONGEST_GAP = 1_000_000
+_NOTHING = object()
+
+
+class Filtered(Sampler):
+    """`sampler` without the `excluded` keys. Its other attributes, such as `set_epoch`, are passed through.
+
+    If every epoch loses the same items, the epoch gets shorter. Otherwise, as with random draws or one rank's share,
+    it keeps its length, and items of the same epoch are repeated at its end to make up for those lost.
+    """
+
+    def __init__(self, sampler: Any, excluded: frozenset[Any], dataset: Any, *, batches: bool) -> None:
+        self.original, self.excluded, self.batches = sampler, excluded, batches
+        self._lost = self._steady_loss(dataset)
+        if self._lost and not len(self):
+            raise ValueError("Leaving these indices out leaves no samples at all. Repair the dataset instead.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "original":
+            raise AttributeError(name)
+        return getattr(self.original, name)
+
+    def __len__(self) -> int:
+        return len(self.original) - self._lost
+
+    def __iter__(self) -> Iterator[Any]:
+        served, gap = 0, 0
+        spare: list[Any] = []
+        for item in self.original:
+            item = self._clean(item)
+            if item is _NOTHING:
+                gap += 1
+                if gap > _LONGEST_GAP:
+                    break
+                continue
+            if len(spare) < _LONGEST_GAP:
+                spare.append(item)
+            served, gap = served + 1, 0
+            yield item
+        if gap > _LONGEST_GAP or (gap and not served):
+            raise RuntimeError("The sampler draws only indices that were left out. Repair the dataset instead.")
+        if served and (length := _length(self.original)) is not None:
+            yield from itertools.islice(itertools.cycle(spare), max(length - self._lost - served, 0))
+
+    def _clean(self, item: Any) -> Any:
+        if not self.batches and plain_key(item) in self.excluded:
+            return _NOTHING
+        # With batch_size=None, a key can be a whole batch of indices.
+        if not (self.batches or isinstance(item, list) or getattr(item, "ndim", 0)):
+            return item
+        keys: Any = item if isinstance(item, Sized) else list(item)
+        places = [place for place, key in enumerate(keys) if plain_key(key) not in self.excluded]
+        if len(places) == len(keys):
+            return keys
+        return _take(keys, list(itertools.islice(itertools.cycle(places), len(keys)))) if places else _NOTHING
+
+    def _steady_loss(self, dataset: Any) -> int:
+        """How many items every epoch loses, judged by trial epochs of a copy; 0 if that varies or cannot be told."""
+        length = _length(self.original)
+        if length is None or length > _LONGEST_TRIAL or _is_distributed(self.original):
+            return 0
+        try:
+            with preserved():
+                trial = copy.deepcopy(self.original, {id(data): data for data in _nested(dataset)})
+                outcomes = [self._trial_epoch(trial, epoch, length) for epoch in range(_TRIAL_EPOCHS)]
+        except Exception:  # It cannot be copied or run here. Keeping its length is always possible.
+            return 0
+        return outcomes[0][1].total() if all(outcome == outcomes[0] for outcome in outcomes) else 0
+
+    def _trial_epoch(self, sampler: Any, epoch: int, length: int) -> tuple[Counter[Any], Counter[Any]]:
+        if hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(epoch)
+        items = [list(item) if self.batches else item for item in itertools.islice(sampler, length)]
+        drawn = itertools.chain.from_iterable(items) if self.batches else items
+        lost = [item for item in items if self._clean(item) is _NOTHING]
+        return Counter(map(plain_key, drawn)), Counter(map(plain_key, lost))
+
+
+def _take(keys: Any, places: list[int]) -> Any:
+    return keys[places] if isinstance(keys, np.ndarray | torch.Tensor) else [keys[place] for place in places]
+
+
+def _length(sampler: Any) -> int | None:
+    try:
+        return len(sampler)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def _is_distributed(sampler: Any) -> bool:
+    """Ranks must agree on the number of batches, and none of them can see what the others lose."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return True
+    holders = (sampler, getattr(sampler, "sampler", None))
+    return any(hasattr(holder, name) for holder in holders for name in ("num_replicas", "world_size", "rank"))
+
+
+def _nested(dataset: Any) -> Iterator[Any]:
+    yield dataset
+    if (inner := getattr(dataset, "__dict__", {}).get("dataset")) is not None and inner is not dataset:
+        yield from _nested(inner)
