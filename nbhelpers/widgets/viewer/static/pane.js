@@ -1,0 +1,158 @@
+import { clamp, h, setText } from "./dom.js";
+import { listen } from "./gestures.js";
+import { paintGrey, paintLabels } from "./paint.js";
+
+const SHARP_FROM = 8; // screen pixels to a voxel, from which voxels are drawn as squares
+
+/** One plane of one volume. The canvas has one pixel for each voxel; CSS stretches, zooms and pans it. */
+export class Pane {
+  constructor(state, frames, slot, main, onHover) {
+    Object.assign(this, { state, frames, slot, main, onHover });
+    this.canvas = h("canvas", "", { tabIndex: 0, role: "img", width: 0, height: 0 });
+    this.mask = h("canvas", "nbv-mask", { hidden: true });
+    this.crosshair = h("div", "nbv-crosshair");
+    this.sheet = h("div", "nbv-sheet", {}, this.canvas, this.mask, this.crosshair);
+    this.title = h("span", "nbv-plane-title");
+    this.sides = ["left", "right", "top", "bottom"].map((side) => h("span", `nbv-side nbv-side-${side}`));
+    const waiting = h("span", "nbv-waiting", {}, "Waiting for the kernel");
+    this.stage = h("div", "nbv-stage", {}, this.sheet, this.title, ...this.sides, waiting);
+    this.slider = h("input", "nbv-slice-slider", { type: "range", min: 0, ariaLabel: "Slice" });
+    this.slider.oninput = () => {
+      frames.browsing = this.plane;
+      state.moveTo(slot, { [this.axes.through]: this.slider.valueAsNumber });
+    };
+    this.element = h("div", main ? "nbv-pane nbv-main" : "nbv-pane", {}, this.stage, this.slider);
+    this.resizes = new ResizeObserver(([{ contentRect }]) => {
+      this.room = contentRect;
+      if (this.plane) this.place();
+    });
+    this.resizes.observe(this.stage);
+    listen(this);
+  }
+
+  get volume() {
+    return this.state.scene.volumes[this.slot];
+  }
+
+  get axes() {
+    return this.state.scene.planes[this.plane];
+  }
+
+  get count() {
+    return this.volume.shape[this.axes.through];
+  }
+
+  /** z grows towards the head, which is drawn at the top. */
+  get flipped() {
+    return this.axes.down === 0;
+  }
+
+  step(by) {
+    this.frames.browsing = this.plane;
+    this.state.step(this.slot, this.axes.through, by);
+  }
+
+  /** Show `plane`, or nothing if it is undefined. */
+  update(plane) {
+    const subject = `${this.state.scene.serial}/${plane}`;
+    if (subject !== this.subject) this.frame = this.painted = this.pointer = null;
+    this.plane = plane;
+    this.element.hidden = !plane;
+    this.canvas.classList.toggle("nbh-slice", Boolean(plane));
+    if (!plane) this.canvas.width = this.mask.width = 0;
+    else if (subject !== this.subject) this.prepare();
+    this.subject = subject;
+    if (!plane) return;
+
+    const index = this.state.voxel(this.slot)[this.axes.through];
+    this.frame = this.frames.get(this.slot, plane, index) ?? this.frame;
+    this.stage.classList.toggle("nbv-stale", this.frame?.index !== index);
+    this.slider.value = index;
+    if (this.frame) this.paint();
+    this.place();
+  }
+
+  prepare() {
+    const { axes, volume, plane } = this;
+    this.image = new ImageData(volume.shape[axes.across], volume.shape[axes.down]);
+    this.mask.hidden = !volume.masked;
+    for (const canvas of volume.masked ? [this.canvas, this.mask] : [this.canvas]) {
+      Object.assign(canvas, { width: this.image.width, height: this.image.height });
+    }
+    this.sides.forEach((side, at) => setText(side, volume.oriented ? axes.sides[at] : ""));
+    Object.assign(this.slider, { max: this.count - 1, hidden: this.count < 2 });
+    this.element.dataset.plane = this.canvas.dataset.plane = plane;
+    delete this.canvas.dataset.index;
+    setText(this.title, "");
+  }
+
+  paint() {
+    const { frame, state, image, volume } = this;
+    const [window, opacity] = [state.window(this.slot), state.get("mask_opacity")];
+    const before = this.painted?.frame === frame ? this.painted : {};
+    this.painted = { frame, window: String(window), opacity };
+    if (before.window !== this.painted.window) {
+      paintGrey(image, frame.values, window, volume.exact);
+      this.canvas.getContext("2d").putImageData(image, 0, 0);
+    }
+    if (frame.labels && before.opacity !== opacity) {
+      paintLabels(image, frame.labels, state.scene.colours, opacity);
+      this.mask.getContext("2d").putImageData(image, 0, 0);
+    }
+    if (before.frame) return;
+    this.canvas.dataset.index = frame.index;
+    this.canvas.ariaLabel = `${this.plane} slice ${frame.index}`;
+    setText(this.title, this.count > 1 ? `${this.plane} ${frame.index} of ${this.count}` : "");
+  }
+
+  /** Fit the picture to the pane at its true aspect ratio, then zoom and pan it. */
+  place() {
+    if (!this.room) return;
+    const { axes, state, room, volume: { shape, spacing } } = this;
+    const extent = (axis) => shape[axis] * (spacing?.[axis] ?? 1);
+    const scale = Math.min(room.width / extent(axes.across), room.height / extent(axes.down)) * state.get("zoom");
+    const [width, height] = [extent(axes.across) * scale, extent(axes.down) * scale];
+    const downwards = (share) => (this.flipped ? 1 - share : share);
+    const [pan, voxel] = [state.get("pan"), state.voxel(this.slot)];
+    const left = room.width / 2 - (0.5 + pan[axes.across]) * width;
+    const top = room.height / 2 - downwards(0.5 + pan[axes.down]) * height;
+    this.box = { left, top, width, height };
+    for (const [name, length] of Object.entries(this.box)) this.sheet.style[name] = `${length}px`;
+    this.sheet.classList.toggle("nbv-sharp", width / shape[axes.across] >= SHARP_FROM);
+
+    const share = (axis) => (voxel[axis] + 0.5) / shape[axis];
+    this.crosshair.hidden = !state.get("crosshair") || state.planes.length === 1;
+    this.crosshair.style.left = `${100 * share(axes.across)}%`;
+    this.crosshair.style.top = `${100 * downwards(share(axes.down))}%`;
+  }
+
+  /** The pointer's place as {axis: index}, which may lie outside the volume. */
+  indicesAt({ clientX, clientY }) {
+    const { axes, image } = this;
+    const box = this.sheet.getBoundingClientRect();
+    const row = Math.floor(((clientY - box.top) / box.height) * image.height);
+    const column = Math.floor(((clientX - box.left) / box.width) * image.width);
+    return { [axes.down]: this.flipped ? image.height - 1 - row : row, [axes.across]: column };
+  }
+
+  hover(event) {
+    this.pointer = event && { clientX: event.clientX, clientY: event.clientY };
+    this.onHover();
+  }
+
+  /** The voxel under the pointer in the slice on show, if there is one. */
+  hovered() {
+    if (!this.pointer || !this.frame) return null;
+    const voxel = Object.assign([], this.indicesAt(this.pointer), { [this.axes.through]: this.frame.index });
+    return voxel.every((at, axis) => at === clamp(at, 0, this.volume.shape[axis] - 1)) ? voxel : null;
+  }
+
+  /** The value and label of a voxel, if it lies in the slice on show. */
+  read(voxel) {
+    const { frame, axes, image } = this;
+    if (!frame || frame.index !== voxel[axes.through]) return null;
+    const row = this.flipped ? image.height - 1 - voxel[axes.down] : voxel[axes.down];
+    const at = row * image.width + voxel[axes.across];
+    return { value: frame.values[at], label: frame.labels?.[at] };
+  }
+}

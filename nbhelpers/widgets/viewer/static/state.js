@@ -1,0 +1,90 @@
+import { clamp } from "./dom.js";
+
+const SYNC_DELAY = 40; // ms; the picture never waits for the kernel to hear of a change
+
+/** The controls' values, and the arithmetic that links planes and volumes. */
+export class State {
+  constructor(model) {
+    this.model = model;
+    this.active = 0; // the volume whose window the toolbar edits
+  }
+
+  get(name) {
+    return this.model.get(name);
+  }
+
+  set(changes) {
+    for (const [name, value] of Object.entries(changes)) this.model.set(name, value);
+    this.syncing ??= setTimeout(() => {
+      this.syncing = null;
+      this.model.save_changes();
+    }, SYNC_DELAY);
+  }
+
+  /** Ask Python to read the array differently. */
+  choose(name, value) {
+    this.model.send({ choose: name, value });
+  }
+
+  get scene() {
+    return this.get("_description");
+  }
+
+  get flat() {
+    return this.scene.shape[0] === 1;
+  }
+
+  /** The planes on show, the large one first. */
+  get planes() {
+    const main = this.get("plane");
+    if (this.get("compact") || this.flat) return [main];
+    return [main, ...Object.keys(this.scene.planes).filter((plane) => plane !== main)];
+  }
+
+  windowName(slot) {
+    return slot === 1 && this.get("compare_window") ? "compare_window" : "window";
+  }
+
+  window(slot) {
+    return this.get(this.windowName(slot));
+  }
+
+  setWindow(slot, width, level) {
+    const unit = this.scene.volumes[slot].exact ? 10 ** Math.floor(Math.log10(width) - 2) : 1;
+    const tidy = (value) => Number((Math.round(value / unit) * unit).toPrecision(15));
+    const window = [Math.max(tidy(width), unit), tidy(level)];
+    if (window[0] > 0 && window.every(Number.isFinite)) this.set({ [this.windowName(slot)]: window });
+  }
+
+  /** The crosshair's voxel in a volume: as far along each axis as it is in the lead volume. */
+  voxel(slot) {
+    const { shape, volumes } = this.scene;
+    return this.get("position").map((at, axis) => rescale(at, shape[axis], volumes[slot].shape[axis]));
+  }
+
+  /** Move the crosshair along some axes, given as {axis: index in the volume in `slot`}. */
+  moveTo(slot, indices) {
+    const { shape, volumes } = this.scene;
+    const position = this.get("position").map((at, axis) =>
+      axis in indices ? rescale(indices[axis], volumes[slot].shape[axis], shape[axis]) : at,
+    );
+    this.set({ position });
+  }
+
+  /** Step by whole slices of this volume, or of the lead volume where those are thicker. */
+  step(slot, axis, by) {
+    const { shape, volumes } = this.scene;
+    if (volumes[slot].shape[axis] <= shape[axis]) return this.moveTo(slot, { [axis]: this.voxel(slot)[axis] + by });
+    const position = [...this.get("position")];
+    position[axis] = clamp(position[axis] + by, 0, shape[axis] - 1);
+    this.set({ position });
+  }
+
+  resetView() {
+    this.set({ zoom: 1, pan: [0, 0, 0] });
+  }
+}
+
+function rescale(index, from, to) {
+  return clamp(Math.floor(((2 * index + 1) * to) / (2 * from)), 0, to - 1);
+}

@@ -1,0 +1,243 @@
+"""The viewer's Python half: it holds the volumes and hands the browser the slices that it asks for."""
+
+import base64
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import traitlets
+
+from nbhelpers.ct.planes import PLANES, Stack
+from nbhelpers.ct.windows import Window, WindowLike, as_window
+from nbhelpers.widgets.viewer import assets
+from nbhelpers.widgets.viewer.controls import Controls
+from nbhelpers.widgets.viewer.scene import Scene, Source, summary
+from nbhelpers.widgets.viewer.still import still
+
+
+class VolumeViewer(Controls):
+    """A slice viewer. It starts empty: `show` gives it volumes, and `view_volume` does both steps."""
+
+    _esm = assets.script()
+    _css = assets.stylesheet()
+
+    error = traitlets.Unicode(help="What went wrong in answering the browser, if anything did").tag(sync=True)
+    _description = traitlets.Dict(Scene().describe()).tag(sync=True)
+    # The slices at the last position set from Python, so that they appear even while the kernel is busy.
+    _axial: Any = traitlets.List().tag(sync=True)
+    _coronal: Any = traitlets.List().tag(sync=True)
+    _sagittal: Any = traitlets.List().tag(sync=True)
+
+    def __init__(self, **controls: Any) -> None:
+        self._lock = threading.RLock()  # JupyterLab may deliver the browser's messages on another thread
+        self._pushing = True
+        self._pushed: dict[str, tuple[int, int, bool]] = {}
+        super().__init__(**controls)
+        self.on_msg(self._answer)
+
+    def show(
+        self,
+        scan: Any,
+        window: WindowLike | None = None,
+        mask: Any = None,
+        *,
+        compare: Any = None,
+        compare_mask: Any = None,
+        caption: str | None = None,
+        compare_caption: str | None = None,
+        spacing: tuple[float, ...] | None = None,
+        compare_spacing: tuple[float, ...] | None = None,
+        axes: str | None = None,
+        channel: int = 0,
+        item: int = 0,
+        hu: bool | None = None,
+    ) -> None:
+        """Swap the volumes and let go of the old ones. The arguments are those of `view_volume`.
+
+        The position and zoom stay if the shape does, and the window stays if the scale does.
+        """
+        if window is not None:
+            as_window(window)  # refuse a wrong one before anything changes
+        sources = [Source.read(scan, mask, spacing, hu, caption)]
+        if compare is not None:
+            other_spacing = spacing if compare_spacing is None else compare_spacing
+            sources.append(Source.read(compare, compare_mask, other_spacing, hu, compare_caption))
+        self._present(Scene.open(tuple(sources), axes, channel, item), window)
+
+    def clear(self) -> None:
+        """Show nothing, and let go of the volumes."""
+        self._present(Scene())
+
+    def close(self) -> None:
+        """Remove the viewer from the page, and let go of the volumes."""
+        was_open = self.comm is not None
+        super().close()
+        if was_open:
+            self.clear()
+            self.layout.close()
+
+    @property
+    def axes(self) -> str | None:
+        """What each axis of the array is taken to be, such as "czyx"."""
+        stacks = self._scene.stacks
+        return self._scene.axes or (stacks[0].axes if stacks else None)
+
+    @axes.setter
+    def axes(self, axes: str | None) -> None:
+        self._present(Scene.open(self._scene.sources, axes, 0, 0))
+
+    @property
+    def channel(self) -> int:
+        """The channel on show."""
+        return self._scene.channel
+
+    @channel.setter
+    def channel(self, channel: int) -> None:
+        self._present(Scene.open(self._scene.sources, self._scene.axes, channel, self.item))
+
+    @property
+    def item(self) -> int:
+        """The item of the batch on show."""
+        return self._scene.item
+
+    @item.setter
+    def item(self, item: int) -> None:
+        self._present(Scene.open(self._scene.sources, self._scene.axes, self.channel, item))
+
+    def _present(self, scene: Scene, window: WindowLike | None = None) -> None:
+        with self._lock, self.hold_sync():
+            before, self._scene = self._scene, scene
+            with self._without_pushing():
+                self._choose_windows(before, window)
+                if scene.shape != before.shape:
+                    self.position = [size // 2 for size in scene.shape]
+                    self.reset_view()
+                if scene.lead and scene.shape[0] == 1:
+                    self.plane = "axial"
+            self._description, self.error = scene.describe(), ""
+            self._axial, self._coronal, self._sagittal = [], [], []
+            self._push_frames()
+
+    def _choose_windows(self, before: Scene, wanted: WindowLike | None) -> None:
+        lead, self.compare_window = self._scene.lead, None
+        if lead is None:
+            return
+        if wanted is not None or not (before.lead and before.lead.scale.resembles(lead.scale)):
+            self.window = lead.scale.window_for(wanted)
+        last = self._scene.stacks[-1]
+        if last is not lead and not last.problem and not lead.scale.resembles(last.scale):
+            self.compare_window = last.scale.window_for(wanted)
+
+    @traitlets.observe("position", "plane", "compact")
+    def _push_frames(self, _: Any = None) -> None:
+        if not self._pushing or self._scene.lead is None:
+            return
+        with self._lock, self.hold_sync():
+            single = self.compact or self._scene.shape[0] == 1
+            for plane in [self.plane] if single else PLANES:
+                key = (self._scene.serial, self.position[PLANES[plane].through], plane == self.plane)
+                if self._pushed.get(plane) != key:
+                    self._pushed[plane] = key
+                    frames = self._scene.frames_at(plane, self.position, only_cheap=plane != self.plane)
+                    setattr(self, f"_{plane}", frames)
+
+    @contextlib.contextmanager
+    def _without_pushing(self) -> Iterator[None]:
+        before, self._pushing = self._pushing, False
+        try:
+            yield
+        finally:
+            self._pushing = before
+
+    @contextlib.contextmanager
+    def _showing_errors(self) -> Iterator[None]:
+        """Jupyter shows nothing on the page when a callback raises."""
+        try:
+            yield
+        except Exception as error:
+            self.error = f"{type(error).__name__}: {error}"
+
+    def set_state(self, sync_data: dict[str, Any]) -> None:
+        # When the browser moves, it fetches the slices that it lacks by itself.
+        with self._lock, self._showing_errors(), self._without_pushing():
+            super().set_state(sync_data)
+
+    def _answer(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        with self._showing_errors():
+            if message.get("choose") in ("axes", "channel", "item"):
+                setattr(self, message["choose"], message["value"])
+            elif "wanted" in message:
+                self._send_frames(message)
+
+    def _send_frames(self, request: dict[str, Any]) -> None:
+        scene, answer = self._scene, {"answers": request["id"], "failed": True}
+        try:
+            for slot, plane, index in request["wanted"] if request["serial"] == scene.serial else ():
+                frame = scene.frame(slot, plane, index)
+                parts = [frame[part].pop("bytes") for part in ("values", "labels") if frame[part]]
+                self.send({"frame": frame}, parts)
+            answer["failed"] = False
+        finally:
+            self.send(answer)
+
+    def _views(self) -> list[tuple[Stack, int, Window]]:
+        windows = (self.window, self.compare_window or self.window)
+        return [
+            (stack, self._scene.index(stack, self.plane, self.position), window)
+            for stack, window in zip(self._scene.stacks, windows, strict=False)
+            if not stack.problem
+        ]
+
+    def __repr__(self) -> str:
+        scene = self._scene
+        if not scene.stacks:
+            return "VolumeViewer(empty)"
+        count = scene.shape[PLANES[self.plane].through]
+        state = f"{self.plane} slice {self.slice} of {count}, window {self.preset or self.window}"
+        lines = [f"VolumeViewer({state if scene.lead else 'nothing to draw'})"]
+        for source, stack in zip(scene.sources, scene.stacks, strict=True):
+            lines.append(f"  {source.caption}: {summary(stack)}" if source.caption else f"  {summary(stack)}")
+            lines += [f"    {note}" for note in (stack.problem, *stack.notes) if note]
+        return "\n".join(lines)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        bundle = super()._repr_mimebundle_(**options)
+        data = bundle[0] if isinstance(bundle, tuple) else bundle
+        if data is not None:
+            data["text/plain"] = repr(self)
+            if views := self._views():
+                data["image/png"] = base64.b64encode(still(views, self.plane, self.mask_opacity)).decode()
+        return bundle
+
+
+def view_volume(scan: Any, window: WindowLike | None = None, mask: Any = None, **options: Any) -> VolumeViewer:
+    """Show a scan in three linked planes.
+
+    Args:
+        scan: A path, `Volume`, array or tensor, from (y, x) to (batch, channel, z, y, x). It is not copied.
+        window: A preset such as "brain" or "lung", or (width, level). By default soft tissue for HU, and
+            the data's own range for anything else.
+        mask: Labels to draw over the scan, in any of the same forms. 0 is the background.
+        compare, compare_mask: A second volume, shown beside the first and linked to it.
+        caption, compare_caption: A title for each volume.
+        spacing, compare_spacing: A voxel's size in mm as (z, y, x), for arrays.
+        axes: One letter for each axis of an array, such as "xyz" or "czyx", where the guess on show is wrong.
+        channel, item: Which channel, and which item of a batch, to show.
+        hu: Whether the values are HU, where the values alone do not tell.
+        plane, slice, compact, zoom, ...: The first value of any attribute of the viewer.
+    """
+    names = [name for name in Controls.class_own_traits() if name in options]
+    controls = {name: options.pop(name) for name in sorted(names, key=lambda name: name == "slice")}
+    viewer = VolumeViewer()
+    try:
+        with viewer.hold_sync():
+            with viewer._without_pushing():
+                viewer.show(scan, window, mask, **options)
+                for name, value in controls.items():
+                    setattr(viewer, name, value)
+            viewer._push_frames()
+    except BaseException:
+        viewer.close()
+        raise
+    return viewer

@@ -1,0 +1,241 @@
+"""The slice viewer in JupyterLab. The tests share one notebook, and each opens a viewer in a cell of its own."""
+
+import base64
+import json
+
+import numpy as np
+import pytest
+
+from nbhelpers.ct.windows import PRESETS, apply_window
+from tests.browser.lab import poll
+from tests.viewer.scans import body
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=30_000)
+
+SCAN = body()
+SETUP = """
+import os, time, ipywidgets, numpy as np, nbhelpers as nbh
+from nbhelpers.ct.volume import Volume
+from tests.viewer.scans import body
+scan, viewer = body(), ipywidgets.Box()
+"""
+PIXELS = """canvas => {
+  const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  return [canvas.height, canvas.width, btoa(Array.from(data, byte => String.fromCharCode(byte)).join(""))];
+}"""
+
+
+@pytest.fixture(scope="module")
+def notebook(lab):
+    with lab.notebook([SETUP]) as notebook:
+        notebook.wait_for_cells()
+        yield notebook
+
+
+@pytest.fixture
+def show(notebook):
+    def show(arguments, then="viewer", wait=True):
+        cell = notebook.add_cell(f"viewer.close()\nviewer = nbh.view_volume({arguments})\n{then}", wait=wait)
+        cell.locator(".nbh-viewer").scroll_into_view_if_needed()
+        return cell
+
+    notebook.errors.clear()
+    yield show
+    assert notebook.errors == []
+
+
+def picture(cell, plane="axial", index=None, column=0):
+    drawn = "[data-index]" if index is None else f"[data-index='{index}']"
+    canvas = cell.locator(".nbv-column").nth(column).locator(f".nbh-slice[data-plane={plane}]{drawn}")
+    canvas.wait_for()
+    return canvas
+
+
+def pixels(canvas):
+    height, width, data = canvas.evaluate(PIXELS)
+    return np.frombuffer(base64.b64decode(data), np.uint8).reshape(height, width, 4)
+
+
+def grey(canvas):
+    return pixels(canvas)[..., 0]
+
+
+def point(canvas, row, column):
+    """The middle of a voxel on the page."""
+    box, (height, width) = canvas.bounding_box(), canvas.evaluate("c => [c.height, c.width]")
+    return box["x"] + (column + 0.5) * box["width"] / width, box["y"] + (row + 0.5) * box["height"] / height
+
+
+def drag(page, start, right, down):
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(start[0] + right, start[1] + down, steps=2)
+    page.mouse.up()
+
+
+def dicom_grey(x, width, centre):
+    """PS3.3 C.11.2.1.2.1, case by case as the standard has it."""
+    if x <= centre - 0.5 - (width - 1) / 2:
+        return 0
+    if x > centre - 0.5 + (width - 1) / 2:
+        return 255
+    return ((x - (centre - 0.5)) / (width - 1) + 0.5) * 255
+
+
+def test_grey_levels_follow_the_dicom_formula_for_every_preset(show):
+    ramp = np.arange(-2048, 2048).reshape(64, 64)
+    cell = show("np.arange(-2048, 2048, dtype='int16').reshape(64, 64), hu=True")
+    for name, window in PRESETS.items():
+        cell.locator(".nbv-preset").select_option(name)
+        shown = grey(picture(cell))
+        assert np.abs(shown - np.vectorize(dicom_grey, [float])(ramp, *window)).max() <= 0.5 + 1e-9, name
+        assert np.array_equal(shown, apply_window(ramp, name))
+
+
+def test_planes_are_radiological_and_true_to_scale(show):
+    cell = show("Volume(scan, (3, 1, 0.5), oriented=True), 'bone', position=(3, 20, 30)")
+    for plane, values, millimetres, sides in [
+        ("axial", SCAN[3], (48, 32), "RLAP"),
+        ("coronal", SCAN[::-1, 20, :], (72, 32), "RLSI"),
+        ("sagittal", SCAN[::-1, :, 30], (72, 48), "APSI"),
+    ]:
+        canvas = picture(cell, plane)
+        assert np.array_equal(grey(canvas), apply_window(values, "bone"))
+        box = canvas.bounding_box()
+        assert box["height"] / box["width"] == pytest.approx(millimetres[0] / millimetres[1], rel=0.01)
+        expect(cell.locator(f"[data-plane={plane}] .nbv-side")).to_have_text(list(sides))
+
+
+def test_the_cursor_reads_the_array_in_every_plane_and_when_zoomed(notebook, show):
+    cell, page = show("scan, position=(5, 22, 33)"), notebook.page
+    expect(cell.locator(".nbv-side:not(:empty)")).to_have_count(0)
+
+    def check(plane, row, column, voxel):
+        page.mouse.move(*point(picture(cell, plane), row, column))
+        expect(cell.locator(".nbv-voxel").first).to_have_text("z {}, y {}, x {}".format(*voxel))
+        expect(cell.locator(".nbv-value").first).to_have_text(f"{SCAN[voxel]} HU")
+
+    check("axial", 0, 63, (5, 0, 63))
+    check("coronal", 2, 40, (21, 22, 40))
+    check("sagittal", 20, 9, (3, 9, 33))
+    before = point(picture(cell), 30, 17)
+    page.mouse.move(*before)
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    notebook.wait_until("viewer.zoom > 1")
+    assert point(picture(cell), 30, 17) == pytest.approx(before, abs=1)
+    page.keyboard.down("Shift")
+    drag(page, before, 40, -20)
+    page.keyboard.up("Shift")
+    assert point(picture(cell), 30, 17) == pytest.approx((before[0] + 40, before[1] - 20), abs=1)
+    check("axial", 28, 19, (5, 28, 19))
+
+
+def test_keys_wheel_click_and_python_move_one_crosshair(notebook, show):
+    cell, page = show("scan, 'bone', slice=0"), notebook.page
+    page.mouse.click(*point(picture(cell), 10, 50))
+    assert np.array_equal(grey(picture(cell, "coronal", 10)), apply_window(SCAN[::-1, 10], "bone"))
+    picture(cell, "sagittal", 50)
+    for key, index in [("ArrowLeft", 0), ("ArrowRight", 1), ("PageUp", 11), ("End", 23), ("ArrowDown", 22)]:
+        page.keyboard.press(key)
+        assert np.array_equal(grey(picture(cell, index=index)), apply_window(SCAN[index], "bone"))
+    page.mouse.wheel(0, -100)
+    notebook.wait_until("viewer.slice == 21 and viewer.position == (21, 10, 50)")
+    notebook.run("viewer.plane, viewer.slice, viewer.compact = 'sagittal', 7, True")
+    picture(cell, "sagittal", 7)
+    expect(cell.locator(".nbh-slice")).to_have_count(1)
+
+
+def test_it_appears_and_windows_while_the_kernel_is_busy(lab, notebook, show):
+    # Cutting a slice blocks too, because a kernel with subshells answers widgets even while a cell runs.
+    block = (
+        "def wait(*_):\n    while not os.path.exists('go'): time.sleep(0.01)\n"
+        "viewer._send_frames = wait\ndisplay(viewer)\nwait()"
+    )
+    try:
+        cell = show("scan, (400, 40)", then=block, wait=False)
+        drag(notebook.page, point(picture(cell), 10, 10), 200, 50)
+        expect(cell.locator(".nbv-width")).to_have_value("800")
+        expect(cell.locator(".nbv-level")).to_have_value("140")
+        assert np.array_equal(grey(picture(cell)), apply_window(SCAN[12], (800, 140)))
+        assert np.array_equal(grey(picture(cell, "coronal")), apply_window(SCAN[::-1, 24], (800, 140)))
+    finally:
+        (lab.root / "go").touch()
+    notebook.wait_until("viewer.window == (800, 140)")
+
+
+def test_a_mask_is_drawn_and_named(notebook, show):
+    cell = show("scan, mask=(scan > 500) * 300")
+    row, column = np.argwhere(SCAN[12] > 500)[0]
+    notebook.page.mouse.move(*point(picture(cell), row, column))
+    expect(cell.locator(".nbv-label").first).to_have_text("label 300")
+    overlay = cell.locator(".nbv-mask").first
+    assert np.array_equal(pixels(overlay)[..., 3] > 0, SCAN[12] > 500)
+    cell.locator(".nbv-opacity").fill("0")
+    assert not pixels(overlay).any()
+
+
+def test_floats_have_their_own_scale_and_channels_and_axes_can_be_chosen(notebook, show):
+    notebook.run("floats = np.stack([scan / 4000, -scan / 4000]); floats[0, :, 0, 0] = np.nan")
+    cell = show("floats, 'brain'")
+    window = json.loads(notebook.run("list(viewer.window)"))
+    shown = pixels(picture(cell))
+    assert shown[0, 0].tolist() == [255, 0, 255, 255]
+    assert np.array_equal(shown[1:, :, 0], apply_window(SCAN[12, 1:] / 4000, window, exact=True))
+    assert "HU" not in cell.locator(".nbh-viewer").inner_text()
+    cell.locator(".nbv-channel").fill("1")
+    cell.locator(".nbv-channel").press("Enter")
+    expect(cell.locator(".nbv-value").first).to_have_text(f"{-SCAN[12, 24, 32] / 4000:g}")
+    cell.locator(".nbv-axes").select_option("cxyz")
+    expect(cell.locator(".nbv-plane-title").first).to_have_text("axial 32 of 64")
+
+
+def test_a_pair_in_a_narrow_pane_survives_empty_volumes_and_swaps(notebook, show):
+    cell = show(
+        "scan[:0], compare=scan, caption='<b>402</b>', compact=True",
+        then="ipywidgets.HBox([viewer], layout={'width': '450px'})",
+    )
+    expect(cell.locator(".nbv-problem").first).to_contain_text("no slices")
+    expect(cell.locator(".nbv-caption").first).to_have_text("<b>402</b>")
+    expect(cell.locator(".nbh-slice").first).to_be_visible()
+    assert 200 < picture(cell, column=1).bounding_box()["width"] < 225
+
+    notebook.run("viewer.show(scan + 1024, 'bone', compare=scan[::2, :40])")
+    expect(cell.locator(".nbv-note")).to_contain_text("1024 HU too high")
+    picture(cell, index=12).press("Home")
+    picture(cell, index=0, column=1).press("End")
+    assert np.array_equal(grey(picture(cell, index=11, column=1)), apply_window(SCAN[22, :40], "bone"))
+    expect(cell.locator(".nbv-value")).to_have_text([str(SCAN[23, 24, 32] + 1024), f"{SCAN[22, 20, 32]} HU"])
+
+    notebook.run("viewer.show(scan[:0], compare=scan[:, :0])")
+    expect(cell.locator(".nbh-slice")).to_have_count(0)
+    notebook.run("viewer.close()")
+    expect(cell.locator(".nbh-viewer")).to_have_count(0)
+
+
+def test_an_error_in_a_callback_shows(show):
+    cell = show("scan", then="viewer.observe(lambda change: 1 / 0, 'slice')\nviewer")
+    picture(cell).press("ArrowRight")
+    expect(cell.locator(".nbv-error")).to_have_text("ZeroDivisionError: division by zero")
+    picture(cell, index=13)
+
+
+def test_the_cache_is_bounded_and_the_saved_notebook_is_small(notebook, show):
+    cell = show("np.broadcast_to(np.arange(200.0)[:, None, None], (200, 512, 1024)), compact=True, slice=0")
+    cached = cell.locator(".nbh-viewer")
+    for index in range(0, 200, 10):  # 4 MB each
+        picture(cell, index=index).press("PageUp")
+    picture(cell, index=199)
+    assert 32 * 2**20 < poll(lambda: int(cached.get_attribute("data-cached-bytes")), "the cache") <= 64 * 2**20
+    saved = notebook.save()
+    assert "widgets" not in saved["metadata"]
+    assert "image/png" in saved["cells"][-1]["outputs"][0]["data"]
+    assert len(json.dumps(saved["cells"][-1])) < 100_000
+
+
+def test_plots_show_inline_without_pyplot(notebook):
+    cell = notebook.add_cell("from nbhelpers import plots\nplots.montage(scan)")
+    expect(cell.locator(".jp-OutputArea img")).to_have_count(1)
+    assert notebook.run("import sys; 'matplotlib.pyplot' in sys.modules") == "False"

@@ -1,0 +1,10 @@
+import numpy as np
+
+
+def body():
+    """A (24, 48, 64) scan in HU with no symmetry: noisy air and soft tissue, and one slanting bone."""
+    z, y, x = np.ogrid[:24, :48, :64]
+    inside = ((y - 24) / 20) ** 2 + ((x - 32) / 28) ** 2 < 1
+    bone = (y - 14 - z / 2) ** 2 + (x - 20) ** 2 < 16
+    noise = np.random.default_rng(0).normal(0, 15, (24, 48, 64))
+    return (np.where(bone, 900, np.where(inside, 40, -1000)) + noise).astype(np.int16)
