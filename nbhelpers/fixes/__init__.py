@@ -2,9 +2,31 @@
 
 from nbhelpers.fixes.buckets import BucketSampler
 from nbhelpers.fixes.collate import Collate
+from nbhelpers.fixes.detection import DetectionLists, DetectionPad
 from nbhelpers.fixes.exclude import without
 from nbhelpers.fixes.loaders import rebuild
 from nbhelpers.fixes.pad import Crop, Pad
 from nbhelpers.fixes.rules import Drop, Keep, Stack
+from nbhelpers.fixes.skip import SkipBad
+from nbhelpers.fixes.tiles import Tiles
+from nbhelpers.fixes.transformed import Transformed
+from nbhelpers.fixes.waste import compare_padding, measure_lengths
 
-__all__ = ["BucketSampler", "Collate", "Crop", "Drop", "Keep", "Pad", "Stack", "rebuild", "without"]
+__all__ = [
+    "BucketSampler",
+    "Collate",
+    "Crop",
+    "DetectionLists",
+    "DetectionPad",
+    "Drop",
+    "Keep",
+    "Pad",
+    "SkipBad",
+    "Stack",
+    "Tiles",
+    "Transformed",
+    "compare_padding",
+    "measure_lengths",
+    "rebuild",
+    "without",
+]

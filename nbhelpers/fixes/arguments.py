@@ -1,8 +1,10 @@
-"""Checks on the sizes and axes that the parts are given."""
+"""Checks on the sizes, axes and datasets that the parts are given."""
 
 import operator
 from collections.abc import Sequence
 from typing import Any
+
+from torch.utils.data import DataLoader, IterableDataset
 
 Ints = int | Sequence[int]
 Sizes = int | Sequence[int | None]
@@ -49,3 +51,10 @@ def resolve_axes(axes: Any, shape: Sequence[int]) -> tuple[int, ...]:
     if len(set(resolved)) < len(resolved):
         raise ValueError(f"axes={axes} names an axis of the shape {tuple(shape)} twice.")
     return resolved
+
+
+def check_dataset(dataset: Any) -> None:
+    if isinstance(dataset, DataLoader):
+        raise TypeError("Expected a dataset, not a DataLoader. Pass loader.dataset.")
+    if not isinstance(dataset, IterableDataset) and not hasattr(dataset, "__getitem__"):
+        raise TypeError(f"Expected a dataset or an IterableDataset, not a {type(dataset).__name__}.")

@@ -101,9 +101,10 @@ class BucketSampler(Sampler[list[int]]):
         counts = np.array([self.batch_size] * full + [rest] * bool(rest))
         varying = np.ptp(self._shapes, axis=0) > 0
         sizes = np.log(self._shapes[:, varying if varying.any() else [0]] + 1e-6)
-        if self.shuffle:
-            # Were the short batch always last, drop_last would never show the longest samples.
+        if self.shuffle and self.drop_last:
+            # The short batch saves most padding among the longest samples, but those must not always be dropped.
             rng.shuffle(counts)
+        if self.shuffle:
             sizes += np.log1p(self.jitter) * rng.random(sizes.shape)
         return _split(indices, sizes, counts)
 

@@ -63,7 +63,7 @@ class Filtered(Sampler):
         if not self.batches and plain_key(item) in self.excluded:
             return _NOTHING
         # With batch_size=None, a key can be a whole batch of indices.
-        if not (self.batches or isinstance(item, list) or getattr(item, "ndim", 0)):
+        if not (self.batches or isinstance(item, list) or getattr(item, "ndim", 0) > 0):
             return item
         keys: Any = item if isinstance(item, Sized) else list(item)
         places = [place for place, key in enumerate(keys) if plain_key(key) not in self.excluded]
