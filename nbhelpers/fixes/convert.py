@@ -39,7 +39,7 @@ def to_tensor(value: Any, position: int = 0, depth: int = 0) -> torch.Tensor:
     """The result may share memory with `value`, so it must not be written to."""
     check_depth(depth)
     if isinstance(value, torch.Tensor):
-        return value.detach()
+        return value.detach() if value.requires_grad else value
     if isinstance(value, Image.Image):
         return _from_array(np.atleast_3d(np.array(value)).transpose(2, 0, 1), position)
     if isinstance(value, list | tuple) and not all(isinstance(item, NUMBER) for item in value):

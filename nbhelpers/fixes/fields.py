@@ -5,11 +5,17 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+import torch
+
 MAX_DEPTH = 32
+_COMMON_LEAVES = (int, float, str, np.ndarray, torch.Tensor)  # checked first, for speed
 
 
 def parts(value: Any) -> dict[Any, Any] | None:
     """The children of a mapping, dataclass, named tuple, tuple or list, by key. None for a leaf."""
+    if isinstance(value, _COMMON_LEAVES):
+        return None
     if isinstance(value, Mapping):
         return dict(value.items())
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -42,6 +42,8 @@ class Stack(Rule):
         check_dtype(self.dtype)
 
     def _apply(self, values: Sequence[Any]) -> dict[str, Any]:
+        if self.dtype is None and all(type(value) is int and abs(value) < 2**63 for value in values):
+            return {"values": torch.tensor(values)}  # labels are in most batches, and slow to convert one by one
         if any(map(is_text, values)):
             return {"values": _texts(values)}
         tensors = to_tensors(values, self.dtype)

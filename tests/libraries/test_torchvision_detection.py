@@ -30,7 +30,7 @@ def test_a_training_step(name, convention):
     model = MODELS[name]().train()
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
     images, targets = next(iter(DataLoader(scenes("pair"), batch_size=2, collate_fn=convention(scale=True))))
-    weight = next(model.parameters())
+    weight = next(parameter for parameter in model.parameters() if parameter.ndim == 4)
     before = weight.detach().clone()
 
     loss = sum(model(list(images), targets if convention is DetectionLists else unpadded(targets)).values())
