@@ -24,6 +24,8 @@ class VolumeFacts:
     spacing: tuple[float, float, float] | None = None
     stored_orientation: str | None = None
     findings: tuple[Finding, ...] = ()
+    folder_findings: tuple[Finding, ...] = ()
+    """Findings about the whole folder, which blame no sample."""
 
 
 _recordings: ContextVar[tuple[list[VolumeFacts], ...]] = ContextVar("recordings", default=())
@@ -40,16 +42,18 @@ def recording() -> Iterator[list[VolumeFacts]]:
         _recordings.reset(token)
 
 
-def record(volume: Volume) -> None:
+def record(volume: Volume, folder_findings: Sequence[Finding] = ()) -> None:
     for facts in _recordings.get():
-        facts.append(VolumeFacts(volume.shape, volume.spacing, volume.stored_orientation, tuple(volume.findings)))
+        findings = tuple(volume.findings), tuple(folder_findings)
+        facts.append(VolumeFacts(volume.shape, volume.spacing, volume.stored_orientation, *findings))
 
 
 def findings_across(facts: Mapping[int, Sequence[VolumeFacts]]) -> list[Finding]:
     """Merge the scans' own findings by cause, and add those that show only beside the other scans. Worst first."""
     scans = {index: facts[index] for index in sorted(facts) if facts[index]}
     first_reads = {index: reads[0] for index, reads in scans.items()}
-    findings = [*_merged(scans), *_odd_spacing(first_reads), *_odd_orientation(first_reads)]
+    of_folders = {each.message: each for reads in scans.values() for read in reads for each in read.folder_findings}
+    findings = [*_merged(scans), *of_folders.values(), *_odd_spacing(first_reads), *_odd_orientation(first_reads)]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 

@@ -150,12 +150,13 @@ def _has_air_and_tissue(values: np.ndarray, water: int) -> bool:
     return smaller >= 0.02 * values.size and _band(values, water - 650, water - 350).size < smaller / 2
 
 
-def _has_sharp_peaks(values: np.ndarray, water: int) -> bool:
+def _has_sharp_peaks(values: np.ndarray, water: int, darkest: int = -970) -> bool:
     """Other images have two modes too. Only in CT are they narrow and almost exactly 1000 apart."""
     air, tissue = _band(values, water - 1050, water - 800), _band(values, water - 150, water + 150)
     shoulders = _band(values, water - 450, water - 150).size + _band(values, water + 150, water + 450).size
     return bool(
-        air[air.size // 10] <= water - 960
+        air[air.size // 50] <= water + darkest
+        and _band(values, water - 1200, water - 1070).size < 0.05 * air.size
         and tissue[tissue.size * 3 // 4] >= water - 60
         and shoulders < 0.6 * tissue.size
         and values.size - _band(values, water - 1200, water + 2000).size < tissue.size / 2
@@ -166,7 +167,8 @@ def _shifted(values: np.ndarray, strict: bool) -> Verdict | None:
     for verdict, water in _OFFSETS.items():
         if values[0] > water - 800 or values[-1] < water - 150:
             continue
-        if not (_has_air_and_tissue(values, water) and _has_sharp_peaks(values, water)):
+        # In a slice that is cropped to the chest, the darkest thing is lung.
+        if not (_has_air_and_tissue(values, water) and _has_sharp_peaks(values, water, -970 if strict else -870)):
             continue
         has_bone = _band(values, water + 160, water + 3100).size >= 0.001 * values.size
         # A background of exact zeros is a mask or a depth map's "no reading". Measured air is noisy.
@@ -194,23 +196,29 @@ def _wrapped(values: np.ndarray) -> Verdict | None:
 def slices_shuffled(array: np.ndarray) -> bool:
     """Whether the slices along the first axis of a 3-D array are out of order. A reversal or one swap goes unseen.
 
-    A step from one slice to the next is a jump if other slices lie between the two, each much more like both of
-    them than they are like each other. Noise, symmetry and sudden changes in the anatomy make no such steps.
+    A step to the next slice is a jump if both slices have a much closer match elsewhere, and other slices lie between
+    the two. Noise, symmetry and sudden changes in the anatomy make few such steps.
     """
     if array.ndim != 3 or array.dtype.kind not in "iuf" or len(array) < 12 or min(array.shape[1:]) < 16:
         return False
-    start = max(len(array) - 128, 0) // 2
-    distances = _slice_distances(np.asarray(array)[start : start + 128])
+    start = max(len(array) - 112, 0) // 2
+    distances = _slice_distances(np.asarray(array)[start : start + 112])
     steps = np.diagonal(distances, 1)
-    between = np.maximum(distances[:-1], distances[1:]) < 0.6 * steps[:, None]
-    jumps = (between.sum(axis=1) >= 2) & (steps > 0.5 * distances.mean())
-    return bool(jumps.sum() >= max(3, 0.04 * len(steps)))
+    if steps.mean() <= 0.2 * distances.mean():
+        return False
+    order = np.arange(len(distances))
+    closest = np.where(abs(order[:, None] - order) > 1, distances, np.inf).min(axis=1)
+    between = np.maximum(distances[:-1], distances[1:]) < 0.9 * steps[:, None]
+    jumps = (np.maximum(closest[:-1], closest[1:]) < 0.5 * steps) & (between.sum(axis=1) >= 2)
+    # Sorting by name (1, 10, 11, ..., 2) breaks a fifth of the steps. Small patches can do that by chance.
+    share = 0.15 if min(array.shape[1:]) >= 64 else 0.45
+    return bool(jumps.sum() >= max(5, share * len(steps)))
 
 
 def _slice_distances(array: np.ndarray) -> np.ndarray:
     """Squared differences between all pairs of slices, on a few whole rows, which are quick to fetch."""
     height, width = array.shape[1:]
-    row_step, column_step = max(height // 12, 1), max(width // 64, 1)
+    row_step, column_step = max(height // 12, 1), max(width // 48, 1)
     pixels = array[:, row_step // 2 :: row_step, ::column_step].astype(np.float32).reshape(len(array), -1)
     if array.dtype.kind == "f":
         pixels = np.where(np.isfinite(pixels), pixels.clip(-1e9, 1e9), 0)

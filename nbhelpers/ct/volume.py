@@ -17,7 +17,7 @@ class Volume:
     """One scan. `np.asarray(volume)` is its array."""
 
     array: np.ndarray
-    """Hounsfield units as (z, y, x): int16 where that loses nothing, otherwise float32."""
+    """Hounsfield units, or a label map's classes, as (z, y, x): int16 where that loses nothing, otherwise float32."""
     spacing: tuple[float, float, float] | None = None
     """Millimetres between voxel centres along (z, y, x), or None where the file does not say."""
     findings: list[Finding] = field(default_factory=list)

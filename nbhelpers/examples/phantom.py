@@ -97,9 +97,10 @@ def _paint(plane: np.ndarray, depth: np.ndarray, value: float | np.ndarray) -> N
 
 def _draw_head(plane: np.ndarray, z: float, y: np.ndarray, x: np.ndarray, waves: np.ndarray) -> None:
     side = np.abs(x)
-    # The skull is narrower at the forehead, and its floor slopes up over the eyes.
+    # The skull is narrower at the forehead, and its floor is a bowl that rises over the eyes and the ears.
     vault = _depth(z if z > 0 else 0.7 * z, y, side * (1 - y / 1100), (0, 0, 0), (74, 96, 75))
-    floor = z + 52 - 34 * np.clip((15 - y) / 65, 0, 1) + 9
+    ridges = 14 * np.exp(-((y + 18 - 0.7 * side) ** 2) / 90) if z < 0 else 0
+    floor = z + 44 + 24 * np.tanh((y + 40) / 22) - side * side / 400 - ridges - np.maximum(y - 25, 0) ** 2 / 250
     cavity = np.minimum(vault - 11.5, floor - 6)
     skin = np.maximum(vault, _depth(z, y, side, (-62, -18, 0), (80, 76, 64))) if z < 18 else vault
     if z < -10:
