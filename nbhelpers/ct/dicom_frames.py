@@ -57,7 +57,7 @@ def read_frames(path: Path) -> list[Frame]:
     with reading(path, "a DICOM file"):
         header = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=list(_TAGS))
         kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-        if not (header.get("Rows") and header.get("Columns")):
+        if not (header.get("Rows") and header.get("Columns") and header.get("BitsAllocated")):
             # A file that is cut inside its meta header has no transfer syntax, and perhaps half a class UID.
             whole = "SOPClassUID" in header or "TransferSyntaxUID" in header.file_meta
             kind = header.file_meta.get("MediaStorageSOPClassUID") or kind
@@ -67,7 +67,7 @@ def read_frames(path: Path) -> list[Frame]:
         count = int(header.get("NumberOfFrames") or 1)
         syntax = header.file_meta.get("TransferSyntaxUID")
         packed = syntax and (not syntax.is_transfer_syntax or syntax.is_compressed or syntax.is_deflated)
-        itemsize = 0 if packed else int(header.get("BitsAllocated") or 0) // 8
+        itemsize = 0 if packed else header.BitsAllocated // 8
         check_size(path, (count, header.Rows, header.Columns), itemsize, path.stat().st_size)
         return [_frame(path, header, number) for number in range(count)]
 

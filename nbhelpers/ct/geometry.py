@@ -31,7 +31,7 @@ def to_lps(array: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarra
     order = max(permutations(range(3)), key=lambda axes: np.abs(directions[[2, 1, 0], axes]).sum())
     array, affine = array.transpose(order), affine[:, [*order, 3]]
     letters = {}
-    for axis, (forwards, backwards) in enumerate(("SI", "PA", "LR")):
+    for axis, (forwards, backwards) in enumerate([("S", "I"), ("P", "A"), ("L", "R")]):
         letters[order[axis]] = forwards
         if affine[2 - axis, axis] < 0:
             letters[order[axis]] = backwards

@@ -170,7 +170,8 @@ def _shifted(values: np.ndarray, strict: bool) -> Verdict | None:
         # In a slice that is cropped to the chest, the darkest thing is lung.
         if not (_has_air_and_tissue(values, water) and _has_sharp_peaks(values, water, -970 if strict else -870)):
             continue
-        has_bone = _band(values, water + 160, water + 3100).size >= 0.001 * values.size
+        bone, tissue = _band(values, water + 160, water + 3100), _band(values, water - 150, water + 150)
+        has_bone = 0.001 * values.size <= bone.size < 0.75 * tissue.size
         # A background of exact zeros is a mask or a depth map's "no reading". Measured air is noisy.
         air = _band(values, water - 1050, water - 800)
         blank = air.size - _band(air, 0, 0.5).size < 0.02 * air.size

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -84,9 +85,9 @@ def read_labels(path: Path, scans: ScanNames, column: str | None) -> list[tuple[
             )
     rows = [row for row in rows if row.cell(labels).casefold() not in _NO_LABEL]
     used = [row for row in rows if scans.resolve(row.cell(names))]
-    typed = dict(zip((row.line for row in used), _typed(path, used, labels), strict=True))
     if not used:
         raise ValueError(f"{path} has no labels: the column is blank for every scan.")
+    typed = dict(zip((row.line for row in used), _typed(path, used, labels), strict=True))
     return [(row.cell(names), typed.get(row.line)) for row in rows]
 
 
@@ -128,6 +129,10 @@ def _columns(
     numbering = {0} if len(folded) > 2 and not folded[0] else set()
     ranked = [k for k, _ in matches.most_common() if k not in labels]
     names = next((k for k in ranked if k not in numbering), ranked[0] if ranked else 0)
+    for rival in (k for k in ranked if k != names and k not in numbering and matches[k] == matches[names]):
+        # Row numbers beside numbered scans: the wrong choice would shuffle the labels.
+        if any(_differ_as_numbers(row.cell(names), row.cell(rival)) for row in rows):
+            raise ValueError(f"{path}: columns {names + 1} and {rival + 1} could both number the scans. Remove one.")
     if not labels and not column:
         labels = sorted({k for row in rows for k, cell in enumerate(row.cells) if cell} - {names} - numbering)
     if len(labels) != 1:
@@ -135,6 +140,10 @@ def _columns(
         choices = listed([repr(heading) for heading in headings], 12) or "missing"
         raise ValueError(f"{path} {problem}. Its headings are {choices}. Choose one with label_column=...")
     return names, labels[0]
+
+
+def _differ_as_numbers(one: str, other: str) -> bool:
+    return one.isdecimal() and other.isdecimal() and int(one) != int(other)
 
 
 def _typed(path: Path, rows: list[Row], column: int) -> list[Any]:
@@ -151,9 +160,13 @@ def _typed(path: Path, rows: list[Row], column: int) -> list[Any]:
         )
     spellings: dict[str, str] = {}
     for row, text in zip(rows, texts, strict=True):
-        if (usual := spellings.setdefault(text.casefold(), text)) != text:
+        if (usual := spellings.setdefault(_gist(text), text)) != text:
             raise ValueError(f"{path}, line {row.line}: {text!r} and {usual!r} would be two classes. Use one spelling.")
     return texts
+
+
+def _gist(text: str) -> str:
+    return "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text))).casefold().rstrip(".")
 
 
 def _numbers(path: Path, rows: list[Row], column: int) -> list[Any]:

@@ -83,7 +83,8 @@ def write_slice(path: Path, hu: np.ndarray, **tags: Any) -> None:
         "PixelData": (hu + 1024).astype("<i2").tobytes(),
     }
     dataset = pydicom.Dataset()
-    dataset.update(header | tags)
+    for keyword, value in (header | tags).items():
+        setattr(dataset, keyword, value)
     dataset.file_meta = pydicom.dataset.FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
     # Left alone, pydicom writes its own version here, and the bytes would change with it.

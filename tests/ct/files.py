@@ -1,0 +1,47 @@
+"""Small scans on disk for the readers' tests."""
+
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pydicom
+
+from nbhelpers.examples.phantom import head_phantom
+from nbhelpers.examples.scan_files import write_series
+
+SPACING = (5.0, 0.8, 0.6)
+HEAD = head_phantom(0, (12, 32, 28))
+
+
+def series(folder: Path, hu=HEAD, spacing=SPACING, **tags):
+    return write_series(folder, hu, spacing, **tags)
+
+
+def edit(path, **tags):
+    """Change a DICOM file's header. None removes a tag."""
+    dataset = pydicom.dcmread(path)
+    for keyword, value in tags.items():
+        if value is None:
+            delattr(dataset, keyword)
+        else:
+            setattr(dataset, keyword, value)
+    dataset.save_as(path)
+
+
+def nifti(path: Path, array=HEAD, spacing=SPACING, axes="LPS", shift=0.0):
+    """Save an LPS (z, y, x) array, stored along `axes`."""
+    affine = np.diag([-spacing[2], -spacing[1], spacing[0], 1])
+    affine[0, 3] = shift
+    image = nibabel.Nifti1Image(array.T, affine)
+    turn = nibabel.orientations.ornt_transform(*map(nibabel.orientations.axcodes2ornt, ("LPS", axes)))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.as_reoriented(turn).to_filename(path)
+    return path
+
+
+def cut(path, keep):
+    path.write_bytes(path.read_bytes()[:keep])
+
+
+def checks(volume):
+    return [finding.check for finding in volume.findings]
