@@ -11,7 +11,7 @@ from nbhelpers.ct.dicom_frames import Frame, looks_like_dicom, read_frames, read
 from nbhelpers.ct.dicom_stack import stack
 from nbhelpers.ct.stored import COPY_AGAIN, Stored, check_size, compact, counted, finding, listed
 from nbhelpers.ct.volume import VolumeError
-from nbhelpers.findings import Finding
+from nbhelpers.findings import Finding, Severity
 
 
 def read_series(path: Path, files: list[Path], series: int | None) -> Stored:
@@ -98,7 +98,9 @@ def _scale_findings(frames: list[Frame]) -> Iterator[Finding]:
     elif units:
         message = f"RescaleType is {units[0][:16]!r}, not 'HU', so the values may be in other units."
         remedy = "Check that air is near -1000 and water near 0, or use the study's ordinary CT series."
-        yield finding("rescale_type", "values", "warning", "is not marked as HU", message, remedy)
+        # "US" means unspecified, and GDCM writes it on ordinary CT slices when it compresses them.
+        severity: Severity = "note" if units == ["US"] else "warning"
+        yield finding("rescale_type", "values", severity, "is not marked as HU", message, remedy)
     bare = [frame.path.name for frame in frames if frame.intercept is None]
     if 0 < len(bare) < len(frames):
         message = f"There is no RescaleIntercept in {listed(bare)}, unlike the other slices. Values are left as stored."

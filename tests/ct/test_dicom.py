@@ -86,7 +86,8 @@ def test_compressed(tmp_path, syntax):
     paths = series(tmp_path, HEAD[4:7])
     for path in paths:
         compress(path, syntax)
-    assert np.array_equal(read_volume(tmp_path), HEAD[4:7])
+    scan = read_volume(tmp_path)
+    assert np.array_equal(scan, HEAD[4:7]) and all(finding.severity == "note" for finding in scan.findings)
     cut(paths[1], -100)
     with pytest.raises(VolumeError, match="IM2 is half-copied"):
         read_volume(tmp_path)
