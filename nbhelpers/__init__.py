@@ -1,12 +1,55 @@
 """Find the sample that breaks a PyTorch DataLoader, see it, and repair the loader."""
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nbhelpers.ct.volume import VolumeError
+from nbhelpers.diagnosis import diagnose
+from nbhelpers.postmortem import why
+from nbhelpers.repair import NoFix
+from nbhelpers.report import Report
+from nbhelpers.watching import watch
+
+if TYPE_CHECKING:
+    from nbhelpers import examples, fixes, plots
+    from nbhelpers.ct.folder import VolumeFolder
+    from nbhelpers.ct.read import read_volume
+    from nbhelpers.widgets.explorer import explore
+    from nbhelpers.widgets.viewer import view_volume
+
+__version__ = "0.1.0"
+__all__ = [
+    "NoFix",
+    "Report",
+    "VolumeError",
+    "VolumeFolder",
+    "diagnose",
+    "examples",
+    "explore",
+    "fixes",
+    "plots",
+    "read_volume",
+    "view_volume",
+    "watch",
+    "why",
+]
+
+# Imported on first use, so that a script pays for neither matplotlib, ipywidgets nor the CT readers.
+_LAZY = {
+    "VolumeFolder": "ct.folder",
+    "explore": "widgets.explorer",
+    "read_volume": "ct.read",
+    "view_volume": "widgets.viewer",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that headless use loads no widget library.
-    if name == "view_volume":
-        from nbhelpers.widgets.viewer import view_volume
-
-        return view_volume
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

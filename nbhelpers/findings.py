@@ -32,6 +32,8 @@ class Finding:
     """The samples to blame. Empty where the field is ragged, every sample has the fault, or it strikes at random."""
     headline: str = ""
     """The fault in a few words, such as "index 402 has no slices"."""
+    predicate: str = ""
+    """What holds for each of `indices`, such as "has no slices"."""
     code: str = ""
     """Lines to paste that apply the remedy to a variable named `loader`."""
     check: str = ""
@@ -42,3 +44,22 @@ class Finding:
     """Labelled lines of evidence, such as ("origin", "Subset[402] -> list[212]")."""
     repair: Mapping[str, Any] = default(default_factory=dict)
     """What `Report.fix` may do about it, as plain data. Empty where only the user can repair it."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Where a plain loop stops. Batch and position count from 0."""
+
+    batch: int
+    position: int | None
+    """Within the batch; None where no single sample trips it."""
+    index: Any
+    """Into `loader.dataset`; None where no single sample trips it."""
+    field: str | None
+    error: str
+    """What the loop will show, such as "RuntimeError: stack expects each tensor to be equal size"."""
+    meaning: str = ""
+    """That error in plain words."""
+    origin: str = ""
+    cause: str = ""
+    """In a few words, such as "index 402 has no slices"."""

@@ -1,0 +1,110 @@
+"""What a check is given: the scan, and the comparisons that several checks share."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nbhelpers import words
+from nbhelpers.findings import Finding, Kind, Severity
+from nbhelpers.records import Field, Form, Origin, State
+from nbhelpers.scan.differences import Difference, differences_in, typical_rows
+from nbhelpers.scan.outliers import Outliers, outliers_in
+from nbhelpers.scan.table import Scan
+
+ORIGINS_SHOWN = 3
+
+
+class Evidence:
+    def __init__(self, scan: Scan, origin: Callable[[int], Origin], expect: Mapping[Field, Any]) -> None:
+        self.scan, self.setup, self.plan = scan, scan.setup, scan.plan
+        self.origin, self.expect = origin, expect
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        return differences_in(self.scan)
+
+    @cached_property
+    def outliers(self) -> list[Outliers]:
+        return list(outliers_in(self.scan))
+
+    @cached_property
+    def typical(self) -> int | None:
+        return next(iter(typical_rows(self.scan, self.differences)), None)
+
+    @cached_property
+    def read(self) -> int:
+        return int(np.count_nonzero(self.scan.state))
+
+    @cached_property
+    def samples_meet(self) -> bool:
+        return self.setup.batched and max(self.plan.sizes.max(initial=0), self.setup.batch_size or 0) > 1
+
+    @cached_property
+    def uncollated(self) -> np.ndarray:
+        """For each row, whether it is in a batch of this epoch on which the collate function failed."""
+        chosen = np.zeros(len(self.scan.batch_state), bool)
+        chosen[[number for number, fault in self.scan.batch_faults.items() if fault.stage == "collate"]] = True
+        return self.scan.in_batches(chosen)
+
+    @cached_property
+    def collated(self) -> np.ndarray:
+        return self.scan.in_batches(self.scan.batch_state == State.FINE)
+
+    def stock(self, *aspects: str) -> Iterator[Difference]:
+        """The differences that torch's own collate function meets. A custom one is judged by running it."""
+        if not self.setup.collate:
+            yield from (difference for difference in self.differences if difference.aspect in aspects)
+
+    def form(self, field: Field, row: Any) -> Form:
+        return self.scan.columns[field].form(int(row))
+
+    def index(self, row: Any) -> str:
+        return f"index {words.key(self.scan.index(int(row)))}"
+
+    def blamed(self, oddity: Difference | Outliers) -> np.ndarray:
+        """Nobody where the field is ragged, every sample has the fault, or it strikes at random."""
+        if not len(oddity.agreeing) or (isinstance(oddity, Difference) and not oddity.clear):
+            return oddity.rows[:0]
+        return self.scan.lasting(oddity.topic, oddity.rows)
+
+    def severity(self, rows: np.ndarray) -> Severity:
+        """Of a mismatch that cannot be collated."""
+        may_meet = self.samples_meet and self.setup.groups_freely and self.plan.order != "fixed"
+        return "error" if may_meet or self.uncollated[rows].any() else "warning"
+
+    def why_it_runs(self, rows: np.ndarray) -> str:
+        """A further sentence for a mismatch that no batch of this epoch trips over."""
+        if self.uncollated[rows].any() or not self.scan.finished:
+            return ""
+        if not self.samples_meet:
+            return " With one sample per batch nothing raises, but the model gets it as it is."
+        return " No batch of this epoch raises because of it, but another order can."
+
+    def blame(
+        self, kind: Kind, severity: Severity, rows: Any, predicate: str, message: str, remedy: str, **more: Any
+    ) -> Finding:
+        rows = np.sort(np.asarray(rows, np.intp))
+        indices = self.scan.indices(rows)
+        details = [("origin", str(self.origin(row))) for row in rows[:ORIGINS_SHOWN].tolist()]
+        if len(rows) > 1:
+            details.insert(0, ("indices", words.indices(indices).removeprefix("indices ")))
+        others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+        more["details"] = (*details, *more.get("details", ()))
+        headline = f"{self.index(rows[0])}{others} {predicate}"
+        return Finding(kind, severity, message, remedy, indices=indices, headline=headline, predicate=predicate, **more)
+
+    def by_chance(self, kind: Kind, severity: Severity, rows: Any, what: str, **more: Any) -> Finding:
+        """For a fault that went away when its samples were read again."""
+        return Finding(
+            kind,
+            severity,
+            f"In {len(rows):,} of {words.count(self.read, 'read')}, {what}. The same samples were mostly fine when "
+            "read again, so this strikes at random and no sample is to blame.",
+            "Look at what differs between two reads: a random transform, or storage that fails now and then. "
+            "Skipping samples cannot help. nbh.watch names the sample when it happens in training.",
+            headline=f"at random, {what}",
+            code="import nbhelpers as nbh\nloader = nbh.watch(loader)",
+            **more,
+        )

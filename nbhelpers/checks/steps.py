@@ -1,0 +1,96 @@
+"""Compares a culprit with a typical sample after each transform, to find the step at which they part."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+
+from nbhelpers import words
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.findings import Finding
+from nbhelpers.records import Field, Step, Value
+
+OTHER_SCALE = 20
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A sample and a typical one, after each step of the dataset's pipeline."""
+
+    rows: tuple[tuple[str, str, str], ...]
+    """(step, the sample, the typical one)"""
+    parts_at: int | None
+    """The first step from which on they stay apart. 0 means that the sample differed as loaded."""
+
+    @property
+    def conclusion(self) -> str:
+        if self.parts_at is None:
+            return "The two stay alike through every step."
+        if self.parts_at == 0:
+            return "The sample differs as loaded, and no step evens that out."
+        return f"They part at step {self.parts_at}, {self.rows[self.parts_at][0]}."
+
+    def lines(self) -> list[str]:
+        table = [("step", "this sample", "a typical one"), *self.rows]
+        widths = [max(len(row[column]) for row in table) for column in (0, 1)]
+        marks = ["   ", *(">> " if step == self.parts_at else "   " for step in range(len(self.rows)))]
+        return [f"{mark}{a:{widths[0]}}  {b:{widths[1]}}  {c}" for mark, (a, b, c) in zip(marks, table, strict=True)]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.conclusion, *self.lines()])
+
+
+def trace_of(ours: list[Step], typical: list[Step], field: Field, kind: str = "") -> Trace:
+    """`kind` is the finding's, so that photos of different sizes do not count as parting over a NaN."""
+    rows, apart = [], []
+    for step, other in zip_longest(ours, typical):
+        one, usual = _value(step, field), _value(other, field)
+        rows.append(((step or other).name, _text(step, one), _text(other, usual)))
+        apart.append(step is None or step.fault is not None or (kind != "load" and _differ(one, usual, kind)))
+    alike = [place for place, differs in enumerate(apart) if not differs]
+    return Trace(tuple(rows), None if not apart or not apart[-1] else alike[-1] + 1 if alike else 0)
+
+
+def _value(step: Step | None, field: Field) -> Value | None:
+    """A pipeline may see the whole sample, or only the one field."""
+    if step is None or not step.values:
+        return None
+    leaves = {name: value for name, value in step.values.items() if not value.form.is_container}
+    inside = {name: value for name, value in leaves.items() if name and field and field.endswith(name)}
+    largest = max((inside or leaves or step.values).values(), key=lambda value: math.prod(value.form.shape))
+    return leaves.get(field, largest)
+
+
+def _text(step: Step | None, value: Value | None) -> str:
+    if step is None or step.fault:
+        return f"raises {step.fault.type}" if step and step.fault else "not reached"
+    if value is None:
+        return ""
+    form = f"{value.form} {value.form.dtype}" if value.form.family == "image" else str(value.form)
+    return ", ".join(filter(None, [form, words.span(value.low, value.high)]))
+
+
+def _differ(one: Value | None, usual: Value | None, kind: str) -> bool:
+    if one is None or usual is None:
+        return one is not usual
+    peaks = sorted(max(abs(value.low), abs(value.high)) for value in (one, usual))
+    finite = [math.isfinite(value.low + value.high) for value in (one, usual)]
+    values = finite[0] != finite[1] or (all(finite) and peaks[1] > OTHER_SCALE * peaks[0] > 0)
+    by_kind = {
+        "values": values,
+        "shape": one.form.shape != usual.form.shape,
+        "dtype": one.form.dtype != usual.form.dtype,
+    }
+    return by_kind.get(kind, values or one.form != usual.form)
+
+
+def with_steps(evidence: Evidence, finding: Finding) -> Finding:
+    confirmation = evidence.scan.confirmation
+    if confirmation.typical not in confirmation.steps or not finding.indices:
+        return finding
+    ours = confirmation.steps.get(int(evidence.plan.keys.rows(finding.indices[:1])[0]))
+    if not ours:
+        return finding
+    trace = trace_of(ours, confirmation.steps[confirmation.typical], finding.field, finding.kind)
+    return (
+        finding if trace.parts_at is None else replace(finding, details=(*finding.details, ("transforms", repr(trace))))
+    )

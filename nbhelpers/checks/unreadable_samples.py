@@ -1,0 +1,89 @@
+"""Reading a sample raises, kills the process or never returns."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers import words
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.missing_indices import given_lists, past_the_end
+from nbhelpers.findings import Finding, Kind, Severity
+from nbhelpers.records import Fault
+
+_KINDS: dict[str, Kind] = {"raise": "load", "crash": "crash", "hang": "hang"}
+_REMEDIES = {
+    "raise": "Repair this data or the line that raises, or skip these samples, which drops them from training.",
+    "crash": "Replace the file or skip these samples. try/except cannot catch a crash, so they must not be read at all.",
+    "hang": "Put a bound on the loop or the wait, or skip these samples. If they are only slow, pass a larger timeout=.",
+}
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    scan = evidence.scan
+    if given_lists(evidence):
+        return
+    explained = set(past_the_end(evidence).tolist())
+    causes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for row, fault in sorted(scan.faults.items()):
+        if row not in explained:
+            causes[fault.kind, fault.type, fault.where if fault.kind == "raise" else ""].append(row)
+    for (kind, _, _), listed in causes.items():
+        rows, fault = np.array(listed), scan.faults[listed[0]]
+        severity: Severity = "warning" if fault.ends_epoch_quietly else "error"
+        lasting = scan.lasting((kind, None, None), rows)
+        if not scan.fine.any() and len(rows) > max(evidence.read / 2, 1):
+            yield _every_sample(evidence, fault, severity, len(rows))
+            continue
+        if len(lasting):
+            yield _culprits(evidence, lasting, severity)
+        if len(lasting) < len(rows):
+            what = f"reading a sample {_predicate(fault)}"
+            details = (("error", str(fault)), *_line(fault))
+            yield evidence.by_chance(_KINDS[kind], severity, np.setdiff1d(rows, lasting), what, details=details)
+
+
+def _predicate(fault: Fault) -> str:
+    return {"raise": f"raises {fault.type}", "crash": "kills the process", "hang": "never returns"}[fault.kind]
+
+
+def _line(fault: Fault) -> tuple[tuple[str, str], ...]:
+    return (("in", fault.where),) if fault.where else ()
+
+
+def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Finding:
+    fault, stream = evidence.scan.faults[int(rows[0])], evidence.setup.stream
+    message = words.sentence(f"Reading {evidence.index(rows[0])} fails: {fault}")
+    predicate = {
+        "raise": f"cannot be read ({fault.type})",
+        "crash": "kills the process",
+        "hang": "never finishes loading",
+    }
+    if fault.ends_epoch_quietly:
+        predicate["raise"] = "ends the epoch early"
+        message = (
+            f"Reading {evidence.index(rows[0])} raises StopIteration, often from next() on something empty. "
+            "The loop takes that for the end of the epoch, and silently leaves out every later batch."
+        )
+    remedy = _REMEDIES[fault.kind]
+    if stream:
+        remedy = "Handle this sample inside __iter__. A generator cannot go on after a failure, so nothing else can."
+    repair = remedies.SKIP if fault.kind == "raise" or not stream else {}
+    return evidence.blame(
+        _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=_line(fault), repair=repair
+    )
+
+
+def _every_sample(evidence: Evidence, fault: Fault, severity: Severity, count: int) -> Finding:
+    remedy = "The fault is in the dataset's code or its settings, such as a path, and not in one sample."
+    if evidence.plan.keys.kind == "tensor":
+        remedy += " The sampler yields tensors, which dicts and pandas do not take: call .tolist() on its indices."
+    return Finding(
+        _KINDS[fault.kind],
+        severity,
+        words.sentence(f"None of the {words.count(count, 'sample')} tried can be read: {fault}"),
+        remedy,
+        headline=f"reading any sample {_predicate(fault)}",
+        details=_line(fault),
+    )

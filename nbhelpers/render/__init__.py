@@ -1,0 +1,1 @@
+"""A summary laid out as text or HTML."""

@@ -1,0 +1,145 @@
+"""Judges one batch after another inside a job, and gathers the results into chunks."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from nbhelpers.records import Anatomy, BatchFault, Fault
+from nbhelpers.scan.child import PHASE, POSITION, Phase, Slot
+from nbhelpers.scan.forms import anatomy_of
+from nbhelpers.scan.measure import Measurer, Signature
+from nbhelpers.scan.narrowing import rejected_by, where_default_trips
+from nbhelpers.scan.reader import attempt
+from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.table import Chunk
+
+SEND_EVERY_SECONDS = 0.1
+MAX_PENDING_BYTES = 2**23
+MAX_FRUITLESS = 20
+"""Narrowing stops after this many batches in a row in which it singled nobody out: the fault is the field's."""
+SAMPLE = object()
+"""In place of what `__getitems__` returned, where that was a plain list of samples."""
+
+
+class Judge:
+    def __init__(self, subject: Subject, slot: Slot) -> None:
+        self.subject, self.slot = subject, slot
+        self.chunk = Chunk()
+        self._measurer = Measurer()
+        self._passed: dict[tuple[Signature, int], Anatomy] = {}
+        self._interned: dict[Anatomy, Anatomy] = {}
+        self._fruitless = 0
+        self._due = time.monotonic()
+
+    def judge(
+        self,
+        number: int,
+        rows: list[int],
+        samples: list[Any],
+        faults: dict[int, Fault],
+        bulk: Any = SAMPLE,
+        known: BatchFault | None = None,
+    ) -> None:
+        """`faults` is by position. `known` stands in for collating where that killed an earlier child."""
+        self.slot[PHASE] = Phase.MEASURE
+        self.chunk.rows.extend(rows)
+        positions: Any = range(len(rows))
+        if faults:
+            self.chunk.faults.update({rows[position]: fault for position, fault in faults.items()})
+            positions = [position for position in positions if position not in faults]
+            rows, samples = [rows[place] for place in positions], [samples[place] for place in positions]
+        signature = self._measurer.add(rows, samples) if rows else None
+        self.slot[PHASE] = Phase.COLLATE
+        outcome: Anatomy | BatchFault | None = known
+        if known is None and bulk is not SAMPLE:
+            outcome = self._collate(bulk)
+        elif known is None and not faults:
+            outcome = self._outcome(rows, samples, signature)
+        elif known is None and rows and self.subject.setup.collate:
+            self._outcome(rows, samples, signature)  # to find the other culprits of this batch
+        if faults:
+            outcome = BatchFault("read", faults[min(faults)], min(faults))
+        self.chunk.batches[number] = outcome
+
+    def measure_only(self, number: int, rows: list[int], samples: list[Any]) -> None:
+        self.chunk.rows.extend(rows)
+        self._measurer.add(rows, samples)
+        self.chunk.batches[number] = None
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due or self._measurer.pending_bytes > MAX_PENDING_BYTES
+
+    def take(self) -> Chunk:
+        chunk, self.chunk = self.chunk, Chunk()
+        chunk.blocks, chunk.gaps = self._measurer.take(), set(self._measurer.gaps)
+        chunk.rows, chunk.seconds = np.array(chunk.rows, np.int32), np.array(chunk.seconds, np.float32)
+        self._due = time.monotonic() + SEND_EVERY_SECONDS
+        return chunk
+
+    def _outcome(self, rows: list[int], samples: list[Any], signature: Signature | None) -> Anatomy | BatchFault:
+        setup = self.subject.setup
+        if not setup.collate and signature is not None:
+            # torch's collate sees only forms, so one run speaks for every batch with the same ones.
+            if (anatomy := self._passed.get((signature, len(rows)))) is not None:
+                return anatomy
+            outcome = self._collate_alike(samples, signature)
+            if not isinstance(outcome, BatchFault):
+                self._passed[signature, len(rows)] = outcome
+        else:
+            outcome = self._collate(samples if setup.batched else samples[0], len(samples))
+        if isinstance(outcome, BatchFault):
+            self._due = 0 if not self._fruitless else self._due
+            return self._narrowed(rows, samples, outcome)
+        return outcome
+
+    def _collate_alike(self, samples: list[Any], signature: Signature) -> Anatomy | BatchFault:
+        if not self.subject.setup.batched:
+            return self._collate(samples[0], 1)
+        if len(samples) <= 2 or max(np.prod(form.shape) for _, form in signature) * len(samples) < 2**22:
+            return self._collate(samples, len(samples))
+        # Stacking large samples would double the memory, and two of them tell as much as all.
+        outcome = self._collate(samples[:2], 2)
+        if isinstance(outcome, BatchFault):
+            return outcome
+        return tuple(
+            part._replace(form=part.form._replace(shape=(len(samples), *part.form.shape[1:])))
+            if part.form.dtype and part.form.shape
+            else part
+            for part in outcome
+        )
+
+    def _collate(self, given: Any, count: int = 0) -> Anatomy | BatchFault:
+        start = time.perf_counter()
+        batch, fault = attempt(self.subject.collate_fn, own_copy(given) if self.subject.setup.batched else given)
+        if fault:
+            return BatchFault("collate", fault)
+        self.chunk.collate_seconds += time.perf_counter() - start
+        self.chunk.collated_samples += count
+        anatomy = attempt(anatomy_of, batch)[0] or ()
+        return self._interned.setdefault(anatomy, anatomy)
+
+    def _narrowed(self, rows: list[int], samples: list[Any], failed: BatchFault) -> BatchFault:
+        setup = self.subject.setup
+        if self._fruitless >= MAX_FRUITLESS and len(samples) > 1:
+            return failed
+        self._fruitless += 1
+        if not setup.collate:
+            position, field = attempt(where_default_trips, samples)[0] or (None, None)
+            return failed._replace(position=position, field=field)
+        rejected = rejected_by(self._try, samples, failed.fault)
+        self.chunk.rejected.update({rows[position]: fault for position, fault in rejected.items()})
+        if any(fault.position is not None for fault in rejected.values()) or 0 < len(rejected) <= len(rows) / 2:
+            self._fruitless = 0
+        return failed._replace(position=min(rejected, default=None))
+
+    def _try(self, samples: list[Any]) -> Fault | None:
+        self.slot[POSITION] += 1  # each try has its own time limit
+        return attempt(self.subject.collate_fn, own_copy(samples))[1]
+
+
+def own_copy(samples: Any) -> Any:
+    """Collate functions sort their list, and pop from or write to its dicts. We still need those afterwards."""
+    if type(samples) is not list:
+        return samples
+    return [sample.copy() if type(sample) in (dict, list) else sample for sample in samples]

@@ -1,0 +1,139 @@
+"""Reads suspects again, alone, to tell a bad sample from a fault that strikes at random or that we caused."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbhelpers.records import Field, Value
+from nbhelpers.scan.child import PHASE, TASK, Death, Phase, Slot
+from nbhelpers.scan.differences import Difference
+from nbhelpers.scan.engines import Engine
+from nbhelpers.scan.holdings import holdings_of
+from nbhelpers.scan.outliers import outliers_in
+from nbhelpers.scan.randomness import reseed
+from nbhelpers.scan.reader import Seat, attempt, sample_reader
+from nbhelpers.scan.statistics import values_of
+from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.table import Scan, Topic
+
+FIRST_READS, MORE_READS = 2, 24
+MOST_SUSPECTS = {"hang": 4, "crash": 16}
+MAX_SUSPECTS = 200
+MIN_BUDGET_SECONDS = 2.0
+FALSE_BLAME_CHANCE = 1e-3
+
+Reading = Mapping[Field, Value] | None
+"""None where the read failed."""
+
+
+class Suspicion(NamedTuple):
+    topic: Topic
+    rows: np.ndarray
+    shows_in: Callable[[Reading], bool]
+
+
+@dataclass(frozen=True)
+class Rereading:
+    """A job that reads each of (number, key) with dice of its own, and yields (number, reading)."""
+
+    seat: Seat
+    reads: list[tuple[int, Any]]
+
+    def __call__(self, subject: Subject, slot: Slot) -> Iterator[tuple[int, Reading]]:
+        with self.seat.taken(subject, slot):
+            read = sample_reader(subject)
+            reseed(self.reads[0][0], holdings_of(subject.dataset).generators)
+            slot[PHASE] = Phase.READ
+            for number, key in self.reads:
+                slot[TASK] = number
+                sample, fault = attempt(read, key)
+                yield number, None if fault else attempt(values_of, sample)[0] or {}
+
+
+def suspicions_in(scan: Scan, differences: list[Difference]) -> list[Suspicion]:
+    by_kind: dict[str, list[int]] = defaultdict(list)
+    for row, fault in scan.faults.items():
+        by_kind[fault.kind].append(row)
+    found = [
+        Suspicion((kind, None, None), np.array(rows), lambda reading: reading is None) for kind, rows in by_kind.items()
+    ]
+    oddities: list[Any] = [*(difference for difference in differences if difference.clear), *outliers_in(scan)]
+    for oddity in oddities:
+        if len(oddity.agreeing):
+            found.append(Suspicion(oddity.topic, oddity.rows, _in_values(oddity.shows_in)))
+    return found
+
+
+def _in_values(shows_in: Callable[[Mapping[Field, Value]], bool]) -> Callable[[Reading], bool]:
+    return lambda reading: reading is not None and shows_in(reading)
+
+
+class Confirmer:
+    def __init__(self, scan: Scan, engine: Engine, timeout: float) -> None:
+        self.scan, self.engine, self.timeout = scan, engine, timeout
+        self.readings: dict[int, list[Reading]] = defaultdict(list)
+        self._numbered = 0
+        self._budget = max(MIN_BUDGET_SECONDS, float(scan.seconds.sum()) / 4)
+
+    def confirm(self, suspicions: list[Suspicion]) -> dict[Topic, set[int]]:
+        """The rows of each topic that are not to blame."""
+        probe = self.scan.probe
+        # Where a read changes the data, only the first read of a fresh process counts.
+        once = bool(probe.drifting or probe.second_read)
+        first = {suspicion.topic: self._chosen(suspicion, FIRST_READS, 32) for suspicion in suspicions}
+        self._read({row: 1 if once or topic[0] == "hang" else FIRST_READS for topic in first for row in first[topic]})
+        chance = {}
+        for suspicion in suspicions:
+            checked = first[suspicion.topic]
+            if all(self._hits(suspicion, row) == len(self.readings[row]) for row in checked):
+                continue
+            if not once and suspicion.topic[0] not in MOST_SUSPECTS:
+                checked = self._chosen(suspicion, MORE_READS, MAX_SUSPECTS)
+                self._read({row: MORE_READS - len(self.readings[row]) for row in checked})
+            chance[suspicion.topic] = self._cleared(suspicion, checked)
+        return chance
+
+    def _chosen(self, suspicion: Suspicion, reads: int, most: int) -> list[int]:
+        seconds = max(float(self.scan.seconds[suspicion.rows].mean()), 1e-6)
+        most = MOST_SUSPECTS.get(suspicion.topic[0], max(3, min(most, int(self._budget / reads / seconds))))
+        if suspicion.topic[0] in MOST_SUSPECTS and self.engine.startup_seconds > 1:
+            most = 2  # each costs a new process
+        rows = np.sort(suspicion.rows)
+        return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)].tolist()
+
+    def _hits(self, suspicion: Suspicion, row: int) -> int:
+        return sum(map(suspicion.shows_in, self.readings[row]))
+
+    def _cleared(self, suspicion: Suspicion, checked: list[int]) -> set[int]:
+        """A sample is to blame if it has the fault every time, or far more often than the dataset as a whole."""
+        rate = min(1.0, (len(suspicion.rows) + 2) / np.count_nonzero(self.scan.state))
+        blamed = set()
+        for row in checked:
+            hits, reads = self._hits(suspicion, row), len(self.readings[row])
+            tail = sum(math.comb(reads, k) * rate**k * (1 - rate) ** (reads - k) for k in range(hits, reads + 1))
+            if hits == reads or (hits >= 3 and tail < FALSE_BLAME_CHANCE / len(checked)):
+                blamed.add(row)
+        unchecked_are_like_most = set() if len(blamed) > len(checked) / 2 else set(suspicion.rows.tolist())
+        return (set(checked) | unchecked_are_like_most) - blamed
+
+    def _read(self, times: dict[int, int]) -> None:
+        rows = [row for turn in range(max(times.values(), default=0)) for row in times if turn < times[row]]
+        row_of = dict(enumerate(rows, start=self._numbered))
+        self._numbered += len(rows)
+        reads = list(zip(row_of, self.scan.plan.keys.to_read(rows), strict=True))
+        hanging = {row for row in times if row in self.scan.faults and self.scan.faults[row].kind == "hang"}
+        # Each hang gets a job of its own, so that they time out side by side.
+        shares = [[read for read in reads if row_of[read[0]] not in hanging]]
+        shares += [[read] for read in reads if row_of[read[0]] in hanging]
+        jobs = deque(Rereading(Seat.of(self.scan.plan), share) for share in shares if share)
+        for job, message in self.engine.run(jobs, self.timeout):
+            if not isinstance(message, Death):
+                self.readings[row_of[message[0]]].append(message[1])
+            elif message.phase == Phase.READ:
+                self.readings[row_of[message.task]].append(None)
+                if rest := [read for read in job.reads if read[0] > message.task]:
+                    jobs.append(replace(job, reads=rest))

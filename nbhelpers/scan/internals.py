@@ -1,0 +1,152 @@
+"""Every private attribute of torch that nbhelpers relies on. Each raises `Unavailable` if this torch lacks it."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, dataloader
+
+
+class Unavailable(RuntimeError):
+    """A feature cannot work with this version of torch."""
+
+
+def _private(owner: Any, path: str) -> Any:
+    try:
+        for name in path.split("."):
+            owner = getattr(owner, name)
+    except AttributeError:
+        raise Unavailable(f"torch {torch.__version__} has no `{path}`") from None
+    return owner
+
+
+def workers_already_started(loader: DataLoader) -> bool:
+    return bool(loader.persistent_workers) and _private(loader, "_iterator") is not None
+
+
+def draw_base_seed(generator: torch.Generator | None) -> int:
+    """The draw with which every epoch begins."""
+    return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
+
+
+def seed_like_worker(base_seed: int, worker: int) -> None:
+    random.seed(base_seed + worker)
+    torch.default_generator.manual_seed(base_seed + worker)
+    np.random.seed(np.random.SeedSequence([worker, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4))
+
+
+def check_worker_info() -> None:
+    _private(dataloader, "_utils.worker._worker_info")
+    _private(dataloader, "_utils.worker.WorkerInfo")
+
+
+@contextlib.contextmanager
+def worker_info(worker: int, num_workers: int, seed: int, dataset: Any) -> Iterator[None]:
+    """Make `get_worker_info()` answer, which also switches `default_collate` to what it does inside a worker."""
+    check_worker_info()
+    module = _private(dataloader, "_utils.worker")
+    before = module._worker_info
+    module._worker_info = module.WorkerInfo(id=worker, num_workers=num_workers, seed=seed, dataset=dataset)
+    try:
+        yield
+    finally:
+        module._worker_info = before
+
+
+def fetchers() -> tuple[type, type]:
+    """The classes whose `fetch(indices)` reads and collates one batch."""
+    module = _private(dataloader, "_utils.fetch")
+    return _private(module, "_MapDatasetFetcher"), _private(module, "_IterableDatasetFetcher")
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What an iterator knows of the epoch that it is in."""
+
+    dataset: Any
+    source: Any
+    collate_fn: Callable[[Any], Any]
+    batched: bool
+    num_workers: int
+    base_seed: int
+    batches_done: int
+    shuffle_seed: int | None
+    """The seed of a `RandomSampler` that has not run out yet."""
+
+
+def is_iterator(candidate: Any) -> bool:
+    return isinstance(candidate, _private(dataloader, "_BaseDataLoaderIter"))
+
+
+def epoch_of(iterator: Any) -> Epoch:
+    names = [
+        "_dataset",
+        "_index_sampler",
+        "_collate_fn",
+        "_auto_collation",
+        "_num_workers",
+        "_base_seed",
+        "_num_yielded",
+    ]
+    dataset, source, collate_fn, batched, num_workers, base_seed, done = (_private(iterator, name) for name in names)
+    shuffle_seed = _shuffle_seed(getattr(iterator, "_sampler_iter", None))
+    return Epoch(dataset, source, collate_fn, batched, num_workers, base_seed, done, shuffle_seed)
+
+
+def _shuffle_seed(suspended: Any) -> int | None:
+    frame = getattr(suspended, "gi_frame", None)
+    if frame is None:
+        return None
+    if type(frame.f_locals.get("self")) is torch.utils.data.RandomSampler:
+        return frame.f_locals.get("seed")
+    return _shuffle_seed(frame.f_locals.get("sampler_iter"))
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """What the traceback still holds of the batch that was being made."""
+
+    keys: list[Any]
+    samples: list[Any] | None
+    """None if the exception came from reading, and not from collating."""
+    position: int | None
+    """Of the sample that raised."""
+
+
+def fetch_in(frames: list[FrameType]) -> Fetch | None:
+    """None if the exception did not pass through a fetch in this process."""
+    by_key, by_order = fetchers()
+    for depth, frame in enumerate(frames):
+        names = frame.f_locals
+        fetcher = names.get("self")
+        if not isinstance(fetcher, by_key | by_order) or "possibly_batched_index" not in names:
+            continue
+        batched, asked = _private(fetcher, "auto_collation"), names["possibly_batched_index"]
+        keys = list(asked) if batched else [asked]
+        inner = frames[depth + 1] if depth + 1 < len(frames) else None
+        if not batched:
+            return Fetch(keys, [names["data"]], None) if "data" in names else Fetch(keys, None, 0)
+        if isinstance(fetcher, by_order):
+            collating = inner is not None and any(value is names["data"] for value in inner.f_locals.values())
+            return Fetch(keys, names["data"], None) if collating else Fetch(keys, None, len(names["data"]))
+        if "data" in names:
+            return Fetch(keys, names["data"], None)
+        return Fetch(keys, None, _position_being_read(keys, frames[depth:]))
+    return None
+
+
+def _position_being_read(keys: list[Any], frames: list[FrameType]) -> int | None:
+    """torch's own loops over a batch, in the fetcher and in `Subset`, call their variable `idx`."""
+    for frame in frames:
+        if not frame.f_globals.get("__name__", "").startswith("torch.utils.data"):
+            break
+        # A Subset of a Subset hands on a translated list, in the same order.
+        keys = frame.f_locals.get("indices", keys)
+        if "idx" in frame.f_locals:
+            return next((place for place, key in enumerate(keys) if key == frame.f_locals["idx"]), None)
+    return None

@@ -1,0 +1,93 @@
+"""Watches a sample pass through a composed pipeline, without wrapping or replacing any of its steps."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FrameType, FunctionType
+from typing import Any
+
+import torch
+
+from nbhelpers.records import Step
+from nbhelpers.scan.child import PHASE, TASK, Phase, Slot
+from nbhelpers.scan.holdings import attributes, reachable
+from nbhelpers.scan.origin import hops_to
+from nbhelpers.scan.reader import Seat, attempt, sample_reader
+from nbhelpers.scan.statistics import values_of
+from nbhelpers.scan.subject import Subject, name_of
+
+MAX_STEPS = 100
+
+
+def _steps_of(pipeline: Any) -> list[Any]:
+    """torchvision, MONAI, TorchIO and Albumentations all keep their steps in `transforms`."""
+    if isinstance(pipeline, torch.nn.Sequential):
+        return list(pipeline)
+    steps = attributes(pipeline).get("transforms")
+    is_pipeline = isinstance(steps, list | tuple) and (callable(pipeline) or hasattr(pipeline, "__getitem__"))
+    return list(steps) if is_pipeline and steps is not None and all(map(callable, steps)) else []
+
+
+def steps_in(dataset: Any, key: Any) -> list[Any]:
+    roots = [inner for inner, _ in hops_to(dataset, key)]
+    return [step for _, held in reachable(*roots) for step in _steps_of(held) if not _steps_of(step)]
+
+
+@dataclass(frozen=True)
+class Tracing:
+    """A job that yields (row, steps)."""
+
+    seat: Seat
+    keys: dict[int, Any]
+
+    def __call__(self, subject: Subject, slot: Slot) -> Iterator[tuple[int, list[Step]]]:
+        with self.seat.taken(subject, slot):
+            for row, key in self.keys.items():
+                slot[PHASE], slot[TASK] = Phase.READ, row
+                observer, before = _Observer(steps_in(subject.dataset, key)), sys.getprofile()
+                sys.setprofile(observer)
+                try:
+                    _, fault = attempt(sample_reader(subject), key)
+                finally:
+                    sys.setprofile(before)
+                steps = observer.steps
+                if fault and steps and observer.returned_nothing:
+                    steps[-1] = Step(steps[-1].name, {}, fault)
+                yield row, steps
+
+
+class _Observer:
+    """A profile function. It sees each step's frame return, with the result."""
+
+    def __init__(self, steps: list[Any]) -> None:
+        self._objects = {id(step) for step in steps}
+        self._functions = {
+            function.__code__: step
+            for step in steps
+            if isinstance(function := getattr(step, "func", step), FunctionType)
+        }
+        self._running: tuple[FrameType, Any] | None = None
+        self.steps: list[Step] = []
+        self.returned_nothing = False
+
+    def __call__(self, frame: FrameType, event: str, result: Any) -> None:
+        if event == "call" and self._running is None and len(self.steps) < MAX_STEPS:
+            self._enter(frame)
+        elif event == "return" and self._running is not None and frame is self._running[0]:
+            self.steps.append(Step(name_of(self._running[1]), attempt(values_of, result)[0] or {}))
+            self._running, self.returned_nothing = None, result is None
+
+    def _enter(self, frame: FrameType) -> None:
+        code, names = frame.f_code, frame.f_code.co_varnames
+        step, first = self._functions.get(code), 0
+        if step is None and code.co_name in ("__call__", "forward") and code.co_argcount:
+            step, first = frame.f_locals.get(names[0]), 1
+            step = step if id(step) in self._objects else None
+        if step is None:
+            return
+        self._running = frame, step
+        if not self.steps:
+            given = frame.f_locals.get(names[first]) if first < len(names) else None
+            if first >= code.co_argcount and isinstance(given, tuple) and len(given) == 1:  # *inputs
+                given = given[0]
+            self.steps.append(Step("as loaded", attempt(values_of, given)[0] or {}))

@@ -1,0 +1,257 @@
+"""Predicts the next epoch by replaying the steps with which torch starts one, on a copy of the sampler."""
+
+import copy
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+
+from nbhelpers.records import Fault
+from nbhelpers.scan import internals
+from nbhelpers.scan.child import PHASE, TASK, Phase, Slot
+from nbhelpers.scan.faults import fault_of
+from nbhelpers.scan.keys import Keys, keys_of
+from nbhelpers.scan.randomness import RandomState
+from nbhelpers.scan.subject import Subject, length_of
+
+ENDLESS_LIMIT = 20_000
+"""Samples read from a stream or a sampler that does not end where it says, or does not say."""
+HARD_LIMIT = 10_000_000
+MAX_LATER_EPOCHS = 30
+_SHUFFLING = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+_STOCK = (*_SHUFFLING, SequentialSampler, DistributedSampler, list, tuple, range)
+
+Order = Literal["fixed", "seeded", "global", "unpredictable"]
+"""The same every epoch; from a generator of its own; from a global generator; from the operating system."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The batches to read: the next epoch's, then extra ones of the samples that only other epochs draw.
+
+    A row is one distinct key. Batch `b` holds the rows `draws[starts[b]:starts[b + 1]]`.
+    """
+
+    keys: Keys
+    draws: np.ndarray
+    starts: np.ndarray
+    epoch_batches: int
+    order: Order = "fixed"
+    cut: bool = False
+    """Whether the limit ended it."""
+    fault: Fault | None = None
+    """What the sampler does after the last batch, in place of ending."""
+    claimed_batches: int | None = None
+    sampler_span: int | None = None
+    """The length of the weights or the data source that the sampler was built on."""
+    single_use: bool = False
+    base_seed: int = 0
+    random_state: RandomState | None = field(default=None, repr=False)
+    """When the first sample is read."""
+
+    def rows_of(self, batch: int) -> np.ndarray:
+        return self.draws[self.starts[batch] : self.starts[batch + 1]]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts[: self.epoch_batches + 1])
+
+    @property
+    def epoch_draws(self) -> np.ndarray:
+        return self.draws[: self.starts[self.epoch_batches]]
+
+
+def default_limit(subject: Subject) -> int:
+    setup = subject.setup
+    if setup.stream:
+        promised = (setup.length or 0) * max(setup.num_workers, 1)
+    else:
+        promised = max(setup.length or 0, (length_of(subject.source) or 0) * (setup.batch_size or 1))
+        if promised > HARD_LIMIT and (setup.length or 0) <= HARD_LIMIT:  # a huge length that stands for "endless"
+            promised = setup.length or 0
+    return min(max(ENDLESS_LIMIT, 2 * promised), HARD_LIMIT)
+
+
+def is_stock(subject: Subject) -> bool:
+    return type(_sampler_of(subject.source)) in _STOCK
+
+
+def detached(subject: Subject) -> Subject:
+    """With copies of the sampler and the generator, for planning where there is no fork."""
+    shared = {id(subject.dataset): subject.dataset, id(torch.default_generator): torch.default_generator}
+    source, generator = copy.deepcopy((subject.source, subject.generator), shared)
+    return replace(subject, source=source, generator=generator)
+
+
+@dataclass(frozen=True)
+class Planning:
+    """A job that yields the plan. It uses up the sampler, so run it in a fork or on a detached subject."""
+
+    limit: int
+
+    def __call__(self, subject: Subject, slot: Slot) -> Iterator[Plan]:
+        slot[PHASE] = Phase.START
+        setup, source = subject.setup, subject.source
+        if setup.stream:
+            seed = 0 if subject.workers_started else internals.draw_base_seed(subject.generator)
+            yield replace(empty_plan(), base_seed=seed, random_state=RandomState.capture())
+            return
+        epoch = _Epoch(setup.batched, self.limit, slot)
+        epoch.replay(subject)
+        later, reshuffles = ([], False) if epoch.cut or epoch.fault else self._other_epochs(subject, epoch, slot)
+        room = self.limit - len(epoch.keys)
+        size = max(np.diff(epoch.starts).max(initial=0), setup.batch_size or 1)
+        extra_starts = [len(epoch.keys) + min(end, len(later), room) for end in range(size, len(later) + size, size)]
+        keys, draws = keys_of(epoch.keys + later[:room])
+        sampler = _sampler_of(source)
+        yield Plan(
+            keys,
+            draws,
+            np.array(epoch.starts + sorted(set(extra_starts) - {len(epoch.keys)})),
+            epoch_batches=len(epoch.starts) - 1,
+            order="global" if epoch.drew_globally else "seeded" if reshuffles else "fixed",
+            cut=epoch.cut or len(later) > room,
+            fault=epoch.fault,
+            claimed_batches=length_of(source),
+            sampler_span=_span_of(sampler),
+            single_use=isinstance(sampler, Iterator) and not epoch.cut and not reshuffles and epoch.exhausts,
+            base_seed=epoch.base_seed,
+            random_state=epoch.random_state,
+        )
+
+    def _other_epochs(self, subject: Subject, epoch: "_Epoch", slot: Slot) -> tuple[list[Any], bool]:
+        """The keys that only other epochs draw, and whether the order changes between epochs."""
+        sampler = _sampler_of(subject.source)
+        if type(sampler) in _STOCK:
+            shuffles = type(sampler) in _SHUFFLING or getattr(sampler, "shuffle", False)
+            return _missing(_reach_of(sampler, subject), epoch.keys), shuffles
+        found: list[Any] = []
+        reshuffles, idle, deadline = False, 0, time.monotonic() + 5
+        for number in range(1, MAX_LATER_EPOCHS + 1):
+            for part in {id(part): part for part in (subject.source, sampler)}.values():
+                if hasattr(part, "set_epoch"):
+                    part.set_epoch(getattr(part, "epoch", 0) + number)
+            later = _Epoch(epoch.batched, self.limit, slot)
+            later.collect(subject.source)
+            epoch.exhausts |= not later.keys and bool(epoch.keys)
+            reshuffles |= bool(later.keys) and repr(later.keys[:1000]) != repr(epoch.keys[:1000])
+            new = _missing(later.keys, epoch.keys + found)
+            found += new
+            idle = 0 if new else idle + 1
+            complete = len(epoch.keys) + len(found) >= (subject.setup.length or 0) and not new
+            if complete or idle == 4 or time.monotonic() > deadline:
+                break
+        return found, reshuffles
+
+
+class _Epoch:
+    """One pass over the sampler."""
+
+    def __init__(self, batched: bool, limit: int, slot: Slot) -> None:
+        self.batched, self.limit, self.slot = batched, limit, slot
+        self.keys: list[Any] = []
+        self.starts = [0]
+        self.cut = self.drew_globally = self.exhausts = False
+        self.fault: Fault | None = None
+        self.base_seed = 0
+        self.random_state: RandomState | None = None
+
+    def replay(self, subject: Subject) -> None:
+        try:
+            before = RandomState.capture()
+            batches = iter(subject.source)
+            self.drew_globally = RandomState.capture() != before
+            if not subject.workers_started:
+                self.base_seed = internals.draw_base_seed(subject.generator)
+            before = RandomState.capture()
+            if subject.setup.num_workers and not subject.workers_started:
+                batches = iter(subject.source)
+        except Exception as error:
+            self.fault = fault_of(error)
+            return
+        self.collect(_Started(batches))
+        self.drew_globally |= RandomState.capture() != before
+
+    def collect(self, source: Any) -> None:
+        keys, starts = self.keys, self.starts
+        try:
+            for batch in source:
+                if len(keys) >= self.limit or len(starts) > self.limit:
+                    self.cut = True
+                    break
+                keys.extend(batch if self.batched else [batch])
+                if len(keys) > self.limit:
+                    self.cut = True
+                    del keys[self.limit :]
+                starts.append(len(keys))
+                self.slot[TASK] += 1
+                self.random_state = self.random_state or RandomState.capture()
+        except Exception as error:
+            self.fault = fault_of(error)
+
+
+@dataclass(frozen=True)
+class _Started:
+    """Lets a loop go on with an iterator without calling its `__iter__` again, which may reshuffle it."""
+
+    batches: Iterator[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.batches
+
+
+def empty_plan(fault: Fault | None = None) -> Plan:
+    keys, draws = keys_of([])
+    return Plan(keys, draws, np.zeros(1, np.int64), 0, fault=fault)
+
+
+def _sampler_of(source: Any) -> Any:
+    return source.sampler if type(source) is BatchSampler else source
+
+
+def _reach_of(sampler: Any, subject: Subject) -> Any:
+    """Every key that one of torch's own samplers can draw."""
+    if type(sampler) is WeightedRandomSampler:
+        return torch.nonzero(sampler.weights).flatten().tolist()
+    if type(sampler) is SubsetRandomSampler:
+        return list(sampler.indices)
+    if type(sampler) is DistributedSampler:
+        return range(len(sampler.dataset))  # type: ignore[arg-type]
+    if type(sampler) in (RandomSampler, SequentialSampler):
+        return range(min(len(sampler.data_source), HARD_LIMIT))
+    return list(sampler) if subject.setup.groups_freely else []
+
+
+def _span_of(sampler: Any) -> int | None:
+    if type(sampler) is WeightedRandomSampler:
+        return len(sampler.weights)
+    if type(sampler) in (RandomSampler, SequentialSampler) and not isinstance(sampler.data_source, range):
+        return length_of(sampler.data_source)
+    return None
+
+
+def _missing(candidates: Any, drawn: list[Any]) -> list[Any]:
+    """Composite keys, such as lists of rows or (index, seed), are new in every epoch, so they are left alone."""
+    if not all(isinstance(key, int | str | np.integer) or getattr(key, "ndim", 1) == 0 for key in drawn[:1]):
+        return []
+    if drawn and isinstance(drawn[0], torch.Tensor):
+        seen = set(map(int, drawn))
+        return [key for key in candidates if int(key) not in seen]
+    try:
+        seen = set(drawn)
+        if len(seen) == len(candidates) and isinstance(candidates, range):
+            return []
+        return [key for key in dict.fromkeys(candidates) if key not in seen]
+    except TypeError:  # unhashable
+        return []

@@ -1,0 +1,164 @@
+"""Reads a few samples several times, to learn what one pass cannot: whether reading is random, or changes the data."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from nbhelpers.records import Fault, Field, Probe
+from nbhelpers.scan import files
+from nbhelpers.scan.child import PHASE, POSITION, TASK, Phase, Slot
+from nbhelpers.scan.forms import digests_of
+from nbhelpers.scan.holdings import attributes, holdings_of
+from nbhelpers.scan.origin import hops_to
+from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.randomness import RandomState, preserved
+from nbhelpers.scan.reader import Seat, attempt, sample_reader
+from nbhelpers.scan.subject import Subject, length_of
+
+SAMPLES = 6
+SECONDS = 0.05
+"""Past this, two samples are enough."""
+DRAWS = 48
+DRAW_SECONDS = 1.0
+Digests = dict[Field, int]
+
+
+class FirstRead(NamedTuple):
+    row: int
+    fault: Fault | None
+
+
+class Probed(NamedTuple):
+    probe: Probe
+    draws: list[tuple[int, Digests]]
+    """(row, digests) of each read of a random dataset, in order, to compare with another worker's."""
+
+
+def rows_to_probe(plan: Plan) -> list[int]:
+    """The first draw, then others from all over the epoch."""
+    places = (np.arange(2 * SAMPLES) * 0.618 % 1 * len(plan.draws)).astype(int)
+    return list(dict.fromkeys(plan.draws[places].tolist()))[:SAMPLES] if len(plan.draws) else []
+
+
+@dataclass(frozen=True)
+class Probing:
+    """A job. For a stream, the keys only count the samples to read."""
+
+    seat: Seat
+    keys: dict[int, Any]
+    compares_workers: bool = False
+
+    def __call__(self, subject: Subject, slot: Slot) -> Iterator[FirstRead | Probed]:
+        with self.seat.taken(subject, slot):
+            yield from _Reading(subject, slot, self.keys).run(self.compares_workers)
+
+
+class _Reading:
+    def __init__(self, subject: Subject, slot: Slot, keys: dict[int, Any]) -> None:
+        self.subject, self.slot, self.keys = subject, slot, keys
+        self.holdings = holdings_of(subject.dataset)
+        stream = iter(subject.dataset) if subject.setup.stream else None
+        self._read = sample_reader(subject) if stream is None else lambda _key: next(stream)
+
+    def read(self, row: int) -> tuple[Any, Fault | None]:
+        self.slot[PHASE], self.slot[TASK] = Phase.READ, row
+        self.slot[POSITION] += 1
+        return attempt(self._read, self.keys[row])
+
+    def run(self, compares_workers: bool) -> Iterator[FirstRead | Probed]:
+        before = RandomState.capture(self.holdings.generators)
+        held: dict[int, tuple[Any, Digests, Digests]] = {}
+        seconds: list[float] = []
+        for row in self.keys:
+            stored, start = self._stored(row), time.perf_counter()
+            sample, fault = self.read(row)
+            seconds.append(time.perf_counter() - start)
+            if not fault:
+                held[row] = sample, _digests(sample), stored
+            yield FirstRead(row, fault)
+            # Both workers have to read the same samples, whatever the clock says.
+            if len(held) >= 2 and sum(seconds) > SECONDS and not compares_workers:
+                break
+        overwritten = [name for sample, first, _ in held.values() for name in _changed(first, _digests(sample))]
+        probe = Probe(
+            seconds=float(np.median(seconds)) if seconds else 0.0,
+            random=RandomState.capture(self.holdings.generators) != before,
+            overwritten=tuple(dict.fromkeys(overwritten)),
+            moved_files=() if self.holdings.process_locks else files.moved_since_fork(),
+        )
+        if not self.subject.setup.stream:
+            for row, (sample, first, stored) in held.items():
+                probe = self._again(probe, row, sample, first, stored)
+        random = not self.subject.setup.stream and (probe.random or probe.varying)
+        yield Probed(probe, self._draws(list(held)) if random and compares_workers else [])
+
+    def _again(self, probe: Probe, row: int, sample: Any, first: Digests, stored: Digests) -> Probe:
+        held_before, stored_before = _digests(sample), self._stored(row)
+        second, fault = self.read(row)
+        if fault:
+            return replace(probe, second_read=fault) if stored != stored_before else probe
+        varying = _changed(first, _digests(second))
+        probe = replace(probe, varying=tuple(dict.fromkeys([*probe.varying, *varying])))
+        if not varying or (_digests(sample) == held_before and self._stored(row) == stored_before):
+            return probe
+        # A cache or a scratch buffer also changes the dataset. Only drift goes on when the dice are held still.
+        with preserved(self.holdings.generators):
+            third = _digests(self.read(row)[0])
+        drifting = _changed(third, _digests(self.read(row)[0]))
+        return replace(probe, drifting=tuple(dict.fromkeys([*probe.drifting, *drifting])))
+
+    def _draws(self, rows: list[int]) -> list[tuple[int, Digests]]:
+        deadline = time.monotonic() + DRAW_SECONDS
+        draws: list[tuple[int, Digests]] = []
+        for row in itertools.islice(itertools.cycle(rows[:2]), DRAWS):
+            draws.append((row, _digests(self.read(row)[0])))
+            if len(draws) >= 6 and time.monotonic() > deadline:
+                break
+        return draws
+
+    def _stored(self, row: int) -> Digests:
+        """What the innermost dataset keeps for this key in its lists and arrays."""
+        if self.subject.setup.stream:
+            return {}
+        dataset, key = hops_to(self.subject.dataset, self.keys[row])[-1]
+        size = length_of(dataset)
+        stores = [dataset, *attributes(dataset).values()]
+        stores += [
+            inner for store in stores[1:] if type(store) in (tuple, dict) and len(store) < 8 for inner in _inside(store)
+        ]
+        kinds = (list, dict, np.ndarray, torch.Tensor)
+        kept = [store for store in stores if type(store) in kinds and length_of(store) == size]
+        return _digests({str(place): attempt(store.__getitem__, key)[0] for place, store in enumerate(kept)})
+
+
+def _inside(store: Any) -> Any:
+    return store.values() if isinstance(store, dict) else store
+
+
+def _digests(sample: Any) -> Digests:
+    return attempt(digests_of, sample)[0] or {}
+
+
+def _changed(before: Digests, after: Digests) -> list[Field]:
+    return [name for name, digest in before.items() if after.get(name) != digest]
+
+
+def cloned_fields(one: Probed, other: Probed) -> tuple[Field, ...]:
+    """Random fields for which two workers drew the very same sequence."""
+    pairs = list(zip(one.draws, other.draws, strict=False))
+    if not pairs or not one.probe.random:
+        return ()
+    cloned = []
+    for name in pairs[0][0][1]:
+        ours, theirs = ([(row, digests.get(name)) for row, digests in side] for side in zip(*pairs, strict=True))
+        # Each change is a coin that both would have had to toss alike.
+        changes = sum(earlier != later for earlier, later in zip(ours, ours[2:], strict=False))
+        fresh = len(set(ours)) == len(ours)
+        if ours == theirs and (changes >= 6 or (fresh and changes >= 4)):
+            cloned.append(name)
+    return tuple(cloned)

@@ -1,0 +1,138 @@
+"""Reads a stream once for each of the loader's workers, and numbers its samples in the order of delivery.
+
+While reading, sample `p` of batch `b` of worker `w` has the row `(b * workers + w) * size + p`. Workers may end at
+different times, so `settled` closes the gaps afterwards.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nbhelpers.records import BatchFault, Fault, State
+from nbhelpers.scan.batches import Judge
+from nbhelpers.scan.child import PHASE, POSITION, TASK, Death, Phase, Slot
+from nbhelpers.scan.forms import digests_of, walk
+from nbhelpers.scan.keys import Keys
+from nbhelpers.scan.reader import Seat, attempt
+from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.table import Chunk, Scan
+
+MAX_FAULTS_IN_A_ROW = 10
+_END = object()
+
+
+@dataclass(frozen=True)
+class StreamLane:
+    """A job that reads one worker's stream."""
+
+    seat: Seat
+    limit: int
+    restarts: bool
+    """Whether it may start the stream a second time, to see if there is a second epoch."""
+    deadly: tuple[int, Fault] | None = None
+    """The row at which the stream killed an earlier child."""
+    deadly_batch: tuple[int, BatchFault] | None = None
+
+    def __call__(self, subject: Subject, slot: Slot) -> Iterator[Chunk]:
+        setup, judge = subject.setup, Judge(subject, slot)
+        size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
+        with self.seat.taken(subject, slot):
+            stream, count, failures = iter(subject.dataset), 0, 0
+            for number in itertools.count(self.seat.worker, workers):
+                slot[TASK], wanted = number, min(size, self.limit - count)
+                samples, faults = self._read(stream, judge, range(number * size, number * size + wanted))
+                rows = list(range(number * size, number * size + len(samples)))
+                count, failures = count + len(rows), failures + len(faults) if faults else 0
+                if workers > 1:
+                    judge.chunk.digests.update(zip(rows, map(_identity, samples), strict=True))
+                known = self.deadly_batch[1] if self.deadly_batch and self.deadly_batch[0] == number else None
+                if faults or len(rows) == size or (rows and not setup.drop_last):
+                    judge.judge(number, rows, samples, faults, known=known)
+                elif rows:
+                    judge.measure_only(number, rows, samples)
+                if known or len(rows) < wanted or (self.deadly and self.deadly[0] in rows):
+                    break
+                if failures >= MAX_FAULTS_IN_A_ROW or count == self.limit:
+                    judge.chunk.cut = count == self.limit and attempt(next, stream, _END)[0] is not _END
+                    break
+                del samples
+                if judge.is_due():
+                    yield judge.take()
+            intact = not (faults or known or judge.chunk.cut or self.deadly)
+            yield judge.take()
+            if count and intact and self.restarts and (setup.persistent or not setup.num_workers):
+                yield Chunk(single_use=attempt(lambda: next(iter(subject.dataset), _END))[0] is _END)
+
+    def _read(self, stream: Iterator[Any], judge: Judge, rows: range) -> tuple[list[Any], dict[int, Fault]]:
+        samples: list[Any] = []
+        faults: dict[int, Fault] = {}
+        judge.slot[PHASE] = Phase.READ
+        for position, row in enumerate(rows):
+            judge.slot[POSITION], start = position, time.perf_counter()
+            deadly = self.deadly is not None and self.deadly[0] == row
+            sample, fault = (None, self.deadly and self.deadly[1]) if deadly else attempt(next, stream, _END)
+            if sample is _END:
+                break
+            samples.append(sample)
+            judge.chunk.seconds.append(time.perf_counter() - start)
+            if fault:
+                faults[position] = fault
+            if deadly:
+                break
+        return samples, faults
+
+    def after(self, death: Death, scan: Scan) -> "StreamLane | None":
+        """A stream cannot be resumed, so its successor reads it again and stops short of what killed this one."""
+        size = scan.setup.batch_size or 1
+        reported = death.task < len(scan.batch_state) and scan.batch_state[death.task] != State.UNREAD
+        if not (self.deadly or self.deadly_batch or reported):
+            if death.phase == Phase.READ:
+                return replace(self, deadly=(death.task * size + death.position, death.fault))
+            if death.phase == Phase.COLLATE:
+                return replace(self, deadly_batch=(death.task, BatchFault("collate", death.fault)))
+        if death.phase == Phase.START:
+            absorb(scan, Chunk(batches={self.seat.worker: BatchFault("start", death.fault)}))
+        scan.limits.add(f"The stream was not read to its end, because a reading process failed: {death.fault}.")
+        return None
+
+
+def _identity(sample: Any) -> tuple[int, int, int]:
+    digests = attempt(digests_of, sample)[0] or {}
+    forms = {part.field: part.form for part, _ in attempt(lambda: list(walk(sample)))[0] or []}
+    largest = max(digests, key=lambda field: math.prod(forms[field].shape), default=None)
+    texts = [digest for field, digest in digests.items() if forms[field].family in ("text", "path")]
+    array = digests[largest] if digests and math.prod(forms[largest].shape) > 1 else 0
+    return hash(tuple(digests.values())) % 2**64, array, hash(tuple(texts)) % 2**64
+
+
+def stream_lanes(scan: Scan, limit: int, restarts: bool) -> list[StreamLane]:
+    workers = max(scan.setup.num_workers, 1)
+    if workers > 1:
+        scan.digests = np.zeros((0, 3), np.uint64)
+    shares = [(limit + workers - 1 - worker) // workers for worker in range(workers)]
+    return [StreamLane(Seat.of(scan.plan, worker), share, restarts) for worker, share in enumerate(shares) if share]
+
+
+def absorb(scan: Scan, chunk: Chunk) -> None:
+    batches = max(chunk.batches, default=-1) + 1
+    scan.grow(batches * (scan.setup.batch_size or 1), batches)
+    scan.absorb(chunk)
+
+
+def settled(scan: Scan) -> Scan:
+    """A copy without gaps, whose plan lists the batches that were read."""
+    size, workers = scan.setup.batch_size or 1, max(scan.setup.num_workers, 1)
+    rows, batches = np.flatnonzero(scan.state), np.flatnonzero(scan.batch_state)
+    draws = np.flatnonzero(np.isin(rows // size, batches)).astype(np.int32)
+    starts = np.append(np.searchsorted(rows[draws] // size, batches), len(draws))
+    other = scan.selected(rows, batches)
+    other.plan = replace(
+        scan.plan, keys=Keys(np.arange(len(rows))), draws=draws, starts=starts, epoch_batches=len(batches)
+    )
+    other.stream_places = np.stack([rows // size % workers, rows // size // workers * size + rows % size], axis=1)
+    return other

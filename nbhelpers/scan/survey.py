@@ -1,0 +1,278 @@
+"""A whole scan, stage by stage: plan, probe, sweep, confirm, and try the real workers."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nbhelpers.records import BatchFault, Fault, Probe
+from nbhelpers.scan import stream, trial
+from nbhelpers.scan.child import Death, Phase, start_method
+from nbhelpers.scan.cluster import Cluster
+from nbhelpers.scan.confirm import Confirmer, suspicions_in
+from nbhelpers.scan.differences import differences_in, typical_rows
+from nbhelpers.scan.engines import Children, Engine, InProcess, can_interrupt_reads
+from nbhelpers.scan.fetch import Fetcher
+from nbhelpers.scan.holdings import holdings_of
+from nbhelpers.scan.pairing import Pairs, rows_to_pair
+from nbhelpers.scan.pipeline import Tracing, steps_in
+from nbhelpers.scan.plan import Plan, default_limit, empty_plan
+from nbhelpers.scan.planner import plan_epoch
+from nbhelpers.scan.probe import SAMPLES, FirstRead, Probed, Probing, cloned_fields, rows_to_probe
+from nbhelpers.scan.reader import Seat
+from nbhelpers.scan.slow import Retiming, slow_rows
+from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.sweep import lanes_of
+from nbhelpers.scan.table import Chunk, Scan
+
+MAX_DEFAULT_WORKERS = 8
+MAX_PROBE_DEATHS = 3
+MAX_TRACED = 4
+
+
+@dataclass(frozen=True)
+class Options:
+    timeout: float = 60.0
+    workers: int | None = None
+    limit: int | None = None
+    client: Any = None
+
+
+@dataclass
+class _Contact:
+    """How the first few reads went."""
+
+    probe: Probe
+    faults: dict[int, Fault]
+    readable: bool
+
+    @property
+    def deaths(self) -> dict[int, Fault]:
+        return {row: fault for row, fault in self.faults.items() if fault.kind != "raise"}
+
+
+class Survey:
+    """Call `run` once. `stop`, or an interrupt, ends it early and keeps what it has."""
+
+    def __init__(
+        self, subject: Subject, options: Options, on_progress: Callable[["Survey"], None] | None = None
+    ) -> None:
+        self.subject, self.options, self.on_progress = subject, options, on_progress
+        self.limit = options.limit or default_limit(subject)
+        self.stage = "planning"
+        self._scan = Scan(subject.setup, empty_plan())
+        self._settled = False
+        self._stop = threading.Event()
+        self._running = False
+        self._limits = set(subject.limits)
+        self._holdings = holdings_of(subject.dataset, subject.collate_fn)
+        self.engine = self._first_engine()
+
+    @property
+    def needs_this_thread(self) -> bool:
+        """Reading here in the background would disturb the user's next cells, and SQLite refuses other threads."""
+        return isinstance(self.engine, InProcess) or self._holdings.bound_to_thread
+
+    @property
+    def progress(self) -> tuple[int, int | None]:
+        """Samples read, and planned."""
+        setup, scan = self.subject.setup, self._scan
+        planned = setup.length and min(setup.length, self.limit) if setup.stream else len(scan.state)
+        return int(np.count_nonzero(scan.state)), planned or None
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def snapshot(self) -> Scan:
+        """What is known so far, as a copy that no longer changes. Call it from `on_progress` or after `run`."""
+        scan = self._scan
+        if scan.setup.stream and not self._settled:
+            scan = stream.settled(scan)
+        elif not scan.finished:
+            scan = scan.selected(np.arange(len(scan.state)), np.arange(len(scan.batch_state)))
+        scan.limits |= self._limits
+        return scan
+
+    def fetcher(self) -> Fetcher:
+        engine = self.engine
+        return Fetcher(self._children(1) if isinstance(engine, Cluster) else engine, self.options.timeout)
+
+    def run(self, plan: Plan | None = None, witnessed: Chunk | None = None) -> Scan:
+        """`plan` and `witnessed` are for an epoch that has already failed: its order, and what its last batch held."""
+        self._running = True
+        try:
+            plan = plan or plan_epoch(self.subject, self.limit, self.options.timeout, self._heartbeat, self._limits)
+            self._scan = Scan(self.subject.setup, plan)
+            contact = self._make_contact()
+            self._read_all(contact, self._lane_count(contact.probe), witnessed)
+            if not self._scan.exact and self._scan.confirmation.chance:
+                # It may be our reading side by side, and only the loader's own way of reading gives its first failure.
+                self._read_all(contact, max(self.subject.setup.num_workers, 1), witnessed)
+            self._try_workers()
+            self._scan.finished = True
+        except KeyboardInterrupt:
+            pass
+        finally:
+            self._running = False
+        return self.snapshot()
+
+    def _heartbeat(self) -> None:
+        if self._running and self._stop.is_set():
+            raise KeyboardInterrupt
+        if self._running and self.on_progress:
+            self.on_progress(self)
+
+    def _children(self, width: int) -> Children:
+        return Children(self.subject, width, self._heartbeat)
+
+    def _first_engine(self) -> Engine:
+        options = self.options
+        if options.client is not None:
+            return Cluster(self.subject, options.client, self._heartbeat)
+        if options.workers == 0:
+            return self._in_process("workers=0")
+        if self._holdings.on_accelerator:
+            return self._in_process("the dataset holds tensors on a GPU")
+        if self._holdings.live_threads and start_method() == "fork":
+            return self._in_process("the dataset holds running threads")
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        start_method()  # a bad setting is the user's to correct, and no reason to read here
+        try:
+            return self._children(options.workers or min(cores, MAX_DEFAULT_WORKERS))
+        except Exception as error:
+            return self._in_process(f"the dataset cannot be pickled ({error})")
+
+    def _in_process(self, reason: str) -> InProcess:
+        self._limits.add(
+            f"Samples were read in this process, because {reason}. "
+            "A crash would have ended it, and whatever a read changes in the dataset has changed."
+        )
+        return InProcess(self.subject, self._heartbeat)
+
+    def _make_contact(self) -> _Contact:
+        self.stage = "probing"
+        if self.subject.setup.stream and isinstance(self.engine, InProcess):  # it may not start over
+            return _Contact(Probe(), {}, True)
+        contact = self._probe(self.engine)
+        if contact.readable or not contact.faults or not isinstance(self.engine, Children):
+            return contact
+        faults = list(contact.faults.values())
+        waits = all(fault.type == "wait" or (fault.kind == "hang" and self._holdings.thread_locks) for fault in faults)
+        raises = all(fault.kind == "raise" for fault in faults) and not self.subject.setup.stream
+        if raises or (waits and can_interrupt_reads()):
+            here = self._probe(InProcess(self.subject, self._heartbeat))
+            if here.readable:
+                self.engine = self._in_process(f"a child process cannot read the dataset ({faults[0]})")
+                return here
+        return contact
+
+    def _probe(self, engine: Engine) -> _Contact:
+        setup, plan = self.subject.setup, self._scan.plan
+        rows = list(range(SAMPLES)) if setup.stream else rows_to_probe(plan)
+        keys = dict(zip(rows, rows if setup.stream else plan.keys.to_read(rows), strict=True))
+        # The second seat is another worker, or the only worker in another epoch.
+        compares = not setup.stream and (setup.num_workers > 1 or (setup.num_workers == 1 and not setup.persistent))
+        first = Probing(Seat.of(plan), keys, compares)
+        other = Seat.of(plan, 1) if setup.num_workers > 1 else replace(first.seat, base_seed=plan.base_seed // 2)
+        jobs = deque([first, replace(first, seat=other)] if compares else [first]) if keys else deque()
+        contact, probed = _Contact(Probe(), {}, False), {}
+        for job, message in engine.run(jobs, self.options.timeout):
+            if isinstance(message, Probed):
+                probed[job.seat] = message
+            elif isinstance(message, FirstRead):
+                contact.readable |= message.fault is None
+                contact.faults.update({message.row: message.fault} if message.fault else {})
+            elif message.phase == Phase.BOOT:
+                contact.faults[-1] = message.fault._replace(kind="raise")
+            elif message.phase == Phase.READ and not setup.stream:
+                contact.faults[message.task] = message.fault
+                if len(contact.deaths) < MAX_PROBE_DEATHS:
+                    jobs.append(replace(job, keys={row: key for row, key in job.keys.items() if row != message.task}))
+        if first.seat in probed:
+            cloned = cloned_fields(*probed.values()) if len(probed) == 2 else ()
+            contact.probe = replace(probed[first.seat].probe, cloned=cloned)
+        return contact
+
+    def _lane_count(self, probe: Probe) -> int:
+        """The loader's own number reproduces its random transforms. Other datasets can be shared out freely."""
+        own, width = max(self.subject.setup.num_workers, 1), self.engine.width
+        asked = self.options.workers is not None or self.options.client is not None
+        quick = probe.seconds * len(self._scan.plan.draws) < 2 * self.engine.startup_seconds
+        if self.subject.setup.stream or (not asked and (probe.random or probe.varying or quick)):
+            return own
+        return own * max(width // own, 1)
+
+    def _read_all(self, contact: _Contact, lanes: int, witnessed: Chunk | None) -> None:
+        self.stage = "reading"
+        setup = self.subject.setup
+        scan = self._scan = Scan(setup, self._scan.plan)
+        scan.probe, scan.exact = contact.probe, lanes == max(setup.num_workers, 1)
+        if not contact.readable and len(contact.deaths) >= MAX_PROBE_DEATHS:
+            return self._give_up(contact.deaths)
+        # A hang costs a whole timeout, and confirming will try it again anyway.
+        hangs = {row: fault for row, fault in contact.deaths.items() if fault.kind == "hang"}
+        restarts = not isinstance(self.engine, InProcess)
+        jobs = deque(stream.stream_lanes(scan, self.limit, restarts) if setup.stream else lanes_of(scan, lanes, hangs))
+        absorb = stream.absorb if setup.stream else Scan.absorb
+        for job, message in self.engine.run(jobs, self.options.timeout):
+            if not isinstance(message, Death):
+                absorb(scan, message)
+            elif successor := job.after(message, scan):
+                jobs.appendleft(successor)
+        if witnessed:
+            absorb(scan, witnessed)
+        if setup.stream:
+            self._scan, self._settled = stream.settled(scan), True
+        else:
+            scan.columns = {field: scan.columns[field] for field in scan.fields()}
+            self._confirm(scan)
+
+    def _give_up(self, deaths: dict[int, Fault]) -> None:
+        rows, first = list(deaths), int(self._scan.plan.draws[0])
+        batches: Any = {0: BatchFault("read", deaths[first], 0)} if first in deaths else {}
+        self._scan.absorb(Chunk(rows=rows, seconds=[0] * len(rows), faults=deaths, batches=batches))
+        self._limits.add(f"Reading stopped after {len(rows)} samples, since each of them crashed or hung.")
+
+    def _confirm(self, scan: Scan) -> None:
+        self.stage = "confirming"
+        timeout, seat, confirmation = self.options.timeout, Seat.of(scan.plan), scan.confirmation
+        differences = differences_in(scan)
+        suspicions = suspicions_in(scan, differences) if scan.fine.any() else []
+        confirmation.chance = Confirmer(scan, self.engine, timeout).confirm(suspicions)
+        if not (typical := typical_rows(scan, differences)):
+            return
+        confirmation.typical, [key] = typical[0], scan.plan.keys.to_read(typical)
+        jobs: deque[Any] = deque()
+        if rows := rows_to_pair(scan, differences):
+            jobs.append(Pairs(seat, key, self._keys(rows), int(scan.plan.sizes.max())))
+        suspects = [scan.lasting(topic, rows)[:1] for topic, rows, _ in suspicions if topic[0] not in ("crash", "hang")]
+        traced = [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]
+        if traced and steps_in(self.subject.dataset, key):
+            jobs.append(Tracing(seat, self._keys(typical + traced)))
+        if rows := slow_rows(scan):
+            jobs.append(Retiming(seat, self._keys(rows)))
+        results: dict[type, Any] = {
+            Pairs: confirmation.pairings,
+            Tracing: confirmation.steps,
+            Retiming: confirmation.slow,
+        }
+        for job, message in self.engine.run(jobs, timeout):
+            if not isinstance(message, Death):
+                results[type(job)].update([message])
+
+    def _keys(self, rows: list[int]) -> dict[int, Any]:
+        return dict(zip(rows, self._scan.plan.keys.to_read(rows), strict=True))
+
+    def _try_workers(self) -> None:
+        if not self.subject.setup.num_workers:
+            return
+        self.stage = "trying the workers"
+        try:
+            engine = self.engine if isinstance(self.engine, Children) else self._children(1)
+        except Exception:  # it cannot be pickled, which the trial finds out without starting a worker
+            engine = InProcess(self.subject, self._heartbeat)  # type: ignore[assignment]
+        self._scan.trial = trial.try_workers(self._scan, engine, self.options.timeout)

@@ -1,0 +1,252 @@
+"""The measurements of a scan, stored by column."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nbhelpers.ct.facts import VolumeFacts
+from nbhelpers.records import Anatomy, BatchFault, Fault, Field, Form, Pairing, Probe, Setup, State, Step, Trial, Value
+from nbhelpers.scan.measure import Block
+from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.statistics import NO_NUMBERS, STATISTICS
+
+ABSENT = Form("none", "absent")
+Topic = tuple[str, Field, int | None]
+"""What is suspected: an aspect such as "dtype" or "raise", a field, and an axis."""
+
+
+def _resized(array: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
+    return np.concatenate([array, np.full((size - len(array), *array.shape[1:]), fill, array.dtype)])
+
+
+class Column:
+    """One field. Row `r` has the form `forms[ids[r]]`, and id 0 stands for a row without this field."""
+
+    def __init__(self, parent: Field, size: int) -> None:
+        self.parent = parent
+        self.forms = [ABSENT]
+        self.ids = np.zeros(size, np.int32)
+        self.statistics: np.ndarray | None = None
+        self.text_spans: np.ndarray | None = None
+        """Start in `text` times 256, plus length."""
+        self.text = bytearray()
+        self._id_of = {ABSENT: 0}
+
+    def absorb(self, block: Block) -> None:
+        self.ids[block.rows] = self._id_of.setdefault(block.form, len(self.forms))
+        if len(self._id_of) > len(self.forms):
+            self.forms.append(block.form)
+        if block.statistics is not None:
+            if self.statistics is None:
+                self.statistics = np.full(len(self.ids), NO_NUMBERS, STATISTICS)
+            self.statistics[block.rows] = block.statistics
+        if block.texts:
+            if self.text_spans is None:
+                self.text_spans = np.zeros(len(self.ids), np.int64)
+            lengths = np.fromiter(map(len, block.texts), np.int64, len(block.texts))
+            self.text_spans[block.rows] = (len(self.text) + np.cumsum(lengths) - lengths) * 256 + lengths
+            self.text += b"".join(block.texts)
+
+    def form(self, row: int) -> Form:
+        return self.forms[self.ids[row]]
+
+    def value(self, row: int) -> Value:
+        low, high, level, _ = (NO_NUMBERS if self.statistics is None else self.statistics[row]).tolist()
+        return Value(self.form(row), low, high, level)
+
+    def text_at(self, row: int) -> str:
+        start, length = divmod(int(self.text_spans[row]), 256) if self.text_spans is not None else (0, 0)
+        return self.text[start : start + length].decode()
+
+    def where(self, test: Any) -> np.ndarray:
+        """For each row, whether it has this field with a form that passes the test."""
+        return np.array([False, *map(test, self.forms[1:])], bool)[self.ids]
+
+    def commonest(self) -> Form:
+        counts = np.bincount(self.ids, minlength=len(self.forms))
+        counts[0] = 0
+        # Ids follow the order of arrival, so break ties by row.
+        return self.form(int(np.argmax((counts == counts.max())[self.ids]))) if counts.any() else ABSENT
+
+    def selected(self, rows: Any) -> "Column":
+        other = copy.copy(self)
+        other.forms, other._id_of, other.ids = list(self.forms), dict(self._id_of), self.ids[rows]
+        other.statistics = None if self.statistics is None else self.statistics[rows]
+        other.text_spans = None if self.text_spans is None else self.text_spans[rows]
+        return other
+
+    def grow(self, size: int) -> None:
+        self.ids = _resized(self.ids, size)
+        self.statistics = None if self.statistics is None else _resized(self.statistics, size, NO_NUMBERS)
+        self.text_spans = None if self.text_spans is None else _resized(self.text_spans, size)
+
+
+@dataclass
+class Chunk:
+    """What a job sends back about the batches that it has finished since its last message."""
+
+    blocks: list[Block] = field(default_factory=list)
+    rows: Any = field(default_factory=list)
+    seconds: Any = field(default_factory=list)
+    faults: dict[int, Fault] = field(default_factory=dict)
+    batches: dict[int, Anatomy | BatchFault | None] = field(default_factory=dict)
+    """None for the last samples of a stream, which `drop_last` leaves out."""
+    rejected: dict[int, BatchFault] = field(default_factory=dict)
+    volumes: dict[int, list[VolumeFacts]] = field(default_factory=dict)
+    digests: dict[int, tuple[int, int, int]] = field(default_factory=dict)
+    collate_seconds: float = 0.0
+    collated_samples: int = 0
+    gaps: set[str] = field(default_factory=set)
+    cut: bool = False
+    single_use: bool = False
+
+
+@dataclass
+class Confirmation:
+    """What reading suspects again showed."""
+
+    chance: dict[Topic, set[int]] = field(default_factory=dict)
+    """Rows that are no likelier to have the fault than any other."""
+    pairings: dict[int, Pairing] = field(default_factory=dict)
+    steps: dict[int, list[Step]] = field(default_factory=dict)
+    """A row after each transform."""
+    typical: int | None = None
+    slow: dict[int, float] = field(default_factory=dict)
+    """Rows that are much slower than the rest every time, with their best time in seconds."""
+
+
+class Scan:
+    """Everything that the checks know. It holds no sample and none of the user's objects."""
+
+    def __init__(self, setup: Setup, plan: Plan) -> None:
+        self.setup, self.plan = setup, plan
+        rows, batches = len(plan.keys), len(plan.starts) - 1
+        self.state = np.zeros(rows, np.uint8)
+        self.seconds = np.zeros(rows, np.float32)
+        self.columns: dict[Field, Column] = {}
+        self.faults: dict[int, Fault] = {}
+        self.rejected: dict[int, BatchFault] = {}
+        """Rows that the user's collate function refused, alone or beside most of their batch."""
+        self.volumes: dict[int, list[VolumeFacts]] = {}
+        self.batch_state = np.zeros(batches, np.uint8)
+        self.batch_faults: dict[int, BatchFault] = {}
+        self.anatomies: dict[Anatomy, int] = {(): 0}
+        self.anatomy_ids = np.zeros(batches, np.int32)
+        self.collate_seconds, self.collated_samples = 0.0, 0
+        self.stream_places: np.ndarray | None = None
+        """For each row of a stream: the worker, and the position in that worker's stream."""
+        self.digests: np.ndarray | None = None
+        """For each row of a stream with several workers: hashes of the sample, its largest array and its texts."""
+        self.probe = Probe()
+        self.confirmation = Confirmation()
+        self.trial: Trial | None = None
+        self.limits: set[str] = set()
+        """Sentences on what was not covered."""
+        self.exact = True
+        """Whether the samples were read in the loader's own order and number of processes."""
+        self.finished = False
+
+    def absorb(self, chunk: Chunk) -> None:
+        for block in chunk.blocks:
+            if block.field not in self.columns:
+                self.columns[block.field] = Column(block.parent, len(self.state))
+            self.columns[block.field].absorb(block)
+        self.seconds[chunk.rows] = chunk.seconds
+        self.state[chunk.rows] = np.maximum(self.state[chunk.rows], State.FINE)
+        self.state[list(chunk.faults)] = State.FAILED
+        for batch, outcome in chunk.batches.items():
+            if isinstance(outcome, BatchFault):
+                self.batch_state[batch], self.batch_faults[batch] = State.FAILED, outcome
+            elif outcome is not None:
+                self.batch_state[batch] = State.FINE
+                self.anatomy_ids[batch] = self.anatomies.setdefault(outcome, len(self.anatomies))
+        if chunk.digests and self.digests is not None:
+            self.digests[list(chunk.digests)] = list(chunk.digests.values())
+        self.faults |= chunk.faults
+        self.rejected |= chunk.rejected
+        self.volumes |= chunk.volumes
+        self.collate_seconds += chunk.collate_seconds
+        self.collated_samples += chunk.collated_samples
+        self.limits |= chunk.gaps
+        self.plan = replace(
+            self.plan, cut=self.plan.cut or chunk.cut, single_use=self.plan.single_use or chunk.single_use
+        )
+
+    def grow(self, rows: int, batches: int) -> None:
+        if rows > len(self.state):
+            rows = max(rows, 2 * len(self.state))
+            self.state, self.seconds = _resized(self.state, rows), _resized(self.seconds, rows)
+            self.digests = None if self.digests is None else _resized(self.digests, rows)
+            for column in self.columns.values():
+                column.grow(rows)
+        if batches > len(self.batch_state):
+            batches = max(batches, 2 * len(self.batch_state))
+            self.batch_state, self.anatomy_ids = (
+                _resized(self.batch_state, batches),
+                _resized(self.anatomy_ids, batches),
+            )
+
+    def selected(self, rows: np.ndarray, batches: np.ndarray) -> "Scan":
+        """A copy with these rows and batches, both sorted, numbered anew. The plan is left to the caller."""
+        other = copy.copy(self)
+        other.state, other.seconds = self.state[rows], self.seconds[rows]
+        other.digests = None if self.digests is None else self.digests[rows]
+        other.columns = {name: self.columns[name].selected(rows) for name in self.fields()}
+        other.batch_state, other.anatomy_ids = self.batch_state[batches], self.anatomy_ids[batches]
+        other.anatomies, other.limits = dict(self.anatomies), set(self.limits)
+        other.batch_faults = _renumbered(self.batch_faults, batches)
+        other.faults, other.rejected = _renumbered(self.faults, rows), _renumbered(self.rejected, rows)
+        other.volumes = _renumbered(self.volumes, rows)
+        return other
+
+    def fields(self) -> list[Field]:
+        """Parents first, and among siblings the commonest first."""
+        inside: dict[Field, list[Field]] = {}
+        for name, column in sorted(self.columns.items(), key=lambda item: -np.count_nonzero(item[1].ids)):
+            if name is not None:
+                inside.setdefault(column.parent, []).append(name)
+
+        def below(name: Field) -> Iterator[Field]:
+            yield name
+            for child in inside.get(name, []):
+                yield from below(child)
+
+        return list(below(None)) if self.columns else []
+
+    def leaves(self) -> list[Field]:
+        parents = {column.parent for name, column in self.columns.items() if name is not None}
+        return [name for name in self.columns if name not in parents]
+
+    @property
+    def fine(self) -> np.ndarray:
+        return self.state == State.FINE
+
+    def index(self, row: int) -> Any:
+        return self.plan.keys.index(row)
+
+    def indices(self, rows: Any) -> list[Any]:
+        return self.plan.keys.indices[np.sort(np.asarray(rows, np.intp))].tolist()
+
+    def anatomy(self, batch: int) -> Anatomy:
+        return list(self.anatomies)[self.anatomy_ids[batch]]
+
+    def lasting(self, topic: Topic, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows that did not have the fault by mere chance."""
+        return rows[~np.isin(rows, list(self.confirmation.chance.get(topic, ())))]
+
+    def epoch_faults(self) -> dict[int, BatchFault]:
+        return {batch: fault for batch, fault in sorted(self.batch_faults.items()) if batch < self.plan.epoch_batches}
+
+    def in_batches(self, chosen: np.ndarray) -> np.ndarray:
+        """For each row, whether it is in one of the epoch's batches that are chosen."""
+        found = np.zeros(len(self.state), bool)
+        found[self.plan.epoch_draws[np.repeat(chosen[: self.plan.epoch_batches], self.plan.sizes)]] = True
+        return found
+
+
+def _renumbered(by_number: dict[int, Any], kept: np.ndarray) -> dict[int, Any]:
+    numbers = sorted(by_number)
+    return dict(zip(np.searchsorted(kept, numbers).tolist(), map(by_number.get, numbers), strict=True))
