@@ -12,7 +12,6 @@ from torch.utils.data import DataLoader, default_convert
 from nbhelpers import fixes, words
 from nbhelpers.diagnosis import Diagnosis
 from nbhelpers.findings import Finding
-from nbhelpers.fixes.hounsfield import ToHU
 from nbhelpers.records import Field
 from nbhelpers.render.text import WIDTH, printable
 from nbhelpers.report import Report
@@ -130,7 +129,7 @@ class _Work:
             dataset = fixes.Transformed(loader.dataset, copy.copy)
             self._rebuild("Copied each sample as it is read.", "One more copy in memory.", dataset=dataset)
         elif "to_hu" in plan:
-            function = ToHU(**plan["to_hu"])
+            function = fixes.ToHU(**plan["to_hu"])
             dataset = fixes.Transformed(loader.dataset, function, finding.field, finding.indices or None)
             whose = words.indices(finding.indices) if finding.indices else "every sample"
             change = f"Applied {function!r} to {words.named(finding.field)} of {whose}."

@@ -104,7 +104,7 @@ class Evidence:
             "read again, so this strikes at random and no sample is to blame.",
             "Look at what differs between two reads: a random transform, or storage that fails now and then. "
             "Skipping samples cannot help. nbh.watch names the sample when it happens in training.",
-            headline=f"at random, {what}",
+            headline=f"{what}, at random",
             code="import nbhelpers as nbh\nloader = nbh.watch(loader)",
             **more,
         )

@@ -12,6 +12,8 @@ from nbhelpers.records import BatchFault
 def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
     """None also where a StopIteration ends the epoch first, since that raises nothing."""
     scan, plan = evidence.scan, evidence.plan
+    if scan.witnessed in scan.batch_faults:
+        return scan.witnessed, scan.batch_faults[scan.witnessed]
     stops = list(scan.epoch_faults().items())[:1]
     if plan.fault:  # workers ask the sampler for batches ahead of the loop
         stops.append((max(plan.epoch_batches - evidence.setup.prefetched, 0), BatchFault("start", plan.fault)))

@@ -68,7 +68,7 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
         )
     remedy = _REMEDIES[fault.kind]
     if stream:
-        remedy = "Handle this sample inside __iter__. A generator cannot go on after a failure, so nothing else can."
+        remedy = "Handle this sample inside __iter__. A generator ends when it fails, so the sample cannot be skipped from outside."
     repair = remedies.SKIP if fault.kind == "raise" or not stream else {}
     return evidence.blame(
         _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=_line(fault), repair=repair

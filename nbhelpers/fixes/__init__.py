@@ -4,6 +4,7 @@ from nbhelpers.fixes.buckets import BucketSampler
 from nbhelpers.fixes.collate import Collate
 from nbhelpers.fixes.detection import DetectionLists, DetectionPad
 from nbhelpers.fixes.exclude import without
+from nbhelpers.fixes.hounsfield import ToHU
 from nbhelpers.fixes.loaders import rebuild
 from nbhelpers.fixes.pad import Crop, Pad
 from nbhelpers.fixes.rules import Drop, Keep, Stack
@@ -24,6 +25,7 @@ __all__ = [
     "SkipBad",
     "Stack",
     "Tiles",
+    "ToHU",
     "Transformed",
     "compare_padding",
     "measure_lengths",

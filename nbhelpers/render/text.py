@@ -1,8 +1,9 @@
 """A report as plain text. It holds no addresses or timings, so that a notebook test can compare it."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from nbhelpers.checks.remedies import LOOK
 from nbhelpers.findings import Failure, Finding
 from nbhelpers.records import Anatomy
 from nbhelpers.summary import Summary
@@ -20,11 +21,11 @@ def printable(text: str) -> str:
 
 def report_text(summary: Summary) -> str:
     blocks = [[summary.verdict, *_labelled(failure_rows(summary.failure))]]
-    blocks += [finding_lines(finding) for finding in summary.findings[:MAX_FINDINGS]]
+    blocks += [finding_lines(finding, failure_rows(summary.failure)) for finding in summary.findings[:MAX_FINDINGS]]
     if len(summary.findings) > MAX_FINDINGS:
         blocks.append([f"{len(summary.findings) - MAX_FINDINGS} more are in report.findings."])
     if summary.anatomy:
-        blocks.append(["One batch:", *(f"  {line}" for line in [*tree_lines(summary.anatomy), summary.loop])])
+        blocks.append(["One batch:", *(f"  {line}".rstrip() for line in [*tree_lines(summary.anatomy), summary.loop])])
     blocks.append(textwrap.wrap(" ".join(summary.coverage), WIDTH))
     return printable("\n\n".join("\n".join(block) for block in blocks))
 
@@ -34,8 +35,9 @@ def failure_rows(failure: Failure | None) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
-def finding_lines(finding: Finding) -> list[str]:
+def finding_lines(finding: Finding, said: Sequence[tuple[str, str]] = ()) -> list[str]:
     rows = [("cause", finding.message), *finding.details, ("remedy", finding.remedy)]
+    rows = [row for row in rows if row not in said] + ([("code", finding.code)] if finding.code != LOOK else [])
     return [f"{finding.severity.capitalize()} ({finding.kind}): {finding.headline}", *_labelled(rows)]
 
 
@@ -51,11 +53,11 @@ def tree_lines(anatomy: Anatomy) -> list[str]:
 
 def _labelled(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
     for label, text in rows:
-        whole = label in ("origin", "in", "transforms")  # paths, code and tables are not wrapped
+        whole = label in ("origin", "in", "transforms", "code")  # paths, code and tables are not wrapped
         lines = (
             text.splitlines()
             if whole
             else textwrap.wrap(text, WIDTH - _INDENT, break_long_words=False, break_on_hyphens=False)
         )
         for number, line in enumerate(lines):
-            yield f"  {'' if number else label:{_INDENT - 2}}{line}"
+            yield f"  {'' if number else label:{_INDENT - 2}}{line}".rstrip()

@@ -14,6 +14,7 @@ MAX_MESSAGE = 600
 _PACKAGE = Path(__file__).parent.parent
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(_PACKAGE), "<frozen")
 _DUMPED_FRAME = re.compile(r'File "(.*)", line (\d+),? in (\S+)')
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")
 _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+|^<")
 
 
@@ -28,6 +29,7 @@ def fault_of(error: BaseException) -> Fault:
     if "Original Traceback" in message:  # relayed from a worker, with its whole traceback as the message
         frames = _frames_in(message)
         message = message.rpartition(f"{type(error).__name__}: ")[2]
+    message = _ADDRESS.sub(">", message)  # so that the same fault reads the same in every run
     if len(message) > MAX_MESSAGE:
         message = message[:MAX_MESSAGE] + "..."
     return Fault("raise", type(error).__name__, message, _users_line(reversed(frames)))

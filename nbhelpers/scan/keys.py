@@ -25,7 +25,7 @@ class Keys:
 
     def row(self, index: Any) -> int | None:
         if self.kind == "other":
-            return self._rows.get(_hashable(index))
+            return self._rows.get(plain(index))
         if not _is_integer(index):
             return None
         row = int(np.searchsorted(self.indices, int(index)))
@@ -59,7 +59,7 @@ def keys_of(drawn: list[Any]) -> tuple[Keys, np.ndarray]:
         indices, draws = np.unique(numbers, return_inverse=True)
         kind: Any = "int" if kinds <= {int} else "tensor" if torch.Tensor in kinds else "numpy"
         return Keys(indices, kind), draws.astype(np.int32)
-    names = [_hashable(key) for key in drawn]
+    names = [plain(key) for key in drawn]
     first = dict(zip(names, drawn, strict=True))
     try:
         distinct = sorted(first)  # type: ignore[type-var]
@@ -76,9 +76,10 @@ def _is_integer(key: Any) -> bool:
     return isinstance(key, int | np.integer) and not isinstance(key, bool)
 
 
-def _hashable(key: Any) -> Hashable:
+def plain(key: Any) -> Hashable:
+    """A key as the user is told it: Python numbers, and tuples for lists."""
     if isinstance(key, torch.Tensor | np.ndarray | np.generic):
         key = key.tolist()
     if isinstance(key, list | tuple):
-        return tuple(map(_hashable, key))
+        return tuple(map(plain, key))
     return key if isinstance(key, Hashable) else repr(key)

@@ -68,7 +68,7 @@ class Survey:
         self._settled = False
         self._stop = threading.Event()
         self._running = False
-        self._limits = set(subject.limits)
+        self.limits = set(subject.limits)
         self._holdings = holdings_of(subject.dataset, subject.collate_fn)
         self.engine = self._first_engine()
 
@@ -94,7 +94,7 @@ class Survey:
             scan = stream.settled(scan)
         elif not scan.finished:
             scan = scan.selected(np.arange(len(scan.state)), np.arange(len(scan.batch_state)))
-        scan.limits |= self._limits
+        scan.limits |= self.limits
         return scan
 
     def fetcher(self) -> Fetcher:
@@ -105,7 +105,7 @@ class Survey:
         """`plan` and `witnessed` are for an epoch that has already failed: its order, and what its last batch held."""
         self._running = True
         try:
-            plan = plan or plan_epoch(self.subject, self.limit, self.options.timeout, self._heartbeat, self._limits)
+            plan = plan or plan_epoch(self.subject, self.limit, self.options.timeout, self._heartbeat, self.limits)
             self._scan = Scan(self.subject.setup, plan)
             contact = self._make_contact()
             self._read_all(contact, self._lane_count(contact.probe), witnessed)
@@ -147,7 +147,7 @@ class Survey:
             return self._in_process(f"the dataset cannot be pickled ({error})")
 
     def _in_process(self, reason: str) -> InProcess:
-        self._limits.add(
+        self.limits.add(
             f"Samples were read in this process, because {reason}. "
             "A crash would have ended it, and whatever a read changes in the dataset has changed."
         )
@@ -224,7 +224,9 @@ class Survey:
             elif successor := job.after(message, scan):
                 jobs.appendleft(successor)
         if witnessed:
-            absorb(scan, witnessed)
+            [scan.witnessed] = witnessed.batches
+            if len(witnessed.rows) or scan.witnessed not in scan.batch_faults:
+                absorb(scan, witnessed)
         if setup.stream:
             self._scan, self._settled = stream.settled(scan), True
         else:
@@ -235,7 +237,7 @@ class Survey:
         rows, first = list(deaths), int(self._scan.plan.draws[0])
         batches: Any = {0: BatchFault("read", deaths[first], 0)} if first in deaths else {}
         self._scan.absorb(Chunk(rows=rows, seconds=[0] * len(rows), faults=deaths, batches=batches))
-        self._limits.add(f"Reading stopped after {len(rows)} samples, since each of them crashed or hung.")
+        self.limits.add(f"Reading stopped after {len(rows)} samples, since each of them crashed or hung.")
 
     def _confirm(self, scan: Scan) -> None:
         self.stage = "confirming"

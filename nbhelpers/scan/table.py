@@ -147,6 +147,8 @@ class Scan:
         """Sentences on what was not covered."""
         self.exact = True
         """Whether the samples were read in the loader's own order and number of processes."""
+        self.witnessed: int | None = None
+        """The batch at which a real epoch in this order has already failed."""
         self.finished = False
 
     def absorb(self, chunk: Chunk) -> None:

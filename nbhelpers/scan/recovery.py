@@ -1,0 +1,116 @@
+"""Recovers the order of an epoch that has already failed, and what its last batch held."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch.utils.data import BatchSampler, RandomSampler
+
+from nbhelpers.records import BatchFault, Fault
+from nbhelpers.scan.batches import Judge
+from nbhelpers.scan.internals import Epoch, Fetch
+from nbhelpers.scan.plan import Plan, default_limit, is_stock
+from nbhelpers.scan.planner import plan_epoch
+from nbhelpers.scan.randomness import RandomState, preserved
+from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.table import Chunk
+
+MAX_DRAWS = 2**26
+"""How far into a generator's stream to look for the start of the epoch. Each pass takes about a second."""
+_BLOCK = 2**20
+
+
+def recover_plan(subject: Subject, epoch: Epoch, fetch: Fetch | None, timeout: float) -> tuple[Plan, bool]:
+    """A plan, and whether its batch number `epoch.batches_done` is the one that failed."""
+
+    def plan_for(candidate: Subject) -> Plan:
+        return replace(
+            plan_epoch(candidate, default_limit(subject), timeout, lambda: None, set()), base_seed=epoch.base_seed
+        )
+
+    number, upcoming = epoch.batches_done, plan_for(subject)
+    if subject.setup.stream:
+        return upcoming, True
+    wanted = None if fetch is None else [upcoming.keys.row(key) for key in fetch.keys]
+    if upcoming.order == "fixed" and wanted in (None, _rows_of(upcoming, number)):
+        return upcoming, True
+    for candidate in _rewound(subject, epoch):
+        plan = plan_for(candidate)
+        if fetch is None or [plan.keys.row(key) for key in fetch.keys] == _rows_of(plan, number):
+            return replace(plan, order=upcoming.order), True
+    if wanted and None not in wanted and len(wanted) == len(_rows_of(upcoming, number)):
+        return _with_batch(upcoming, number, np.array(wanted)), True
+    return upcoming, False
+
+
+def _rows_of(plan: Plan, number: int) -> list[int]:
+    return plan.rows_of(number).tolist() if number < plan.epoch_batches else []
+
+
+def _rewound(subject: Subject, epoch: Epoch) -> Iterator[Subject]:
+    """Subjects whose next epoch is the one that failed."""
+    setup, source = subject.setup, subject.source
+    sampler = source.sampler if setup.groups_freely else source
+    if epoch.shuffle_seed is not None and type(sampler) is RandomSampler:
+        seeded = torch.Generator().manual_seed(epoch.shuffle_seed)
+        again = RandomSampler(sampler.data_source, sampler.replacement, sampler.num_samples, seeded)
+        yield replace(
+            subject, source=BatchSampler(again, source.batch_size, source.drop_last) if setup.batched else again
+        )
+    # Persistent workers keep the seed of their first epoch, which says nothing about this one.
+    if setup.persistent or not is_stock(subject) or getattr(sampler, "generator", None) is not subject.generator:
+        return
+    generator = subject.generator or torch.default_generator
+    if (state := _state_before(epoch.base_seed, generator.initial_seed())) is None:
+        return
+    with preserved([generator]):
+        generator.set_state(state)
+        yield replace(subject, random_state=RandomState.capture())
+
+
+def _state_before(base_seed: int, initial_seed: int) -> torch.Tensor | None:
+    """Every epoch begins by drawing its base seed, so finding that draw in the generator's stream finds the epoch."""
+    # A draw takes two 32-bit words, and may begin on either.
+    searches = [torch.Generator().manual_seed(initial_seed) for _ in range(2)]
+    torch.empty(1, dtype=torch.int32).random_(generator=searches[1])
+    block = torch.empty(_BLOCK, dtype=torch.int64)
+    for _ in range(MAX_DRAWS // _BLOCK):
+        for generator in searches:
+            start = generator.get_state()
+            if len(found := np.flatnonzero(block.random_(generator=generator).numpy() == base_seed)):
+                generator.set_state(start)
+                block[: found[0]].random_(generator=generator)
+                return generator.get_state()
+    return None
+
+
+def _with_batch(plan: Plan, number: int, rows: np.ndarray) -> Plan:
+    """Only the failing batch is known, so swap its samples into place."""
+    draws, start = plan.draws.copy(), int(plan.starts[number])
+    for place, row in enumerate(rows.tolist(), start):
+        others = [other for other in np.flatnonzero(draws == row).tolist() if not start <= other < place]
+        draws[others[:1]], draws[place] = draws[place], row
+    return replace(plan, draws=draws, order="unpredictable")
+
+
+def witness(subject: Subject, plan: Plan, number: int, fetch: Fetch | None, fault: Fault) -> Chunk:
+    """The failed batch as the traceback holds it, which a random transform would not make again."""
+    rows = _rows_of(plan, number)
+    if fetch is not None and fetch.position is not None:
+        row = rows[fetch.position]
+        return Chunk(
+            rows=[row], seconds=[0], faults={row: fault}, batches={number: BatchFault("read", fault, fetch.position)}
+        )
+    # A custom collate function may have sorted or changed the samples before it failed.
+    if (
+        fetch is not None
+        and type(fetch.samples) is list
+        and len(fetch.samples) == len(rows)
+        and not subject.setup.collate
+    ):
+        judge = Judge(subject, [0, 0, 0])
+        judge.chunk.seconds += [0] * len(rows)
+        judge.judge(number, rows, fetch.samples, {})
+        return judge.take()
+    return Chunk(batches={number: BatchFault("collate", fault)})
