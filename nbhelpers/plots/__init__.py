@@ -1,5 +1,34 @@
 """Matplotlib figures. They leave pyplot's state alone, and show in a notebook as a cell's last line."""
 
-from nbhelpers.plots.volumes import hu_histogram, montage, volume_slice
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["hu_histogram", "montage", "volume_slice"]
+if TYPE_CHECKING:
+    from nbhelpers.plots.overview import epoch, shapes
+    from nbhelpers.plots.padding import padding_waste
+    from nbhelpers.plots.samples import batch, sample
+    from nbhelpers.plots.volumes import hu_histogram, montage, volume_slice
+
+__all__ = ["batch", "epoch", "hu_histogram", "montage", "padding_waste", "sample", "shapes", "volume_slice"]
+
+# Imported on first use: the explorer shares this package's data modules, and should not wait for matplotlib.
+_MODULES = {
+    "batch": "samples",
+    "epoch": "overview",
+    "hu_histogram": "volumes",
+    "montage": "volumes",
+    "padding_waste": "padding",
+    "sample": "samples",
+    "shapes": "overview",
+    "volume_slice": "volumes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

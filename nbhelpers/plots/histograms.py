@@ -1,0 +1,108 @@
+"""Counts a field's samples by size on each axis, and by whatever else they differ in."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbhelpers import words
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.records import Field
+from nbhelpers.scan.table import ABSENT, Column
+
+MOST_NAMED = 7
+"""Up to this many different values get a labelled bar each; more are binned."""
+BINS = 24
+MOST_AXES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    title: str
+    labels: list[str]
+    bars: np.ndarray
+    """For each row, its bar; -1 where it is in none."""
+    counts: list[int]
+    culprits: list[int]
+    """For each bar, how many of its samples are blamed for this field."""
+    ends: tuple[str, str] | None
+    """The least and the greatest value, where the bars are bins."""
+
+    def rows(self, bar: int) -> np.ndarray:
+        return np.flatnonzero(self.bars == bar)
+
+
+def histograms_of(atlas: Atlas, field: Field) -> list[Histogram]:
+    if field not in atlas.scan.columns:
+        return []
+    findings = [each for each in atlas.report.findings if each.field == field and each.severity != "note"]
+    blamed = np.zeros(len(atlas.scan.state), bool)
+    for finding in findings:
+        blamed[atlas.plan.keys.rows(finding.indices)] = True
+    found = []
+    wants_values = any(finding.kind == "values" for finding in findings)
+    for title, labels, bars, ends in _measures(atlas.scan.columns[field], atlas.scan.fine, wants_values):
+        counts, culprits = (np.bincount(part + 1, minlength=len(labels) + 1)[1:] for part in (bars, bars[blamed]))
+        # A bar stands out only if it is the culprits' own, and not one that they share with the majority.
+        found.append(
+            Histogram(title, labels, bars, counts.tolist(), (culprits * (2 * culprits > counts)).tolist(), ends)
+        )
+    return found
+
+
+Measure = tuple[str, list[str], np.ndarray, tuple[str, str] | None]
+
+
+def _measures(column: Column, fine: np.ndarray, wants_values: bool) -> Iterator[Measure]:
+    if not fine.any():
+        return
+    forms, axes = column.forms, len(column.commonest().shape)
+    used = np.bincount(column.ids[fine], minlength=len(forms)) > 0
+
+    def by_form(title: str, values: list[Any]) -> Measure:
+        _, labels, bars, ends = _binned(title, np.where(used, np.array(values, float), np.nan))
+        return title, labels, np.where(fine, bars[column.ids], -1).astype(np.int8), ends
+
+    kinds = [
+        "missing" if form == ABSENT else "None" if form.family == "none" else form.flaw or form.dtype or form.type
+        for form in forms
+    ]
+    names = sorted({str(kind) for kind, occurs in zip(kinds, used, strict=True) if occurs})
+    has_numbers = column.statistics is not None
+    if len(names) > 1 or not (axes or has_numbers):
+        shown = names if len(names) <= MOST_NAMED else [*names[: MOST_NAMED - 1], "other"]
+        codes = np.array([shown.index(kind) if kind in shown else len(shown) - 1 for kind in kinds], np.int8)
+        yield "type", shown, np.where(fine, codes[column.ids], -1).astype(np.int8), None
+    ranks = [len(form.shape) if form.is_array or form.shape else math.nan for form in forms]
+    if len({rank for rank, occurs in zip(ranks, used, strict=True) if occurs and rank == rank}) > 1:
+        yield by_form("number of axes", ranks)
+    for axis in range(min(axes, MOST_AXES)):
+        yield by_form(f"axis {axis}", [form.shape[axis] if len(form.shape) == axes else math.nan for form in forms])
+    if column.statistics is not None and (wants_values or not axes):
+        low, high = column.statistics["low"], column.statistics["high"]
+        present = fine & (column.ids > 0) & ~(low > high)
+        if (present & ~(np.isfinite(low) & np.isfinite(high))).any():
+            bars = np.where(present, ~(np.isfinite(low) & np.isfinite(high)), -1).astype(np.int8)
+            yield "values", ["finite", "NaN or inf"], bars, None
+        if (present & np.isfinite(high)).any():
+            yield _binned("highest value" if axes else "value", np.where(present, high, np.nan))
+
+
+def _binned(title: str, values: np.ndarray) -> Measure:
+    known = np.isfinite(values)
+    distinct = np.unique(values[known])
+    bars = np.full(len(values), -1, np.int8)
+    whole = bool((distinct == distinct.round()).all()) and np.abs(distinct).max(initial=0) < 2**53
+    text = (lambda value: f"{value:.0f}") if whole else words.number
+    if len(distinct) <= MOST_NAMED:
+        bars[known] = np.searchsorted(distinct, values[known])
+        return title, [text(value) for value in distinct], bars, None
+    low, high = float(distinct[0]), float(distinct[-1])
+    width = math.ceil((high - low + 1) / BINS) if whole else high / BINS - low / BINS
+    count = math.ceil((high - low + 1) / width) if whole else BINS
+    starts = low + width * np.arange(count, dtype=float)
+    bars[known] = np.searchsorted(starts, values[known], side="right") - 1
+    spans = [(text(start), text(min(start + width - whole, high))) for start in starts]
+    return title, [a if a == b else f"{a} to {b}" for a, b in spans], bars, (text(low), text(high))

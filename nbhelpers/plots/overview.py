@@ -1,0 +1,94 @@
+"""Figures of a whole scan: the epoch as a strip, and the shapes of a field."""
+
+import math
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+
+from nbhelpers import words
+from nbhelpers.plots.atlas import STATUS_WORDS, Atlas, Status
+from nbhelpers.plots.histograms import Histogram, histograms_of
+from nbhelpers.plots.volumes import InlineFigure, _canvas, _explain
+from nbhelpers.records import Field
+from nbhelpers.render.text import printable
+from nbhelpers.report import Report
+
+RED, BLUE = "#d93a30", "#6b93c4"
+COLOURS = {Status.FINE: "#8fc7a0", Status.UNREAD: "#d5d9dc", Status.SUSPECT: "#e39b1b", Status.FAILS: RED}
+HEIGHTS = {Status.FINE: 0.5, Status.UNREAD: 0.25, Status.SUSPECT: 0.75, Status.FAILS: 1.0}
+MOST_CELLS = 200
+
+
+def epoch(report: Report, *, ax: Axes | None = None) -> Figure:
+    """Draw the next epoch with a cell for each batch. A cell that stands for several shows the worst."""
+    atlas = Atlas(report)
+    figure, ax = _canvas(ax, (8, 1.8))
+    ax.set_title(wrapped(report.verdict, 100), loc="left", fontsize=10, parse_math=False, pad=22)
+    if not (cells := atlas.cells(MOST_CELLS)):
+        return _explain(figure, ax, "The epoch has no batches.")
+    ax.bar(
+        [(cell.start + cell.end - 1) / 2 for cell in cells],
+        [HEIGHTS[cell.status] for cell in cells],
+        [0.8 * (cell.end - cell.start) for cell in cells],
+        color=[COLOURS[cell.status] for cell in cells],
+    )
+    ax.set(xlim=(-0.5, atlas.batches - 0.5), ylim=(0, 1.05), yticks=[], xlabel="batch")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    counts = {status: int((atlas.status == status).sum()) for status in Status}
+    keys = [Patch(color=COLOURS[each], label=f"{STATUS_WORDS[each]}: {n:,}") for each, n in counts.items() if n]
+    ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize=8)
+    return figure
+
+
+def shapes(report: Report, field: Field = None) -> Figure:
+    """Draw a histogram of sizes for each axis of a field, by default the one at fault or else the largest."""
+    atlas = Atlas(report)
+    field = atlas.field_for() if field is None else atlas.check_field(field)
+    if not (histograms := histograms_of(atlas, field)):
+        return _explain(*_canvas(None, (6, 1.2)), "No sample could be read, so there are no shapes.")
+    columns = min(len(histograms), 4)
+    rows = math.ceil(len(histograms) / columns)
+    figure = InlineFigure(figsize=(min(8, 1.5 + 3 * columns), 0.4 + 2.1 * rows), layout="constrained")
+    figure.suptitle(wrapped(f"Shapes of {words.named(field)}", 50), fontsize=11, parse_math=False)
+    tallest = max(max(histogram.counts, default=1) for histogram in histograms)
+    for place, histogram in enumerate(histograms):
+        ax = figure.add_subplot(rows, columns, place + 1)
+        _draw_histogram(ax, histogram, tallest)
+        ax.set_ylabel("" if place % columns else "samples (log scale)", fontsize=9)
+    return figure
+
+
+def _draw_histogram(ax: Axes, histogram: Histogram, tallest: int) -> None:
+    places = range(len(histogram.counts))
+    bars = ax.bar(places, histogram.counts, color=[RED if culprits else BLUE for culprits in histogram.culprits])
+    ax.set(
+        yscale="log",
+        ylim=(0.4, 4 * tallest),
+        xlim=(min(-0.6, len(places) / 2 - 2), max(len(places) - 0.4, len(places) / 2 + 1)),
+    )
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.set_xlabel(histogram.title, fontsize=9)
+    ax.tick_params(labelsize=8)
+    ax.spines[["top", "right"]].set_visible(False)
+    if histogram.ends:
+        ax.set_xticks([places[0], places[-1]], histogram.ends)
+    else:
+        slant = 30 if sum(map(len, histogram.labels)) > 24 else 0
+        ax.set_xticks(places, histogram.labels, parse_math=False, rotation=slant)
+    notes = [
+        f"✖ {count:,}" if culprits else "" if histogram.ends else f"{count:,}"
+        for count, culprits in zip(histogram.counts, histogram.culprits, strict=True)
+    ]
+    ax.bar_label(bars, notes, fontsize=8, padding=1)
+
+
+def wrapped(text: str, width: int, lines: int = 3) -> str:
+    """Users' text, fit for a title. Draw it with `parse_math=False`."""
+    parts = [line for part in printable(text).splitlines() for line in textwrap.wrap(part, width)]
+    return "\n".join(parts[:lines]) + (" ..." if len(parts) > lines else "")

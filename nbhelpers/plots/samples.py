@@ -1,0 +1,107 @@
+"""Figures of samples, which are fetched when they are drawn: one beside a typical one, or a whole batch."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from nbhelpers import words
+from nbhelpers.ct.planes import open_stack
+from nbhelpers.ct.windows import WindowLike
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
+from nbhelpers.plots.overview import RED, wrapped
+from nbhelpers.plots.volumes import InlineFigure, _window_text
+from nbhelpers.records import Field
+from nbhelpers.report import Report
+
+MOST_SAMPLES = 16
+
+
+def sample(report: Report, index: Any, field: Field = None, *, window: WindowLike | None = None) -> Figure:
+    """Draw a sample beside a typical one. `field` is by default the one at fault, or else the largest."""
+    atlas = Atlas(report)
+    row = report._row(index)
+    field = atlas.field_for(row) if field is None else atlas.check_field(field)
+    rows = [row] if atlas.typical in (None, row) else [row, atlas.typical]
+    figure = InlineFigure(figsize=(3.8 * len(rows), 4), layout="constrained")
+    for place, each in enumerate(rows):
+        ax = figure.add_subplot(1, len(rows), place + 1)
+        _draw(ax, atlas, each, field, window, "A typical sample: " if place else "", 42)
+    return figure
+
+
+def batch(report: Report, number: int, field: Field = None, *, window: WindowLike | None = None) -> Figure:
+    """Draw the samples of a batch with its culprits marked. Of a large batch, the culprits and the first others."""
+    atlas = Atlas(report)
+    number = atlas.check_batch(number)
+    rows, failure = atlas.plan.rows_of(number), atlas.failure_of(number)
+    field = atlas.field_for(atlas.focus_of(number)) if field is None else atlas.check_field(field)
+    trips = np.arange(len(rows)) == (failure.position if failure else -1)
+    positions = np.sort(np.argsort(~(atlas.blamed[rows] | trips), kind="stable")[:MOST_SAMPLES]).tolist()
+    columns = min(max(len(positions), 1), 4)
+    lines = max(math.ceil(len(positions) / columns), 1)
+    figure = InlineFigure(figsize=(max(2.2 * columns, 5), 0.6 + 2.6 * lines), layout="constrained")
+    shown = f" ({len(positions)} of {len(rows):,} samples)" if len(positions) < len(rows) else ""
+    outcome = f" fails: {failure.cause or failure.error}" if failure else ""
+    figure.suptitle(wrapped(f"Batch {number}{shown}{outcome}", max(24 * columns, 55), 2), fontsize=11, parse_math=False)
+    for place, position in enumerate(positions):
+        ax = figure.add_subplot(lines, columns, place + 1)
+        _draw(ax, atlas, int(rows[position]), field, window, f"position {position}: ", 28)
+    return figure
+
+
+def _draw(ax: Axes, atlas: Atlas, row: int, field: Field, window: WindowLike | None, lead: str, width: int) -> None:
+    fetched, findings = atlas.fetch(row), atlas.findings_on(row)
+    look = look_at(atlas, fetched, field)
+    title = f"✖ {lead}{atlas.name(row)} {findings[0].predicate}" if findings else lead + atlas.name(row)
+    ax.set_title(wrapped(title, width), fontsize=9, parse_math=False, **({"color": RED} if findings else {}))
+    ax.set(xticks=[], yticks=[])
+    if findings:
+        ax.spines[:].set(color=RED, linewidth=2)
+    if look.kind == "volume":
+        caption = [look.text, _draw_volume(ax, look, window, width)]
+    elif look.kind in ("image", "signal"):
+        (_draw_image if look.kind == "image" else _draw_signal)(ax, look)
+        caption = [look.text, look.note]
+    else:
+        _write(ax, look.text, width)
+        column = atlas.scan.columns.get(look.field)
+        caption = [str(column.form(row))] if column and atlas.scan.fine[row] else []
+    if isinstance(fetched, dict) and look.field != field and look.boxes is None:
+        caption.append(f"{words.named(field)}: {text_of(fetched[field]) if field in fetched else 'missing'}")
+    ax.set_xlabel(wrapped("\n".join(filter(None, caption)), width + 6, 4), fontsize=8, parse_math=False)
+
+
+def _write(ax: Axes, text: str, width: int) -> None:
+    ax.set(box_aspect=1, facecolor="#f4f5f6")
+    place: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.transAxes}
+    ax.text(0.5, 0.5, wrapped(text, width - 3, width // 3), fontsize=8, color="#222", parse_math=False, **place)
+
+
+def _draw_volume(ax: Axes, look: Look, window: WindowLike | None, width: int) -> str:
+    stack = open_stack(look.data, look.mask)
+    if stack.problem:
+        _write(ax, stack.problem, width)
+        return ""
+    middle, shown = len(stack.voxels) // 2, stack.scale.window_for(window)
+    ax.imshow(stack.picture("axial", middle, shown))
+    return f"slice {middle}, {_window_text(stack, shown)}"
+
+
+def _draw_image(ax: Axes, look: Look) -> None:
+    assert look.data is not None
+    height, width, _ = look.data.shape
+    ax.imshow(pixels_of(look), extent=(0, width, height, 0), aspect="equal" if 1 / 4 < width / height < 4 else "auto")
+    for left, top, right, bottom in [] if look.boxes is None else look.boxes:
+        ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor="#ffd740", linewidth=1.5))
+
+
+def _draw_signal(ax: Axes, look: Look) -> None:
+    assert look.data is not None
+    for signal in look.data[:MOST_TRACES]:
+        ax.plot(*outline_of(signal), linewidth=0.8, alpha=0.8)
+    ax.set_box_aspect(0.7)
