@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbhelpers.ct.axes import arrange, as_array, check_axes, guess_axes
+from nbhelpers.ct.geometry import mask_findings
 from nbhelpers.ct.scale import Scale, measure_scale
 from nbhelpers.ct.volume import Volume
 from nbhelpers.ct.windows import Window, apply_window
@@ -88,12 +89,12 @@ class Stack:
         return rgb
 
 
-def load(source: Any) -> Volume | np.ndarray:
+def load(source: Any, *, hu: bool = True) -> Volume | np.ndarray:
     """Read a path; pass a Volume through; turn anything else into an array."""
     if isinstance(source, str | os.PathLike):
         from nbhelpers.ct.read import read_volume  # the file readers are slow to import
 
-        return read_volume(source)
+        return read_volume(source, hu=hu)
     return source if isinstance(source, Volume) else as_array(source)
 
 
@@ -123,11 +124,12 @@ def open_stack(
     else:
         voxels = whole[check_index(item, len(whole), "item"), check_index(channel, whole.shape[1], "channel")]
     scale = measure_scale(voxels, hu)
-    labels, mask_note = (None, None) if mask is None or problem else _fit_mask(load(mask), whole, axes, item)
+    mask = None if mask is None or problem else load(mask, hu=False)
+    labels, mask_note = (None, None) if mask is None else _fit_mask(mask, whole, axes, item)
     as_read = volume if axes == usual else None
     if spacing is None and as_read is not None:
         spacing = as_read.spacing
-    notes = [*(finding.message for finding in (volume.findings if volume else ())), *_scale_notes(scale), mask_note]
+    notes = [*_notes(scale, volume, None if labels is None else mask), mask_note]
     return Stack(
         voxels=voxels,
         labels=labels,
@@ -171,9 +173,14 @@ def _check_spacing(spacing: Any) -> tuple[float, ...] | None:
     return sizes if len(sizes) == 3 else (sizes[0], *sizes)
 
 
-def _scale_notes(scale: Scale) -> list[str]:
-    fault = scale.fault
-    notes = [f"Not in HU: this volume {fault.headline}. {fault.cause} {fault.remedy}"] if fault else []
+def _notes(scale: Scale, volume: Volume | None, mask: Any) -> list[str]:
+    findings = list(volume.findings) if volume else []
+    if volume and isinstance(mask, Volume):
+        findings += mask_findings(volume, mask)
+    notes = [finding.message for finding in findings]
+    if fault := scale.fault:
+        notes = [note for note in notes if fault.cause not in note]
+        notes.insert(0, f"Not in HU: this volume {fault.headline}. {fault.cause} {fault.remedy}")
     if scale.non_finite:
         notes.append(f"About {scale.non_finite * 100:.3g}% of the voxels are NaN (drawn in magenta) or infinite.")
     return notes

@@ -59,7 +59,7 @@ class Scale:
         return self.exact == other.exact and apart < max(ours.width, theirs.width) / 4
 
     def histogram(self) -> tuple[np.ndarray, np.ndarray]:
-        """Counts and bin edges. HU get a fixed axis, so that scans can be compared; its end bins hold what is beyond."""
+        """Counts and bin edges. HU get a fixed axis, so that scans compare; its end bins hold what is beyond."""
         low, high = HU_AXIS if self.hu else self.limits
         if self.exact:
             margin = 0 if high > low else max(abs(low), 1) / 2

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from nbhelpers.ct.windows import PRESETS, apply_window
-from tests.browser.lab import poll
 from tests.viewer.scans import body
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -37,6 +36,7 @@ def notebook(lab):
 def show(notebook):
     def show(arguments, then="viewer", wait=True):
         cell = notebook.add_cell(f"viewer.close()\nviewer = nbh.view_volume({arguments})\n{then}", wait=wait)
+        assert cell.locator("[data-mime-type$=stderr]").all_inner_texts() == []
         cell.locator(".nbh-viewer").scroll_into_view_if_needed()
         return cell
 
@@ -228,7 +228,7 @@ def test_the_cache_is_bounded_and_the_saved_notebook_is_small(notebook, show):
     for index in range(0, 200, 10):  # 4 MB each
         picture(cell, index=index).press("PageUp")
     picture(cell, index=199)
-    assert 32 * 2**20 < poll(lambda: int(cached.get_attribute("data-cached-bytes")), "the cache") <= 64 * 2**20
+    assert 32 * 2**20 < int(cached.get_attribute("data-cached-bytes")) <= 64 * 2**20
     saved = notebook.save()
     assert "widgets" not in saved["metadata"]
     assert "image/png" in saved["cells"][-1]["outputs"][0]["data"]

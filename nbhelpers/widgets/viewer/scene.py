@@ -29,7 +29,7 @@ class Source:
 
     @classmethod
     def read(cls, scan: Any, mask: Any, spacing: Any, hu: bool | None, caption: object) -> "Source":
-        return cls(load(scan), None if mask is None else load(mask), spacing, hu, str(caption or ""))
+        return cls(load(scan), None if mask is None else load(mask, hu=False), spacing, hu, str(caption or ""))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -74,6 +74,7 @@ class VolumeViewer(Controls):
         was_open = self.comm is not None
         super().close()
         if was_open:
+            self.unobserve_all()  # emptying the viewer is not a move that observers should hear of
             self.clear()
             self.layout.close()
 

@@ -99,16 +99,32 @@ export class Frames {
   }
 
   /** Ask for what is missing. One request at a time, so that fast scrolling builds no backlog. */
-  fetch() {
+  fetch(ahead = false) {
     if (this.pending || this.failed) return;
     const missing = (slice) => !this.cache.has(keyOf(...slice));
     let wanted = this.onShow().filter(missing);
     if (!wanted.length) {
+      if (!ahead) return this.fetchAheadSoon();
       let room = REQUEST_BYTES;
       wanted = this.neighbours().filter(missing).filter((slice, at) => (room -= this.sizeOf(slice)) >= 0 || at === 0);
     }
     if (!wanted.length) return;
     this.pending = String(Math.random()); // other views of this widget hear the answer too
     this.state.model.send({ id: this.pending, serial: this.state.scene.serial, wanted });
+  }
+
+  /** Any message makes the kernel, the server and JupyterLab work, so let the new picture reach the screen first. */
+  fetchAheadSoon() {
+    this.soon ??= requestAnimationFrame(() =>
+      setTimeout(() => {
+        this.soon = null;
+        if (!this.closed) this.fetch(true);
+      }),
+    );
+  }
+
+  close() {
+    this.closed = true;
+    this.reset();
   }
 }

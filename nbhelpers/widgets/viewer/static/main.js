@@ -40,7 +40,7 @@ class Viewer {
     this.invalid = true;
     queueMicrotask(() => {
       this.invalid = false;
-      if (!this.disposed) this.update();
+      if (!this.frames.closed) this.update();
     });
   }
 
@@ -69,8 +69,7 @@ class Viewer {
   }
 
   dispose() {
-    this.disposed = true;
-    this.frames.reset();
+    this.frames.close();
     for (const column of this.columns) column.dispose();
   }
 }
