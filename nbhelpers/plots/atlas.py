@@ -10,8 +10,9 @@ import numpy as np
 
 from nbhelpers import words
 from nbhelpers.findings import Failure, Finding
-from nbhelpers.records import Fault, Field, State
+from nbhelpers.records import Fault, Field, Form, State
 from nbhelpers.report import Report
+from nbhelpers.scan.differences import typical_rows
 from nbhelpers.scan.fetch import Sample
 
 
@@ -47,6 +48,7 @@ class Atlas:
             raise TypeError(f"Expected the report from nbh.diagnose(loader), but got a {type(report).__name__}.")
         self.report, self.scan, self.plan = report, report._scan, report._scan.plan
         self.batches = self.plan.epoch_batches
+        self._usual: dict[Field, Form] = {}
         self._named = [(finding, np.sort(self.plan.keys.rows(finding.indices))) for finding in report.findings]
 
     @cached_property
@@ -110,13 +112,14 @@ class Atlas:
         return int(number) % self.batches
 
     @cached_property
-    def typical(self) -> int | None:
-        row = self.scan.confirmation.typical
-        row = self.report._evidence.typical if row is None else row
-        if row is None or not self.blamed[row]:
-            return row
-        innocent = self.scan.fine & ~self.blamed
-        return int(innocent.argmax()) if innocent.any() else None
+    def _typical(self) -> list[int]:
+        rows = typical_rows(self.scan, self.report._evidence.differences, len(self.scan.state))
+        innocent = np.array(rows, np.intp)[~self.blamed[rows]]
+        return (innocent if len(innocent) else np.flatnonzero(self.scan.fine & ~self.blamed))[:2].tolist()
+
+    def typical_beside(self, row: int) -> int | None:
+        """Another row that is like most, and that nothing blames."""
+        return next((other for other in self._typical if other != row), None)
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -127,10 +130,15 @@ class Atlas:
     @cached_property
     def largest_field(self) -> Field:
         def weight(field: Field) -> tuple[bool, int]:
-            form = self.scan.columns[field].commonest()
+            form = self.usual_form(field)
             return bool(form.dtype), math.prod(form.shape)
 
         return max(self.fields, key=weight, default=None)
+
+    def usual_form(self, field: Field) -> Form:
+        if field not in self._usual:
+            self._usual[field] = self.scan.columns[field].commonest()
+        return self._usual[field]
 
     def field_for(self, row: int | None = None) -> Field:
         """The field at fault, in this row if it is a culprit; else the largest."""

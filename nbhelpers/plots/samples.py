@@ -26,7 +26,7 @@ def sample(report: Report, index: Any, field: Field = None, *, window: WindowLik
     atlas = Atlas(report)
     row = report._row(index)
     field = atlas.field_for(row) if field is None else atlas.check_field(field)
-    rows = [row] if atlas.typical in (None, row) else [row, atlas.typical]
+    rows = [each for each in (row, atlas.typical_beside(row)) if each is not None]
     figure = InlineFigure(figsize=(3.8 * len(rows), 4), layout="constrained")
     for place, each in enumerate(rows):
         ax = figure.add_subplot(1, len(rows), place + 1)

@@ -1,0 +1,194 @@
+"""`explore`, and the explorer's side that Python sees."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import ipywidgets
+from IPython.display import display, update_display
+from torch.utils.data import DataLoader
+
+from nbhelpers.checks import unmet_expectation
+from nbhelpers.diagnosis import Diagnosis, checked
+from nbhelpers.findings import Finding
+from nbhelpers.records import Field
+from nbhelpers.render.html import framed
+from nbhelpers.render.text import printable
+from nbhelpers.report import Report
+from nbhelpers.scan.engines import InProcess
+from nbhelpers.scan.subject import as_loader
+from nbhelpers.scan.survey import Options
+from nbhelpers.widgets.explorer.cursor import Cursor
+from nbhelpers.widgets.explorer.remedies import ALL
+from nbhelpers.widgets.explorer.scanning import Scanning
+from nbhelpers.widgets.explorer.session import Move, Session
+from nbhelpers.widgets.viewer import VolumeViewer
+
+
+def explore(
+    target: Any,
+    *,
+    batch_size: int | None = None,
+    collate_fn: Callable[[Any], Any] | None = None,
+    timeout: float = Options.timeout,
+    workers: int | None = None,
+    limit: int | None = None,
+    progress: bool = True,
+    expect: Any = None,
+    client: Any = None,
+) -> "Explorer":
+    """Step through a loader's batches. The explorer appears at once, and opens on the first failure when it is found.
+
+    `target` is a DataLoader, a dataset, the path of a folder of scans, or a `Report`. The options are those of
+    `diagnose`; progress shows in the explorer, whatever `progress` is.
+    """
+    options = checked(Options(timeout, workers, limit, client))
+    if not isinstance(target, Report):
+        return Explorer(Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect)))
+    if options != Options() or any(option is not None for option in (batch_size, collate_fn, expect)):
+        raise TypeError("A report's scan is already done. Leave the options out, or pass the loader with them.")
+    return Explorer(target)
+
+
+class Explorer:
+    """Made by `explore`. Each control is also an attribute or a method; these wait until the scan has ended."""
+
+    def __init__(self, subject: Diagnosis | Report) -> None:
+        self._display_id: str | None = None
+        self._scanning: Scanning | None = None
+        self._waited = isinstance(subject, Report)
+        if isinstance(subject, Report):
+            here = subject._source is None or isinstance(subject._source.fetcher._engine, InProcess)
+            self._session = Session(None, lambda: here)
+            self._session.show_report(subject, True)
+        else:
+            self._session = session = Session(subject.survey, lambda: subject.survey.needs_this_thread)
+            self._scanning = Scanning(subject, session.show_progress, self._receive, session.show_error)
+            self._scanning.start()
+
+    def wait(self) -> "Explorer":
+        """Return this explorer once the scan has ended and the pictures are in. An interrupt stops the scan."""
+        self._cursor()
+        self._session.settle()
+        return self
+
+    def stop(self) -> None:
+        """End the scan, and keep what it has found."""
+        self._session.act("stop", 0)
+
+    @property
+    def report(self) -> Report:
+        return self._cursor().atlas.report
+
+    @property
+    def batch(self) -> int | None:
+        """The batch on show. None while it shows a sample that this epoch leaves out."""
+        return self._cursor().batch
+
+    @batch.setter
+    def batch(self, number: int) -> None:
+        self._move(lambda cursor: cursor.at_batch(cursor.atlas.check_batch(number)))
+
+    @property
+    def index(self) -> Any:
+        """The selected sample. Setting it goes to its batch."""
+        cursor = self._cursor()
+        return None if cursor.row is None else cursor.atlas.scan.index(cursor.row)
+
+    @index.setter
+    def index(self, index: Any) -> None:
+        self._move(lambda cursor: cursor.at_row(cursor.atlas.report._row(index)))
+
+    @property
+    def field(self) -> Field:
+        """The field that the histograms and pictures show."""
+        return self._cursor().field
+
+    @field.setter
+    def field(self, field: Field) -> None:
+        self._move(lambda cursor: replace(cursor, field=cursor.atlas.check_field(field)))
+
+    @property
+    def viewer(self) -> VolumeViewer:
+        """The slice viewer inside, as in `explorer.viewer.window = "brain"`."""
+        return self.wait()._session.page.viewer
+
+    @property
+    def widget(self) -> ipywidgets.Widget:
+        """For a layout of your own."""
+        return self._session.page.root
+
+    def next(self) -> None:
+        self._move(lambda cursor: cursor.stepped(1))
+
+    def previous(self) -> None:
+        self._move(lambda cursor: cursor.stepped(-1))
+
+    def next_failure(self) -> None:
+        """Go to the next batch that fails or holds a culprit, if there is one."""
+        self._move(lambda cursor: cursor.to_trouble(1))
+
+    def previous_failure(self) -> None:
+        self._move(lambda cursor: cursor.to_trouble(-1))
+
+    def fix(self, finding: Finding | None = None) -> DataLoader:
+        """As `Report.fix`, with before and after shown in the explorer."""
+        findings = self.wait().report.findings
+        if finding is not None and finding not in findings:
+            raise ValueError("fix() takes one of this report's findings, such as explorer.report.findings[0].")
+        return self._session.fix(ALL if finding is None else findings.index(finding)).loader
+
+    def close(self) -> None:
+        """Stop the scan, take the explorer off the page, and let go of its samples and processes."""
+        self.stop()
+        self._session.close()
+
+    def _cursor(self) -> Cursor:
+        if self._scanning:
+            self._scanning.wait()
+            if self._scanning.error:
+                raise self._scanning.error
+        if self._session.cursor is None:
+            raise ValueError("This explorer was closed before its scan had found anything.")
+        self._waited = True
+        return self._session.cursor
+
+    def _move(self, move: Move) -> None:
+        self._cursor()
+        self._session.move(move)
+
+    def _receive(self, report: Report | None, final: bool) -> None:
+        self._session.show_report(report, final)
+        if final and self._display_id:
+            update_display(self._saved_copy(), raw=True, display_id=self._display_id)
+
+    def __repr__(self) -> str:
+        """The same however far a scan has got, unless Python has waited for it."""
+        cursor = self._session.cursor
+        if not self._waited or cursor is None:
+            return "Explorer(call .wait() for the verdict as text)"
+        place = "in no batch" if cursor.batch is None else f"batch {cursor.batch} of {cursor.atlas.batches}"
+        sample = "" if cursor.row is None else f", {cursor.atlas.name(cursor.row)}"
+        return printable(f"Explorer({place}{sample})")
+
+    def _saved_copy(self) -> dict[str, str]:
+        """What a notebook shows without a kernel. The live explorer's stylesheet hides it."""
+        cursor = self._session.cursor
+        if cursor is None or self._session.scanning:
+            html, plain = framed("<p>The scan had not ended. Run this cell again to see the explorer.</p>"), ""
+        else:
+            html, plain = cursor.atlas.report._repr_html_(), repr(cursor.atlas.report) if self._waited else ""
+        return {"text/html": f'<div class="nbh-saved">{html}</div>', "text/plain": plain or repr(self)}
+
+    def _ipython_display_(self) -> None:
+        if not self._session.closed:
+            view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
+            display({"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}, raw=True)
+        self._display_id = self._display_id or uuid.uuid4().hex
+        copy = self._saved_copy()
+        display(copy, raw=True, display_id=self._display_id)
+        if self._scanning:
+            self._scanning.run_if_pending()
+        if (latest := self._saved_copy()) != copy:  # the scan may have ended between those lines
+            update_display(latest, raw=True, display_id=self._display_id)

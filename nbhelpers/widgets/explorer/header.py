@@ -1,0 +1,62 @@
+"""The top of the explorer: the verdict, the scan's progress, and the epoch as a strip."""
+
+from nbhelpers import words
+from nbhelpers.plots.atlas import STATUS_WORDS, Atlas, Cell, Status
+from nbhelpers.render.html import MARKS, text
+from nbhelpers.scan.survey import Survey
+from nbhelpers.widgets.explorer.panel import tooltip
+
+MOST_CELLS = 200
+_STAGES = {
+    "planning": "Working out the epoch's order",
+    "probing": "Reading the first samples",
+    "reading": "Reading",
+    "confirming": "Reading the suspects again",
+    "trying the workers": "Trying the loader's workers",
+}
+
+
+def verdict_html(atlas: Atlas | None, scanning: bool) -> str:
+    if atlas is None:
+        tone, verdict = ("busy", "Scanning the loader…") if scanning else ("error", "The scan could not be done.")
+    else:
+        tone, verdict = atlas.report._summary.tone, atlas.report.verdict
+        tone = "busy" if scanning and tone == "partial" else tone
+    mark = f'<span class="nbx-mark" aria-hidden="true">{MARKS.get(tone, MARKS["partial"])}</span>'
+    return f'<div class="nbx-verdict nbx-{tone}" role="status">{mark}<strong>{text(verdict)}</strong></div>'
+
+
+def progress_html(survey: Survey) -> str:
+    read, planned = survey.progress
+    counted = f"{read:,} of {planned:,}" if planned else f"{read:,}"
+    value = f' value="{read}" max="{planned}"' if planned and survey.stage == "reading" else ""
+    stage = text(_STAGES.get(survey.stage, survey.stage))
+    return f"<progress{value}></progress><span>{stage}: {counted} samples read</span>"
+
+
+def strip_html(atlas: Atlas, current: int | None = None, *, clickable: bool = True) -> str:
+    if not (cells := atlas.cells(MOST_CELLS)):
+        return ""
+    drawn = "".join(_cell(cell, current, clickable) for cell in cells)
+    steps = ' tabindex="0" data-steps aria-label="The epoch. The arrow keys step through it."' if clickable else ""
+    return f'<div class="nbx-cells"{steps}>{drawn}</div>{_legend(atlas, cells[0].end)}'
+
+
+def _cell(cell: Cell, current: int | None, clickable: bool) -> str:
+    here = " nbx-here" if current is not None and cell.start <= current < cell.end else ""
+    hint = f"batch {cell.worst:,}: {STATUS_WORDS[cell.status]}"
+    if cell.end - cell.start > 1:
+        hint = f"batches {cell.start:,} to {cell.end - 1:,}; {hint}"
+    act = f' data-act="batch" data-arg="{cell.worst}"' if clickable else ""
+    return f'<i class="nbx-{cell.status.name.lower()}{here}"{act}{tooltip(hint)}></i>'
+
+
+def _legend(atlas: Atlas, width: int) -> str:
+    names = {Status.FAILS: "failing", Status.SUSPECT: "with a culprit", Status.FINE: "fine", Status.UNREAD: "not read"}
+    keys = [
+        f'<span><i class="nbx-{status.name.lower()}"></i>{count:,} {name}</span>'
+        for status, name in names.items()
+        if (count := int((atlas.status == status).sum()))
+    ]
+    scale = f", {width:,} to a cell" if width > 1 else ""
+    return f'<div class="nbx-legend"><span>{words.count(atlas.batches, "batch")}{scale}</span>{"".join(keys)}</div>'

@@ -1,0 +1,53 @@
+"""What the loop gets for a batch: the collated batch as a tree, or the error."""
+
+from nbhelpers.checks.verdict import loop_for
+from nbhelpers.findings import Failure
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.records import Anatomy, State
+from nbhelpers.render.html import text
+from nbhelpers.render.text import MAX_PARTS
+from nbhelpers.widgets.explorer.cursor import Cursor
+from nbhelpers.widgets.explorer.panel import heading, quiet, shortened
+
+
+def outcome_html(cursor: Cursor) -> str:
+    atlas, batch = cursor.atlas, cursor.batch
+    failure = atlas.report.first_failure
+    # A sampler that raises does so after the last batch that it gave.
+    late = failure and failure.batch >= atlas.batches and (not atlas.batches or batch == atlas.batches - 1)
+    after = batch_html(atlas, failure.batch) if failure and late else ""
+    if batch is not None:
+        return batch_html(atlas, batch) + after
+    if cursor.row is not None and not after:
+        return heading("In no batch") + quiet("This epoch leaves the sample out, but another may draw it.")
+    return after or heading("No batches") + quiet("A loop over this loader ends at once.")
+
+
+def batch_html(atlas: Atlas, batch: int) -> str:
+    if failure := atlas.failure_of(batch):
+        return _failure_html(atlas, failure)
+    if atlas.scan.batch_state[batch] == State.UNREAD:
+        return heading(f"Batch {batch:,}") + quiet("The scan has not reached this batch.")
+    anatomy = atlas.scan.anatomy(batch)
+    loop = f'<pre class="nbx-loop">{text(loop_for(anatomy))}</pre>'
+    return heading(f"Batch {batch:,}", "as the loop gets it") + _tree(anatomy) + loop
+
+
+def _failure_html(atlas: Atlas, failure: Failure) -> str:
+    fault = atlas.scan.batch_faults.get(failure.batch)
+    title, meaning = f"Batch {failure.batch:,} fails", failure.meaning
+    if fault and fault.fault.ends_epoch_quietly:
+        title, meaning = f"The epoch ends at batch {failure.batch:,}", "The loop takes this for the end of the data."
+    where = f"\n{shortened(fault.fault.where, 240)}" if fault and fault.fault.where else ""
+    error = f'<pre class="nbx-fault nbx-error">{shortened(failure.error, 480)}{where}</pre>'
+    return heading(title, "what the loop meets") + error + (f"<p>{text(meaning)}</p>" if meaning else "")
+
+
+def _tree(anatomy: Anatomy) -> str:
+    lines = [
+        f'<span style="padding-left:{min(part.depth, 6)}em">{shortened(part.key, 24) if part.depth else "batch"}</span>'
+        f"<span>{text(f'{part.form.type} ' if part.form.is_array else '')}{text(part.form)}</span>"
+        for part in anatomy[:MAX_PARTS]
+    ]
+    more = quiet(f"and {len(anatomy) - MAX_PARTS} more") if len(anatomy) > MAX_PARTS else ""
+    return f'<div class="nbx-tree">{"".join(lines)}</div>{more}'

@@ -1,0 +1,96 @@
+"""The explorer's widgets and their layout. It knows nothing of reports."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import ipywidgets as widgets
+
+from nbhelpers.widgets.explorer.panel import Panel, StyledPanel
+from nbhelpers.widgets.viewer import VolumeViewer
+
+PLAY_MILLISECONDS = 700
+_BUTTONS = {
+    "first": ("", "fast-backward", "First batch"),
+    "previous": ("", "chevron-left", "Previous batch"),
+    "next": ("", "chevron-right", "Next batch"),
+    "last": ("", "fast-forward", "Last batch"),
+    "previous_failure": ("Previous failure", "", "The nearest earlier batch that fails or holds a culprit"),
+    "next_failure": ("Next failure", "", "The nearest later batch that fails or holds a culprit"),
+    "stop": ("Stop", "stop", "Stop the scan, and keep what it has found"),
+}
+
+
+class Page:
+    def __init__(self, act: Callable[[str, Any], None]) -> None:
+        self._act = act
+        self.verdict = StyledPanel("headline", act)
+        self.progress, self.error, self.strip = (Panel(name, act) for name in ("progress", "trouble", "strip"))
+        self.table, self.outcome, self.shapes = (Panel(name, act) for name in ("table", "outcome", "shapes"))
+        self.title, self.cards, self.fields = (Panel(name, act) for name in ("title", "pictures", "values"))
+        self.steps, self.findings, self.repair = (Panel(name, act) for name in ("steps", "findings", "repair"))
+        self.coverage = Panel("coverage", act)
+        self.buttons = {name: self._button(name, *looks) for name, looks in _BUTTONS.items()}
+        self.play = widgets.Play(max=2**30, interval=PLAY_MILLISECONDS, show_repeat=False, tooltip="Play to a failure")
+        self.play.observe(lambda _: act("tick", 0), "value")
+        self.batch, self.index = self._entry("batch"), self._entry("index")
+        self.viewer = VolumeViewer(compact=True)
+        self.viewer_box = _box("volumes", self.viewer)
+        button = self.buttons
+        stepper = _box("stepper", button["first"], button["previous"], self.play, button["next"], button["last"])
+        failures = _box("stepper", button["previous_failure"], button["next_failure"])
+        self.sample = _box("sample", self.title, self.viewer_box, self.cards, self.fields)
+        self.running = _box("running", self.progress, button["stop"])
+        self.body = _box(
+            "body",
+            self.strip,
+            _box("controls", stepper, failures, _box("entries", self.batch, self.index)),
+            self.error,
+            self.table,
+            _box("columns", _box("side", self.outcome, self.shapes), self.sample),
+            *(self.steps, self.findings, self.repair, self.coverage),
+        )
+        self.root = _box("root", self.verdict, self.running, self.body)
+        for name in ("nbh-explorer", "nbx-waiting", "tex2jax_ignore", "mathjax_ignore"):
+            self.root.add_class(name)
+        show(self.viewer_box, False)
+
+    def _button(self, name: str, label: str, icon: str, hint: str) -> widgets.Button:
+        button = widgets.Button(description=label, icon=icon, tooltip=hint, _dom_classes=[f"nbx-{name}"])
+        button.on_click(lambda _: self._act(name, 0))
+        return button
+
+    def _entry(self, name: str) -> widgets.Text:
+        entry = widgets.Text(description=name, continuous_update=False, _dom_classes=[f"nbx-{name}-entry"])
+
+        def entered(change: Any) -> None:
+            if change.new != entry.placeholder:  # the placeholder is the value that the kernel last set
+                self._act(f"typed_{name}", change.new)
+
+        entry.observe(entered, "value")
+        return entry
+
+    def close(self) -> None:
+        for widget in list(_within(self.root)):
+            parts = [widget.layout, getattr(widget, "style", None)]
+            for each in filter(None, [widget, *parts]):
+                each.close()
+
+
+def fill(entry: widgets.Text, value: str) -> None:
+    with entry.hold_sync():
+        entry.placeholder = value
+        entry.value = value
+
+
+def show(widget: widgets.DOMWidget, visible: bool) -> None:
+    widget.layout.display = None if visible else "none"
+
+
+def _box(name: str, *children: widgets.Widget) -> widgets.Box:
+    return widgets.Box(children, _dom_classes=[f"nbx-{name}"])
+
+
+def _within(widget: Any) -> Iterator[Any]:
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _within(child)

@@ -1,0 +1,140 @@
+"""The selected sample beside a typical one."""
+
+import base64
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nbhelpers import words
+from nbhelpers.ct.volume import Volume
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
+from nbhelpers.records import Fault, Field
+from nbhelpers.render.html import MARKS, text
+from nbhelpers.scan.fetch import Sample
+from nbhelpers.widgets.explorer.panel import quiet, shortened
+from nbhelpers.widgets.viewer import VolumeViewer
+
+MOST_FIELDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One of the two samples on show."""
+
+    row: int
+    caption: str
+    sample: Sample | Fault | None
+    look: Look
+
+    @classmethod
+    def of(cls, atlas: Atlas, row: int, sample: Sample | Fault | None, field: Field, typical: bool) -> "Side":
+        findings, caption = atlas.findings_on(row), atlas.name(row)
+        if findings:
+            caption = f"{MARKS[findings[0].severity]} {caption} {findings[0].predicate}"
+        return cls(row, f"A typical one: {caption}" if typical else caption, sample, look_at(atlas, sample, field))
+
+
+def show_volumes(viewer: VolumeViewer, atlas: Atlas, sides: list[Side]) -> None:
+    first, *others = sides
+    options: dict[str, Any] = {"caption": first.caption}
+    for other in others:
+        options |= {"compare": _volume(atlas, other), "compare_mask": other.look.mask, "compare_caption": other.caption}
+    viewer.show(_volume(atlas, first), None, first.look.mask, **options)
+
+
+def _volume(atlas: Atlas, side: Side) -> Any:
+    """With the file's spacing if its shape has been kept, and its orientation only if nothing can have flipped it."""
+    data, source = side.look.data, atlas.report._source
+    assert data is not None
+    read = next((facts for facts in atlas.scan.volumes.get(side.row, ()) if facts.shape == data.shape), None)
+    if read is None or source is None:
+        return data
+    untouched = atlas.scan.setup.dataset == "VolumeFolder" and getattr(source.loader.dataset, "transform", 1) is None
+    return Volume(data, read.spacing, oriented=untouched and read.stored_orientation is not None)
+
+
+def cards_html(sides: list[Side]) -> str:
+    """A text is written out in the table of fields, and volumes go to the viewer."""
+    if not sides or all(side.look.kind == "text" for side in sides):
+        return ""
+    return f'<div class="nbx-cards">{"".join(map(_card, sides))}</div>'
+
+
+def _card(side: Side) -> str:
+    look = side.look
+    if look.kind in ("image", "signal"):
+        body, about = (_image if look.kind == "image" else _signal)(look), look.text
+    else:
+        tone = "nbx-fault nbx-error" if look.kind == "problem" else ""
+        body, about = f'<pre class="nbx-words {tone}">{shortened(look.text, 600)}</pre>', ""
+    caption = f"<strong>{shortened(side.caption, 90)}</strong><span>{text(about)}</span>"
+    return f'<figure class="nbx-card"><figcaption>{caption}</figcaption>{body}{quiet(look.note)}</figure>'
+
+
+def _image(look: Look) -> str:
+    assert look.data is not None
+    height, width, _ = look.data.shape
+    file = io.BytesIO()
+    Image.fromarray(pixels_of(look)).save(file, "PNG", compress_level=1)
+    boxes = "".join(
+        f'<rect class="nbx-box" x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}"/>'
+        for left, top, right, bottom in ([] if look.boxes is None else look.boxes)
+    )
+    picture = (
+        f'<image width="{width}" height="{height}" preserveAspectRatio="none" '
+        f'href="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"/>'
+    )
+    fit = "xMidYMid" if 1 / 6 < width / height < 6 else "none"
+    classes = "nbx-image nbx-sharp" if max(width, height) < 200 else "nbx-image"
+    return f'<svg class="{classes}" viewBox="0 0 {width} {height}" preserveAspectRatio="{fit}">{picture}{boxes}</svg>'
+
+
+def _signal(look: Look) -> str:
+    """Each channel has a lane of its own, all on one scale. A gap, or a value that is not finite, is shaded."""
+    assert look.data is not None
+    outlines = [outline_of(channel) for channel in look.data[:MOST_TRACES]]
+    finite = np.concatenate([values[np.isfinite(values)] for _, values in outlines])
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    lanes, length = [], max(look.data.shape[1] - 1, 1)
+    for lane, (places, values) in enumerate(outlines):
+        known, across = np.isfinite(values), 1000 * places / length
+        down = 100 * lane + 92 - 84 * ((values - low) / (high - low) if high > low else np.full(len(values), 0.5))
+        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across[known], down[known], strict=True))
+        gaps = "".join(f"M{x:.0f},{100 * lane}v100" for x in np.unique(across[~known].round()))
+        lanes.append(f'<polyline points="{points}"/><path d="{gaps}"/>')
+    view = f'viewBox="0 0 1000 {100 * len(outlines)}" preserveAspectRatio="none"'
+    return f'<svg class="nbx-signal" {view}>{"".join(lanes)}</svg>'
+
+
+def fields_html(sides: list[Side], chosen: Field) -> str:
+    """The chosen field written out, unless it is pictured. Where there is no picture, the other fields too."""
+    samples = [side.sample if isinstance(side.sample, dict) else None for side in sides]
+    names = dict.fromkeys(name for sample in samples for name in sample or ())
+    pictured = {side.look.field for side in sides if side.look.kind != "text"}
+    all_text = all(side.look.kind == "text" for side in sides)
+    left = sorted(
+        (name for name in names if all_text or (name == chosen and name not in pictured)),
+        key=lambda name: name != chosen,
+    )
+    if not left:
+        return ""
+    head = "".join(f"<th>{shortened(side.caption, 60) if all_text else ''}</th>" for side in sides)
+    lines = [f"<tr><th></th>{head}</tr>"] * all_text
+    for name in left[:MOST_FIELDS]:
+        cells = "".join(f"<td>{_written(sample, name, name == chosen)}</td>" for sample in samples)
+        lines.append(f"<tr><th>{shortened('sample' if name is None else name, 20)}</th>{cells}</tr>")
+    more = len(left) - MOST_FIELDS
+    rest = quiet(f"Choose a field above to see the other {words.count(more, 'field')}.") if more > 0 else ""
+    return f'<table class="nbx-fields">{"".join(lines)}</table>{rest}'
+
+
+def _written(sample: Sample | None, field: Field, in_full: bool) -> str:
+    if sample is None or field not in sample:
+        return "" if sample is None else '<span class="nbx-quiet">missing</span>'
+    lines = text_of(sample[field]).splitlines()
+    shown = [*lines[:3], f"and {len(lines) - 3} more"] if len(lines) > 4 else lines
+    return shortened("\n".join(shown), 400 if in_full else 100)

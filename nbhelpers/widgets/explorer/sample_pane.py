@@ -1,0 +1,108 @@
+"""Fetches the selected sample and a typical one, and shows them when they arrive."""
+
+import threading
+from functools import partial
+
+from nbhelpers.records import Fault
+from nbhelpers.scan.fetch import Sample
+from nbhelpers.widgets.explorer import pictures, steps
+from nbhelpers.widgets.explorer.cursor import Cursor
+from nbhelpers.widgets.explorer.errands import Errands
+from nbhelpers.widgets.explorer.page import Page, show
+from nbhelpers.widgets.explorer.panel import button, heading, quiet, shortened
+from nbhelpers.widgets.explorer.pictures import Side
+
+MOST_TABS = 40
+
+
+class SamplePane:
+    def __init__(self, page: Page, errands: Errands) -> None:
+        self._page, self._errands = page, errands
+        self._lock = threading.Lock()
+        self._wanted: Cursor | None = None
+        self._held: dict[int, Sample | Fault | None] = {}
+        """The two samples on show. Choosing another field must not read them again, since reads may be random."""
+
+    def show(self, cursor: Cursor) -> None:
+        page, before = self._page, self._wanted
+        with self._lock:
+            self._wanted = cursor
+            show(page.sample, cursor.row is not None)
+            page.title.html = _title(cursor)
+            trace = steps.known_trace(cursor)
+            page.steps.html = steps.trace_html(cursor, trace) if trace else ""
+            if before is None or before.row != cursor.row:
+                page.sample.add_class("nbx-stale")
+        if cursor.row is not None:
+            self._errands.submit(partial(self._fill, cursor))
+
+    def trace(self) -> None:
+        if cursor := self._wanted:
+            self._page.steps.html = quiet("Running the transforms one by one…")
+            self._errands.submit(partial(self._trace, cursor))
+
+    def release(self) -> None:
+        with self._lock:
+            self._wanted, self._held = None, {}
+
+    def _fill(self, cursor: Cursor) -> None:
+        atlas, row = cursor.atlas, cursor.row
+        assert row is not None
+        rows = [each for each in (row, atlas.typical_beside(row)) if each is not None]
+        self._held = held = {each: self._held[each] for each in rows if each in self._held}
+        try:
+            held |= {each: atlas.fetch(each) for each in rows if each not in held}
+        except KeyboardInterrupt:  # the scan was stopped meanwhile, and its last report comes next
+            return
+        sides = [Side.of(atlas, each, held[each], cursor.field, each != row) for each in rows]
+        with self._lock:
+            if cursor is self._wanted:
+                self._draw(cursor, sides)
+        if not self._page.steps.html and steps.can_trace(cursor) and cursor is self._wanted:
+            if atlas.blamed[row]:
+                self._trace(cursor)
+            else:
+                self._page.steps.html = steps.offer_html()
+
+    def _draw(self, cursor: Cursor, sides: list[Side]) -> None:
+        page = self._page
+        volumes = [side for side in sides if side.look.kind == "volume"]
+        if volumes:
+            pictures.show_volumes(page.viewer, cursor.atlas, volumes)
+        else:
+            page.viewer.clear()
+        show(page.viewer_box, bool(volumes))
+        # What is wrong with the selected sample comes before a typical volume.
+        page.viewer_box.layout.order = "1" if sides[0] in volumes else "3"
+        if cursor.atlas.report._source is None:
+            page.cards.html, page.fields.html = pictures.cards_html(sides[:1]), ""
+        else:
+            page.cards.html = pictures.cards_html([side for side in sides if side not in volumes])
+            page.fields.html = pictures.fields_html(sides, cursor.field)
+        page.sample.remove_class("nbx-stale")
+
+    def _trace(self, cursor: Cursor) -> None:
+        assert cursor.row is not None
+        try:
+            trace = cursor.atlas.report.trace(cursor.atlas.scan.index(cursor.row), cursor.field)
+            html = steps.trace_html(cursor, trace)
+        except ValueError as reason:
+            html = quiet(str(reason))
+        with self._lock:
+            if cursor is self._wanted:
+                self._page.steps.html = html
+
+
+def _title(cursor: Cursor) -> str:
+    fields = cursor.atlas.fields
+    numbers = [number for number, name in enumerate(fields) if number < MOST_TABS or name == cursor.field]
+    tabs = [
+        button(
+            shortened("sample" if fields[number] is None else fields[number], 24),
+            "field",
+            number,
+            "nbx-chip nbx-chosen" if fields[number] == cursor.field else "nbx-chip",
+        )
+        for number in numbers
+    ]
+    return heading("Sample", f'<span class="nbx-chips">{"".join(tabs)}</span>' if len(tabs) > 1 else "")

@@ -1,0 +1,72 @@
+"""Runs a diagnosis behind an explorer, and passes on what is known as it goes."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from nbhelpers.diagnosis import Diagnosis
+from nbhelpers.report import Report
+from nbhelpers.scan.survey import Survey
+
+PROGRESS_SECONDS = 0.2
+REPORT_SECONDS = 0.6
+SHARE_FOR_REPORTS = 0.1
+"""Of the scan's time, at most. Judging a million samples takes a while."""
+
+
+class Scanning:
+    def __init__(
+        self,
+        diagnosis: Diagnosis,
+        on_progress: Callable[[], None],
+        on_report: Callable[[Report | None, bool], None],
+        on_error: Callable[[BaseException], None],
+    ) -> None:
+        self.diagnosis, self.survey = diagnosis, diagnosis.survey
+        self._on_progress, self._on_report, self._on_error = on_progress, on_report, on_error
+        self.error: BaseException | None = None
+        self.ended = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._progress_due = self._report_due = 0.0
+
+    def start(self) -> None:
+        """In the background if the dataset allows it. Otherwise nothing is read until `run_if_pending`."""
+        if not self.survey.needs_this_thread:
+            self._thread = threading.Thread(target=self._run, name="nbhelpers scan", daemon=True)
+            self._thread.start()
+
+    def run_if_pending(self) -> None:
+        if self._thread is None:
+            self._thread = threading.current_thread()
+            self._run()
+
+    def wait(self) -> None:
+        """An interrupt stops the scan and keeps what it has, as in `diagnose`."""
+        self.run_if_pending()
+        try:
+            self.ended.wait()
+        except KeyboardInterrupt:
+            self.survey.stop()
+            self.ended.wait()
+
+    def _run(self) -> None:
+        self.survey.on_progress, self._report_due = self._follow, time.monotonic() + REPORT_SECONDS
+        try:
+            self._on_report(self.diagnosis.report_on(self.survey.run()), True)
+        except BaseException as error:
+            self.error = error
+            self._on_report(None, True)
+            self._on_error(error)
+        finally:
+            self.survey.on_progress = None
+            self.ended.set()
+
+    def _follow(self, survey: Survey) -> None:
+        now = time.monotonic()
+        if now < self._progress_due or threading.current_thread() is not self._thread:  # a fetch has a heartbeat too
+            return
+        self._progress_due = now + PROGRESS_SECONDS
+        self._on_progress()
+        if now >= self._report_due and survey.progress[0]:
+            self._on_report(self.diagnosis.report_on(survey.snapshot()), False)
+            self._report_due = time.monotonic() + max(REPORT_SECONDS, (time.monotonic() - now) / SHARE_FOR_REPORTS)

@@ -1,0 +1,209 @@
+"""Keeps the page in step with the report and the cursor, and answers clicks."""
+
+import ast
+import contextlib
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from nbhelpers import words
+from nbhelpers.plots.atlas import Atlas, Status
+from nbhelpers.plots.histograms import Histogram, histograms_of
+from nbhelpers.render.html import MARKS, text
+from nbhelpers.repair import NoFix, Repair, repair
+from nbhelpers.report import Report
+from nbhelpers.scan.survey import Survey
+from nbhelpers.widgets.explorer import header, remedies
+from nbhelpers.widgets.explorer.cursor import Cursor
+from nbhelpers.widgets.explorer.errands import Errands
+from nbhelpers.widgets.explorer.outcome import outcome_html
+from nbhelpers.widgets.explorer.page import Page, fill, show
+from nbhelpers.widgets.explorer.panel import button
+from nbhelpers.widgets.explorer.sample_pane import SamplePane
+from nbhelpers.widgets.explorer.shapes import shapes_html
+from nbhelpers.widgets.explorer.table import table_html
+
+Move = Callable[[Cursor], Cursor]
+_MOVES: dict[str, Callable[[Cursor, Any], Cursor]] = {
+    "batch": Cursor.at_batch,
+    "row": Cursor.at_row,
+    "field": lambda cursor, number: replace(cursor, field=cursor.atlas.fields[number]),
+    "first": lambda cursor, _: cursor.stepped(-cursor.atlas.batches),
+    "previous": lambda cursor, _: cursor.stepped(-1),
+    "next": lambda cursor, _: cursor.stepped(1),
+    "last": lambda cursor, _: cursor.at_batch(cursor.atlas.batches - 1),
+    "previous_failure": lambda cursor, _: cursor.to_trouble(-1),
+    "next_failure": lambda cursor, _: cursor.to_trouble(1),
+    "typed_batch": lambda cursor, typed: cursor.at_batch(cursor.atlas.check_batch(_parsed(typed))),
+    "typed_index": lambda cursor, typed: cursor.at_row(_typed_row(cursor.atlas, typed)),
+}
+
+
+class Session:
+    """Clicks, the scan and the user's cells each come on a thread of their own, so changes take the lock."""
+
+    def __init__(self, survey: Survey | None, reads_here: Callable[[], bool]) -> None:
+        self._survey, self.scanning = survey, survey is not None
+        self._lock = threading.RLock()
+        self.page = Page(self.act)
+        self._fetches, self._repairs = Errands(self.show_error, reads_here), Errands(self.show_error, reads_here)
+        self._pane = SamplePane(self.page, self._fetches)
+        self.cursor: Cursor | None = None
+        self.closed = self._moved = False
+        self._histograms: list[Histogram] = []
+        self._open_bar: int | None = None
+        self._repaired: dict[int, Repair] = {}
+        self._listed_from = 0
+        self.page.verdict.html = header.verdict_html(None, True)
+        self.show_progress()
+
+    def show_progress(self) -> None:
+        if self._survey:
+            self.page.progress.html = header.progress_html(self._survey)
+
+    def show_report(self, report: Report | None, final: bool) -> None:
+        atlas = Atlas(report) if report else None
+        with self._lock:
+            if self.closed:
+                return
+            page, self.scanning = self.page, not final
+            show(page.running, self.scanning)
+            page.verdict.html = header.verdict_html(atlas, self.scanning)
+            if atlas:
+                page.findings.html = remedies.findings_html(atlas, self.scanning)
+                page.coverage.html = remedies.coverage_html(atlas, self.scanning)
+                self._go(self.cursor.within(atlas) if self.cursor and self._moved else Cursor.opening(atlas))
+                page.root.remove_class("nbx-waiting")
+
+    def show_error(self, error: BaseException) -> None:
+        """Jupyter shows nothing on the page when a callback or a thread raises."""
+        said = error.args[0] if isinstance(error, LookupError) and error.args else ""
+        said = said if " " in str(said) else f"{type(error).__name__}: {error}"
+        close = button("Dismiss", "dismiss", 0, "nbx-chip")
+        self.page.error.html = (
+            f'<div class="nbx-fault nbx-error" role="alert"><span>{MARKS["error"]} {text(said)}</span>{close}</div>'
+        )
+
+    def move(self, move: Move) -> None:
+        with self._lock:
+            if self.cursor and not self.closed:
+                cursor = move(self.cursor)
+                self._moved, self.page.error.html = True, ""
+                if cursor != self.cursor:
+                    self._go(cursor)
+
+    def _go(self, cursor: Cursor) -> None:
+        page, before, atlas = self.page, self.cursor, cursor.atlas
+        self.cursor = cursor
+        if before is None or (before.atlas, before.field) != (atlas, cursor.field):
+            self._histograms, self._open_bar = histograms_of(atlas, cursor.field), None
+        page.table.html, page.outcome.html = table_html(cursor), outcome_html(cursor)
+        page.strip.html = header.strip_html(atlas, cursor.batch)
+        self._draw_shapes()
+        fill(page.batch, "" if cursor.batch is None else str(cursor.batch))
+        fill(page.index, "" if cursor.row is None else str(atlas.scan.index(cursor.row)))
+        at_start, at_end = (not atlas.batches or cursor.batch == end for end in (0, atlas.batches - 1))
+        disabled = {"first": at_start, "previous": at_start, "next": at_end, "last": at_end}
+        disabled |= {"previous_failure": cursor.trouble(-1) is None, "next_failure": cursor.trouble(1) is None}
+        for name, value in disabled.items():
+            page.buttons[name].disabled = value
+        self._pane.show(cursor)
+
+    def _draw_shapes(self) -> None:
+        assert self.cursor
+        self.page.shapes.html = shapes_html(self.cursor, self._histograms, self._open_bar, self._listed_from)
+
+    def act(self, name: str, argument: Any) -> None:
+        try:
+            if name in _MOVES:
+                self.move(lambda cursor: _MOVES[name](cursor, argument))
+            else:
+                getattr(self, f"_on_{name}")(argument)
+        except Exception as error:
+            self.show_error(error)
+
+    def _on_bar(self, bar: int) -> None:
+        with self._lock:
+            self._open_bar, self._listed_from = None if bar == self._open_bar else bar, 0
+            self._draw_shapes()
+
+    def _on_list(self, first: int) -> None:
+        with self._lock:
+            self._listed_from = first
+            self._draw_shapes()
+
+    def _on_tick(self, _: int) -> None:
+        """Playing goes on until where the loop would stop."""
+        if self.page.play.playing and self.cursor:
+            self.move(lambda cursor: cursor.stepped(1))
+            atlas, batch = self.cursor.atlas, self.cursor.batch
+            if batch is None or batch == atlas.batches - 1 or atlas.status[batch] == Status.FAILS:
+                self.page.play.playing = False
+
+    def _on_stop(self, _: int) -> None:
+        if self._survey:
+            self.page.buttons["stop"].disabled = True
+            self._survey.stop()
+
+    def _on_dismiss(self, _: int) -> None:
+        self.page.error.html = ""
+
+    def _on_trace(self, _: int) -> None:
+        self._pane.trace()
+
+    def _on_fix(self, number: int) -> None:
+        self.page.repair.html = remedies.repairing_html()
+        self._repairs.submit(partial(self._fix_quietly, number))
+
+    def _fix_quietly(self, number: int) -> None:
+        with contextlib.suppress(NoFix):  # it is on the page
+            self.fix(number)
+
+    def fix(self, number: int) -> Repair:
+        assert self.cursor
+        atlas, html = self.cursor.atlas, ""
+        self.page.repair.html = remedies.repairing_html()
+        try:
+            if number not in self._repaired:
+                only = None if number == remedies.ALL else atlas.report.findings[number]
+                self._repaired[number] = repair(atlas.report, only)
+            html = remedies.repair_html(atlas, self._repaired[number], number)
+        except NoFix as refusal:
+            html = remedies.refusal_html(refusal)
+            raise
+        finally:
+            self.page.repair.html = html
+        return self._repaired[number]
+
+    def settle(self) -> None:
+        self._fetches.wait()
+        self._repairs.wait()
+
+    def close(self) -> None:
+        with self._lock:
+            if self.closed:
+                return
+            self.closed = True
+            self._pane.release()
+            source = self.cursor and self.cursor.atlas.report._source
+            self._fetches.close(source.fetcher.close if source else None)
+            self._repairs.close()
+            self.page.close()
+
+
+def _parsed(typed: str) -> Any:
+    try:
+        return ast.literal_eval(typed.strip()[:1000])
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        digits = typed.strip().replace(",", "")
+        return int(digits) if digits.isdecimal() and len(digits) < 19 else typed
+
+
+def _typed_row(atlas: Atlas, typed: str) -> int:
+    """A key may be a text that looks like a number."""
+    for index in (typed, _parsed(typed)):
+        if (row := atlas.plan.keys.row(index)) is not None:
+            return row
+    raise KeyError(f"Index {words.key(index)} is not among the samples that this loader draws.")

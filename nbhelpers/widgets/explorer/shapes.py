@@ -1,0 +1,69 @@
+"""The histograms of a field, and the samples in the bar that was clicked."""
+
+import math
+
+from nbhelpers import words
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.plots.histograms import Histogram
+from nbhelpers.render.html import MARKS, text
+from nbhelpers.widgets.explorer.cursor import Cursor
+from nbhelpers.widgets.explorer.panel import button, heading, quiet, shortened
+
+BARS = 100
+"""A bar's number is its histogram's number times this, plus its place."""
+LISTED = 24
+TALLEST, SHORTEST = 54, 6  # pixels
+
+
+def shapes_html(cursor: Cursor, histograms: list[Histogram], opened: int | None, first: int) -> str:
+    if not histograms:
+        return ""
+    peak = max(max(histogram.counts, default=1) for histogram in histograms)
+    drawn = [_histogram(cursor, each, BARS * number, peak, opened) for number, each in enumerate(histograms)]
+    name = "the samples" if cursor.field is None else f"<code>{shortened(cursor.field, 30)}</code>"
+    sized = any(histogram.title.startswith("axis") for histogram in histograms)
+    listing = quiet("Click a bar to list its samples.")
+    if opened is not None:
+        listing = _listing(cursor.atlas, histograms[opened // BARS], opened % BARS, first)
+    title = heading(f"{'Shapes' if sized else 'Values'} of {name}", "samples, on a log scale")
+    return f'{title}<div class="nbx-histograms">{"".join(drawn)}</div>{listing}'
+
+
+def _histogram(cursor: Cursor, histogram: Histogram, base: int, peak: int, opened: int | None) -> str:
+    own = -1 if cursor.row is None else histogram.bars[cursor.row]
+    bars = []
+    for place, (label, count) in enumerate(zip(histogram.labels, histogram.counts, strict=True)):
+        height = SHORTEST + (TALLEST - SHORTEST) * math.log(count) / math.log(max(peak, 2)) if count else 0
+        mark = MARKS["error"] if histogram.culprits[place] else ""
+        above, below = (mark, "") if histogram.ends else (f"{mark} {count:,}", shortened(label, 16))
+        classes = [
+            "nbx-bar",
+            "nbx-odd" * bool(mark),
+            "nbx-own" * int(place == own),
+            "nbx-open" * (base + place == opened),
+        ]
+        markup = f'<small>{above}</small><i style="height:{height:.0f}px"></i><span>{below}</span>'
+        hint = f"{histogram.title}: {label}, in {words.count(count, 'sample')}"
+        bars.append(button(markup, "bar", base + place, " ".join(classes), hint) if count else "<b></b>")
+    low, high = histogram.ends or ("", "")
+    ends = f'<div class="nbx-ends"><span>{text(low)}</span><span>{text(high)}</span></div>' if histogram.ends else ""
+    return (
+        f'<figure class="{"nbx-binned" if ends else ""}"><div class="nbx-bars">{"".join(bars)}</div>{ends}'
+        f"<figcaption>{text(histogram.title)}</figcaption></figure>"
+    )
+
+
+def _listing(atlas: Atlas, histogram: Histogram, bar: int, first: int) -> str:
+    rows = histogram.rows(bar)
+    chips = [index_chip(atlas, row) for row in rows[first : first + LISTED].tolist()]
+    if first:
+        chips.insert(0, button("earlier", "list", max(first - LISTED, 0), "nbx-chip"))
+    if (rest := len(rows) - first - LISTED) > 0:
+        chips.append(button(f"{rest:,} more", "list", first + LISTED, "nbx-chip"))
+    lead = f"{words.count(len(rows), 'sample')} where {histogram.title} is {histogram.labels[bar]}:"
+    return f'<div class="nbx-chips nbx-listing"><span>{text(lead)}</span>{"".join(chips)}</div>'
+
+
+def index_chip(atlas: Atlas, row: int) -> str:
+    classes = "nbx-chip nbx-error" if atlas.blamed[row] else "nbx-chip"
+    return button(shortened(words.key(atlas.scan.index(row)), 24), "row", row, classes, f"Go to {atlas.name(row)}")

@@ -1,0 +1,130 @@
+"""The samples of one batch, from the scan's measurements alone."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nbhelpers import words
+from nbhelpers.findings import Finding
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.records import Field, Form, State
+from nbhelpers.render.html import MARKS, text
+from nbhelpers.scan.table import ABSENT
+from nbhelpers.widgets.explorer.cursor import PAGE, Cursor
+from nbhelpers.widgets.explorer.panel import button, quiet, shortened
+
+MOST_COLUMNS = 3
+MOST_LINKS = 6
+
+
+def table_html(cursor: Cursor) -> str:
+    atlas, rows = cursor.atlas, cursor.rows
+    if not len(rows):
+        return quiet("This batch is empty.") if cursor.batch is not None else ""
+    start = cursor.position // PAGE * PAGE
+    shown = rows[start : start + PAGE].tolist()
+    origins = [_origin(atlas, row) for row in shown]
+    fields = _columns(cursor, shown[0], MOST_COLUMNS + (not any(origins)))
+    names = ["pos", "index", *["origin"] * any(origins), *("sample" if name is None else name for name in fields), ""]
+    head = "".join(f"<th>{shortened(name, 28)}</th>" for name in names)
+    failure = None if cursor.batch is None else atlas.failure_of(cursor.batch)
+    trips = failure.position if failure else None
+    body = "".join(
+        _row(cursor, row, place, origin if any(origins) else None, fields, place == trips)
+        for place, (row, origin) in enumerate(zip(shown, origins, strict=True), start)
+    )
+    return (
+        f'<table class="nbx-samples"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{_pager(cursor, start)}'
+    )
+
+
+def _origin(atlas: Atlas, row: int) -> str:
+    """Less the first hop, which the index column has."""
+    origin = atlas.report._origin(row)
+    own = bool(origin.hops) and not atlas.scan.setup.stream
+    if atlas.scan.setup.stream and atlas.scan.setup.num_workers < 2:
+        own = True
+    return str(replace(origin, hops=origin.hops[own:])).removeprefix(", ")
+
+
+def _columns(cursor: Cursor, row: int, most: int) -> list[Field]:
+    atlas = cursor.atlas
+    in_origin = {name for name, _ in atlas.report._origin(row).names}
+    wanted = [cursor.field, *(finding.field for finding in atlas.report.findings), atlas.largest_field]
+    ranked = [*wanted, *(name for name in atlas.fields if name not in in_origin)]
+    chosen = [name for name in dict.fromkeys(ranked) if name in atlas.fields][:most]
+    return [name for name in atlas.fields if name in chosen]
+
+
+def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: list[Field], trips: bool) -> str:
+    atlas, findings = cursor.atlas, cursor.atlas.findings_on(row)
+    classes = [f"nbh-culprit nbx-{findings[0].severity}"] if findings else ["nbx-error nbx-trips"] * trips
+    classes += ["nbx-selected"] * (row == cursor.row)
+    index = button(shortened(words.key(atlas.scan.index(row)), 30), "row", row, "nbx-plain")
+    cells = [f"<td>{'' if cursor.batch is None else position}</td><td>{index}</td>"]
+    cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 56)}</td>']
+    said = f"{MARKS[findings[0].severity]} {shortened(findings[0].predicate, 60)}" if findings else ""
+    if atlas.scan.state[row] == State.FINE:
+        cells += [f"<td>{_value(atlas, field, row, findings, trips)}</td>" for field in fields]
+        cells.append(f'<td class="nbx-said">{said or ("◂ the loop stops here" if trips else "")}</td>')
+    else:
+        fault = atlas.scan.faults.get(row)
+        said = f"{MARKS['error']} {shortened(fault, 110)}" if fault else "not read"
+        cells.append(
+            f'<td class="{"nbx-said nbx-error" if fault else "nbx-quiet"}" colspan="{len(fields) + 1}">{said}</td>'
+        )
+    return f'<tr class="{" ".join(classes)}" data-act="row" data-arg="{row}">{"".join(cells)}</tr>'
+
+
+def _value(atlas: Atlas, field: Field, row: int, findings: list[Finding], trips: bool) -> str:
+    column = atlas.scan.columns[field]
+    form, low, high, _ = column.value(row)
+    own = [finding for finding in findings if finding.field == field]
+    general = [finding for finding in atlas.report.findings if finding.field == field]
+    faults = own or [finding for finding in general if trips and not finding.indices and finding.kind == "shape"]
+    kinds = {finding.kind for finding in faults}
+    if form == ABSENT:
+        return _marked("missing", True) if faults else '<span class="nbx-quiet">none</span>'
+    if form.family in ("text", "path"):
+        return _marked(shortened(column.text_at(row), 32), bool(faults))
+    if not form.shape and not low > high:
+        dtype = f" {_marked(text(form.dtype), 'dtype' in kinds)}" if general else ""
+        whole = math.isfinite(low) and low == int(low) and abs(low) < 2**53 and "float" not in form.dtype
+        return _marked(str(int(low)) if whole else words.number(low), bool(kinds - {"dtype"})) + dtype
+    span = words.span(low, high) if any(finding.kind == "values" for finding in general) else ""
+    return _form(form, atlas.usual_form(field), faults) + (f", {_marked(span, 'values' in kinds)}" if span else "")
+
+
+def _form(form: Form, usual: Form, faults: list[Finding]) -> str:
+    kinds = {finding.kind for finding in faults}
+    if not form.is_array or "type" in kinds:
+        return _marked(shortened(form, 40), bool(kinds - {"values"}))
+    axes = {axis for finding in faults for axis in finding.axes}
+    if faults and not axes and len(form.shape) == len(usual.shape) and kinds & {"shape", "collate"}:
+        axes = {axis for axis, size in enumerate(form.shape) if size != usual.shape[axis]}
+    sizes = [_marked(str(size), axis in axes) for axis, size in enumerate(form.shape)]
+    shape = f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
+    flaw = f", {_marked(text(form.flaw), True)}" if form.flaw else ""
+    other_rank = bool(faults) and not axes and len(form.shape) != len(usual.shape)
+    return f"{_marked(shape, other_rank)} {_marked(text(form.dtype), 'dtype' in kinds)}{flaw}"
+
+
+def _marked(markup: str, at_fault: bool) -> str:
+    return f"<mark>{markup}</mark>" if at_fault else markup
+
+
+def _pager(cursor: Cursor, start: int) -> str:
+    rows = cursor.rows
+    if len(rows) <= PAGE:
+        return ""
+    end = min(start + PAGE, len(rows))
+    parts = [f"<span>Positions {start:,} to {end - 1:,} of {len(rows):,}</span>"]
+    parts += [button("earlier", "row", int(rows[start - PAGE]), "nbx-chip")] if start else []
+    parts += [button("later", "row", int(rows[end]), "nbx-chip")] if end < len(rows) else []
+    places = [place for place in np.flatnonzero(cursor.atlas.blamed[rows]).tolist() if not start <= place < end]
+    if places:
+        parts.append("<span>Culprits at position</span>")
+        parts += [button(str(place), "row", int(rows[place]), "nbx-chip nbx-error") for place in places[:MOST_LINKS]]
+        parts += [f"<span>and {len(places) - MOST_LINKS:,} more</span>"] * (len(places) > MOST_LINKS)
+    return f'<div class="nbx-chips">{"".join(parts)}</div>'
