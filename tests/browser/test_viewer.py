@@ -223,11 +223,11 @@ def test_an_error_in_a_callback_shows(show):
 
 
 def test_the_cache_is_bounded_and_the_saved_notebook_is_small(notebook, show):
-    cell = show("np.broadcast_to(np.arange(200.0)[:, None, None], (200, 512, 1024)), compact=True, slice=0")
+    cell = show("np.broadcast_to(np.arange(10.0)[:, None, None], (10, 1024, 1024)), compact=True, slice=0")
     cached = cell.locator(".nbh-viewer")
-    for index in range(0, 200, 10):  # 4 MB each
-        picture(cell, index=index).press("PageUp")
-    picture(cell, index=199)
+    for index in range(9):  # 8 MB each
+        picture(cell, index=index).press("ArrowRight")
+    picture(cell, index=9)
     assert 32 * 2**20 < int(cached.get_attribute("data-cached-bytes")) <= 64 * 2**20
     saved = notebook.save()
     assert "widgets" not in saved["metadata"]
