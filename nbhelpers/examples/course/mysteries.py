@@ -1,0 +1,90 @@
+"""The answers to the mysteries. Reading this file spoils them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nbhelpers.examples.course.marking import index_set, require
+
+CAUSES = ("shape", "type", "load", "length", "values", "aliasing", "healthy")
+
+
+@dataclass(frozen=True)
+class Mystery:
+    cause: str
+    culprits: tuple[int, ...]
+    nudge: str
+    moral: str
+
+    def __call__(self, answer: Any) -> str:
+        require(isinstance(answer, tuple | list) and len(answer) == 2, 'Answer like this: ("shape", [3, 14]).')
+        require(answer[0] in CAUSES, f"The cause is one of these words: {', '.join(CAUSES)}.")
+        require(answer[0] == self.cause, f"That is not the cause. {self.nudge}")
+        named, culprits = index_set(answer[1]), set(self.culprits)
+        require(culprits or not named, "The cause is right, but no sample is more to blame than another.")
+        require(named <= culprits, f"The cause is right, but index {min(named - culprits, default=0)} is innocent.")
+        require(named == culprits, f"The cause is right, but you have {len(named)} of the {len(culprits)} culprits.")
+        return self.moral
+
+
+MYSTERIES = {
+    "M1": Mystery(
+        "shape",
+        (0, 77, 141),
+        "Count the shapes over the whole dataset.",
+        "Three photos are grey. One comes first, so the error made a healthy photo look odd.",
+    ),
+    "M2": Mystery(
+        "type",
+        (118,),
+        "Every sample loads. Compare what each field holds.",
+        "One label is None. It is index 118 of the whole, and index 18 of the second clinic.",
+    ),
+    "M3": Mystery(
+        "load",
+        (58, 301),
+        "Does the error need a batch, or is one sample enough?",
+        "A loop stops at the first bad line. Only reading every line finds the second.",
+    ),
+    "M4": Mystery(
+        "length",
+        (97, 98, 99),
+        "Which indices fail, and what do they have in common?",
+        "The dataset claims 100 rows and holds 97. Compute __len__ from the data.",
+    ),
+    "M5": Mystery(
+        "values",
+        (19, 20, 21, 200),
+        "Shapes and types agree. What else can differ?",
+        "Four photos run to 255 and the rest to 1.",
+    ),
+    "M6": Mystery(
+        "load",
+        (53,),
+        "Read the samples of the first batch that never came.",
+        "One sample raises StopIteration, which a for loop takes for the end of the data.",
+    ),
+    "M7": Mystery(
+        "healthy",
+        (),
+        "Shapes must agree within a batch. Must they agree between batches?",
+        "Each batch is padded to its own longest sentence, and comes with its lengths.",
+    ),
+    "M8": Mystery(
+        "aliasing",
+        (),
+        "Read one sample twice, and keep a copy of the first reading.",
+        "Each read halves the stored signal in place.",
+    ),
+    "M9": Mystery(
+        "length",
+        (),
+        "The samples are fine. Which of them does the sampler ask for?",
+        "The sampler wants a weight for each sample. Given one for each class, it draws only indices 0 and 1.",
+    ),
+    "M10": Mystery(
+        "values",
+        (7, 33, 34),
+        "What number does air have in each scan?",
+        "Three scans hold stored values, 1024 above Hounsfield units.",
+    ),
+}

@@ -1,0 +1,142 @@
+"""The loaders behind the exercises and the mysteries. Reading this file spoils them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorDataset, WeightedRandomSampler
+
+from nbhelpers.examples.phantom import head_phantom
+
+SMALL_SCAN = (10, 32, 32)
+
+
+def practice_loader(name: str) -> DataLoader:
+    """A fresh copy of the loader for an exercise such as "1.2", or a mystery such as "M1"."""
+    if name not in _BUILDERS:
+        raise ValueError(f"There is no practice loader {name!r}. Choose from {', '.join(_BUILDERS)}.")
+    return _BUILDERS[name]()
+
+
+class Rows(Dataset):
+    """Applies `read` to a row each time that it is asked for."""
+
+    def __init__(self, rows: Sequence[Any], read: Callable[[Any], Any], length: int | None = None) -> None:
+        self.rows, self.read, self.length = rows, read, length or len(rows)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> Any:
+        return self.read(self.rows[index])
+
+
+def _seeded(seed: int = 0) -> torch.Generator:
+    return torch.Generator().manual_seed(seed)
+
+
+def _sentences(count: int) -> list[torch.Tensor]:
+    lengths = np.random.default_rng(3).lognormal(3, 0.6, count).astype(int) + 1
+    return [torch.arange(1, length + 1) for length in lengths.tolist()]
+
+
+def _scans_behind_two_splits() -> DataLoader:
+    records = [{"Resample": head_phantom(record, SMALL_SCAN)} for record in range(120)]
+    for record, slices in ((31, 0), (85, 7)):
+        records[record]["Resample"] = records[record]["Resample"][:slices]
+    adults = Subset(records, range(20, 120))
+    training = Subset(adults, [(37 * place + 3) % 100 for place in range(100)][:90])
+    return DataLoader(training, batch_size=8, shuffle=True, generator=_seeded())
+
+
+def _photos() -> DataLoader:
+    photos = torch.rand(200, 3, 16, 16, generator=_seeded())
+    samples = [(photo[:1] if index in (0, 77, 141) else photo, index % 5) for index, photo in enumerate(photos)]
+    return DataLoader(samples, batch_size=8)
+
+
+def _two_clinics() -> DataLoader:
+    readings = torch.rand(150, 6, generator=_seeded())
+    visits = [{"readings": row, "label": None if index == 118 else index % 2} for index, row in enumerate(readings)]
+    clinics: Dataset = ConcatDataset([Subset(visits, range(100)), Subset(visits, range(100, 150))])  # type: ignore[arg-type]
+    return DataLoader(clinics, batch_size=10, shuffle=True, generator=_seeded())
+
+
+def _parse(line: str) -> torch.Tensor:
+    return torch.tensor([float(cell) for cell in line.split(";")])
+
+
+def _weather_lines(count: int) -> list[str]:
+    return [f"{10 + day % 17}.5;{60 + day % 31}.0" for day in range(count)]
+
+
+def _weather() -> DataLoader:
+    lines = _weather_lines(365)
+    lines[58], lines[301] = "12,5;71,0", "n/a;64.0"
+    return DataLoader(Rows(lines, _parse), batch_size=16)
+
+
+def _shortened_table() -> DataLoader:
+    return DataLoader(Rows(_weather_lines(97), _parse, length=100), batch_size=10, shuffle=True, generator=_seeded())
+
+
+def _first_face(faces: list[torch.Tensor]) -> torch.Tensor:
+    return next(iter(faces))
+
+
+def _faces() -> DataLoader:
+    faces = torch.rand(160, 1, 8, 8, generator=_seeded())
+    return DataLoader(Rows([[] if index == 53 else [face] for index, face in enumerate(faces)], _first_face), 8)
+
+
+def _two_cameras() -> DataLoader:
+    photos = torch.rand(240, 3, 16, 16, generator=_seeded())
+    photos[[19, 20, 21, 200]] *= 255
+    return DataLoader(TensorDataset(photos, torch.arange(240) % 3), batch_size=16)
+
+
+def _halve_in_place(signal: torch.Tensor) -> torch.Tensor:
+    signal /= 2
+    return signal
+
+
+def _fading_signals() -> DataLoader:
+    signals = [signal.clone() for signal in 8 * torch.rand(64, 100, generator=_seeded())]
+    return DataLoader(Rows(signals, _halve_in_place), batch_size=16)
+
+
+def _pad(sentences: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+    return pad_sequence(sentences, batch_first=True), torch.tensor([len(sentence) for sentence in sentences])
+
+
+def _padded_sentences() -> DataLoader:
+    return DataLoader(_sentences(96), batch_size=16, collate_fn=_pad)  # type: ignore[arg-type]
+
+
+def _balanced_classes() -> DataLoader:
+    labels = (torch.arange(300) % 10 == 9).long()
+    sampler = WeightedRandomSampler([1 / 270, 1 / 30], num_samples=300, generator=_seeded())
+    return DataLoader(TensorDataset(torch.rand(300, 4, generator=_seeded()), labels), batch_size=20, sampler=sampler)
+
+
+def _two_scanners() -> DataLoader:
+    scans = [head_phantom(index, SMALL_SCAN) + (1024 if index in (7, 33, 34) else 0) for index in range(48)]
+    return DataLoader([{"image": scan} for scan in scans], batch_size=4)  # type: ignore[arg-type]
+
+
+_BUILDERS: dict[str, Callable[[], DataLoader]] = {
+    "1.2": _scans_behind_two_splits,
+    "3.3": lambda: DataLoader(_sentences(800), batch_size=16),  # type: ignore[arg-type]
+    "M1": _photos,
+    "M2": _two_clinics,
+    "M3": _weather,
+    "M4": _shortened_table,
+    "M5": _two_cameras,
+    "M6": _faces,
+    "M7": _padded_sentences,
+    "M8": _fading_signals,
+    "M9": _balanced_classes,
+    "M10": _two_scanners,
+}
