@@ -56,6 +56,8 @@ def _value(step: Step | None, field: Field) -> Value | None:
         return None
     leaves = {name: value for name, value in step.values.items() if not value.form.is_container}
     inside = {name: value for name, value in leaves.items() if name and field and field.endswith(name)}
+    if field and not inside:  # a list of crops, each of which has the field
+        inside = {name: value for name, value in leaves.items() if name and name.endswith(f"/{field}")}
     largest = max((inside or leaves or step.values).values(), key=lambda value: math.prod(value.form.shape))
     return leaves.get(field, largest)
 

@@ -58,6 +58,8 @@ def _other_form(value: Any, name: str) -> Form:
         return Form("path", "Path")
     if type(value).__module__.startswith("PIL.") and hasattr(value, "getbands"):
         return Form("image", "PIL image", value.mode, (len(value.getbands()), value.height, value.width))
+    if hasattr(type(value), "asnumpy"):  # MXNet
+        return Form("array", name, np.dtype(value.dtype).name, value.shape)
     shape = getattr(value, "shape", ())
     sized = isinstance(shape, tuple) and all(isinstance(size, int) for size in shape)
     return Form("object", name, shape=tuple(shape) if sized else ())
@@ -142,7 +144,7 @@ def numbers_of(value: Any, form: Form) -> np.ndarray | None:
         small_float = tensor.is_floating_point() and tensor.element_size() < 4  # numpy lacks these, or is slow on them
         array = (tensor.float() if small_float else tensor).numpy(force=True)
     elif form.family in ("array", "number", "image") or (form.dtype in ("int", "float") and not form.flaw):
-        array = np.asarray(value)
+        array = value.asnumpy() if hasattr(value, "asnumpy") else np.asarray(value)
     else:
         return None
     return array if array.dtype.kind in "biuf" else None
@@ -153,7 +155,9 @@ def digests_of(root: Any) -> dict[Field, int]:
     digests: dict[Field, int] = {}
     for part, value in walk(root):
         if (numbers := numbers_of(value, part.form)) is not None:
-            digests[part.field] = xxhash.xxh3_64_intdigest(np.ascontiguousarray(numbers).reshape(-1).view(np.uint8))
+            digests[part.field] = xxhash.xxh3_64_intdigest(
+                np.ascontiguousarray(numbers).reshape(-1).view(np.uint8).data
+            )
         elif part.form.family in ("text", "none", "path") or part.form.dtype:
             digests[part.field] = xxhash.xxh3_64_intdigest(ascii(value).encode())
     return digests

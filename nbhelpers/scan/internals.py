@@ -1,6 +1,7 @@
 """Every private attribute of torch that nbhelpers relies on. Each raises `Unavailable` if this torch lacks it."""
 
 import contextlib
+import copy
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,6 +28,26 @@ def _private(owner: Any, path: str) -> Any:
 
 def workers_already_started(loader: DataLoader) -> bool:
     return bool(loader.persistent_workers) and _private(loader, "_iterator") is not None
+
+
+def state_to_resume(loader: DataLoader) -> dict[str, Any] | None:
+    """Where torchdata's StatefulDataLoader will go on from. Its own `state_dict()` may start an epoch."""
+    if getattr(loader, "_initial_iter_for_state_dict", False):
+        return _private(loader, "_iterator").state_dict()
+    return getattr(loader, "next_iter_state", None)
+
+
+def hand_over_state(old: DataLoader, new: DataLoader) -> None:
+    """Let a rebuilt StatefulDataLoader go on from where the old one would have."""
+    if (state := state_to_resume(old)) is not None:
+        new.load_state_dict(state)  # type: ignore[attr-defined]
+
+
+def stand_in(loader: DataLoader, **parts: Any) -> DataLoader:
+    """A copy with other parts and no running epoch. torch forbids assigning them, and constructors draw numbers."""
+    copied = copy.copy(loader)
+    vars(copied).update(parts, _iterator=None)
+    return copied
 
 
 def draw_base_seed(generator: torch.Generator | None) -> int:

@@ -1,6 +1,7 @@
 """Follows an index through wrappers to the sample's own record. It looks at attributes and reads no sample."""
 
 import bisect
+import itertools
 import os
 import re
 from typing import Any
@@ -15,6 +16,8 @@ from nbhelpers.scan.table import Scan
 
 MAX_HOPS = 32
 MAX_NAMES = 2
+MAX_FILES = 5
+MAX_ENTRIES = 16
 _FILE_NAME = re.compile(r"[^\n]*\.[A-Za-z][A-Za-z0-9]{1,5}|[^\s]*[/\\][^\n]*")
 _IDENTIFIER = re.compile(r"(?i:(^|[_/ ])(id|uid|uuid|key|name|filename|file|path|folder))$|[a-z]I[Dd]$")
 
@@ -65,8 +68,12 @@ class Origins:
             owner = f"worker {worker}'s " if scan.setup.num_workers > 1 else ""
             return Origin(((owner + scan.setup.dataset, position),), names=names)
         hops = hops_to(self._dataset, scan.index(row))
-        path = _path_in(*hops[-1])
-        names = tuple((field, text) for field, text in names if not path or text.strip("'.") not in path)
+        (_, path), *others = _files_in(*hops[-1]) or [("", "")]
+        paths = [path, *(other for _, other in others)]
+        names = tuple(
+            (field, text) for field, text in names if not any(text.strip("'.") in each for each in paths if each)
+        )
+        names = (*others, *names)
         return Origin(tuple((type(dataset).__name__, key) for dataset, key in hops), path, names)
 
 
@@ -93,8 +100,8 @@ def _identifying_fields(scan: Scan) -> list[str]:
     return (named or distinct[:1])[:MAX_NAMES]
 
 
-def _path_in(dataset: Any, key: Any) -> str:
-    """The file of this key, from any list, dict or table of the dataset's that has an entry for each sample."""
+def _files_in(dataset: Any, key: Any) -> list[tuple[str, str]]:
+    """(name, path) of this key's files, from any list, dict or table of the dataset's with an entry for each sample."""
     size = length_of(dataset)
     for store in (dataset, *attributes(dataset).values()):
         entry = None
@@ -105,9 +112,41 @@ def _path_in(dataset: Any, key: Any) -> str:
                 entry = store[key] if length_of(store) == size else None
             elif type(store).__name__ in ("DataFrame", "Series") and len(store) == size:
                 entry = store.iloc[[key]].to_numpy().ravel().tolist()
-        if path := _path_of(entry):
-            return path
-    return ""
+            elif hasattr(type(store), "with_format") and not isinstance(store, dict) and length_of(store) == size:
+                entry = _undecoded_row(store, key)
+        if isinstance(entry, dict):  # such as an image and its mask, either of which may be the bad one
+            inside = itertools.islice(dict.items(entry), MAX_ENTRIES)
+            if files := [(str(name), path) for name, inner in inside if (path := _path_of(inner, 1))]:
+                return files[:MAX_FILES]
+        elif path := _path_of(entry):
+            return [("", path)]
+    return _only_file_of(dataset)
+
+
+def _only_file_of(dataset: Any) -> list[tuple[str, str]]:
+    """The memory map or HDF5 file that holds all the samples, if there is just one."""
+    held = [dataset, *attributes(dataset).values()]
+    paths = {_path_of(_file_behind(store)) for store in held} - {""}
+    return [("", paths.pop())] if len(paths) == 1 else []
+
+
+def _file_behind(store: Any) -> Any:
+    if isinstance(store, np.memmap):
+        return store.filename
+    if type(store).__module__.startswith("h5py.") and hasattr(type(store), "file"):
+        return store.file.filename if store else None  # false once it is closed
+    is_path = isinstance(store, str | os.PathLike)
+    return store if is_path and str(store).endswith((".h5", ".hdf5")) else None  # opened on the first read
+
+
+def _undecoded_row(table: Any, key: int) -> dict[str, Any]:
+    """Of a Hugging Face dataset. In the Arrow format it opens no file and runs no transform."""
+    row = table.with_format("arrow")[key]
+    return {
+        column.name: row[column.name][0].as_py()
+        for column in row.schema
+        if _IDENTIFIER.search(column.name) or "path: string" in str(column.type)
+    }
 
 
 def _path_of(entry: Any, depth: int = 0) -> str:
@@ -116,6 +155,6 @@ def _path_of(entry: Any, depth: int = 0) -> str:
         here = os.getcwd() + os.sep
         return path.removeprefix(here) if len(here) > 2 else path
     if depth < 2 and isinstance(entry, dict | list | tuple):
-        inner = list(dict.values(entry) if isinstance(entry, dict) else entry)[:16]
+        inner = list(dict.values(entry) if isinstance(entry, dict) else entry)[:MAX_ENTRIES]
         return next(filter(None, (_path_of(item, depth + 1) for item in inner)), "")
     return ""

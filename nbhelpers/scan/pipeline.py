@@ -1,5 +1,6 @@
 """Watches a sample pass through a composed pipeline, without wrapping or replacing any of its steps."""
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ from nbhelpers.scan.holdings import attributes, reachable
 from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.reader import Seat, attempt, sample_reader
 from nbhelpers.scan.statistics import values_of
-from nbhelpers.scan.subject import Subject, name_of
+from nbhelpers.scan.subject import Subject, function_in, name_of
 
 MAX_STEPS = 100
+_PICKS_STEPS = re.compile("Random|OneOf|SomeOf")
 
 
 def _steps_of(pipeline: Any) -> list[Any]:
@@ -30,7 +32,9 @@ def _steps_of(pipeline: Any) -> list[Any]:
 
 def steps_in(dataset: Any, key: Any) -> list[Any]:
     roots = [inner for inner, _ in hops_to(dataset, key)]
-    return [step for _, held in reachable(*roots) for step in _steps_of(held) if not _steps_of(step)]
+    steps = [step for _, held in reachable(*roots) for step in _steps_of(held)]
+    # A container that picks among its steps counts as one, or the rows of two samples would not line up.
+    return [step for step in steps if not _steps_of(step) or _PICKS_STEPS.search(name_of(step))]
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,11 @@ class _Observer:
     def __init__(self, steps: list[Any]) -> None:
         self._objects = {id(step) for step in steps}
         self._functions = {
-            function.__code__: step
-            for step in steps
-            if isinstance(function := getattr(step, "func", step), FunctionType)
+            function.__code__: step for step in steps if isinstance(function := function_in(step), FunctionType)
         }
         self._running: tuple[FrameType, Any] | None = None
+        self._last: Any = None
+        self._listed = False
         self.steps: list[Step] = []
         self.returned_nothing = False
 
@@ -74,8 +78,13 @@ class _Observer:
         if event == "call" and self._running is None and len(self.steps) < MAX_STEPS:
             self._enter(frame)
         elif event == "return" and self._running is not None and frame is self._running[0]:
-            self.steps.append(Step(name_of(self._running[1]), attempt(values_of, result)[0] or {}))
-            self._running, self.returned_nothing = None, result is None
+            step, self._running = self._running[1], None
+            # After a step that makes a list of crops, the next ones run once for each. The first stands for all.
+            repeats = self._listed and step is self._last
+            if not repeats or result is None:
+                self.steps.append(Step(name_of(step), attempt(values_of, result)[0] or {}))
+            self._last, self._listed = step, self._listed or isinstance(result, list)
+            self.returned_nothing = result is None
 
     def _enter(self, frame: FrameType) -> None:
         code, names = frame.f_code, frame.f_code.co_varnames

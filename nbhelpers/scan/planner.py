@@ -19,11 +19,21 @@ MIN_TIMEOUT = 10.0
 def plan_epoch(subject: Subject, limit: int, timeout: float, heartbeat: Heartbeat, limits: set[str]) -> Plan:
     timeout = max(timeout, MIN_TIMEOUT)
     plan = _plan_once(subject, limit, timeout, heartbeat, limits)
+    if subject.stands_for_queue:
+        return replace(_without_batch_of_one(plan), order="unpredictable")
     if plan.order != "fixed" and not is_stock(subject) and not plan.fault:
         again = _plan_once(subject, limit, timeout, heartbeat, limits)
         if not np.array_equal(plan.keys.indices[plan.epoch_draws], again.keys.indices[again.epoch_draws]):
             return replace(plan, order="unpredictable")
     return plan
+
+
+def _without_batch_of_one(plan: Plan) -> Plan:
+    """A queue's real batches are of patches, so a subject that is left over says nothing about the last one."""
+    if plan.epoch_batches < 2 or plan.sizes[-1] != 1 or plan.sizes[0] == 1:
+        return plan
+    end = plan.starts[plan.epoch_batches]
+    return replace(plan, draws=np.insert(plan.draws, end, plan.draws[0]), starts=plan.starts + (plan.starts >= end))
 
 
 def _plan_once(subject: Subject, limit: int, timeout: float, heartbeat: Heartbeat, limits: set[str]) -> Plan:

@@ -1,5 +1,6 @@
 """The loader under diagnosis, reduced to the parts that an epoch uses."""
 
+import functools
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +11,8 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_collate, default_convert
 
 from nbhelpers.records import Setup
-from nbhelpers.scan import internals
+from nbhelpers.scan import gluon, internals
+from nbhelpers.scan.holdings import reachable
 from nbhelpers.scan.randomness import RandomState
 
 
@@ -24,12 +26,14 @@ class Subject:
     """Yields lists of keys, or single keys if the loader does not batch."""
     generator: torch.Generator | None
     workers_started: bool = False
+    """Whether the epoch begins with no draw of ours: its workers run already, or `source` makes that draw."""
+    stands_for_queue: bool = False
     loader_timeout: float = 0
     random_state: RandomState = field(default_factory=RandomState.capture)
     """As it was when the user asked, whatever later cells draw."""
     default_dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
     limits: tuple[str, ...] = ()
-    """What cannot be done with this version of torch."""
+    """What cannot be done with this loader, or with this version of torch."""
 
     def portable(self) -> "Subject":
         """Without the sampler, which only planning needs and which may not pickle."""
@@ -38,12 +42,12 @@ class Subject:
 
 def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[Any], Any] | None = None) -> Any:
     """A loader as it is; a dataset or a folder of scans inside a plain loader."""
-    if isinstance(target, DataLoader):
+    if isinstance(target, DataLoader) or gluon.is_gluon_loader(target):
         if batch_size is not None or collate_fn is not None:
             raise TypeError(
                 "A DataLoader has its own batch_size and collate_fn. Leave them out, or pass loader.dataset with them."
             )
-        return target
+        return target if isinstance(target, DataLoader) else gluon.as_torch_loader(target)
     if isinstance(target, str | os.PathLike):
         from nbhelpers.ct.folder import VolumeFolder  # the readers are slow to import
 
@@ -71,9 +75,38 @@ def _require_dataset(target: Any) -> None:
 
 
 def subject_of(loader: DataLoader) -> Subject:
+    if is_patch_queue(loader.dataset):
+        return _subject_of_queue(loader)
+    if any(is_patch_queue(held) for _, held in reachable(loader.dataset)):
+        raise ValueError(
+            f"This {type(loader.dataset).__name__} holds a TorchIO Queue, which reading would use up. "
+            "Diagnose a loader of the queue itself."
+        )
+    if loader.num_workers and _start_method(loader) not in multiprocessing.get_all_start_methods():
+        alone = internals.stand_in(loader, num_workers=0, persistent_workers=False)  # as MONAI's use_thread_workers
+        return _limited(_as_it_stands(alone), "The loader's workers are not processes, and were not tried.")
+    subject = _as_it_stands(loader)
+    if isinstance(loader.dataset, gluon.GluonDataset):
+        return _limited(subject, "Samples were read as by a Gluon loader without workers.")
+    if (state := internals.state_to_resume(loader)) is None:
+        return subject
+    if subject.setup.stream:
+        return _limited(subject, "The loader will resume a saved state, but its stream was read from the start.")
+    resumed = replace(subject, source=_Resumed(loader, state, subject.source), workers_started=True)
+    return _limited(resumed, "The loader will resume a saved state, and batches are counted from there.")
+
+
+def _limited(subject: Subject, limit: str) -> Subject:
+    return replace(subject, limits=(*subject.limits, limit))
+
+
+def _as_it_stands(loader: DataLoader) -> Subject:
     batched = loader.batch_sampler is not None
     source = loader.batch_sampler if batched else loader.sampler
-    stock_batches = type(source) is BatchSampler and batched
+    # A loader that was given a batch_size made the batch sampler itself, whatever its class.
+    stock_batches = batched and (
+        type(source) is BatchSampler or (isinstance(source, BatchSampler) and loader.batch_size is not None)
+    )
     batching: Any = source if stock_batches else loader
     started, limits = _torch_support(loader)
     setup = Setup(
@@ -105,6 +138,67 @@ def subject_of(loader: DataLoader) -> Subject:
     )
 
 
+class _Resumed:
+    """The rest of a saved epoch, then whole ones. Only the loader's own iterator knows how to restore its order."""
+
+    def __init__(self, loader: DataLoader, state: dict[str, Any], source: Any) -> None:
+        keys_only = {"dataset": _Keys(), "collate_fn": _unchanged, "worker_init_fn": None, "pin_memory": False}
+        self._loader: Any = internals.stand_in(loader, persistent_workers=False, in_order=True, **keys_only)
+        self._state: dict[str, Any] | None = state
+        self._source = source
+
+    def __iter__(self) -> Iterator[Any]:
+        state, self._state = self._state, None
+        if state is None:
+            return iter(self._source)
+        self._loader.load_state_dict(state)
+        return iter(self._loader)
+
+
+class _Keys:
+    def __getitem__(self, key: Any) -> Any:
+        return key
+
+
+def _unchanged(keys: Any) -> Any:
+    return keys
+
+
+def is_patch_queue(dataset: Any) -> bool:
+    """TorchIO's Queue. It ignores the index, and reading it takes patches from the user's own running workers."""
+    return any(kind.__name__ == "Queue" and kind.__module__.startswith("torchio.") for kind in type(dataset).__mro__)
+
+
+class Patches:
+    """A patch from each subject of a queue, by the subject's index."""
+
+    def __init__(self, queue: Any) -> None:
+        self.subjects, self.sampler = queue.subjects_dataset, queue.sampler
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def __getitem__(self, index: int) -> Any:
+        return next(iter(self.sampler(self.subjects[index])))
+
+
+def _subject_of_queue(loader: DataLoader) -> Subject:
+    if loader.num_workers:
+        raise ValueError(
+            f"This loader has num_workers={loader.num_workers}, and the loader around a TorchIO Queue needs 0: each "
+            "worker would empty a copy of the queue. Give the workers to the Queue instead."
+        )
+    queue: Any = loader.dataset
+    patches: Any = Patches(queue)
+    size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+    subject = _as_it_stands(DataLoader(patches, size, sampler=queue.subject_sampler, collate_fn=loader.collate_fn))
+    return _limited(
+        replace(subject, stands_for_queue=True),
+        "A Queue ignores the index, so indices here are those of its subjects_dataset. One patch of each subject was "
+        "checked; diagnose queue.subjects_dataset to check the values of whole volumes.",
+    )
+
+
 def _torch_support(loader: DataLoader) -> tuple[bool, tuple[str, ...]]:
     started, limits = False, []
     try:
@@ -133,6 +227,13 @@ def length_of(sized: Any) -> int | None:
         return None
 
 
+def function_in(wrapper: Any) -> Any:
+    """Not any object's `func`: MONAI's Lambdad keeps a tuple there, and is a step in its own right."""
+    return wrapper.func if isinstance(wrapper, functools.partial) else wrapper
+
+
 def name_of(function: Any) -> str:
-    function = getattr(function, "func", function)
-    return str(getattr(function, "__name__", type(function).__name__))
+    function = function_in(function)
+    name = str(getattr(function, "__name__", type(function).__name__))
+    owner = getattr(function, "__qualname__", "").split(".")[-2:-1]
+    return f"{owner[0]}.{name}" if name.startswith("_") and owner and owner[0].isidentifier() else name
