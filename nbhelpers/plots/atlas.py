@@ -117,9 +117,14 @@ class Atlas:
         innocent = np.array(rows, np.intp)[~self.blamed[rows]]
         return (innocent if len(innocent) else np.flatnonzero(self.scan.fine & ~self.blamed))[:2].tolist()
 
-    def typical_beside(self, row: int) -> int | None:
-        """Another row that is like most, and that nothing blames."""
-        return next((other for other in self._typical if other != row), None)
+    def partner_of(self, row: int, batch: int | None) -> tuple[int, str] | None:
+        """The row to show beside this one, and why. Where sizes vary by nature, it is the one that it clashes with."""
+        failure = None if batch is None else self.failure_of(batch)
+        if failure and failure.position and self.scan.fine[row] and not self.blamed[row]:
+            rows = self.plan.rows_of(failure.batch)
+            if rows[failure.position] == row != rows[0]:
+                return int(rows[0]), "First of the batch"
+        return next(((other, "A typical one") for other in self._typical if other != row), None)
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -156,6 +161,11 @@ class Atlas:
 
     def name(self, row: int) -> str:
         return f"index {words.key(self.scan.index(row))}"
+
+    def charge(self, row: int) -> str:
+        """What is wrong with a culprit, for views that show the field anyway; empty for other rows."""
+        worst = next(iter(self.findings_on(row)), None)
+        return worst.predicate.replace(f" in {words.named(worst.field)}", "") if worst else ""
 
     def fetch(self, row: int) -> Sample | Fault | None:
         """None where the report was loaded without its dataset."""

@@ -42,8 +42,8 @@ def look_at(atlas: Atlas, sample: Sample | Fault | None, field: Field) -> Look:
     if sample is None:
         return Look("problem", field, "The report was loaded without its dataset, so there is no picture.")
     if isinstance(sample, Fault):
-        lead = {"raise": "Reading it raises", "crash": "Reading it kills the process:", "hang": "Reading it hangs:"}
-        return Look("problem", field, "\n".join(filter(None, [f"{lead[sample.kind]} {sample}", sample.where])))
+        lead = {"raise": "Reading it raises", "crash": "Reading it crashes:", "hang": "Reading it hangs:"}
+        return Look("problem", field, f"{lead[sample.kind]} {sample}")
     kinds = {name: _kind_of(atlas, name, leaf) for name, leaf in sample.items()}
     pictures = [name for name, kind in kinds.items() if kind != "text"]
     if field not in pictures and pictures:
@@ -71,7 +71,7 @@ def _look(sample: Sample, field: Field, kind: Kind) -> Look:
     image = _channels_last(data, leaf.form.family == "image")
     mask = _mask_for(sample, field, image.shape[:2])
     boxes, note = _boxes_for(sample, *image.shape[:2])
-    notes = [note, "mask overlaid" if mask is not None else ""]
+    notes = [note, "mask overlaid" * (mask is not None), "NaN and infinity in magenta" * (not np.isfinite(data).all())]
     return Look(kind, field, summary_of(leaf), image, mask, boxes, ", ".join(filter(None, notes)))
 
 
@@ -87,7 +87,7 @@ def _kind_of(atlas: Atlas, field: Field, leaf: Leaf) -> Kind:
     is_ct = column is not None and column.statistics is not None and column.statistics["hu"].any()
     if 2 <= data.ndim <= 5 and (is_ct or sum(size > 4 or not size for size in shape) >= 3):
         return "volume"
-    if len(shape) == 3 and min(shape[0], shape[2]) <= 4 and math.prod(shape) > MOST_NUMBERS:
+    if len(shape) == 3 and min(shape[0], shape[2]) <= 4 and not 0 < data.size <= MOST_NUMBERS:
         return "image"
     if len(shape) > 3 and data.ndim <= 5:
         return "volume"
@@ -153,7 +153,7 @@ def text_of(leaf: Leaf) -> str:
         return repr(data) if leaf.form.type == "str" else data
     if data is None or not data.size or (data.ndim > 1 and data.size > MOST_NUMBERS):
         return summary_of(leaf)
-    cell = "{:.4g}".format if data.dtype.kind == "f" else str
+    cell = words.number if data.dtype.kind == "f" else str
     if data.ndim > 1:
         rows = data.reshape(-1, data.shape[-1]).tolist()
         return "\n".join(f"[{', '.join(map(cell, row))}]" for row in rows)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
 
 from nbhelpers import words
 from nbhelpers.ct.planes import open_stack
@@ -26,11 +27,13 @@ def sample(report: Report, index: Any, field: Field = None, *, window: WindowLik
     atlas = Atlas(report)
     row = report._row(index)
     field = atlas.field_for(row) if field is None else atlas.check_field(field)
-    rows = [each for each in (row, atlas.typical_beside(row)) if each is not None]
-    figure = InlineFigure(figsize=(3.8 * len(rows), 4), layout="constrained")
-    for place, each in enumerate(rows):
+    rows = {row: ""}
+    if partner := atlas.partner_of(row, atlas.batch_of(row)):
+        rows[partner[0]] = f"{partner[1]}: "
+    figure = InlineFigure(figsize=(3.6 * len(rows), 4.2), layout="constrained")
+    for place, (each, lead) in enumerate(rows.items()):
         ax = figure.add_subplot(1, len(rows), place + 1)
-        _draw(ax, atlas, each, field, window, "A typical sample: " if place else "", 42)
+        _draw(ax, atlas, each, field, window, lead, 42)
     return figure
 
 
@@ -96,8 +99,10 @@ def _draw_image(ax: Axes, look: Look) -> None:
     assert look.data is not None
     height, width, _ = look.data.shape
     ax.imshow(pixels_of(look), extent=(0, width, height, 0), aspect="equal" if 1 / 4 < width / height < 4 else "auto")
+    style: dict[str, Any] = {"fill": False, "edgecolor": "#ffd740", "linewidth": 1.5}
+    style["path_effects"] = [withStroke(linewidth=3, foreground="k")]
     for left, top, right, bottom in [] if look.boxes is None else look.boxes:
-        ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor="#ffd740", linewidth=1.5))
+        ax.add_patch(Rectangle((left, top), right - left, bottom - top, **style))
 
 
 def _draw_signal(ax: Axes, look: Look) -> None:

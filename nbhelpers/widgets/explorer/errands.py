@@ -32,7 +32,5 @@ class Errands:
         while (last := self._last) and not last.done():
             wait([last])
 
-    def close(self, last_job: Callable[[], object] | None = None) -> None:
-        if last_job:
-            self.submit(last_job)
+    def close(self) -> None:
         self._pool.shutdown(wait=False)

@@ -35,7 +35,7 @@ def progress_html(survey: Survey) -> str:
 
 
 def strip_html(atlas: Atlas, current: int | None = None, *, clickable: bool = True) -> str:
-    if not (cells := atlas.cells(MOST_CELLS)):
+    if not (cells := atlas.cells(MOST_CELLS if clickable else MOST_CELLS // 2)):
         return ""
     drawn = "".join(_cell(cell, current, clickable) for cell in cells)
     steps = ' tabindex="0" data-steps aria-label="The epoch. The arrow keys step through it."' if clickable else ""

@@ -29,7 +29,7 @@ def batch_html(atlas: Atlas, batch: int) -> str:
     if atlas.scan.batch_state[batch] == State.UNREAD:
         return heading(f"Batch {batch:,}") + quiet("The scan has not reached this batch.")
     anatomy = atlas.scan.anatomy(batch)
-    loop = f'<pre class="nbx-loop">{text(loop_for(anatomy))}</pre>'
+    loop = f'<pre class="nbx-loop">{text(loop_for(anatomy).partition("  #")[0])}</pre>'
     return heading(f"Batch {batch:,}", "as the loop gets it") + _tree(anatomy) + loop
 
 
@@ -38,7 +38,7 @@ def _failure_html(atlas: Atlas, failure: Failure) -> str:
     title, meaning = f"Batch {failure.batch:,} fails", failure.meaning
     if fault and fault.fault.ends_epoch_quietly:
         title, meaning = f"The epoch ends at batch {failure.batch:,}", "The loop takes this for the end of the data."
-    where = f"\n{shortened(fault.fault.where, 240)}" if fault and fault.fault.where else ""
+    where = f"\n\nin {shortened(fault.fault.where, 240)}" if fault and fault.fault.where else ""
     error = f'<pre class="nbx-fault nbx-error">{shortened(failure.error, 480)}{where}</pre>'
     return heading(title, "what the loop meets") + error + (f"<p>{text(meaning)}</p>" if meaning else "")
 

@@ -39,6 +39,7 @@ class Page:
         stepper = _box("stepper", button["first"], button["previous"], self.play, button["next"], button["last"])
         failures = _box("stepper", button["previous_failure"], button["next_failure"])
         self.sample = _box("sample", self.title, self.viewer_box, self.cards, self.fields)
+        self.columns = _box("columns", _box("side", self.outcome, self.shapes), self.sample)
         self.running = _box("running", self.progress, button["stop"])
         self.body = _box(
             "body",
@@ -46,7 +47,7 @@ class Page:
             _box("controls", stepper, failures, _box("entries", self.batch, self.index)),
             self.error,
             self.table,
-            _box("columns", _box("side", self.outcome, self.shapes), self.sample),
+            self.columns,
             *(self.steps, self.findings, self.repair, self.coverage),
         )
         self.root = _box("root", self.verdict, self.running, self.body)
@@ -63,8 +64,8 @@ class Page:
         entry = widgets.Text(description=name, continuous_update=False, _dom_classes=[f"nbx-{name}-entry"])
 
         def entered(change: Any) -> None:
-            if change.new != entry.placeholder:  # the placeholder is the value that the kernel last set
-                self._act(f"typed_{name}", change.new)
+            # The placeholder is the value that the kernel last set.
+            self._act("dismiss" if change.new == entry.placeholder else f"typed_{name}", change.new)
 
         entry.observe(entered, "value")
         return entry

@@ -7,6 +7,7 @@ from typing import Any
 import anywidget
 import traitlets
 
+from nbhelpers.records import Field
 from nbhelpers.render.html import STYLE, text
 
 _STATIC = files(__package__) / "static"
@@ -48,6 +49,10 @@ def shortened(value: object, most: int) -> str:
     if len(whole) <= most:
         return text(whole)
     return f"<span{tooltip(whole[:2000])}>{text(whole[: most // 2])}…{text(whole[-(most // 2) :])}</span>"
+
+
+def field_name(field: Field, most: int = 24) -> str:
+    return "sample" if field is None else "field " * field.isdigit() + shortened(field, most)
 
 
 def heading(title: str, aside: str = "") -> str:

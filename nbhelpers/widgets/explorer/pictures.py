@@ -15,7 +15,7 @@ from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels
 from nbhelpers.records import Fault, Field
 from nbhelpers.render.html import MARKS, text
 from nbhelpers.scan.fetch import Sample
-from nbhelpers.widgets.explorer.panel import quiet, shortened
+from nbhelpers.widgets.explorer.panel import field_name, quiet, shortened
 from nbhelpers.widgets.viewer import VolumeViewer
 
 MOST_FIELDS = 8
@@ -31,11 +31,11 @@ class Side:
     look: Look
 
     @classmethod
-    def of(cls, atlas: Atlas, row: int, sample: Sample | Fault | None, field: Field, typical: bool) -> "Side":
+    def of(cls, atlas: Atlas, row: int, sample: Sample | Fault | None, field: Field, role: str) -> "Side":
         findings, caption = atlas.findings_on(row), atlas.name(row)
         if findings:
-            caption = f"{MARKS[findings[0].severity]} {caption} {findings[0].predicate}"
-        return cls(row, f"A typical one: {caption}" if typical else caption, sample, look_at(atlas, sample, field))
+            caption = f"{MARKS[findings[0].severity]} {caption} {atlas.charge(row)}"
+        return cls(row, f"{role}: {caption}" if role else caption, sample, look_at(atlas, sample, field))
 
 
 def show_volumes(viewer: VolumeViewer, atlas: Atlas, sides: list[Side]) -> None:
@@ -43,7 +43,11 @@ def show_volumes(viewer: VolumeViewer, atlas: Atlas, sides: list[Side]) -> None:
     options: dict[str, Any] = {"caption": first.caption}
     for other in others:
         options |= {"compare": _volume(atlas, other), "compare_mask": other.look.mask, "compare_caption": other.caption}
-    viewer.show(_volume(atlas, first), None, first.look.mask, **options)
+    with viewer.hold_sync():
+        viewer.show(_volume(atlas, first), None, first.look.mask, **options)
+        # A window of its own would make a volume with wrong values look like the typical one.
+        if viewer.compare_window and any(finding.kind == "values" for finding in atlas.findings_on(first.row)):
+            viewer.window, viewer.compare_window = viewer.compare_window, None
 
 
 def _volume(atlas: Atlas, side: Side) -> Any:
@@ -81,20 +85,21 @@ def _image(look: Look) -> str:
     file = io.BytesIO()
     Image.fromarray(pixels_of(look)).save(file, "PNG", compress_level=1)
     boxes = "".join(
-        f'<rect class="nbx-box" x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}"/>'
+        f'<rect x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}"/>'
         for left, top, right, bottom in ([] if look.boxes is None else look.boxes)
     )
     picture = (
         f'<image width="{width}" height="{height}" preserveAspectRatio="none" '
         f'href="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"/>'
     )
+    picture += f'{boxes}<g class="nbx-boxes">{boxes}</g>'  # a dark line under a bright one shows on any image
     fit = "xMidYMid" if 1 / 6 < width / height < 6 else "none"
     classes = "nbx-image nbx-sharp" if max(width, height) < 200 else "nbx-image"
-    return f'<svg class="{classes}" viewBox="0 0 {width} {height}" preserveAspectRatio="{fit}">{picture}{boxes}</svg>'
+    return f'<svg class="{classes}" viewBox="0 0 {width} {height}" preserveAspectRatio="{fit}">{picture}</svg>'
 
 
 def _signal(look: Look) -> str:
-    """Each channel has a lane of its own, all on one scale. A gap, or a value that is not finite, is shaded."""
+    """Each channel has a lane of its own, all on one scale. A value that is not finite, is shaded."""
     assert look.data is not None
     outlines = [outline_of(channel) for channel in look.data[:MOST_TRACES]]
     finite = np.concatenate([values[np.isfinite(values)] for _, values in outlines])
@@ -114,19 +119,20 @@ def fields_html(sides: list[Side], chosen: Field) -> str:
     """The chosen field written out, unless it is pictured. Where there is no picture, the other fields too."""
     samples = [side.sample if isinstance(side.sample, dict) else None for side in sides]
     names = dict.fromkeys(name for sample in samples for name in sample or ())
-    pictured = {side.look.field for side in sides if side.look.kind != "text"}
-    all_text = all(side.look.kind == "text" for side in sides)
-    left = sorted(
-        (name for name in names if all_text or (name == chosen and name not in pictured)),
-        key=lambda name: name != chosen,
-    )
-    if not left:
-        return ""
-    head = "".join(f"<th>{shortened(side.caption, 60) if all_text else ''}</th>" for side in sides)
-    lines = [f"<tr><th></th>{head}</tr>"] * all_text
+    if any(side.look.kind != "text" for side in sides):
+        if chosen not in names or any(side.look.field == chosen for side in sides):
+            return ""
+        cards = "".join(
+            f'<figure class="nbx-card nbx-written"><figcaption>{field_name(chosen)}</figcaption>'
+            f"<pre>{_written(sample, chosen, True)}</pre></figure>"
+            for sample in samples
+        )
+        return f'<div class="nbx-cards">{cards}</div>'
+    left = sorted(names, key=lambda name: name != chosen)
+    lines = [f"<tr><th></th>{''.join(f'<th>{shortened(side.caption, 60)}</th>' for side in sides)}</tr>"]
     for name in left[:MOST_FIELDS]:
         cells = "".join(f"<td>{_written(sample, name, name == chosen)}</td>" for sample in samples)
-        lines.append(f"<tr><th>{shortened('sample' if name is None else name, 20)}</th>{cells}</tr>")
+        lines.append(f"<tr><th>{field_name(name, 20)}</th>{cells}</tr>")
     more = len(left) - MOST_FIELDS
     rest = quiet(f"Choose a field above to see the other {words.count(more, 'field')}.") if more > 0 else ""
     return f'<table class="nbx-fields">{"".join(lines)}</table>{rest}'
@@ -134,7 +140,7 @@ def fields_html(sides: list[Side], chosen: Field) -> str:
 
 def _written(sample: Sample | None, field: Field, in_full: bool) -> str:
     if sample is None or field not in sample:
-        return "" if sample is None else '<span class="nbx-quiet">missing</span>'
+        return f'<span class="nbx-quiet">{"not read" if sample is None else "missing"}</span>'
     lines = text_of(sample[field]).splitlines()
     shown = [*lines[:3], f"and {len(lines) - 3} more"] if len(lines) > 4 else lines
     return shortened("\n".join(shown), 400 if in_full else 100)

@@ -1,5 +1,7 @@
 """The findings with their remedies, and a repair's before and after."""
 
+import re
+
 from nbhelpers import words
 from nbhelpers.findings import Finding
 from nbhelpers.plots.atlas import Atlas
@@ -16,7 +18,6 @@ MOST_CHIPS = 12
 UNFOLDED = 3
 ALL = -1
 """In place of a finding's number: every error and warning."""
-_SHOWN_ELSEWHERE = ("indices", "transforms")
 
 
 def findings_html(atlas: Atlas, scanning: bool) -> str:
@@ -43,7 +44,7 @@ def _card(atlas: Atlas, number: int, finding: Finding, can_repair: bool) -> str:
         more = len(finding.indices) - MOST_CHIPS
         chips += [f"<span>and {more:,} more</span>"] * (more > 0)
         rows.append(("index", f'<div class="nbx-chips">{"".join(chips)}</div>'))
-    rows += [(label, _detail(label, value)) for label, value in finding.details if label not in _SHOWN_ELSEWHERE]
+    rows += [(label, _detail(label, value)) for label, value in finding.details if _adds_something(label, value)]
     rows.append(("remedy", text(finding.remedy)))
     if finding.code:
         rows.append(
@@ -56,6 +57,11 @@ def _card(atlas: Atlas, number: int, finding: Finding, can_repair: bool) -> str:
         f'<details class="nbx-finding nbx-{text(finding.severity)}" data-key="{number}"{" open" * (number < UNFOLDED)}>'
         f"<summary>{label} <strong>{text(finding.headline)}</strong></summary>{_rows(rows)}</details>"
     )
+
+
+def _adds_something(label: str, value: str) -> bool:
+    """Indices and transforms have places of their own, and an origin such as `Photos[3]` is only the index."""
+    return label not in ("indices", "transforms") and not (label == "origin" and re.fullmatch(r"\w+\[\d+\]", value))
 
 
 def _detail(label: str, value: str) -> str:

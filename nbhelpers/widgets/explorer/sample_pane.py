@@ -9,16 +9,19 @@ from nbhelpers.widgets.explorer import pictures, steps
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.errands import Errands
 from nbhelpers.widgets.explorer.page import Page, show
-from nbhelpers.widgets.explorer.panel import button, heading, quiet, shortened
+from nbhelpers.widgets.explorer.panel import button, field_name, heading, quiet
 from nbhelpers.widgets.explorer.pictures import Side
 
 MOST_TABS = 40
+IDLE_SECONDS = 120
+"""After this long without a look, the child that fetches samples ends. The next look starts another."""
 
 
 class SamplePane:
     def __init__(self, page: Page, errands: Errands) -> None:
-        self._page, self._errands = page, errands
+        self._page, self.errands = page, errands
         self._lock = threading.Lock()
+        self._idle: threading.Timer | None = None
         self._wanted: Cursor | None = None
         self._held: dict[int, Sample | Fault | None] = {}
         """The two samples on show. Choosing another field must not read them again, since reads may be random."""
@@ -34,27 +37,39 @@ class SamplePane:
             if before is None or before.row != cursor.row:
                 page.sample.add_class("nbx-stale")
         if cursor.row is not None:
-            self._errands.submit(partial(self._fill, cursor))
+            self.errands.submit(partial(self._fill, cursor))
 
     def trace(self) -> None:
         if cursor := self._wanted:
             self._page.steps.html = quiet("Running the transforms one by one…")
-            self._errands.submit(partial(self._trace, cursor))
+            self.errands.submit(partial(self._trace, cursor))
 
-    def release(self) -> None:
+    def close(self) -> None:
         with self._lock:
-            self._wanted, self._held = None, {}
+            cursor, self._wanted, self._held = self._wanted, None, {}
+        if cursor:
+            self.errands.submit(partial(self._end_child, cursor, 0))
+        self.errands.close()
+
+    def _end_child(self, cursor: Cursor, after: float) -> None:
+        if self._idle:
+            self._idle.cancel()
+        if source := cursor.atlas.report._source:
+            self._idle = threading.Timer(after, source.fetcher.close)
+            self._idle.daemon = True
+            self._idle.start()
 
     def _fill(self, cursor: Cursor) -> None:
         atlas, row = cursor.atlas, cursor.row
         assert row is not None
-        rows = [each for each in (row, atlas.typical_beside(row)) if each is not None]
+        rows = dict(filter(None, [(row, ""), atlas.partner_of(row, cursor.batch)]))
         self._held = held = {each: self._held[each] for each in rows if each in self._held}
         try:
             held |= {each: atlas.fetch(each) for each in rows if each not in held}
         except KeyboardInterrupt:  # the scan was stopped meanwhile, and its last report comes next
             return
-        sides = [Side.of(atlas, each, held[each], cursor.field, each != row) for each in rows]
+        self._end_child(cursor, IDLE_SECONDS)
+        sides = [Side.of(atlas, each, held[each], cursor.field, role) for each, role in rows.items()]
         with self._lock:
             if cursor is self._wanted:
                 self._draw(cursor, sides)
@@ -79,6 +94,8 @@ class SamplePane:
         else:
             page.cards.html = pictures.cards_html([side for side in sides if side not in volumes])
             page.fields.html = pictures.fields_html(sides, cursor.field)
+        pictured = any(side.look.kind not in ("text", "problem") for side in sides)
+        (page.columns.remove_class if pictured else page.columns.add_class)("nbx-wordy")
         page.sample.remove_class("nbx-stale")
 
     def _trace(self, cursor: Cursor) -> None:
@@ -98,7 +115,7 @@ def _title(cursor: Cursor) -> str:
     numbers = [number for number, name in enumerate(fields) if number < MOST_TABS or name == cursor.field]
     tabs = [
         button(
-            shortened("sample" if fields[number] is None else fields[number], 24),
+            field_name(fields[number]),
             "field",
             number,
             "nbx-chip nbx-chosen" if fields[number] == cursor.field else "nbx-chip",

@@ -2,7 +2,10 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable
+
+from IPython import get_ipython
 
 from nbhelpers.diagnosis import Diagnosis
 from nbhelpers.report import Report
@@ -12,6 +15,8 @@ PROGRESS_SECONDS = 0.2
 REPORT_SECONDS = 0.6
 SHARE_FOR_REPORTS = 0.1
 """Of the scan's time, at most. Judging a million samples takes a while."""
+
+_STARTED_BY: weakref.WeakKeyDictionary[Survey, tuple[str, str]] = weakref.WeakKeyDictionary()
 
 
 class Scanning:
@@ -34,6 +39,17 @@ class Scanning:
         if not self.survey.needs_this_thread:
             self._thread = threading.Thread(target=self._run, name="nbhelpers scan", daemon=True)
             self._thread.start()
+            self._supersede()
+
+    def _supersede(self) -> None:
+        """Running a cell again clears its explorer, Stop button and all, so the scans of its last run must end."""
+        request = getattr(get_ipython(), "parent_header", None) or {}
+        if cell := request.get("metadata", {}).get("cellId"):
+            run = request["header"]["msg_id"]
+            for other, (other_cell, other_run) in list(_STARTED_BY.items()):
+                if other_cell == cell and other_run != run:
+                    other.stop()
+            _STARTED_BY[self.survey] = cell, run
 
     def run_if_pending(self) -> None:
         if self._thread is None:

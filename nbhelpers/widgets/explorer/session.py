@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -48,8 +49,8 @@ class Session:
         self._survey, self.scanning = survey, survey is not None
         self._lock = threading.RLock()
         self.page = Page(self.act)
-        self._fetches, self._repairs = Errands(self.show_error, reads_here), Errands(self.show_error, reads_here)
-        self._pane = SamplePane(self.page, self._fetches)
+        self._repairs = Errands(self.show_error, reads_here)
+        self._pane = SamplePane(self.page, Errands(self.show_error, reads_here))
         self.cursor: Cursor | None = None
         self.closed = self._moved = False
         self._histograms: list[Histogram] = []
@@ -66,16 +67,24 @@ class Session:
     def show_report(self, report: Report | None, final: bool) -> None:
         atlas = Atlas(report) if report else None
         with self._lock:
-            if self.closed:
-                return
-            page, self.scanning = self.page, not final
-            show(page.running, self.scanning)
-            page.verdict.html = header.verdict_html(atlas, self.scanning)
+            self.scanning, before = not final, self.cursor
             if atlas:
-                page.findings.html = remedies.findings_html(atlas, self.scanning)
-                page.coverage.html = remedies.coverage_html(atlas, self.scanning)
-                self._go(self.cursor.within(atlas) if self.cursor and self._moved else Cursor.opening(atlas))
-                page.root.remove_class("nbx-waiting")
+                self.cursor = before.within(atlas) if before and self._moved else Cursor.opening(atlas)
+            try:
+                if not self.closed:
+                    self._draw_report(atlas, before)
+            except Exception as error:  # the scan and its report are worth more than the page
+                self.show_error(error)
+
+    def _draw_report(self, atlas: Atlas | None, before: Cursor | None) -> None:
+        page = self.page
+        show(page.running, self.scanning)
+        page.verdict.html = header.verdict_html(atlas, self.scanning)
+        if atlas:
+            self._draw_cursor(before)
+            page.findings.html = remedies.findings_html(atlas, self.scanning)
+            page.coverage.html = remedies.coverage_html(atlas, self.scanning)
+            page.root.remove_class("nbx-waiting")
 
     def show_error(self, error: BaseException) -> None:
         """Jupyter shows nothing on the page when a callback or a thread raises."""
@@ -88,16 +97,15 @@ class Session:
 
     def move(self, move: Move) -> None:
         with self._lock:
-            if self.cursor and not self.closed:
-                cursor = move(self.cursor)
+            if (before := self.cursor) and not self.closed:
+                self.cursor = move(before)
                 self._moved, self.page.error.html = True, ""
-                if cursor != self.cursor:
-                    self._go(cursor)
+                self._draw_cursor(before)
 
-    def _go(self, cursor: Cursor) -> None:
-        page, before, atlas = self.page, self.cursor, cursor.atlas
-        self.cursor = cursor
-        if before is None or (before.atlas, before.field) != (atlas, cursor.field):
+    def _draw_cursor(self, before: Cursor | None) -> None:
+        assert self.cursor
+        page, cursor, atlas = self.page, self.cursor, self.cursor.atlas
+        if before is None or before.field != cursor.field or before.atlas is not atlas:
             self._histograms, self._open_bar = histograms_of(atlas, cursor.field), None
         page.table.html, page.outcome.html = table_html(cursor), outcome_html(cursor)
         page.strip.html = header.strip_html(atlas, cursor.batch)
@@ -109,7 +117,8 @@ class Session:
         disabled |= {"previous_failure": cursor.trouble(-1) is None, "next_failure": cursor.trouble(1) is None}
         for name, value in disabled.items():
             page.buttons[name].disabled = value
-        self._pane.show(cursor)
+        if cursor != before:
+            self._pane.show(cursor)
 
     def _draw_shapes(self) -> None:
         assert self.cursor
@@ -178,7 +187,7 @@ class Session:
         return self._repaired[number]
 
     def settle(self) -> None:
-        self._fetches.wait()
+        self._pane.errands.wait()
         self._repairs.wait()
 
     def close(self) -> None:
@@ -186,19 +195,18 @@ class Session:
             if self.closed:
                 return
             self.closed = True
-            self._pane.release()
-            source = self.cursor and self.cursor.atlas.report._source
-            self._fetches.close(source.fetcher.close if source else None)
+            self._pane.close()
             self._repairs.close()
             self.page.close()
 
 
 def _parsed(typed: str) -> Any:
+    if re.fullmatch(r"\d{1,3}(,\d{3}){1,5}|\d{1,18}", typed.strip()):  # as the page writes numbers
+        return int(typed.replace(",", ""))
     try:
         return ast.literal_eval(typed.strip()[:1000])
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        digits = typed.strip().replace(",", "")
-        return int(digits) if digits.isdecimal() and len(digits) < 19 else typed
+        return typed
 
 
 def _typed_row(atlas: Atlas, typed: str) -> int:

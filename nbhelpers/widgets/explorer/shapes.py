@@ -7,7 +7,7 @@ from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.histograms import Histogram
 from nbhelpers.render.html import MARKS, text
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.panel import button, heading, quiet, shortened
+from nbhelpers.widgets.explorer.panel import button, field_name, heading, quiet, shortened
 
 BARS = 100
 """A bar's number is its histogram's number times this, plus its place."""
@@ -20,7 +20,7 @@ def shapes_html(cursor: Cursor, histograms: list[Histogram], opened: int | None,
         return ""
     peak = max(max(histogram.counts, default=1) for histogram in histograms)
     drawn = [_histogram(cursor, each, BARS * number, peak, opened) for number, each in enumerate(histograms)]
-    name = "the samples" if cursor.field is None else f"<code>{shortened(cursor.field, 30)}</code>"
+    name = "the samples" if cursor.field is None else field_name(cursor.field)
     sized = any(histogram.title.startswith("axis") for histogram in histograms)
     listing = quiet("Click a bar to list its samples.")
     if opened is not None:

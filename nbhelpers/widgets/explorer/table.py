@@ -12,9 +12,9 @@ from nbhelpers.records import Field, Form, State
 from nbhelpers.render.html import MARKS, text
 from nbhelpers.scan.table import ABSENT
 from nbhelpers.widgets.explorer.cursor import PAGE, Cursor
-from nbhelpers.widgets.explorer.panel import button, quiet, shortened
+from nbhelpers.widgets.explorer.panel import button, field_name, quiet, shortened
 
-MOST_COLUMNS = 3
+MOST_COLUMNS = 4
 MOST_LINKS = 6
 
 
@@ -25,9 +25,10 @@ def table_html(cursor: Cursor) -> str:
     start = cursor.position // PAGE * PAGE
     shown = rows[start : start + PAGE].tolist()
     origins = [_origin(atlas, row) for row in shown]
-    fields = _columns(cursor, shown[0], MOST_COLUMNS + (not any(origins)))
-    names = ["pos", "index", *["origin"] * any(origins), *("sample" if name is None else name for name in fields), ""]
-    head = "".join(f"<th>{shortened(name, 28)}</th>" for name in names)
+    fields = _columns(cursor, shown[0], any(origins))
+    head = "".join(
+        f"<th>{name}</th>" for name in ["pos", "index", *["origin"] * any(origins), *map(field_name, fields), ""]
+    )
     failure = None if cursor.batch is None else atlas.failure_of(cursor.batch)
     trips = failure.position if failure else None
     body = "".join(
@@ -40,17 +41,15 @@ def table_html(cursor: Cursor) -> str:
 
 
 def _origin(atlas: Atlas, row: int) -> str:
-    """Less the first hop, which the index column has."""
-    origin = atlas.report._origin(row)
-    own = bool(origin.hops) and not atlas.scan.setup.stream
-    if atlas.scan.setup.stream and atlas.scan.setup.num_workers < 2:
-        own = True
-    return str(replace(origin, hops=origin.hops[own:])).removeprefix(", ")
+    """The innermost record. Empty where that is the index again, since the sample's own fields get columns."""
+    origin, setup = atlas.report._origin(row), atlas.scan.setup
+    hops = origin.hops[-1:] if len(origin.hops) > 1 or (setup.stream and setup.num_workers > 1) else ()
+    return str(replace(origin, hops=hops)).removeprefix(", ") if hops or origin.path else ""
 
 
-def _columns(cursor: Cursor, row: int, most: int) -> list[Field]:
-    atlas = cursor.atlas
-    in_origin = {name for name, _ in atlas.report._origin(row).names}
+def _columns(cursor: Cursor, row: int, beside_origin: bool) -> list[Field]:
+    atlas, most = cursor.atlas, MOST_COLUMNS - beside_origin
+    in_origin = {name for name, _ in atlas.report._origin(row).names if beside_origin}
     wanted = [cursor.field, *(finding.field for finding in atlas.report.findings), atlas.largest_field]
     ranked = [*wanted, *(name for name in atlas.fields if name not in in_origin)]
     chosen = [name for name in dict.fromkeys(ranked) if name in atlas.fields][:most]
@@ -61,10 +60,10 @@ def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: li
     atlas, findings = cursor.atlas, cursor.atlas.findings_on(row)
     classes = [f"nbh-culprit nbx-{findings[0].severity}"] if findings else ["nbx-error nbx-trips"] * trips
     classes += ["nbx-selected"] * (row == cursor.row)
-    index = button(shortened(words.key(atlas.scan.index(row)), 30), "row", row, "nbx-plain")
+    index = button(shortened(words.key(atlas.scan.index(row)), 24), "row", row, "nbx-plain")
     cells = [f"<td>{'' if cursor.batch is None else position}</td><td>{index}</td>"]
     cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 56)}</td>']
-    said = f"{MARKS[findings[0].severity]} {shortened(findings[0].predicate, 60)}" if findings else ""
+    said = f"{MARKS[findings[0].severity]} {shortened(atlas.charge(row), 60)}" if findings else ""
     if atlas.scan.state[row] == State.FINE:
         cells += [f"<td>{_value(atlas, field, row, findings, trips)}</td>" for field in fields]
         cells.append(f'<td class="nbx-said">{said or ("◂ the loop stops here" if trips else "")}</td>')
@@ -107,7 +106,8 @@ def _form(form: Form, usual: Form, faults: list[Finding]) -> str:
     shape = f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
     flaw = f", {_marked(text(form.flaw), True)}" if form.flaw else ""
     other_rank = bool(faults) and not axes and len(form.shape) != len(usual.shape)
-    return f"{_marked(shape, other_rank)} {_marked(text(form.dtype), 'dtype' in kinds)}{flaw}"
+    dtype = _marked(text(form.dtype), "dtype" in kinds)
+    return f'<span class="nbx-form">{_marked(shape, other_rank)} {dtype}</span>{flaw}'
 
 
 def _marked(markup: str, at_fault: bool) -> str:

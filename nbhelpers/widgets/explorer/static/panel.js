@@ -9,6 +9,7 @@ function render({ model, el }) {
     const folds = new Map([...el.querySelectorAll("details[data-key]")].map((fold) => [fold.dataset.key, fold.open]));
     el.innerHTML = model.get("html");
     for (const fold of el.querySelectorAll("details[data-key]")) fold.open = folds.get(fold.dataset.key) ?? fold.open;
+    if (el.matches(".nbx-reveal .nbx-repair")) el.scrollIntoView({ block: "nearest" });
     if (focused) (find(focused) ?? el.querySelector("[data-steps]"))?.focus({ preventScroll: true });
   }
 
@@ -23,7 +24,10 @@ function render({ model, el }) {
   el.onclick = ({ target }) => {
     if (target.matches("[data-copy]")) return copy(target);
     const source = target.closest("[data-act]");
-    if (source) model.send({ act: source.dataset.act, arg: Number(source.dataset.arg) });
+    if (!source) return;
+    // A repair shows below all the findings, which may be out of sight.
+    el.closest(".nbh-explorer").classList.toggle("nbx-reveal", source.dataset.act === "fix");
+    model.send({ act: source.dataset.act, arg: Number(source.dataset.arg) });
   };
   el.onkeydown = (event) => {
     const steps = KEYS[event.key] && event.target.closest("[data-steps]");

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import torch
+from matplotlib.colors import to_hex
+from PIL import Image
+
+import nbhelpers as nbh
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.plots.histograms import histograms_of
+from nbhelpers.plots.looks import look_at, outline_of, pixels_of
+from nbhelpers.plots.overview import RED
+from tests.explorer import loaders
+
+
+def diagnose(loader, **options):
+    return nbh.diagnose(loader, progress=False, workers=0, **options)
+
+
+def look(sample, field=None):
+    atlas = Atlas(diagnose([sample]))
+    return look_at(atlas, atlas.fetch(0), field)
+
+
+@pytest.fixture(scope="module")
+def report():
+    return diagnose(loaders.scans())
+
+
+def test_epoch_marks_the_failing_batch_by_height_too(report):
+    bars = nbh.plots.epoch(report).axes[0].patches
+    assert [to_hex(bar.get_facecolor()) == RED for bar in bars] == [False, False, True, False, False, False]
+    assert bars[2].get_height() > bars[1].get_height()
+
+
+def test_one_odd_sample_among_many_is_a_visible_bar():
+    figure = nbh.plots.shapes(diagnose(loaders.vectors(100_000, odd=(7,), batch_size=1000)))
+    figure.draw_without_rendering()
+    odd, usual = figure.axes[0].patches
+    assert (odd.get_height(), usual.get_height()) == (1, 99_999)
+    assert odd.get_window_extent().y1 - figure.axes[0].bbox.y0 > 5
+
+
+def test_sample_and_batch_show_what_is_wrong_beside_scans(report):
+    culprit, typical = nbh.plots.sample(report, 10).axes
+    assert "no slices" in culprit.texts[0].get_text()
+    assert typical.images[0].get_array().shape == (48, 48, 3)
+    assert [len(ax.images) for ax in nbh.plots.batch(report, 2).axes] == [1, 1, 0, 1]
+
+
+def test_users_text_is_not_typeset():
+    report = diagnose([{"$\\no$": torch.ones(size), "label": "$\\no$"} for size in (3, 3, 3, 2)], batch_size=2)
+    plots = nbh.plots
+    for figure in plots.epoch(report), plots.shapes(report), plots.sample(report, 3, "label"), plots.batch(report, 1):
+        assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_wrong_arguments_name_the_choices(report):
+    with pytest.raises(TypeError, match="diagnose"):
+        nbh.plots.epoch(loaders.scans())
+    with pytest.raises(ValueError, match="'Folder' and 'ct'"):
+        nbh.plots.shapes(report, "image")
+    with pytest.raises(IndexError, match="0 to 5"):
+        nbh.plots.batch(report, 6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_sample_is_in_the_bar_that_its_label_names(seed):
+    sizes = np.random.default_rng(seed).integers(1, 5 ** (seed + 1), 200)
+    [histogram] = histograms_of(Atlas(diagnose([np.ones(size) for size in sizes])), None)
+    assert sum(histogram.counts) == 200
+    for bar, label in enumerate(histogram.labels):
+        ends = [int(end) for end in label.split(" to ")]
+        assert histogram.rows(bar).tolist() == np.flatnonzero((ends[0] <= sizes) & (sizes <= ends[-1])).tolist()
+
+
+def test_an_image_looks_the_same_in_either_channel_order():
+    photo = np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)
+    for sample in photo, torch.from_numpy(photo).permute(2, 0, 1) / 255, Image.fromarray(photo):
+        assert np.array_equal(pixels_of(look(sample)), photo)
+
+
+@pytest.mark.parametrize(
+    ("sample", "kind"),
+    [
+        (np.ones((1, 20, 30, 30)), "volume"),
+        (np.ones((28, 28)), "image"),
+        (np.ones((2, 500), "float32"), "signal"),
+        (np.ones((500, 2), "int16"), "signal"),
+        (np.arange(100), "text"),
+        ("a caption", "text"),
+        (np.ones((3, 0, 8)), "problem"),
+        (0.5, "text"),
+    ],
+)
+def test_a_field_shows_as_what_it_is(sample, kind):
+    assert look(sample).kind == kind
+
+
+@pytest.mark.parametrize("box", [[10, 5, 14, 9], [10, 5, 4, 4], [0.5, 0.5, 0.7, 0.9], [0.6, 0.7, 0.2, 0.4]])
+def test_boxes_land_on_their_image_in_each_convention(box):
+    found = look({"image": torch.zeros(3, 10, 20), "target": {"boxes": torch.tensor([box])}}, "target/boxes")
+    assert found.field == "image"
+    assert found.boxes[0] == pytest.approx([10, 5, 14, 9])
+
+
+def test_a_long_signal_keeps_its_one_spike():
+    signal = np.zeros(1_000_000)
+    signal[123_457] = 5
+    places, values = outline_of(signal)
+    assert len(places) <= 800
+    assert values.max() == 5
