@@ -113,7 +113,7 @@ class Atlas:
 
     @cached_property
     def _typical(self) -> list[int]:
-        rows = typical_rows(self.scan, self.report._evidence.differences, len(self.scan.state))
+        rows = typical_rows(self.scan, self.report._evidence.differences, int(self.blamed.sum()) + 2)
         innocent = np.array(rows, np.intp)[~self.blamed[rows]]
         return (innocent if len(innocent) else np.flatnonzero(self.scan.fine & ~self.blamed))[:2].tolist()
 

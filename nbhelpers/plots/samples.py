@@ -61,9 +61,10 @@ def _draw(ax: Axes, atlas: Atlas, row: int, field: Field, window: WindowLike | N
     fetched, findings = atlas.fetch(row), atlas.findings_on(row)
     look = look_at(atlas, fetched, field)
     title = f"✖ {lead}{atlas.name(row)} {findings[0].predicate}" if findings else lead + atlas.name(row)
-    ax.set_title(wrapped(title, width), fontsize=9, parse_math=False, **({"color": RED} if findings else {}))
+    ax.set_title(wrapped(title, width), fontsize=9, parse_math=False)
     ax.set(xticks=[], yticks=[])
     if findings:
+        ax.title.set_color(RED)
         ax.spines[:].set(color=RED, linewidth=2)
     if look.kind == "volume":
         caption = [look.text, _draw_volume(ax, look, window, width)]

@@ -9,7 +9,8 @@ from tests.explorer.loaders import MARKUP
 
 SETUP = "import nbhelpers as nbh\nfrom tests.explorer.loaders import *"
 OVERFLOWING = """root => [root, ...root.querySelectorAll('.nbx-panel, .widget-box, table, pre')]
-  .filter(element => element.scrollWidth > element.clientWidth + 2 && element.clientWidth).map(element => element.className)"""
+  .filter(element => element.scrollWidth > element.clientWidth + 2 && element.clientWidth)
+  .map(element => element.className)"""
 
 
 @pytest.fixture(scope="module")

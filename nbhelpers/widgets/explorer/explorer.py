@@ -176,7 +176,7 @@ class Explorer:
         """What a notebook shows without a kernel. The live explorer's stylesheet hides it."""
         cursor = self._session.cursor
         if cursor is None or self._session.scanning:
-            html, plain = framed("<p>The scan had not ended. Run this cell again to see the explorer.</p>"), ""
+            html, plain = framed("<p>Scanning the loader… If no explorer appears, run this cell again.</p>"), ""
         else:
             html, plain = cursor.atlas.report._repr_html_(), repr(cursor.atlas.report) if self._waited else ""
         return {"text/html": f'<div class="nbh-saved">{html}</div>', "text/plain": plain or repr(self)}

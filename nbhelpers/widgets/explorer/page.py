@@ -1,6 +1,7 @@
 """The explorer's widgets and their layout. It knows nothing of reports."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
@@ -23,40 +24,55 @@ _BUTTONS = {
 class Page:
     def __init__(self, act: Callable[[str, Any], None]) -> None:
         self._act = act
-        self.verdict = StyledPanel("headline", act)
-        self.progress, self.error, self.strip = (Panel(name, act) for name in ("progress", "trouble", "strip"))
-        self.table, self.outcome, self.shapes = (Panel(name, act) for name in ("table", "outcome", "shapes"))
-        self.title, self.cards, self.fields = (Panel(name, act) for name in ("title", "pictures", "values"))
-        self.steps, self.findings, self.repair = (Panel(name, act) for name in ("steps", "findings", "repair"))
-        self.coverage = Panel("coverage", act)
+        # Shared, because the browser builds a model for each one before it paints anything.
+        self._layout, self._style = widgets.Layout(), widgets.ButtonStyle()
+        panel = partial(Panel, on_act=act, layout=self._layout)
+        self.verdict = StyledPanel("headline", act, self._layout)
+        self.progress, self.error, self.strip = (panel(name) for name in ("progress", "trouble", "strip"))
+        self.table, self.outcome, self.shapes = (panel(name) for name in ("table", "outcome", "shapes"))
+        self.title, self.cards, self.fields = (panel(name) for name in ("title", "pictures", "values"))
+        self.steps, self.findings, self.repair = (panel(name) for name in ("steps", "findings", "repair"))
+        self.coverage = panel("coverage")
         self.buttons = {name: self._button(name, *looks) for name, looks in _BUTTONS.items()}
         self.play = widgets.Play(max=2**30, interval=PLAY_MILLISECONDS, show_repeat=False, tooltip="Play to a failure")
         self.play.observe(lambda _: act("tick", 0), "value")
         self.batch, self.index = self._entry("batch"), self._entry("index")
         self.viewer = VolumeViewer(compact=True)
-        self.viewer_box = _box("volumes", self.viewer)
+        self.viewer_box = self._box("volumes", self.viewer, own_layout=True)
         button = self.buttons
-        stepper = _box("stepper", button["first"], button["previous"], self.play, button["next"], button["last"])
-        failures = _box("stepper", button["previous_failure"], button["next_failure"])
-        self.sample = _box("sample", self.title, self.viewer_box, self.cards, self.fields)
-        self.columns = _box("columns", _box("side", self.outcome, self.shapes), self.sample)
-        self.running = _box("running", self.progress, button["stop"])
-        self.body = _box(
+        stepper = self._box("stepper", button["first"], button["previous"], self.play, button["next"], button["last"])
+        failures = self._box("stepper", button["previous_failure"], button["next_failure"])
+        self.sample = self._box("sample", self.title, self.viewer_box, self.cards, self.fields, own_layout=True)
+        self.columns = self._box("columns", self._box("side", self.outcome, self.shapes), self.sample)
+        self.running = self._box("running", self.progress, button["stop"], own_layout=True)
+        self.body = self._box(
             "body",
             self.strip,
-            _box("controls", stepper, failures, _box("entries", self.batch, self.index)),
+            self._box("controls", stepper, failures, self._box("entries", self.batch, self.index)),
             self.error,
             self.table,
             self.columns,
             *(self.steps, self.findings, self.repair, self.coverage),
         )
-        self.root = _box("root", self.verdict, self.running, self.body)
+        self.root = self._box("root", self.verdict, self.running, self.body, own_layout=True)
         for name in ("nbh-explorer", "nbx-waiting", "tex2jax_ignore", "mathjax_ignore"):
             self.root.add_class(name)
         show(self.viewer_box, False)
 
+    def _box(self, name: str, *children: widgets.Widget, own_layout: bool = False) -> widgets.Box:
+        return widgets.Box(
+            children, _dom_classes=[f"nbx-{name}"], layout=widgets.Layout() if own_layout else self._layout
+        )
+
     def _button(self, name: str, label: str, icon: str, hint: str) -> widgets.Button:
-        button = widgets.Button(description=label, icon=icon, tooltip=hint, _dom_classes=[f"nbx-{name}"])
+        button = widgets.Button(
+            description=label,
+            icon=icon,
+            tooltip=hint,
+            _dom_classes=[f"nbx-{name}"],
+            layout=self._layout,
+            style=self._style,
+        )
         button.on_click(lambda _: self._act(name, 0))
         return button
 
@@ -85,10 +101,6 @@ def fill(entry: widgets.Text, value: str) -> None:
 
 def show(widget: widgets.DOMWidget, visible: bool) -> None:
     widget.layout.display = None if visible else "none"
-
-
-def _box(name: str, *children: widgets.Widget) -> widgets.Box:
-    return widgets.Box(children, _dom_classes=[f"nbx-{name}"])
 
 
 def _within(widget: Any) -> Iterator[Any]:

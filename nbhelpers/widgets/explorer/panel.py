@@ -6,6 +6,7 @@ from typing import Any
 
 import anywidget
 import traitlets
+from ipywidgets import Layout
 
 from nbhelpers.records import Field
 from nbhelpers.render.html import STYLE, text
@@ -19,8 +20,8 @@ class Panel(anywidget.AnyWidget):
     _esm = (_STATIC / "panel.js").read_text(encoding="utf-8")
     html = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, name: str, on_act: Callable[[str, int], None]) -> None:
-        super().__init__(_dom_classes=["nbx-panel", f"nbx-{name}"])
+    def __init__(self, name: str, on_act: Callable[[str, int], None], layout: Layout) -> None:
+        super().__init__(_dom_classes=["nbx-panel", f"nbx-{name}"], layout=layout)
 
         def receive(_: Any, message: dict[str, Any], buffers: Any) -> None:
             on_act(message["act"], message["arg"])

@@ -19,6 +19,7 @@ from nbhelpers.widgets.explorer.panel import field_name, quiet, shortened
 from nbhelpers.widgets.viewer import VolumeViewer
 
 MOST_FIELDS = 8
+SHARP_BELOW = 200  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,18 +84,20 @@ def _image(look: Look) -> str:
     assert look.data is not None
     height, width, _ = look.data.shape
     file = io.BytesIO()
-    Image.fromarray(pixels_of(look)).save(file, "PNG", compress_level=1)
+    sharp = max(width, height) < SHARP_BELOW
+    encoding = "png" if sharp else "jpeg"  # several times quicker, where single pixels cannot be told apart
+    Image.fromarray(pixels_of(look)).save(file, encoding, quality=95, subsampling=0)
     boxes = "".join(
         f'<rect x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}"/>'
         for left, top, right, bottom in ([] if look.boxes is None else look.boxes)
     )
     picture = (
         f'<image width="{width}" height="{height}" preserveAspectRatio="none" '
-        f'href="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"/>'
+        f'href="data:image/{encoding};base64,{base64.b64encode(file.getvalue()).decode()}"/>'
     )
     picture += f'{boxes}<g class="nbx-boxes">{boxes}</g>'  # a dark line under a bright one shows on any image
     fit = "xMidYMid" if 1 / 6 < width / height < 6 else "none"
-    classes = "nbx-image nbx-sharp" if max(width, height) < 200 else "nbx-image"
+    classes = "nbx-image nbx-sharp" if sharp else "nbx-image"
     return f'<svg class="{classes}" viewBox="0 0 {width} {height}" preserveAspectRatio="{fit}">{picture}</svg>'
 
 
