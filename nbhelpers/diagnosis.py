@@ -68,7 +68,7 @@ class Diagnosis:
 
     def __init__(self, loader: Any, options: Options, expect: Mapping[Field, Any]) -> None:
         self.survey = Survey(subject_of(loader), options)
-        self.source = Source(loader, options, expect, self.survey.fetcher())
+        self.source = Source(loader, options, expect, self.survey.fetcher)
 
     def run(self, progress: bool, **known: Any) -> Report:
         if not progress:

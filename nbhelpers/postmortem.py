@@ -123,7 +123,8 @@ def _loader_of(epoch: internals.Epoch) -> DataLoader:
                 known.get(name) is epoch.source for name in ("batch_sampler", "sampler")
             ):
                 return held
-    source, order = epoch.source, {}
+    source = epoch.source
+    order: dict[str, Any]
     if isinstance(epoch.dataset, IterableDataset):
         order = {"batch_size": getattr(source, "batch_size", None), "drop_last": getattr(source, "drop_last", False)}
     else:
@@ -153,7 +154,8 @@ def _around_epoch(error: BaseException, frames: list[FrameType], options: Option
 
 def _variables(frames: list[FrameType], named_only: bool = False) -> list[Any]:
     """Innermost frame first, and within it what the code names before the notebook's other variables."""
-    named, others = [], []
+    named: list[Any] = []
+    others: list[Any] = []
     for frame in reversed(frames):
         names = {*frame.f_code.co_names, *frame.f_code.co_varnames}
         for name, value in {**frame.f_globals, **frame.f_locals}.items():

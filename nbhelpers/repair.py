@@ -50,8 +50,6 @@ def repair(report: Report, only: Finding | None = None) -> Repair:
     if only is not None and only not in report.findings:
         raise ValueError("fix() takes one of this report's findings, such as report.findings[0].")
     source, after = report._source, report
-    if not isinstance(source.loader, DataLoader):
-        raise NoFix("Only torch's loaders can be rebuilt. Apply the remedies in the report by hand.")
     work = _Work(fixes.rebuild(source.loader))
     wanted = [only] if only else _serious(report)
     for _ in range(MAX_ROUNDS):
@@ -98,7 +96,7 @@ class _Work:
         self.tried |= {finding.code for finding in fresh}
         try:
             for finding in fresh:
-                self._change(finding)
+                self._change(finding, report)
             self._collate([finding for finding in fresh if "rules" in finding.repair])
             self._skip([finding for finding in fresh if "skip" in finding.repair], report)
         except (ValueError, TypeError) as error:
@@ -109,7 +107,7 @@ class _Work:
         self.loader = fixes.rebuild(self.loader, **settings)
         self.changes.append((change, cost))
 
-    def _change(self, finding: Finding) -> None:
+    def _change(self, finding: Finding, report: Report) -> None:
         plan, loader = finding.repair, self.loader
         if "settings" in plan:
             [(name, value)] = plan["settings"].items()
@@ -130,7 +128,7 @@ class _Work:
             self._rebuild("Copied each sample as it is read.", "One more copy in memory.", dataset=dataset)
         elif "to_hu" in plan:
             function = fixes.ToHU(**plan["to_hu"])
-            dataset = fixes.Transformed(loader.dataset, function, finding.field, finding.indices or None)
+            dataset = fixes.Transformed(loader.dataset, function, finding.field, _keys(report, finding.indices) or None)
             whose = words.indices(finding.indices) if finding.indices else "every sample"
             change = f"Applied {function!r} to {words.named(finding.field)} of {whose}."
             self._rebuild(change, "None. The stored data stays as it is.", dataset=dataset)
@@ -161,13 +159,9 @@ class _Work:
         read = int(np.count_nonzero(scan.state))
         if len(indices) - absent > MAX_DROPPED * (read - absent):
             raise _by_hand(findings, f"Skipping would drop {len(indices):,} of {words.count(read, 'sample')}.")
-        keys = indices
-        if scan.stream_places is not None:
-            if self.skipped:
-                raise _by_hand(findings, "The stream has further faults behind the first ones.")
-            places = scan.stream_places[indices].tolist()
-            keys = [tuple(place) if scan.setup.num_workers > 1 else place[1] for place in places]
-        self.loader = fixes.without(self.loader, keys)
+        if scan.setup.stream and self.skipped:
+            raise _by_hand(findings, "The stream has further faults behind the first ones.")
+        self.loader = fixes.without(self.loader, _keys(report, indices))
         self.skipped |= set(indices)
         filled = (
             "Later samples move up to keep the batches full."
@@ -175,7 +169,7 @@ class _Work:
             else "A gap in a batch is filled by repeating one of its samples."
         )
         order = " The shuffled order changes." if scan.plan.order != "fixed" else ""
-        cost = f"{len(indices):,} of {words.count(read, 'sample')} {'is' if len(indices) == 1 else 'are'} dropped. {filled}{order}"
+        cost = f"Drops {len(indices):,} of {words.count(read, 'sample')}. {filled}{order}"
         self.changes.append((f"Left out {words.indices(indices)}.", cost))
 
     def check_nothing_else_is_lost(self, before: Report, after: Report) -> None:
@@ -199,6 +193,14 @@ class _Work:
                 share = 1 - shapes.prod(axis=1).sum() / max(padded, 1)
                 costs.append((f"Padded {words.named(name)}.", f"About {share:.0%} of its values are padding."))
         return costs
+
+
+def _keys(report: Report, indices: list[Any]) -> list[Any]:
+    """`fixes` counts a stream's samples within each worker."""
+    scan = report._scan
+    if scan.stream_places is None:
+        return indices
+    return [tuple(place) if scan.setup.num_workers > 1 else place[1] for place in scan.stream_places[indices].tolist()]
 
 
 def _rule(name: str, arguments: dict[str, Any]) -> Any:

@@ -222,7 +222,8 @@ def _note(failure: Failure) -> str:
         cause = f": {failure.cause}" if failure.cause else ""
         return printable(f"nbhelpers: batch {failure.batch} failed{cause}. Run nbh.why() for a full diagnosis.")
     lines = [
-        f"nbhelpers: batch {failure.batch} failed at position {failure.position}, index {words.key(failure.index)}: {failure.cause}.",
+        f"nbhelpers: batch {failure.batch} failed at position {failure.position}, index {words.key(failure.index)}.",
+        f"  cause   {words.sentence(failure.cause)}",
         *([f"  origin  {failure.origin}"] if failure.origin else []),
         "  Run nbh.why() to find every such sample, with a remedy.",
     ]

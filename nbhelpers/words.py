@@ -48,3 +48,20 @@ def span(low: float, high: float) -> str:
     if low != low:
         return "holds NaN"
     return "" if low > high else number(low) if low == high else f"{number(low)} to {number(high)}"
+
+
+def for_one(remedy: str) -> str:
+    """Remedies are written for several samples."""
+    for several, one in (
+        ("these samples missed", "this sample missed"),
+        ("these samples were", "this sample was"),
+        ("or use another unit", "or uses another unit"),
+        ("these samples", "this sample"),
+        ("these indices", "this index"),
+        ("If they are", "If it is"),
+        ("so they must", "so it must"),
+        ("skip them", "skip it"),
+        ("drops them", "drops it"),
+    ):
+        remedy = remedy.replace(several, one)
+    return remedy

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from nbhelpers import words
 from nbhelpers.checks import (
     attached_gradients,
     bad_layout,
@@ -16,6 +15,7 @@ from nbhelpers.checks import (
     failing_sampler,
     failing_workers,
     last_batch_of_one,
+    merging,
     missing_indices,
     mixed_dtypes,
     mutating_read,
@@ -91,7 +91,7 @@ def run_checks(evidence: Evidence) -> list[Finding]:
         except Exception as error:
             found = [_broken(name, error)]
         for finding in found:
-            _add(findings, finding)
+            merging.add(findings, finding)
     if not any(finding.severity == "error" for finding in findings):
         findings += unexplained_failure(evidence)
     findings = [replace(with_steps(evidence, each), code=each.code or remedies.code_for(each)) for each in findings]
@@ -107,29 +107,3 @@ def _broken(name: str, error: Exception) -> Finding:
         headline=f"the check {name} did not run",
         check=name,
     )
-
-
-def _add(findings: list[Finding], new: Finding) -> None:
-    """One cause gives one finding."""
-    for place, old in enumerate(findings):
-        if old.check == "shared_file" and new.check == "failing_workers":
-            findings[place] = replace(old, severity="error", details=new.details)
-        elif (old.check == "deep_nesting" and old.indices and new.indices and set(new.indices) <= set(old.indices)) or (old.check == "wrong_hu" and new.check == "scan_geometry" and new.kind == "values" and _covers(old, new)):
-            pass
-        elif old.indices and (old.check, old.severity, old.indices) == (new.check, new.severity, new.indices):
-            also = f" {'It' if len(old.indices) == 1 else 'Each'} also {new.predicate}."
-            findings[place] = replace(old, message=old.message + also, repair=remedies.combined(old.repair, new.repair))
-        elif old.indices and old.indices == new.indices and old.field == new.field and new.kind in ("values", "dtype"):
-            # Casting or converting such a sample would only make it look healthy.
-            repair = new.repair if new.kind == "values" and old.repair != remedies.SKIP else old.repair
-            remedy = old.remedy if repair is old.repair else f"Give the field one dtype in the dataset. {new.remedy}"
-            message = old.message + ("" if old.kind == "values" else f" {words.sentence(new.message)}")
-            findings[place] = replace(old, message=message, remedy=remedy, repair=repair)
-        else:
-            continue
-        return
-    findings.append(new)
-
-
-def _covers(old: Finding, new: Finding) -> bool:
-    return not old.indices or set(new.indices) <= set(old.indices)

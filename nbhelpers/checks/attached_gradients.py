@@ -22,7 +22,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             f"In {words.count(len(rows), 'sample')}, {words.named(field)} requires grad. "
             "A worker cannot stack such tensors, and gradients cannot flow back from another process."
         )
-        remedy = "Call .detach() in the dataset, or compute the tensor under torch.no_grad(). Or use no workers, which is slower."
+        remedy = (
+            "Call .detach() in the dataset, or compute it under torch.no_grad(). Or use no workers, which is slower."
+        )
         repair = remedies.settings(num_workers=0)
         if len(blamed := np.intersect1d(rows, evidence.blamed(difference))):
             predicate = f"requires grad in {words.named(field)}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nbhelpers import words
 from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.odd_shapes import others_in
+from nbhelpers.checks.odd_shapes import contrast
 from nbhelpers.checks.padding import is_in_hu
 from nbhelpers.findings import Finding
 
@@ -29,7 +29,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             severity,
             rows,
             "has no slices" if volume else "is empty" if field is None else f"has nothing in {words.named(field)}",
-            f"At {evidence.index(rows[0])}, {words.named(field)} is {odd}; {others_in(evidence, field, difference.agreeing)}.",
+            contrast(evidence, field, rows[0], difference.agreeing),
             f"Repair or skip {'this sample' if len(rows) == 1 else 'these samples'}. "
             f"Padding would turn {'it' if len(rows) == 1 else 'each'} into a blank {blank}.",
             field=field,

@@ -93,6 +93,8 @@ class Evidence:
         others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
         more["details"] = (*details, *more.get("details", ()))
         headline = f"{self.index(rows[0])}{others} {predicate}"
+        if len(rows) == 1:
+            remedy = words.for_one(remedy)
         return Finding(kind, severity, message, remedy, indices=indices, headline=headline, predicate=predicate, **more)
 
     def by_chance(self, kind: Kind, severity: Severity, rows: Any, what: str, **more: Any) -> Finding:

@@ -9,10 +9,11 @@ from nbhelpers import words
 from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.findings import Finding
-from nbhelpers.records import Fault, Field
+from nbhelpers.records import Fault, Field, Form
 from nbhelpers.scan.differences import Difference
+from nbhelpers.scan.table import ABSENT
 
-_OWN = "Handle such samples in the collate function, repair them, or skip them, which drops them from training."
+_OWN = "Handle these samples in the collate function, or skip them, which drops them from training."
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -94,10 +95,14 @@ def _details(fault: Fault) -> tuple[tuple[str, str], ...]:
     return (("error", str(fault)), *((("in", fault.where),) if fault.where else ()))
 
 
+def _described(form: Form) -> str:
+    return "missing" if form == ABSENT else str(form)
+
+
 def _odd_samples(evidence: Evidence, difference: Difference, rows: np.ndarray, fault: Fault) -> Finding:
     field, name = difference.field, evidence.setup.collate
-    odd, usual = evidence.form(field, rows[0]), evidence.form(field, difference.agreeing[0])
-    axis = f" They differ on axis {difference.axis}." if difference.aspect == "size" and odd.is_array else ""
+    odd, usual = (_described(evidence.form(field, group[0])) for group in (rows, difference.agreeing))
+    axis = "" if difference.axis is None else f" They differ on axis {difference.axis}."
     return evidence.blame(
         "collate",
         "error" if evidence.uncollated[rows].any() else evidence.severity(rows),

@@ -17,13 +17,16 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     field = trial.unsendable[0] if trial.unsendable else None
     if trial.unpicklable:
         headline = "the workers cannot start"
-        message = f"Workers that start by {evidence.setup.start_method} get a pickled copy of everything, and {trial.unpicklable} cannot be pickled."
+        message = (
+            f"Workers that start by {evidence.setup.start_method} get a pickled copy of everything, "
+            f"and {trial.unpicklable} cannot be pickled."
+        )
         remedy = (
             "Replace a lambda or a local function by one at the top level of a module, and open files on first use."
         )
     elif trial.unsendable:
         headline = "a worker cannot send its batch back"
-        message = f"A worker cannot pickle {words.named(field)} of the batch. It prints a traceback, and the loop waits for ever."
+        message = f"A worker cannot pickle {words.named(field)}. It prints a traceback, and the loop waits for ever."
         remedy = "Call .detach() on tensors that require grad, and return plain data in place of other objects."
     else:
         headline = "the loader fails only with its workers"

@@ -6,7 +6,7 @@ from nbhelpers import words
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.meanings import meaning_of
 from nbhelpers.findings import Failure, Finding
-from nbhelpers.records import BatchFault
+from nbhelpers.records import BatchFault, Fault
 
 
 def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
@@ -28,7 +28,7 @@ def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
 def unexplained_failure(evidence: Evidence) -> list[Finding]:
     """A loader that fails is never reported as fine, even if no check knows why."""
     if (stop := first_stop(evidence)) is None:
-        return []
+        return [_incomplete(evidence.scan.breakdown)] if evidence.scan.breakdown else []
     batch, failed = stop
     return [
         Finding(
@@ -41,6 +41,17 @@ def unexplained_failure(evidence: Evidence) -> list[Finding]:
             check="unexplained_failure",
         )
     ]
+
+
+def _incomplete(fault: Fault) -> Finding:
+    return Finding(
+        "internal",
+        "warning",
+        words.sentence(f"A reading process failed between samples, so some batches were never checked: {fault}"),
+        "Try again with workers=0. If that fails too, it is a bug in nbhelpers; please report it.",
+        headline="the scan broke off",
+        check="unexplained_failure",
+    )
 
 
 class Locator:

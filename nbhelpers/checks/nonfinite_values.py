@@ -20,8 +20,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         nan = np.isnan(statistics["low"][outliers.rows])
         what = "NaN" if nan.all() else "NaN or infinity" if nan.any() else "infinity"
         total = len(outliers.rows) + len(outliers.agreeing)
+        place = "" if field is None else f"{words.named(field)} of "
         message = (
-            f"In {len(outliers.rows):,} of {words.count(total, 'sample')}, {words.named(field)} holds {what}. "
+            f"There is {what} in {place}{len(outliers.rows):,} of {words.count(total, 'sample')}. "
             "One such value is enough to make the loss and the weights NaN."
         )
         if len(rows):

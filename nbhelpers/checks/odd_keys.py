@@ -17,7 +17,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         field, extra = difference.field, difference.usual is False
         having, lacking = (difference.rows, difference.agreeing)[:: 1 if extra else -1]
         severity = evidence.severity(difference.rows)
-        counts = f"{words.count(len(having), 'sample')} {'has' if len(having) == 1 else 'have'} the key {field!r} and {len(lacking):,} {'does' if len(lacking) == 1 else 'do'} not."
+        counts = f"The key {field!r} is in {words.count(len(having), 'sample')}, and missing from {len(lacking):,}."
         message = f"{counts} {_RULE}" if evidence.samples_meet else counts
         keep = "Give every sample the key, or keep the field as a list with None where it is missing."
         rows = evidence.blamed(difference)

@@ -26,7 +26,12 @@ def matters(evidence: Evidence, difference: Difference) -> bool:
     return setup.groups_freely or not evidence.samples_meet or bool(evidence.uncollated[difference.rows].any())
 
 
-def others_in(evidence: Evidence, field: Field, rows: np.ndarray) -> str:
+def contrast(evidence: Evidence, field: Field, row: int, others: np.ndarray) -> str:
+    odd = evidence.form(field, row)
+    return f"At {evidence.index(row)}, {words.named(field)} is {odd}; {_others_in(evidence, field, others)}."
+
+
+def _others_in(evidence: Evidence, field: Field, rows: np.ndarray) -> str:
     column = evidence.scan.columns[field]
     forms = [column.forms[number] for number in np.unique(column.ids[rows])]
     shapes = {form.shape for form in forms}
@@ -96,8 +101,7 @@ def _culprits(
         evidence.severity(rows),
         rows,
         f"has {what}" + ("" if field is None else f" in {words.named(field)}"),
-        f"At {evidence.index(rows[0])}, {words.named(field)} is {odd}; {others_in(evidence, field, agreeing)}."
-        + evidence.why_it_runs(rows),
+        contrast(evidence, field, rows[0], agreeing) + evidence.why_it_runs(rows),
         remedy,
         field=field,
         axes=_axes(differences),
@@ -118,4 +122,6 @@ def _likely_cause(odd: Form, usual: Form) -> str:
         return "The number of channels differs. Open every image in one mode, as with .convert('RGB')."
     if sorted(odd.shape) == sorted(usual.shape):
         return "The axes are in another order. Transpose these samples, or resize to a fixed height and width."
+    if len(usual.shape) == 1:
+        return "Give every sample one length, or pad each batch with fixes.Pad."
     return "Resize or crop every sample to one shape, and check that none is smaller than the crop."

@@ -27,7 +27,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             "warning",
             rows,
             "is on another scale" + ("" if field is None else f" in {words.named(field)}"),
-            f"At {evidence.index(rows[0])}, the values of {words.named(field)} are {odd}; in a typical sample they are {usual}.",
+            f"At {evidence.index(rows[0])}, {words.named(field)} holds {odd}; a typical sample holds {usual}.",
             f"Check whether these samples {step}, or use another unit. Or skip them, which drops them from training.",
             field=field,
             repair=remedies.SKIP,

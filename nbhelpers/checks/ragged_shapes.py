@@ -11,7 +11,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.odd_shapes import kind_of, matters
 from nbhelpers.checks.padding import is_boxes, is_in_hu, padding_for
 from nbhelpers.findings import Finding
-from nbhelpers.records import Field
+from nbhelpers.records import Field, Form
 from nbhelpers.scan.differences import Difference
 
 
@@ -42,6 +42,16 @@ def _axes(differences: list[Difference]) -> tuple[int, ...]:
     return tuple(difference.axis for difference in differences if difference.axis is not None)
 
 
+def _size(form: Form) -> str:
+    return str(form.shape) if form.is_array else words.count(form.shape[0], "item")
+
+
+def _axis_name(axis: int | None, form: Form) -> str:
+    if axis is None:
+        return "the number of axes"
+    return "its length" if form.family == "sequence" and axis == 0 else f"axis {axis}"
+
+
 def _finding(evidence: Evidence, fields: list[list[Difference]]) -> Finding:
     boxed = [
         own for own in fields if is_boxes(own[0].field, evidence.form(own[0].field, own[-1].agreeing[0]), _axes(own))
@@ -50,12 +60,11 @@ def _finding(evidence: Evidence, fields: list[list[Difference]]) -> Finding:
     field, first = differences[0].field, differences[0]
     one, other = evidence.form(field, first.agreeing[0]), evidence.form(field, first.rows[0])
     ranges = [
-        f"{'the number of axes' if each.axis is None else 'its length' if one.family == 'sequence' else f'axis {each.axis}'}"
-        f" runs from {words.span(min(each.usual, *each.variants), max(each.usual, *each.variants))}"
+        f"{_axis_name(each.axis, one)} runs from {words.span(min(each.usual, *each.variants), max(each.usual, *each.variants))}"
         for each in differences
     ]
     message = words.sentence(
-        f"{words.named(field)} varies from sample to sample, as in {one} and {other}: {words.listed(ranges)}"
+        f"the size of {words.named(field)} differs from sample to sample, as in {_size(one)} and {_size(other)}: {words.listed(ranges)}"
     )
     if companions := [repr(own[0].field) for own in fields if own is not differences]:
         message += f" {words.listed(companions)} {'varies' if len(companions) == 1 else 'vary'} with it."

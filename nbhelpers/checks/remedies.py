@@ -10,7 +10,7 @@ Repair = Mapping[str, Any]
 SKIP: Repair = {"skip": True}
 CONVERT: Repair = {"rules": []}
 MAX_INDICES_IN_CODE = 40
-LOOK = "import nbhelpers as nbh\nnbh.explore(loader)"
+LOOK = "import nbhelpers as nbh\nexplorer = nbh.explore(loader)\nexplorer"
 
 
 def rule(field: Field, name: str, **arguments: Any) -> Repair:

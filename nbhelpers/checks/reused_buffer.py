@@ -19,7 +19,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     yield Finding(
         "aliasing",
         "warning" if evidence.samples_meet else "note",
-        f"Reading the next sample overwrites {words.named(fields[0])} of the last one: they share a buffer. {effect}{also}",
+        f"Reading the next sample overwrites {words.named(fields[0])} of the last one: they share a buffer. "
+        f"{effect}{also}",
         "Return a new array or dict each time, with .copy() or .clone().",
         field=fields[0],
         headline="every sample is a view of one buffer",

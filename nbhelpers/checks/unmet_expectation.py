@@ -14,6 +14,7 @@ from nbhelpers.findings import Finding
 from nbhelpers.records import Field, Form
 from nbhelpers.scan.forms import join
 
+TILE = 64
 _USAGE = (
     "expect gives each field of a batch a shape, a dtype or both, as in "
     "{'image': ((None, 1, 64, 64), torch.float32), 'label': torch.int64}"
@@ -138,7 +139,11 @@ def _reshaping(evidence: Evidence, shape: tuple[int, ...], wanted: tuple[Any, ..
     if _fits(shape[1:], wanted) and evidence.setup.batched:
         return "That is the shape of one sample. A batch has one more axis in front, so put None first in expect.", ""
     for axis in range(1, len(shape) + 1):
-        if _fits((*shape[:axis], 1, *shape[axis:]), wanted) and wanted[axis : axis + 1] == (1,):
+        if (
+            _fits((*shape[:axis], 1, *shape[axis:]), wanted)
+            and wanted[axis : axis + 1] == (1,)
+            and (axis == 1 or shape[axis - 1] != 1)
+        ):
             return f"An axis of size 1 is missing. Add it with .unsqueeze({axis - 1}) on the sample.", ""
     for axis in range(1, len(shape)):
         if shape[axis] == 1 and _fits(shape[:axis] + shape[axis + 1 :], wanted):
@@ -148,12 +153,20 @@ def _reshaping(evidence: Evidence, shape: tuple[int, ...], wanted: tuple[Any, ..
     if len(shape) > 2 and _fits((shape[0], *shape[2:], shape[1]), wanted):
         return "The channels come first, and the model wants them last. Use .movedim(0, -1) on the sample.", ""
     if len(wanted) > len(shape) and len(wanted) >= 4:
-        served = "one row" if len(wanted) == len(shape) + 1 else "one point"
+        rows = len(wanted) == len(shape) + 1
         return (
-            f"Each sample lacks an axis, as when indexing a grid gives {served} of it. To keep the grid's axes, cut it "
-            "into tiles with nbh.fixes.Tiles, and put the predictions together with its stitch method.",
-            "import torch\nfrom nbhelpers import fixes\n"
-            "inputs, targets = torch.zeros(256, 256, 2), torch.zeros(256, 256, 1)  # your whole grids\n"
-            "loader = torch.utils.data.DataLoader(fixes.Tiles(inputs, targets, size=64), batch_size=8)",
+            f"Each sample lacks an axis, as when indexing a grid gives one {'row' if rows else 'point'} of it. To keep "
+            "the grid's axes, cut it into tiles with nbh.fixes.Tiles, and join the predictions with its stitch method.",
+            _tiling_code(evidence, min(TILE, shape[1], evidence.read)) if rows else "",
         )
     return "Resize, crop or reshape the samples in the dataset, or change what the model takes.", ""
+
+
+def _tiling_code(evidence: Evidence, size: int) -> str:
+    whole = evidence.scan.columns[None].commonest()
+    grids = "grids" if whole.is_array else "*grids.values()" if whole.family == "mapping" else "*grids"
+    return (
+        "from torch.utils.data import DataLoader, default_collate\nfrom nbhelpers import fixes\n"
+        "grids = default_collate([loader.dataset[i] for i in range(len(loader.dataset))])  # whole again\n"
+        f"loader = DataLoader(fixes.Tiles({grids}, size={size}), batch_size={evidence.setup.batch_size})"
+    )

@@ -15,8 +15,8 @@ from nbhelpers.records import Fault
 _KINDS: dict[str, Kind] = {"raise": "load", "crash": "crash", "hang": "hang"}
 _REMEDIES = {
     "raise": "Repair this data or the line that raises, or skip these samples, which drops them from training.",
-    "crash": "Replace the file or skip these samples. try/except cannot catch a crash, so they must not be read at all.",
-    "hang": "Put a bound on the loop or the wait, or skip these samples. If they are only slow, pass a larger timeout=.",
+    "crash": "Replace the file or skip these samples. try/except cannot catch a crash, so they must not be read.",
+    "hang": "Put a bound on the loop or the wait, or skip these samples. If they are just slow, raise timeout=.",
 }
 
 
@@ -68,7 +68,7 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
         )
     remedy = _REMEDIES[fault.kind]
     if stream:
-        remedy = "Handle this sample inside __iter__. A generator ends when it fails, so the sample cannot be skipped from outside."
+        remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     repair = remedies.SKIP if fault.kind == "raise" or not stream else {}
     return evidence.blame(
         _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=_line(fault), repair=repair

@@ -15,7 +15,7 @@ from nbhelpers.summary import Summary, Timing, duration
 _ORDERS = {
     "global": "Batch and position hold only until the next random draw, such as building a model. Indices always hold.",
     "seeded": "Batch and position hold for the next epoch only. Indices always hold.",
-    "unpredictable": "The sampler's order cannot be predicted, so batch and position are an example. Indices always hold.",
+    "unpredictable": "The order cannot be predicted, so batch and position are an example. Indices always hold.",
 }
 
 
@@ -37,14 +37,15 @@ def _verdict(evidence: Evidence, findings: list[Finding], failure: Failure | Non
         return f"{prefix}Batch {failure.batch} will fail{place}{cause}."
     worst = [finding for finding in findings if finding.severity != "note"]
     if worst:
-        more = f", and {words.count(len(worst) - 1, 'more finding')}" if len(worst) > 1 else ""
+        more = f" {words.count(len(worst) - 1, 'more finding')} below." if len(worst) > 1 else ""
         lead = "The next epoch runs, but another can fail" if worst[0].severity == "error" else "Nothing raises, but"
         if not scan.finished or scan.plan.cut:
             lead = "No batch has failed so far, but"
-        return f"{prefix}{lead}{':' if lead.endswith('fail') else ''} {worst[0].headline}{more}."
+        return f"{prefix}{lead}{':' if lead.endswith('fail') else ''} {worst[0].headline}.{more}"
     scope = "" if scan.finished and not scan.plan.cut else "the first " if scan.finished else "the "
     notes = f" {words.sentence(words.count(len(findings), 'note'))}" if findings else ""
-    return f"{prefix}No fault found in {scope}{words.count(evidence.read, 'sample')}{'' if scan.finished else ' read so far'}.{notes}"
+    read = words.count(evidence.read, "sample") + ("" if scan.finished else " read so far")
+    return f"{prefix}No fault found in {scope}{read}.{notes}"
 
 
 def _coverage(evidence: Evidence, failure: Failure | None) -> Iterator[str]:
@@ -63,10 +64,12 @@ def _coverage(evidence: Evidence, failure: Failure | None) -> Iterator[str]:
     )
     if not scan.finished:
         yield "The scan did not finish, so an earlier batch may fail too, and suspects may not have been read again."
+    if scan.breakdown:
+        yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.breakdown}")
     if plan.cut:
         source = "stream" if setup.stream else "sampler"
         drawn = evidence.read if setup.stream else len(plan.draws)
-        yield f"Stopped at the limit of {words.count(drawn, 'sample')}, before the {source} ended. Pass limit= to read more."
+        yield f"Stopped at the limit of {words.count(drawn, 'sample')}, before the {source} ended; limit= sets it."
     elif scan.finished and not setup.stream:
         if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
             yield f"That includes {words.count(extra, 'sample')} that this epoch leaves out."

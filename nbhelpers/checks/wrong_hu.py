@@ -46,7 +46,10 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, total: int) -> I
         repair = {"to_hu": _CORRECTIONS[verdict]}
         subject = "" if field is None else f" in {words.named(field)}"
         if right:
-            message = f"{words.count(len(rows), 'sample')} {'is' if len(rows) == 1 else 'are'} not in Hounsfield units, beside {right:,} that are. {fault.cause}"
+            message = (
+                f"The values are in Hounsfield units in {words.count(right, 'sample')}, but not in {len(rows):,}. "
+            )
+            message += fault.cause
             yield evidence.blame(
                 "values", "warning", rows, fault.headline + subject, message, remedy, field=field, repair=repair
             )

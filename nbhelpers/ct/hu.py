@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
+import torch
 
 AIR = -1000
 
@@ -224,6 +225,7 @@ def _slice_distances(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "f":
         pixels = np.where(np.isfinite(pixels), pixels.clip(-1e9, 1e9), 0)
     pixels -= pixels.mean(axis=0)
-    products = pixels @ pixels.T
+    # numpy's BLAS would start threads in every child, which then fight over the cores.
+    products = (torch.from_numpy(pixels) @ torch.from_numpy(pixels).T).numpy()
     squares = np.diagonal(products)
     return np.maximum(squares[:, None] + squares - 2 * products, 0)

@@ -20,6 +20,7 @@ from nbhelpers.fixes.filtered import Filtered
 from nbhelpers.fixes.keys import in_order, key_set, plain_key
 from nbhelpers.fixes.loaders import check_loader, rebuild
 from nbhelpers.fixes.streams import read_on
+from nbhelpers.scan.subject import is_patch_queue
 
 _MOST_WEIGHTS = 2**24  # torch.multinomial's limit
 
@@ -37,6 +38,8 @@ def without(loader: DataLoader, indices: Iterable[Any]) -> DataLoader:
     excluded = key_set(indices)
     if not excluded:
         return rebuild(loader)
+    if is_patch_queue(loader.dataset):
+        return rebuild(loader, dataset=_queue_without(loader.dataset, excluded))
     if isinstance(loader.dataset, IterableDataset):
         return rebuild(loader, dataset=_stream_without(loader, excluded))
     if loader.batch_size is None and loader.batch_sampler is not None:
@@ -44,6 +47,17 @@ def without(loader: DataLoader, indices: Iterable[Any]) -> DataLoader:
     if type(loader.sampler) in (BatchSampler, BucketSampler) and not any(isinstance(key, tuple) for key in excluded):
         return rebuild(loader, sampler=_batches_without(loader.sampler, excluded, loader.dataset))
     return rebuild(loader, sampler=_keys_without(loader.sampler, excluded, loader.dataset))
+
+
+def _queue_without(queue: Any, excluded: frozenset[Any]) -> Any:
+    """A TorchIO Queue ignores the loader's indices, so these are subjects, and its own sampler leaves them out."""
+    subjects, sampler = queue.subjects_dataset, queue.subject_sampler
+    if sampler is None:
+        sampler = (RandomSampler if queue.shuffle_subjects else SequentialSampler)(subjects)
+    names = "max_length", "samples_per_volume", "sampler", "num_workers", "shuffle_patches", "verbose"
+    settings = {name: getattr(queue, name) for name in names}
+    kept = _keys_without(sampler, excluded, subjects)
+    return type(queue)(subjects, subject_sampler=kept, shuffle_subjects=False, start_background=False, **settings)
 
 
 def _batches_without(batches: Any, excluded: frozenset[Any], dataset: Any) -> Any:

@@ -41,9 +41,13 @@ class Filtered(Sampler):
         return len(self.original) - self._lost
 
     def __iter__(self) -> Iterator[Any]:
+        items = iter(self.original)
+        return _Resumable(items, self._clean) if self._lost and hasattr(items, "state_dict") else self._filled(items)
+
+    def _filled(self, items: Iterator[Any]) -> Iterator[Any]:
         served, gap = 0, 0
         spare: list[Any] = []
-        for item in self.original:
+        while (item := next(items, _NOTHING)) is not _NOTHING:
             item = self._clean(item)
             if item is _NOTHING:
                 gap += 1
@@ -91,6 +95,22 @@ class Filtered(Sampler):
         drawn = itertools.chain.from_iterable(items) if self.batches else items
         lost = [item for item in items if self._clean(item) is _NOTHING]
         return Counter(map(plain_key, drawn)), Counter(map(plain_key, lost))
+
+
+class _Resumable(Iterator[Any]):
+    """Filters an iterator that can be checkpointed, as torchdata's can, and shares its saved state."""
+
+    def __init__(self, items: Any, clean: Any) -> None:
+        self._items, self._clean = items, clean
+
+    def __next__(self) -> Any:
+        return next(item for item in map(self._clean, self._items) if item is not _NOTHING)
+
+    def state_dict(self) -> Any:
+        return self._items.state_dict()
+
+    def load_state_dict(self, state: Any) -> None:
+        self._items.load_state_dict(state)
 
 
 def _take(keys: Any, places: list[int]) -> Any:

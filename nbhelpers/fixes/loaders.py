@@ -16,6 +16,8 @@ from torch.utils.data import (
     default_convert,
 )
 
+from nbhelpers.scan import internals
+
 _SETTINGS = tuple(inspect.signature(DataLoader.__init__).parameters)[1:]
 _ORDER = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
 _WITHOUT_WORKERS = {"prefetch_factor": None, "persistent_workers": False, "multiprocessing_context": None, "timeout": 0}
@@ -106,4 +108,9 @@ def _as_subclass(loader: DataLoader, plain: DataLoader) -> DataLoader:
     rebuilt = object.__new__(type(loader))
     vars(rebuilt).update({name: plain.dataset if value is loader.dataset else value for name, value in extras.items()})
     vars(rebuilt).update(vars(plain))
+    if loader.batch_size and plain.batch_size:  # torchdata makes a batch sampler of its own, which saves its state
+        batches = copy.copy(loader.batch_sampler)
+        vars(batches).update(vars(plain.batch_sampler))
+        vars(rebuilt)["batch_sampler"] = batches
+    internals.hand_over_state(loader, rebuilt)
     return rebuilt

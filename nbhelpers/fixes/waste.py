@@ -1,10 +1,9 @@
 """Measure the sizes in a dataset, and how much padding each way of batching it needs."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from torch.utils.data import IterableDataset
 
 from nbhelpers.fixes.arguments import Ints, check_dataset, resolve_axes, wholes
@@ -12,6 +11,9 @@ from nbhelpers.fixes.buckets import BucketSampler, as_shapes
 from nbhelpers.fixes.convert import Unfit, to_tensor
 from nbhelpers.fixes.fields import get_field, is_sequence, label, parts
 from nbhelpers.scan.randomness import preserved
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def measure_lengths(dataset: Any, field: str | int | None = None, axes: Ints | None = 0) -> list[Any]:
@@ -50,7 +52,7 @@ def _size(value: Any, field: str | None, axes: Ints | None) -> Any:
     return sizes[0] if isinstance(axes, int) else sizes
 
 
-def compare_padding(lengths_or_shapes: Any, batch_size: int, *, seed: int = 0) -> pd.DataFrame:
+def compare_padding(lengths_or_shapes: Any, batch_size: int, *, seed: int = 0) -> "pd.DataFrame":
     """What one shuffled epoch costs under each strategy, as a table with a row for each.
 
     `padding` counts the cells that are added, `waste` is their share of all cells served, and `cropped` is the
@@ -73,6 +75,8 @@ def compare_padding(lengths_or_shapes: Any, batch_size: int, *, seed: int = 0) -
         real = sizes.prod(axis=1).sum()
         served = sum(len(batch) * sizes[batch].max(axis=0).prod() for batch in batches)
         rows.append((name, round(served - real), _share(served - real, served), _share(total - real, total)))
+    import pandas as pd  # slow to import, and a training script does not need it
+
     return pd.DataFrame(rows, columns=["strategy", "padding", "waste", "cropped"]).set_index("strategy")
 
 

@@ -31,7 +31,7 @@ from nbhelpers.scan.subject import Subject
 START_METHOD_VARIABLE = "NBHELPERS_START_METHOD"
 BOOT_SECONDS = 600
 PHASE, TASK, POSITION = range(3)
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 class Phase(IntEnum):
@@ -213,10 +213,12 @@ def _isolate(dump: str, parent: int, forked: bool) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
     _die_with(parent)
+    _reuse_memory()
     torch.set_num_threads(1)  # OpenMP deadlocks after a fork
     multiprocessing.current_process().daemon = False  # may start DataLoader workers
     if forked:
         files.reopen_inherited()
+        files.unshare_maps()
     quiet = os.open(os.devnull, os.O_WRONLY)
     os.dup2(quiet, 1)
     os.dup2(quiet, 2)
@@ -225,6 +227,13 @@ def _isolate(dump: str, parent: int, forked: bool) -> None:
     faulthandler.enable(stacks, all_threads=False)
     if hasattr(signal, "SIGUSR1"):
         faulthandler.register(signal.SIGUSR1, stacks, all_threads=False)
+
+
+def _reuse_memory() -> None:
+    """glibc hands large blocks back at once, and faulting them in again for each sample costs more than reading it."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def _die_with(parent: int) -> None:

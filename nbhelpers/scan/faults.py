@@ -11,6 +11,7 @@ from pathlib import Path
 from nbhelpers.records import Fault
 
 MAX_MESSAGE = 600
+MAX_CAUSES = 16
 _PACKAGE = Path(__file__).parent.parent
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(_PACKAGE), "<frozen")
 _DUMPED_FRAME = re.compile(r'File "(.*)", line (\d+),? in (\S+)')
@@ -19,6 +20,17 @@ _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+|^<")
 
 
 def fault_of(error: BaseException) -> Fault:
+    """MONAI, for one, raises "applying transform ..." from the error that says what is wrong, so that is added."""
+    fault, root = _own_fault(error), error
+    for _ in range(MAX_CAUSES):
+        root = root.__cause__ or root
+    cause = _own_fault(root) if root is not error else fault
+    if cause.message in fault.message:
+        return fault
+    return fault._replace(message=f"{fault.message}, caused by {cause}", where=cause.where or fault.where)
+
+
+def _own_fault(error: BaseException) -> Fault:
     frames = [
         (frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in traceback.walk_tb(error.__traceback__)
     ]
@@ -36,7 +48,7 @@ def fault_of(error: BaseException) -> Fault:
 
 
 def crash_of(exit_code: int | None, dump: str) -> Fault:
-    if exit_code is not None and -exit_code in iter(signal.Signals):
+    if exit_code is not None and -exit_code in list(signal.Signals):
         name = signal.Signals(-exit_code).name
         hint = ", which often means that memory ran out" if name == "SIGKILL" else ""
         return Fault("crash", name, f"the process was killed by {name}{hint}", _users_line(_frames_in(dump)))
@@ -56,6 +68,10 @@ def _frames_in(text: str) -> list[tuple[str, int, str]]:
 
 def _users_line(innermost_first: Iterable[tuple[str, int, str]]) -> str:
     for file, line, function in innermost_first:
+        if function == "_serve" and file.startswith(str(_PACKAGE)):  # further out is the user's call to diagnose
+            break
+        if file.endswith(".pyx"):  # a compiled library, whose frames have relative paths
+            continue
         if file.startswith(_NOT_THE_USERS) or "site-packages" in file or "dist-packages" in file:
             continue
         place = function if _NOTEBOOK_CELL.search(file) else f"{function} ({Path(file).name}, line {line})"

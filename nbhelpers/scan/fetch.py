@@ -48,8 +48,8 @@ class Fetching:
                     sample, fault = attempt(next, stream)
             else:
                 sample, fault = attempt(sample_reader(subject), self.key)
-            leaves, unshowable = (None, None) if fault else attempt(_leaves_of, sample)
-            yield fault or unshowable or leaves
+            leaves, fault = ({}, fault) if fault else attempt(_leaves_of, sample)
+            yield fault or leaves
 
 
 def _leaves_of(sample: Any) -> Sample:

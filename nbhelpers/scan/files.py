@@ -1,12 +1,15 @@
 """Keeps a child's reading from moving the positions of files that the user has open."""
 
 import contextlib
+import ctypes
+import mmap
 import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
+_MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 # For each file that this forked process has reopened: a descriptor of its own, and the position at the fork.
 _reopened: list[tuple[int, int]] = []
 
@@ -28,6 +31,24 @@ def reopen_inherited() -> None:
             os.lseek(own, position, os.SEEK_SET)
             os.dup2(own, descriptor, inheritable=False)
             _reopened.append((own, position))
+
+
+def unshare_maps() -> None:
+    """A write through an inherited memory map would change the user's file. Map each again, copy-on-write."""
+    if sys.platform != "linux":
+        return
+    remap = ctypes.CDLL(None).mmap
+    remap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        shared = [line.rstrip("\n").split(maxsplit=5) for line in maps if " rw-s " in line]
+    for span, _, offset, _, inode, path in (entry for entry in shared if len(entry) == 6):
+        # Locks and shared values, our own slot among them, are files under /dev or deleted ones.
+        if path.startswith("/dev/") or not os.path.isfile(path) or os.stat(path).st_ino != int(inode):
+            continue
+        start, end = (int(address, 16) for address in span.split("-"))
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
+            remap(start, end - start, mmap.PROT_READ | mmap.PROT_WRITE, flags, file.fileno(), int(offset, 16))
 
 
 def moved_since_fork() -> tuple[str, ...]:

@@ -135,7 +135,8 @@ class Measurer:
 
 def _stack(values: Any, form: Form) -> Any:
     if form.family != "tensor":
-        return np.array(values)
+        foreign = hasattr(values[0], "asnumpy")  # numpy would take MXNet's arrays apart number by number
+        return np.array([numbers_of(value, form) for value in values] if foreign else values)
     plain = form.type == "Tensor"
     return numbers_of(torch.stack(values if plain else [value.as_subclass(torch.Tensor) for value in values]), form)
 

@@ -1,6 +1,7 @@
 """Samples whose values are not finite, or are on another scale than the rest."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,8 @@ MIN_SAMPLES = 8
 TIMES_LARGER, TIMES_SMALLER = 50, 100
 GAP = 8
 """The empty stretch, as a factor, between the outliers and everything else. A long tail has none."""
+_HEADER = re.compile(r"(^|[_/])meta_dict/")
+"""A file's header, which no model reads. NIfTI, for one, writes NaN for a field that is not set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,9 @@ class Outliers:
 
 def outliers_in(scan: Scan) -> Iterator[Outliers]:
     for field, column in scan.columns.items():
-        if column.statistics is None:
+        if column.statistics is None or (column.text_spans is not None and column.commonest().family == "text"):
+            continue
+        if _HEADER.search(field or ""):
             continue
         low, high = column.statistics["low"], column.statistics["high"]
         measured = scan.fine & ~(low > high)
@@ -68,7 +73,7 @@ def _off_scale(column: Column, field: Field, rows: np.ndarray) -> Iterator[Outli
     usual_peak, usual_level = np.median(peak), np.median(level)
     # The level shows that the whole sample is scaled, and not one cell.
     larger = (peak >= TIMES_LARGER * usual_peak) & (level >= TIMES_LARGER * usual_level)
-    if 1 < usual_peak < 255 and usual_peak == int(usual_peak) and usual_level >= 1:
+    if (peak % 1 == 0).all() and ((peak > 1) & (peak < 255)).any():
         larger &= peak != 255  # the label that segmentation losses ignore
     if 0 < larger.sum() <= len(rows) / 3 and level[larger].min() >= GAP * np.quantile(level[~larger], 0.99):
         yield Outliers("larger", field, rows[larger], rows[~larger], usual_peak * GAP)

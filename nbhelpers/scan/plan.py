@@ -1,6 +1,7 @@
 """Predicts the next epoch by replaying the steps with which torch starts one, on a copy of the sampler."""
 
 import copy
+import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -21,14 +22,16 @@ from nbhelpers.records import Fault
 from nbhelpers.scan import internals
 from nbhelpers.scan.child import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.faults import fault_of
-from nbhelpers.scan.keys import Keys, keys_of
+from nbhelpers.scan.keys import Keys, keys_of, plain
 from nbhelpers.scan.randomness import RandomState
 from nbhelpers.scan.subject import Subject, length_of
 
 ENDLESS_LIMIT = 20_000
 """Samples read from a stream or a sampler that does not end where it says, or does not say."""
 HARD_LIMIT = 10_000_000
-MAX_LATER_EPOCHS = 30
+IDLE_ROUNDS = 15
+"""A custom sampler's reach counts as known once each key could have come up this often with no new one appearing."""
+LATER_EPOCHS_SECONDS = 5
 _SHUFFLING = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 _STOCK = (*_SHUFFLING, SequentialSampler, DistributedSampler, list, tuple, range)
 
@@ -137,20 +140,21 @@ class Planning:
             shuffles = type(sampler) in _SHUFFLING or getattr(sampler, "shuffle", False)
             return _missing(_reach_of(sampler, subject), epoch.keys), shuffles
         found: list[Any] = []
-        reshuffles, idle, deadline = False, 0, time.monotonic() + 5
-        for number in range(1, MAX_LATER_EPOCHS + 1):
+        reach = len(set(map(plain, epoch.keys)))
+        reshuffles, idle_draws, deadline = False, 0, time.monotonic() + LATER_EPOCHS_SECONDS
+        for number in itertools.count(1):
             for part in {id(part): part for part in (subject.source, sampler)}.values():
                 if hasattr(part, "set_epoch"):
-                    part.set_epoch(getattr(part, "epoch", 0) + number)
+                    part.set_epoch(getattr(part, "epoch", number - 1) + 1)
             later = _Epoch(epoch.batched, self.limit, slot)
             later.collect(subject.source)
             epoch.exhausts |= not later.keys and bool(epoch.keys)
             reshuffles |= bool(later.keys) and repr(later.keys[:1000]) != repr(epoch.keys[:1000])
             new = _missing(later.keys, epoch.keys + found)
             found += new
-            idle = 0 if new else idle + 1
-            complete = len(epoch.keys) + len(found) >= (subject.setup.length or 0) and not new
-            if complete or idle == 4 or time.monotonic() > deadline:
+            reach, idle_draws = reach + len(new), 0 if new else idle_draws + len(later.keys)
+            complete = reach >= (subject.setup.length or reach + 1) or (number >= 3 and not found)
+            if complete or not later.keys or idle_draws >= IDLE_ROUNDS * reach or time.monotonic() > deadline:
                 break
         return found, reshuffles
 

@@ -97,7 +97,7 @@ class StreamLane:
                 return replace(self, deadly_batch=(death.task, BatchFault("collate", death.fault)))
         if death.phase == Phase.START:
             absorb(scan, Chunk(batches={self.seat.worker: BatchFault("start", death.fault)}))
-        scan.limits.add(f"The stream was not read to its end, because a reading process failed: {death.fault}.")
+        scan.breakdown = death.fault
         return None
 
 

@@ -67,10 +67,12 @@ class Survey:
         self._scan = Scan(subject.setup, empty_plan())
         self._settled = False
         self._stop = threading.Event()
-        self._running = False
+        self._thread: int | None = None
         self.limits = set(subject.limits)
         self._holdings = holdings_of(subject.dataset, subject.collate_fn)
         self.engine = self._first_engine()
+        local = self._children(1) if isinstance(self.engine, Cluster) else self.engine
+        self.fetcher = Fetcher(local, options.timeout)
 
     @property
     def needs_this_thread(self) -> bool:
@@ -97,13 +99,9 @@ class Survey:
         scan.limits |= self.limits
         return scan
 
-    def fetcher(self) -> Fetcher:
-        engine = self.engine
-        return Fetcher(self._children(1) if isinstance(engine, Cluster) else engine, self.options.timeout)
-
     def run(self, plan: Plan | None = None, witnessed: Chunk | None = None) -> Scan:
         """`plan` and `witnessed` are for an epoch that has already failed: its order, and what its last batch held."""
-        self._running = True
+        self._thread = threading.get_ident()
         try:
             plan = plan or plan_epoch(self.subject, self.limit, self.options.timeout, self._heartbeat, self.limits)
             self._scan = Scan(self.subject.setup, plan)
@@ -117,13 +115,15 @@ class Survey:
         except KeyboardInterrupt:
             pass
         finally:
-            self._running = False
+            self._thread = None
         return self.snapshot()
 
     def _heartbeat(self) -> None:
-        if self._running and self._stop.is_set():
+        if threading.get_ident() != self._thread:  # somebody is fetching a sample to look at
+            return
+        if self._stop.is_set():
             raise KeyboardInterrupt
-        if self._running and self.on_progress:
+        if self.on_progress:
             self.on_progress(self)
 
     def _children(self, width: int) -> Children:
@@ -167,6 +167,7 @@ class Survey:
             here = self._probe(InProcess(self.subject, self._heartbeat))
             if here.readable:
                 self.engine = self._in_process(f"a child process cannot read the dataset ({faults[0]})")
+                self.fetcher._engine = self.engine
                 return here
         return contact
 

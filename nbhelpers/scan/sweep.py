@@ -116,7 +116,7 @@ class Lane:
             return replace(rest, one_by_one=self.one_by_one | {number}, deadly_batches=self.deadly_batches | whole)
         if death.phase == Phase.START:
             scan.absorb(Chunk(batches={int(rest.numbers[0]): BatchFault("start", death.fault)}))
-        scan.limits.add(f"Some batches were not read, because a reading process failed: {death.fault}.")
+        scan.breakdown = death.fault
         return None
 
 

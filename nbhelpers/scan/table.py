@@ -149,6 +149,8 @@ class Scan:
         """Whether the samples were read in the loader's own order and number of processes."""
         self.witnessed: int | None = None
         """The batch at which a real epoch in this order has already failed."""
+        self.breakdown: Fault | None = None
+        """What ended a reading process for good, so that some batches were not read."""
         self.finished = False
 
     def absorb(self, chunk: Chunk) -> None:

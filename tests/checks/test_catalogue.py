@@ -1,0 +1,86 @@
+import pytest
+
+import nbhelpers as nbh
+from nbhelpers import checks
+from nbhelpers.checks.remedies import LOOK
+from tests.checks.catalogue import FAULTS, HEALTHY
+from tests.loaders import alarms, diagnose, loader_of, needs_fork, noise, odd_at, only
+
+pytestmark = needs_fork
+
+
+@pytest.fixture(scope="module", params=FAULTS, ids=lambda fault: f"{fault.check}: {fault.name}")
+def faulty(request):
+    loader = request.param.build()
+    return request.param, loader, diagnose(loader, **request.param.options or {})
+
+
+def test_every_check_has_a_faulty_and_a_healthy_loader():
+    assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS)
+
+
+def test_one_cause_gives_one_finding(faulty):
+    fault, _, report = faulty
+    finding = only(report)
+    assert (finding.check, finding.kind, finding.severity) == (fault.check, fault.kind, fault.severity)
+    assert (report.culprits, finding.field) == (fault.culprits, fault.field)
+    assert fault.says in finding.message
+    assert report.ok == (fault.severity == "note")
+    if fault.fails_at is ...:
+        assert report.first_failure is not None
+    else:
+        assert getattr(report.first_failure, "batch", None) == fault.fails_at
+    if report.first_failure and fault.culprits:
+        assert report.first_failure.index in fault.culprits
+
+
+def test_fix_repairs_or_declines_with_the_remedy(faulty):
+    fault, _, report = faulty
+    if not fault.repairs:
+        with pytest.raises(nbh.NoFix) as declined:
+            report.fix()
+        assert only(report).remedy in str(declined.value)
+        return
+    fixed = report.fix()
+    assert sum(1 for _ in fixed)
+    after = diagnose(fixed, **fault.options or {})
+    assert not alarms(after)
+    if fault.kind != "duplicates" and fault.name != "lists as keys":
+        assert set(report.samples["index"]) - set(after.samples["index"]) <= set(fault.culprits)
+
+
+def test_the_code_to_paste_runs_and_does_what_it_says(faulty):
+    fault, loader, report = faulty
+    finding, namespace = only(report), {"loader": loader}
+    exec(finding.code, namespace)
+    if finding.code == LOOK:
+        explorer = namespace["explorer"].wait()
+        assert explorer.report.findings[0].check == fault.check
+        explorer.close()
+    elif "fixes." in finding.code:
+        after = diagnose(namespace["loader"], **fault.options or {})
+        assert finding.headline not in [each.headline for each in after.findings]
+        assert not alarms(after)
+        assert sum(1 for _ in namespace["loader"])
+
+
+@pytest.mark.parametrize("check", HEALTHY)
+def test_a_healthy_loader_draws_no_finding(check):
+    expect = {"x": ((None, 6), "float32")} if check == "unmet_expectation" else None
+    report = diagnose(HEALTHY[check](), expect=expect)
+    # The scans in data/ are padded outside the scan circle, which is worth a note.
+    assert (alarms(report) if check == "scan_geometry" else report.findings) == []
+
+
+def test_a_check_that_fails_is_reported_and_loses_no_other(monkeypatch):
+    monkeypatch.setitem(checks.CHECKS, "odd_keys", lambda evidence: 1 / 0)
+    report = nbh.diagnose(loader_of(odd_at({5}, noise(0, 5), noise(0, 6))), progress=False)
+    assert [(each.kind, each.check) for each in report.findings] == [("shape", "odd_shapes"), ("internal", "odd_keys")]
+    assert "ZeroDivisionError" in report.findings[1].message
+
+
+def test_a_failure_that_no_check_explains_is_still_an_error(monkeypatch):
+    monkeypatch.setitem(checks.CHECKS, "odd_shapes", lambda evidence: [])
+    report = diagnose(loader_of(odd_at({5}, noise(0, 5), noise(0, 6))))
+    assert not report.ok
+    assert report.first_failure.index == 5
