@@ -40,7 +40,7 @@ class Look:
 def look_at(atlas: Atlas, sample: Sample | Fault | None, field: Field) -> Look:
     """Boxes are shown on their image, and so is any other field that makes no picture."""
     if sample is None:
-        return Look("problem", field, "The report was loaded without its dataset, so there is no picture.")
+        return Look("text", field, "The report was loaded without its dataset, so there is no picture.")
     if isinstance(sample, Fault):
         lead = {"raise": "Reading it raises", "crash": "Reading it crashes:", "hang": "Reading it hangs:"}
         return Look("problem", field, f"{lead[sample.kind]} {sample}")
@@ -48,9 +48,10 @@ def look_at(atlas: Atlas, sample: Sample | Fault | None, field: Field) -> Look:
     pictures = [name for name, kind in kinds.items() if kind != "text"]
     if field not in pictures and pictures:
         field = max(pictures, key=lambda name: math.prod(sample[name].form.shape))
+    if field not in sample and None in sample:
+        return Look("problem", field, f"The whole sample is {text_of(sample[None])}.")
     if field not in sample:
-        whole = f"The whole sample is {text_of(sample[None])}." if None in sample else ""
-        return Look("problem", field, whole or f"This sample has no plain value in {words.named(field)}.")
+        return Look("text", field, f"It has no value in {words.named(field)}.")
     return _look(sample, field, kinds[field])
 
 

@@ -90,7 +90,7 @@ class SamplePane:
         # What is wrong with the selected sample comes before a typical volume.
         page.viewer_box.layout.order = "1" if sides[0] in volumes else "3"
         if cursor.atlas.report._source is None:
-            page.cards.html, page.fields.html = pictures.cards_html(sides[:1]), ""
+            page.cards.html = pictures.cards_html(sides[:1]) or quiet(sides[0].look.text)
         else:
             page.cards.html = pictures.cards_html([side for side in sides if side not in volumes])
             page.fields.html = pictures.fields_html(sides, cursor.field)

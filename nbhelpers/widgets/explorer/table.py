@@ -84,7 +84,7 @@ def _value(atlas: Atlas, field: Field, row: int, findings: list[Finding], trips:
     faults = own or [finding for finding in general if trips and not finding.indices and finding.kind == "shape"]
     kinds = {finding.kind for finding in faults}
     if form == ABSENT:
-        return _marked("missing", True) if faults else '<span class="nbx-quiet">none</span>'
+        return _marked("missing", True) if faults else '<span class="nbx-quiet">absent</span>'
     if form.family in ("text", "path"):
         return _marked(shortened(column.text_at(row), 32), bool(faults))
     if not form.shape and not low > high:
