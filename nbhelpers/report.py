@@ -14,6 +14,7 @@ from nbhelpers.checks.verdict import summarize, timing_of
 from nbhelpers.findings import Failure, Finding
 from nbhelpers.records import Field, Origin
 from nbhelpers.render.html import report_html
+from nbhelpers.render.markdown import report_markdown
 from nbhelpers.render.text import report_text
 from nbhelpers.scan.child import Death
 from nbhelpers.scan.fetch import Fetcher
@@ -21,6 +22,8 @@ from nbhelpers.scan.pipeline import Tracing
 from nbhelpers.scan.reader import Seat
 from nbhelpers.scan.survey import Options
 from nbhelpers.scan.table import Scan
+from nbhelpers.storage import saved
+from nbhelpers.storage.atomic import PathLike, write_text
 from nbhelpers.summary import Summary, Timing
 
 if TYPE_CHECKING:
@@ -43,6 +46,7 @@ class Report:
 
     def __init__(self, scan: Scan, origin: Callable[[int], Origin], summary: Summary, source: Source | None) -> None:
         self._scan, self._origin, self._summary, self._source = scan, origin, summary, source
+        self._versions = saved.current_versions()
 
     @property
     def ok(self) -> bool:
@@ -123,6 +127,38 @@ class Report:
         if not quiet:
             print(result)
         return result.loader
+
+    def assert_ok(self) -> None:
+        """Raise `AssertionError`, with the report as its message, unless the scan finished and is `ok`."""
+        __tracebackhide__ = True  # pytest then points at the caller
+        if self.partial or not self.ok:
+            raise AssertionError(repr(self))
+
+    def save(self, path: PathLike) -> None:
+        """Write the conclusions and measurements, but no samples, to a file that `Report.load` opens."""
+        saved.save(path, saved.Saved(self._scan, self._origin, self._summary, self._versions))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Report":
+        """Open a saved report, without its dataset. It runs no code. A bad file raises `ValueError`."""
+        scan, origin, summary, versions = saved.load(path)
+        report = cls(scan, origin, summary, None)
+        report._versions = versions
+        return report
+
+    def to_html(self, path: PathLike | None = None, *, pictures: bool = True) -> str | None:
+        """One self-contained page: written to `path`, or else returned. `pictures=False` leaves the samples out."""
+        from nbhelpers.export.page import page_html  # it draws with matplotlib
+
+        page = page_html(self, pictures)
+        if path is None:
+            return page
+        write_text(path, page)
+        return None
+
+    def to_markdown(self) -> str:
+        """A short version for a forum post or an issue, with the loader's settings and the software's versions."""
+        return report_markdown(self._summary, self._scan.setup, self._versions)
 
     def __repr__(self) -> str:
         return report_text(self._summary)

@@ -1,0 +1,76 @@
+"""Chooses a page's figures, and embeds them as PNG."""
+
+import base64
+import io
+import itertools
+import warnings
+from html import escape
+
+import numpy as np
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from nbhelpers import plots, words
+from nbhelpers.plots.atlas import Atlas
+from nbhelpers.render.html import text
+from nbhelpers.render.text import printable
+
+MOST_FIELDS = 6
+MOST_PICTURES = 6
+DPI = 144
+SHOWN_DPI = 96
+"""Less than is drawn, so that figures stay sharp on dense screens."""
+
+
+@style.context("default")  # the page's colours assume a white figure, whatever the user's style
+def epoch_figure(atlas: Atlas) -> str:
+    return _embedded(plots.epoch(atlas.report), "The state of each batch", "nbh-chart") if atlas.batches else ""
+
+
+@style.context("default")
+def shape_figures(atlas: Atlas) -> str:
+    if not atlas.scan.fine.any():
+        return ""
+    at_fault = [finding.field for finding in atlas.report.findings if finding.field in atlas.fields]
+    measured = [field for field in atlas.fields if atlas.scan.columns[field].statistics is not None]
+    fields = list(dict.fromkeys([*at_fault, atlas.largest_field, *measured]))
+    figures = [
+        _embedded(plots.shapes(atlas.report, field), f"Histograms of {words.named(field)}", "nbh-chart")
+        for field in fields[:MOST_FIELDS]
+    ]
+    return _gallery(figures, len(fields), "field")
+
+
+@style.context("default")
+def picture_figures(atlas: Atlas) -> str:
+    """Samples that do not load have no picture. Each finding gets its turn before any gets a second."""
+    shown = atlas.blamed & atlas.scan.fine
+    blamed = [atlas.plan.keys.rows(finding.indices) for finding in atlas.report.findings]
+    turns = itertools.zip_longest(*(rows[shown[rows]][:MOST_PICTURES].tolist() for rows in blamed))
+    rows = list(dict.fromkeys(row for turn in turns for row in turn if row is not None))[:MOST_PICTURES]
+    figures = []
+    try:
+        for row in rows:
+            caption = f"{atlas.name(row)}: {atlas.report._origin(row)}"
+            figure = plots.sample(atlas.report, atlas.scan.index(row))
+            figures.append(_embedded(figure, f"{atlas.name(row)} beside a typical sample", "nbh-picture", caption))
+    finally:
+        atlas.report._live("draw its samples").fetcher.close()
+    return _gallery(figures, int(np.count_nonzero(shown)), "sample")
+
+
+def _gallery(figures: list[str], total: int, noun: str) -> str:
+    more = f"<p>Not drawn: {words.count(total - len(figures), f'more {noun}')}.</p>" if total > len(figures) else ""
+    return f'<div class="nbh-figures">{"".join(figures)}</div>{more}' if figures else ""
+
+
+def _embedded(figure: Figure, description: str, kind: str, caption: str = "") -> str:
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has those characters
+        figure.savefig(file, format="png", dpi=DPI)
+    source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    width = round(figure.get_figwidth() * SHOWN_DPI)
+    below = f"<figcaption>{text(caption)}</figcaption>" if caption else ""
+    image = f'<img src="{source}" width="{width}" alt="{escape(printable(description))}">'
+    return f'<figure class="{kind}">{image}{below}</figure>'
