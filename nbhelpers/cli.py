@@ -1,0 +1,257 @@
+"""The `nbhelpers` command."""
+
+import argparse
+import ast
+import contextlib
+import importlib
+import importlib.util
+import inspect
+import io
+import itertools
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torch.utils.data import DataLoader, Dataset
+
+import nbhelpers as nbh
+from nbhelpers import words
+from nbhelpers.render.text import printable
+from nbhelpers.scan.survey import Options
+from nbhelpers.storage.atomic import destination, write_text
+
+CLEAN, FINDINGS, MISUSE, INTERRUPTED = 0, 1, 2, 130
+_FOLDER_OPTIONS = ("labels", "label_column", "masks")
+_SCAN_OPTIONS = ("batch_size", "collate_fn", "timeout", "workers", "limit", "expect", "client")
+_EPILOG = """examples:
+  nbhelpers train.py:make_loader --html report.html
+  nbhelpers project.data:dataset --batch-size 8 --save report.nbh
+  nbhelpers scans/ --batch-size 4 --labels labels.csv
+  nbhelpers report.nbh --markdown -
+
+exit code: 0 clean, 1 errors or warnings found, 2 nothing could be checked or written, 130 interrupted"""
+
+
+class _UsersCodeFailed(Exception):
+    """Its cause is shown with a traceback."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit code."""
+    try:
+        arguments = _parser().parse_args(argv)
+    except SystemExit as stop:
+        return MISUSE if stop.code else CLEAN
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        print("nbhelpers: interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:  # left to Python, the code would be 1, which means findings
+        if isinstance(error, _UsersCodeFailed) and error.__cause__:
+            _show_traceback(error.__cause__)
+        elif not isinstance(error, ValueError | TypeError | OSError | nbh.VolumeError):
+            traceback.print_exception(error)
+        print(f"nbhelpers: {printable(str(error))}", file=sys.stderr)
+        return MISUSE
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "nbhelpers",
+        description="Read every sample of a PyTorch DataLoader, and say what is wrong with it.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("target", help="module:name or file.py:name, a folder of scans, or a saved report")
+    parser.add_argument("--version", action="version", version=f"nbhelpers {nbh.__version__}")
+    add = parser.add_argument_group("for a dataset or a folder").add_argument
+    add("--batch-size", type=int, metavar="N", help="default: 1")
+    add("--collate-fn", metavar="MODULE:NAME", help="default: torch's")
+    add = parser.add_argument_group("for a folder").add_argument
+    add("--labels", metavar="CSV", help="a label for each scan")
+    add("--label-column", metavar="NAME", help="the column that holds the labels")
+    add("--masks", metavar="FOLDER", help="masks that are named after the scans")
+    add = parser.add_argument_group("scanning").add_argument
+    add("--timeout", type=float, metavar="SECONDS", help=f"for one sample; default: {Options.timeout:g}")
+    add("--workers", type=int, metavar="N", help="processes that read; 0 reads in this one")
+    add("--limit", type=int, metavar="N", help="the most samples to read")
+    add("--expect", type=_literal, metavar="DICT", help="""such as "{'image': ((None, 1, 64, 64), 'float32')}\"""")
+    add("--client", metavar="ADDRESS", help="of a Dask scheduler, to read on its cluster")
+    add("--progress", action=argparse.BooleanOptionalAction, help="default: only in a terminal")
+    add = parser.add_argument_group("output").add_argument
+    add("--save", metavar="FILE", help="write a report that this command and Report.load open")
+    add("--html", metavar="FILE", help="write a self-contained page")
+    add("--no-pictures", action="store_true", help="leave the samples out of that page")
+    add("--markdown", metavar="FILE", help="write a short version for a post; - prints it in place of the text")
+    return parser
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        raise argparse.ArgumentTypeError(
+            "it must be a Python literal with dtypes in quotes, such as \"{'image': ((None, 64, 64), 'float32')}\""
+        ) from None
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    _check_outputs(arguments)
+    with contextlib.ExitStack() as stack:
+        with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no part of the report
+            report = _report_on(arguments, stack)
+        if arguments.save:
+            report.save(arguments.save)
+        print(report.to_markdown().rstrip() if arguments.markdown == "-" else report, flush=True)
+        if arguments.markdown not in (None, "-"):
+            write_text(arguments.markdown, report.to_markdown())
+        if arguments.html:
+            with contextlib.redirect_stdout(sys.stderr):
+                report.to_html(arguments.html, pictures=not arguments.no_pictures)
+    return INTERRUPTED if report.partial else CLEAN if report.ok else FINDINGS
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    """Before the scan, which may take hours."""
+    inputs = [arguments.target, arguments.target.rpartition(":")[0], arguments.labels]
+    taken = {Path(path).expanduser().resolve() for path in inputs if path}
+    for option, path in _given(arguments, ("save", "html", "markdown")).items():
+        if path == "-" and option == "markdown":
+            continue
+        if path == "-" or (target := destination(path)) in taken:
+            raise ValueError(f"--{option} needs a file of its own, and {path} is in use. Choose another name.")
+        taken.add(target)
+
+
+def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _refuse(options: dict[str, Any], reason: str) -> None:
+    if options:
+        raise ValueError(f"Leave out {words.listed(['--' + name.replace('_', '-') for name in options])}: {reason}.")
+
+
+def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nbh.Report:
+    target, path = arguments.target, Path(arguments.target).expanduser()
+    for_folder, options = _given(arguments, _FOLDER_OPTIONS), _given(arguments, _SCAN_OPTIONS)
+    if path.is_file() and path.suffix not in (".py", ".ipynb"):
+        report = nbh.Report.load(path)
+        _refuse(for_folder | options, "a saved report's scan is already done")
+        return report
+    if target and path.is_dir():
+        subject = nbh.VolumeFolder(path, **for_folder)
+    elif path.is_file() or ":" in target:
+        _refuse(for_folder, f"{target} is not a folder of scans")
+        subject = _built(_find(target), target)
+    else:
+        raise ValueError(f"There is no folder or saved report {target!r}. For code, write file.py:name or module:name.")
+    if "collate_fn" in options:
+        options["collate_fn"] = _find(options["collate_fn"])
+        if not callable(options["collate_fn"]):
+            raise TypeError(f"--collate-fn needs a function, and {arguments.collate_fn} is not one.")
+    if "client" in options:
+        if not importlib.util.find_spec("distributed"):
+            raise ValueError("--client needs Dask. Install nbhelpers with its extra: nbhelpers[dask].")
+        client = importlib.import_module("distributed").Client(options["client"], set_as_default=False)
+        options["client"] = stack.enter_context(client)
+    progress = sys.stderr.isatty() if arguments.progress is None else arguments.progress
+    return nbh.diagnose(subject, progress=progress, **options)
+
+
+def _find(reference: str) -> Any:
+    place, _, name = reference.rpartition(":")
+    if ".ipynb" in reference:
+        raise ValueError("A notebook cannot be imported. Call nbh.diagnose(loader) in it, or move the loader to a .py.")
+    if not place or not all(part.isidentifier() for part in name.split(".")):
+        example = f"{place or name}:make_loader"
+        raise ValueError(f"{reference!r} does not end in the name of a function or a variable, as {example} does.")
+    sys.path.insert(0, os.getcwd())  # as `python -m` does
+    found = _import_file(Path(place).expanduser()) if place.endswith(".py") else _import_module(place)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            known = [each for each, value in getattr(found, "__dict__", {}).items() if _is_offered(each, value, found)]
+            raise ValueError(
+                f"{place} has no {name!r}. It has {words.listed(known) or 'no function, loader or dataset'}. "
+                "What is made under `if __name__ == '__main__'` or inside a function cannot be reached."
+            )
+        found = getattr(found, part)
+    return found
+
+
+def _is_offered(name: str, value: Any, module: Any) -> bool:
+    own = getattr(value, "__module__", None) == getattr(module, "__name__", "")
+    is_data = isinstance(value, DataLoader | Dataset | list)
+    return not name.startswith("_") and (own or is_data)
+
+
+def _import_module(name: str) -> ModuleType:
+    try:
+        with _users_code(f"Importing {name}"):
+            return importlib.import_module(name)
+    except _UsersCodeFailed as failed:
+        if isinstance(failed.__cause__, ModuleNotFoundError) and f"{name}.".startswith(f"{failed.__cause__.name}."):
+            raise ValueError(f"There is no module {name!r}. Run this in its folder, or write file.py:name.") from None
+        raise
+
+
+def _import_file(given: Path) -> ModuleType:
+    """Under the name that `import` would give it, so that relative imports and spawned workers find it."""
+    if not given.is_file():
+        raise FileNotFoundError(f"There is no file {given}.")
+    path = given.resolve()
+    packages = list(itertools.takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    name = ".".join([*(folder.name for folder in reversed(packages)), path.stem])
+    sys.path[:0] = [str(path.parents[len(packages)]), str(path.parent)]
+    if getattr(sys.modules.get(name), "__file__", None) == str(path):
+        return sys.modules[name]
+    name = f"_checked_{path.stem}" if name in sys.modules else name  # such as the user's own code.py
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    with _users_code(f"Importing {given}"):
+        spec.loader.exec_module(module)
+    return module
+
+
+def _built(found: Any, reference: str) -> Any:
+    if isinstance(found, type) or (
+        callable(found) and not hasattr(found, "__getitem__") and not hasattr(found, "__iter__")
+    ):
+        try:
+            inspect.signature(found).bind()
+        except TypeError as error:
+            raise TypeError(f"{reference} needs arguments ({error}). Name a function that supplies them.") from None
+        with _users_code(f"Calling {reference}"):
+            found = found()
+    inside = list(found.values()) if type(found) is dict else found if type(found) in (list, tuple) else []
+    if any(isinstance(item, DataLoader | Dataset) for item in inside[:10]):
+        raise TypeError(f"{reference} gives a {type(found).__name__} of loaders or datasets. Name just one of them.")
+    return found
+
+
+@contextlib.contextmanager
+def _users_code(action: str) -> Iterator[None]:
+    """A script that parses its arguments does not see ours, and one that exits does not choose our exit code."""
+    argv, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise _UsersCodeFailed(f"{action} raised {type(error).__name__}, so nothing was checked.") from error
+    finally:
+        sys.argv = argv
+
+
+def _show_traceback(error: BaseException) -> None:
+    shown = traceback.TracebackException.from_exception(error)
+    ours = (__file__, importlib.__file__, "<frozen")
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(ours)]
+    print(printable("".join(shown.format())), end="", file=sys.stderr)
