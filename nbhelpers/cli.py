@@ -161,7 +161,7 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
     if "client" in options:
         if not importlib.util.find_spec("distributed"):
             raise ValueError("--client needs Dask. Install nbhelpers with its extra: nbhelpers[dask].")
-        client = importlib.import_module("distributed").Client(options["client"], set_as_default=False)
+        client = importlib.import_module("distributed").Client(options["client"])
         options["client"] = stack.enter_context(client)
     progress = sys.stderr.isatty() if arguments.progress is None else arguments.progress
     return nbh.diagnose(subject, progress=progress, **options)

@@ -167,6 +167,16 @@ def test_misuse_exits_2_and_names_the_cause(run, line, said):
     assert "cli.py" not in err
 
 
+def test_reading_on_a_cluster(run):
+    distributed = pytest.importorskip("distributed")
+    settings = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    Path("rows.py").write_text("import torch\nrows = [torch.ones(3 - (index == 6)) for index in range(12)]")
+    with distributed.LocalCluster(n_workers=1, **settings) as cluster:
+        code, out, err = run(f"rows.py:rows --batch-size 4 --client {cluster.scheduler_address}")
+        assert cluster.scheduler.n_tasks
+    assert (code, out.partition("\n")[0]) == (1, VERDICT), err
+
+
 @needs_fork
 def test_an_interrupted_scan_is_saved_and_does_not_exit_0(run):
     code, out, _ = run("tests.sharing.reports:interrupted --workers 1 --save r.nbh")
