@@ -44,19 +44,19 @@ class Watched:
     """Stands in for the loader, with its `len` and attributes."""
 
     def __init__(self, loader: DataLoader) -> None:
-        self._loader = loader
+        self._watched = loader
         self._at_work = multiprocessing.RawArray("q", loader.num_workers * (MAX_KEYS + 2))
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return len(self._watched)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._loader, name)
+        return getattr(self._watched, name)
 
     def __iter__(self) -> Iterator[Any]:
-        loader = self._loader
+        loader = self._watched
         collate_fn, worker_init_fn = loader.collate_fn, loader.worker_init_fn
         # The iterator and its workers take their own references, so the loader gets its settings back at once.
         loader.collate_fn = _Collating(collate_fn)

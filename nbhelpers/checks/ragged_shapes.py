@@ -42,6 +42,11 @@ def _axes(differences: list[Difference]) -> tuple[int, ...]:
     return tuple(difference.axis for difference in differences if difference.axis is not None)
 
 
+def _range(difference: Difference) -> str:
+    sizes = [difference.usual, *difference.variants]
+    return f"{min(sizes):,} to {max(sizes):,}"
+
+
 def _size(form: Form) -> str:
     return str(form.shape) if form.is_array else words.count(form.shape[0], "item")
 
@@ -59,13 +64,8 @@ def _finding(evidence: Evidence, fields: list[list[Difference]]) -> Finding:
     differences = (boxed or fields)[0]
     field, first = differences[0].field, differences[0]
     one, other = evidence.form(field, first.agreeing[0]), evidence.form(field, first.rows[0])
-    ranges = [
-        f"{_axis_name(each.axis, one)} runs from {words.span(min(each.usual, *each.variants), max(each.usual, *each.variants))}"
-        for each in differences
-    ]
-    message = words.sentence(
-        f"the size of {words.named(field)} differs from sample to sample, as in {_size(one)} and {_size(other)}: {words.listed(ranges)}"
-    )
+    ranges = [f"{_axis_name(each.axis, one)} runs from {_range(each)}" for each in differences]
+    message = f"The size of {words.named(field)} varies, as in {_size(one)} and {_size(other)}: {words.listed(ranges)}."
     if companions := [repr(own[0].field) for own in fields if own is not differences]:
         message += f" {words.listed(companions)} {'varies' if len(companions) == 1 else 'vary'} with it."
     message += " No size has a clear majority, so no sample is to blame."

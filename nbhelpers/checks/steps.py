@@ -42,6 +42,9 @@ class Trace:
 def trace_of(ours: list[Step], typical: list[Step], field: Field, kind: str = "") -> Trace:
     """`kind` is the finding's, so that photos of different sizes do not count as parting over a NaN."""
     rows, apart = [], []
+    last = _value(ours[-1], field) if ours else None
+    if kind == "values" and last is not None and (math.isnan(last.low) or math.inf in (-last.low, last.high)):
+        kind = "nonfinite"
     for step, other in zip_longest(ours, typical):
         one, usual = _value(step, field), _value(other, field)
         rows.append(((step or other).name, _text(step, one), _text(other, usual)))
@@ -79,6 +82,7 @@ def _differ(one: Value | None, usual: Value | None, kind: str) -> bool:
     values = finite[0] != finite[1] or (all(finite) and peaks[1] > OTHER_SCALE * peaks[0] > 0)
     by_kind = {
         "values": values,
+        "nonfinite": finite[0] != finite[1],
         "shape": one.form.shape != usual.form.shape,
         "dtype": one.form.dtype != usual.form.dtype,
     }

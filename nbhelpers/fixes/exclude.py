@@ -18,7 +18,7 @@ from torch.utils.data import (
 from nbhelpers.fixes.buckets import BucketSampler
 from nbhelpers.fixes.filtered import Filtered
 from nbhelpers.fixes.keys import in_order, key_set, plain_key
-from nbhelpers.fixes.loaders import check_loader, rebuild
+from nbhelpers.fixes.loaders import rebuild, torch_loader
 from nbhelpers.fixes.streams import read_on
 from nbhelpers.scan.subject import is_patch_queue
 
@@ -34,7 +34,7 @@ def without(loader: DataLoader, indices: Iterable[Any]) -> DataLoader:
     In a stream, an index is a position, or (worker, position) if there are several workers. The stream still has to
     produce that sample, so this cannot get past a crash, a hang, or a generator that raises.
     """
-    check_loader(loader)
+    loader = torch_loader(loader)
     excluded = key_set(indices)
     if not excluded:
         return rebuild(loader)

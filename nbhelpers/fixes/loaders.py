@@ -17,6 +17,8 @@ from torch.utils.data import (
 )
 
 from nbhelpers.scan import internals
+from nbhelpers.scan.gluon import is_gluon_loader
+from nbhelpers.scan.subject import as_loader
 
 _SETTINGS = tuple(inspect.signature(DataLoader.__init__).parameters)[1:]
 _ORDER = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
@@ -30,7 +32,7 @@ def rebuild(loader: DataLoader, **changes: Any) -> DataLoader:
     replaces `batch_size` and `shuffle`. The dataset, sampler and generator are shared with `loader`, not copied, so
     your calls to `sampler.set_epoch` still count. No sample is read and no random number is drawn.
     """
-    check_loader(loader)
+    loader = torch_loader(loader)
     if unknown := [name for name in changes if name not in _SETTINGS]:
         raise TypeError(f"A DataLoader has no setting {unknown[0]!r}. Its settings are {', '.join(_SETTINGS)}.")
     settings = {name: getattr(loader, name) for name in _SETTINGS if name not in _ORDER and hasattr(loader, name)}
@@ -43,9 +45,11 @@ def rebuild(loader: DataLoader, **changes: Any) -> DataLoader:
     return _as_subclass(loader, DataLoader(**settings))
 
 
-def check_loader(loader: Any) -> None:
-    if not isinstance(loader, DataLoader):
+def torch_loader(loader: Any) -> DataLoader:
+    """A watched loader or Gluon's becomes the DataLoader that stands for it."""
+    if not (isinstance(loader, DataLoader) or is_gluon_loader(loader) or hasattr(loader, "_watched")):
         raise TypeError(f"Expected a DataLoader, not a {type(loader).__name__}. Wrap a dataset in DataLoader first.")
+    return as_loader(loader)
 
 
 def _order(loader: DataLoader, changes: dict[str, Any]) -> dict[str, Any]:

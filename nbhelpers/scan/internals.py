@@ -96,8 +96,8 @@ class Epoch:
     num_workers: int
     base_seed: int
     batches_done: int
-    shuffle_seed: int | None
-    """The seed of a `RandomSampler` that has not run out yet."""
+    order: list[Any] | None
+    """The list of keys, or of batches, that the sampler is working through, unless it has run out."""
 
 
 def is_iterator(candidate: Any) -> bool:
@@ -105,27 +105,17 @@ def is_iterator(candidate: Any) -> bool:
 
 
 def epoch_of(iterator: Any) -> Epoch:
-    names = [
-        "_dataset",
-        "_index_sampler",
-        "_collate_fn",
-        "_auto_collation",
-        "_num_workers",
-        "_base_seed",
-        "_num_yielded",
-    ]
-    dataset, source, collate_fn, batched, num_workers, base_seed, done = (_private(iterator, name) for name in names)
-    shuffle_seed = _shuffle_seed(getattr(iterator, "_sampler_iter", None))
-    return Epoch(dataset, source, collate_fn, batched, num_workers, base_seed, done, shuffle_seed)
+    names = "_dataset", "_index_sampler", "_collate_fn", "_auto_collation", "_num_workers", "_base_seed", "_num_yielded"
+    known: Any = [_private(iterator, name) for name in names]
+    return Epoch(*known, order=_list_behind(getattr(iterator, "_sampler_iter", None)))  # type: ignore[misc]
 
 
-def _shuffle_seed(suspended: Any) -> int | None:
+def _list_behind(suspended: Any) -> list[Any] | None:
+    """Most samplers shuffle a whole list and then yield from it, so the list is still there."""
+    if type(suspended) is type(iter([])):
+        return suspended.__reduce__()[1][0] or None
     frame = getattr(suspended, "gi_frame", None)
-    if frame is None:
-        return None
-    if type(frame.f_locals.get("self")) is torch.utils.data.RandomSampler:
-        return frame.f_locals.get("seed")
-    return _shuffle_seed(frame.f_locals.get("sampler_iter"))
+    return None if frame is None else _list_behind(suspended.gi_yieldfrom or frame.f_locals.get("sampler_iter"))
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ IDLE_ROUNDS = 15
 """A custom sampler's reach counts as known once each key could have come up this often with no new one appearing."""
 LATER_EPOCHS_SECONDS = 5
 _SHUFFLING = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+_DATA = ("data_source", "dataset")
 _STOCK = (*_SHUFFLING, SequentialSampler, DistributedSampler, list, tuple, range)
 
 Order = Literal["fixed", "seeded", "global", "unpredictable"]
@@ -92,7 +93,11 @@ def is_stock(subject: Subject) -> bool:
 
 def detached(subject: Subject) -> Subject:
     """With copies of the sampler and the generator, for planning where there is no fork."""
-    shared = {id(subject.dataset): subject.dataset, id(torch.default_generator): torch.default_generator}
+    sampler = _sampler_of(subject.source)
+    only_read = [subject.dataset, torch.default_generator, *(getattr(sampler, name, None) for name in _DATA)]
+    if is_stock(subject):
+        only_read += [sampler if isinstance(sampler, list | tuple) else getattr(sampler, "indices", None)]
+    shared = {id(part): part for part in only_read}
     source, generator = copy.deepcopy((subject.source, subject.generator), shared)
     return replace(subject, source=source, generator=generator)
 

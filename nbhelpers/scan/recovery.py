@@ -1,11 +1,11 @@
 """Recovers the order of an epoch that has already failed, and what its last batch held."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, RandomSampler
 
 from nbhelpers.records import BatchFault, Fault
 from nbhelpers.scan.batches import Judge
@@ -35,10 +35,9 @@ def recover_plan(subject: Subject, epoch: Epoch, fetch: Fetch | None, timeout: f
     wanted = None if fetch is None else [upcoming.keys.row(key) for key in fetch.keys]
     if upcoming.order == "fixed" and wanted in (None, _rows_of(upcoming, number)):
         return upcoming, True
-    for candidate in _rewound(subject, epoch):
-        plan = plan_for(candidate)
+    for plan in itertools.chain(_in_order(upcoming, subject, epoch.order), map(plan_for, _rewound(subject, epoch))):
         if fetch is None or [plan.keys.row(key) for key in fetch.keys] == _rows_of(plan, number):
-            return replace(plan, order=upcoming.order), True
+            return replace(plan, order="seeded"), True
     if wanted and None not in wanted and len(wanted) == len(_rows_of(upcoming, number)):
         return _with_batch(upcoming, number, np.array(wanted)), True
     return upcoming, False
@@ -48,16 +47,26 @@ def _rows_of(plan: Plan, number: int) -> list[int]:
     return plan.rows_of(number).tolist() if number < plan.epoch_batches else []
 
 
+def _in_order(plan: Plan, subject: Subject, order: list[Any] | None) -> Iterator[Plan]:
+    """The plan with the sampler's own list as its epoch, if that list is a whole epoch."""
+    size = len(plan.epoch_draws)
+    starts = plan.starts[: plan.epoch_batches + 1]
+    if order and subject.setup.batched and not subject.setup.groups_freely:
+        if len(order) != plan.epoch_batches or not all(isinstance(batch, list) for batch in order):
+            return
+        starts, order = np.cumsum([0, *map(len, order)]), [key for batch in order for key in batch]
+        size = len(order)
+    rows = [plan.keys.row(key) for key in (order or [])[:size]]
+    if rows and len(rows) == size and None not in rows:
+        others, step = np.setdiff1d(np.arange(len(plan.keys)), np.array(rows)), int(plan.sizes.max())
+        ends = np.minimum(np.arange(step, len(others) + step, step), len(others))
+        yield replace(plan, draws=np.concatenate([np.array(rows), others]), starts=np.append(starts, size + ends))
+
+
 def _rewound(subject: Subject, epoch: Epoch) -> Iterator[Subject]:
-    """Subjects whose next epoch is the one that failed."""
-    setup, source = subject.setup, subject.source
-    sampler = source.sampler if setup.groups_freely else source
-    if epoch.shuffle_seed is not None and type(sampler) is RandomSampler:
-        seeded = torch.Generator().manual_seed(epoch.shuffle_seed)
-        again = RandomSampler(sampler.data_source, sampler.replacement, sampler.num_samples, seeded)
-        yield replace(
-            subject, source=BatchSampler(again, source.batch_size, source.drop_last) if setup.batched else again
-        )
+    """The subject as it was when the epoch began, if its generator's stream holds that moment."""
+    setup = subject.setup
+    sampler = subject.source.sampler if setup.groups_freely else subject.source
     # Persistent workers keep the seed of their first epoch, which says nothing about this one.
     if setup.persistent or not is_stock(subject) or getattr(sampler, "generator", None) is not subject.generator:
         return

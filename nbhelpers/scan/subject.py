@@ -12,7 +12,7 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_
 
 from nbhelpers.records import Setup
 from nbhelpers.scan import gluon, internals
-from nbhelpers.scan.holdings import reachable
+from nbhelpers.scan.holdings import attributes, reachable
 from nbhelpers.scan.randomness import RandomState
 
 
@@ -42,6 +42,7 @@ class Subject:
 
 def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[Any], Any] | None = None) -> Any:
     """A loader as it is; a dataset or a folder of scans inside a plain loader."""
+    target = attributes(target).get("_watched", target)
     if isinstance(target, DataLoader) or gluon.is_gluon_loader(target):
         if batch_size is not None or collate_fn is not None:
             raise TypeError(

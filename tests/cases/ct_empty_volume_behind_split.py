@@ -1,5 +1,8 @@
 """An unshuffled loader over 700 head CTs stops just before index 400. Every record says Error 0, record 400 looks
-fine, and a loader over records 350 to the end runs cleanly."""
+fine, and a loader over records 350 to the end runs cleanly.
+
+Record 212 resampled to zero slices; the training split puts it at index 402, and records 350 onward do not hold it.
+"""
 
 import numpy as np
 from torch.utils.data import DataLoader, Subset
@@ -39,5 +42,4 @@ EXPECT = {
     "kind": "shape",
     "culprits": [402],
     "field": "Resample",
-    "why": "Record 212 resampled to zero slices; the training split puts it at index 402, and records 350 onward do not hold it.",
 }

@@ -1,5 +1,8 @@
 """Fixed-size CT patches load with two workers until an error about storage that cannot be resized stops the
-epoch."""
+epoch.
+
+Two scans have fewer slices than the crop, and inside a worker the shape mismatch surfaces as a storage error.
+"""
 
 import numpy as np
 import torch
@@ -30,5 +33,4 @@ EXPECT = {
     "kind": "shape",
     "culprits": [42, 77],
     "field": "image",
-    "why": "Two scans have fewer slices than the crop, and inside a worker the shape mismatch surfaces as a storage error.",
 }

@@ -1,4 +1,7 @@
-"""Random crops of one large scan come in identical pairs of batches, and the same crops return every epoch."""
+"""Random crops of one large scan come in identical pairs of batches, and the same crops return every epoch.
+
+Each worker gets a copy of the dataset's own random generator in the same state and draws the same crops.
+"""
 
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
@@ -28,5 +31,4 @@ EXPECT = {
     "culprits": [],
     "field": "crop",
     "also": ["worker"],
-    "why": "Each worker gets a copy of the dataset's own random generator in the same state and draws the same crops.",
 }

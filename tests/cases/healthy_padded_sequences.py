@@ -1,4 +1,7 @@
-"""Sentences of very different lengths, given as plain lists, are padded by a custom collate function."""
+"""Sentences of very different lengths, given as plain lists, are padded by a custom collate function.
+
+The lengths vary by nature, including one long sentence, and the collate function pads them correctly.
+"""
 
 import random
 
@@ -34,5 +37,4 @@ EXPECT = {
     "kind": "healthy",
     "culprits": [],
     "field": None,
-    "why": "The lengths vary by nature, including one long sentence, and the collate function pads them correctly.",
 }

@@ -1,5 +1,8 @@
 """Speech clips of many lengths are grouped by duration and padded, but one batch fails inside the padding
-function."""
+function.
+
+Two clips are stereo while the padding collate assumes one channel; the varying length is handled and is not the fault.
+"""
 
 import random
 
@@ -23,7 +26,7 @@ class Speech(Dataset):
 
 def pad_waves(samples):
     padded = torch.zeros(len(samples), 1, max(s["wave"].shape[1] for s in samples))
-    for row, s in zip(padded, samples):
+    for row, s in zip(padded, samples, strict=True):
         row[:, : s["wave"].shape[1]] = s["wave"]
     return padded, torch.tensor([s["speaker"] for s in samples])
 
@@ -42,5 +45,4 @@ EXPECT = {
     "culprits": [17, 94],
     "field": "wave",
     "also": ["shape"],
-    "why": "Two clips are stereo while the padding collate assumes one channel; the varying length is handled and is not the fault.",
 }

@@ -45,7 +45,7 @@ def loader_with(odd, *steps):
 @pytest.mark.parametrize(
     ("odd", "conclusion", "last"),
     [
-        (torch.ones(1, 20, 20), "They part at step 3, standardise.", "holds NaN"),
+        (torch.full((1, 20, 20), 255.0), "They part at step 3, standardise.", "holds NaN"),
         (noise(0, 2, 10, 12), "They part at step 1, to_rgb.", "not reached"),
         (noise(0, 1, 5, 12), "The sample differs as loaded", "(3, 5, 8) float32"),
     ],

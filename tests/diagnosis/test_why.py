@@ -4,13 +4,25 @@ import nbformat
 import pytest
 import torch
 from nbclient import NotebookClient
-from torch.utils.data import DataLoader, Sampler, TensorDataset, WeightedRandomSampler
+from torch.utils.data import DataLoader, RandomSampler, Sampler, TensorDataset, WeightedRandomSampler
 
 import nbhelpers as nbh
 from tests.loaders import Made, Streamed, fail, loader_of, needs_fork, odd_at, only, plain_epoch, random_state
 
 pytestmark = needs_fork
 TWO_SHORT = odd_at({9, 70}, torch.ones(2), torch.ones(3))
+
+
+class FromPython(Sampler):
+    def __iter__(self):
+        return iter(random.sample(range(100), 100))
+
+
+class Lazy(Sampler):
+    def __iter__(self):
+        left = list(range(100))
+        while left:
+            yield left.pop(random.randrange(len(left)))
 
 
 def why(error):
@@ -39,13 +51,16 @@ def train(loader):
         dict,
         lambda: {"shuffle": True},
         lambda: {"shuffle": True, "generator": torch.Generator().manual_seed(3)},
-        lambda: {"sampler": WeightedRandomSampler([1.0] * 100, 400)},
+        lambda: {"sampler": WeightedRandomSampler([1.0] * 100, 400, generator=torch.Generator().manual_seed(4))},
+        lambda: {"sampler": RandomSampler(range(100), replacement=True, num_samples=400)},
+        lambda: {"sampler": FromPython()},
     ],
-    ids=["in order", "shuffled", "own generator", "weighted"],
+    ids=["in order", "shuffled", "own generator", "weighted", "with replacement", "custom"],
 )
 @pytest.mark.parametrize("odd", [torch.ones(2), fail(OSError("gone"))], ids=["collate", "load"])
 def test_it_explains_the_very_failure(workers, order, odd):
     torch.manual_seed(1)
+    random.seed(1)
     torch.nn.Linear(7, 3)
     loader = loader_of(odd_at({9, 70}, odd, torch.ones(3)), 100, num_workers=workers, **order())
     train(loader)
@@ -78,24 +93,14 @@ def test_a_random_fault_is_explained_though_it_would_not_recur(workers):
     assert "at random" in only(report).message
 
 
-class FromPython(Sampler):
-    def __iter__(self):
-        return iter(random.sample(range(100), 100))
-
-
 def test_without_workers_the_failed_batch_is_known_even_if_the_order_is_not():
-    steps, error = train(loader_of(TWO_SHORT, 100, sampler=FromPython()))
+    steps, error = train(loader_of(TWO_SHORT, 100, sampler=Lazy()))
     report = why(error)
     assert (report.first_failure.batch, report.culprits) == (steps, [9, 70])
+    assert "order of the other batches could not be recovered" in flat(report)
 
 
 def test_it_says_when_the_order_is_lost():
-    class Lazy(Sampler):
-        def __iter__(self):
-            left = list(range(100))
-            while left:
-                yield left.pop(random.randrange(len(left)))
-
     report = why(train(loader_of(TWO_SHORT, 100, sampler=Lazy(), num_workers=1))[1])
     assert report.culprits == [9, 70]
     assert "could not be recovered" in flat(report)
@@ -153,7 +158,8 @@ def test_in_a_real_kernel():
         "    def __len__(self): return 60\n"
         "    def __getitem__(self, i): return torch.ones(3 - (i == 41))\n"
         "for step, batch in enumerate(torch.utils.data.DataLoader(Cell(), 4, shuffle=True, num_workers=2), 1): pass",
-        "report = nbh.why(progress=False)\nprint(report.culprits, report.first_failure.batch == globals().get('step', 0))",
+        "report = nbh.why(progress=False)\n"
+        "print(report.culprits, report.first_failure.batch == globals().get('step', 0))",
         "loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.ones(8, 3)), 4)\n"
         "for batch in loader: batch.view(-1)",
         "torch.tensor(batch)",
