@@ -1,0 +1,8 @@
+"""Run every benchmark, each in a fresh process, so that none inherits another's memory."""
+
+import subprocess
+import sys
+
+for name in ("speed", "scale", "explorer", "viewer"):
+    print(f"\n## {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,0 +1,22 @@
+name: nbhelpers
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11,<3.14
+  - pytorch-cpu>=2.4,<2.15
+  - anywidget>=0.9
+  - cloudpickle>=3
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.8
+  - nibabel>=5.2
+  - numpy>=1.23.5
+  - pandas>=2.1
+  - pillow>=10
+  - pydicom>=3
+  - pynrrd>=1
+  - python-xxhash>=3
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - --editable .

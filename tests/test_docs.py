@@ -1,0 +1,60 @@
+"""The manual's examples run, its links lead somewhere, and every check has its entry."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import nbhelpers as nbh
+from nbhelpers.checks import CHECKS
+from nbhelpers.checks.meanings import MEANINGS
+from tests.loaders import needs_fork
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A text block straight after a Python block is what that block prints.
+EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
+
+
+def text_of(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+@needs_fork
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "checks.md"], ids=lambda page: page.name)
+def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    for code, shown in EXAMPLE.findall(page.read_text(encoding="utf-8")):
+        exec(code, namespace)
+        printed = capsys.readouterr().out
+        assert " ".join(shown.split()) in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@needs_fork
+@pytest.mark.parametrize("check", CHECKS)
+def test_each_check_has_an_entry_whose_example_it_catches(check, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    preamble, *sections = re.split(r"^### ", text_of("checks.md"), flags=re.MULTILINE)
+    [entry] = [section for section in sections if section.startswith(f"`{check}`")]
+    assert "**Remedy:**" in entry
+    namespace = {"expect": None}
+    for code, _ in EXAMPLE.findall(preamble + entry):
+        exec(code, namespace)
+    report = nbh.diagnose(namespace["loader"], expect=namespace["expect"], progress=False)
+    [finding] = [finding for finding in report.findings if finding.check == check][:1]
+    assert f"`{finding.kind}`" in entry
+
+
+def test_each_translated_error_is_in_the_manual():
+    assert [fragment for fragment in MEANINGS if fragment not in text_of("errors.md")] == []
+
+
+def test_each_export_is_in_the_manual():
+    assert [name for name in nbh.__all__ if name not in text_of("api.md")] == []
