@@ -13,9 +13,10 @@ from nbhelpers.checks import unmet_expectation
 from nbhelpers.records import Field
 from nbhelpers.report import Report, Source, judge
 from nbhelpers.scan.origin import Origins
-from nbhelpers.scan.subject import as_loader, subject_of
+from nbhelpers.scan.subject import subject_of
 from nbhelpers.scan.survey import Options, Survey
 from nbhelpers.scan.table import Scan
+from nbhelpers.scan.target import as_loader
 
 
 def diagnose(

@@ -18,7 +18,7 @@ from torch.utils.data import (
 
 from nbhelpers.scan import internals
 from nbhelpers.scan.gluon import is_gluon_loader
-from nbhelpers.scan.subject import as_loader
+from nbhelpers.scan.target import as_loader
 
 _SETTINGS = tuple(inspect.signature(DataLoader.__init__).parameters)[1:]
 _ORDER = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")

@@ -1,6 +1,7 @@
 """Runs jobs on a dask.distributed cluster. Each task supervises a child, so a bad sample costs no worker."""
 
 import pickle
+import time
 import uuid
 from collections import deque
 from concurrent.futures import CancelledError
@@ -49,10 +50,7 @@ class Cluster:
                     task = (_supervise, self._shipment(), cloudpickle.dumps(job), timeout, stop)
                     running[self.client.submit(*task, pure=False)] = job
                 self.heartbeat()
-                try:
-                    distributed.wait(list(running), timeout=4 * POLL_SECONDS, return_when="FIRST_COMPLETED")
-                except (TimeoutError, CancelledError):
-                    self.heartbeat()
+                time.sleep(POLL_SECONDS)  # distributed.wait needs the client to be the default one
                 for future in [future for future in running if future.done()]:
                     job = running.pop(future)
                     try:

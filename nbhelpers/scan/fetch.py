@@ -69,7 +69,7 @@ def _leaves_of(sample: Any) -> Sample:
 
 class Fetcher:
     def __init__(self, engine: Engine, timeout: float) -> None:
-        self._engine, self._timeout = engine, timeout
+        self.engine, self._timeout = engine, timeout
         self._kept: list[Child] = []
         self._lock = threading.Lock()
         weakref.finalize(self, _close, self._kept)
@@ -88,10 +88,10 @@ class Fetcher:
 
     def run(self, job: Job, fresh: bool = False) -> list[Any]:
         with self._lock:
-            if fresh or not isinstance(self._engine, Children):
-                return run_alone(self._engine, job, self._timeout)
+            if fresh or not isinstance(self.engine, Children):
+                return run_alone(self.engine, job, self._timeout)
             try:
-                return list(self._in_kept_child(self._engine, job))
+                return list(self._in_kept_child(self.engine, job))
             except BaseException:
                 _close(self._kept)
                 raise

@@ -113,7 +113,8 @@ def epoch_of(iterator: Any) -> Epoch:
 def _list_behind(suspended: Any) -> list[Any] | None:
     """Most samplers shuffle a whole list and then yield from it, so the list is still there."""
     if type(suspended) is type(iter([])):
-        return suspended.__reduce__()[1][0] or None
+        reduced: Any = suspended.__reduce__()
+        return reduced[1][0] or None
     frame = getattr(suspended, "gi_frame", None)
     return None if frame is None else _list_behind(suspended.gi_yieldfrom or frame.f_locals.get("sampler_iter"))
 

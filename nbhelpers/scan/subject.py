@@ -2,8 +2,7 @@
 
 import functools
 import multiprocessing
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,8 +11,10 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_
 
 from nbhelpers.records import Setup
 from nbhelpers.scan import gluon, internals
-from nbhelpers.scan.holdings import attributes, reachable
+from nbhelpers.scan.holdings import reachable
+from nbhelpers.scan.patches import Patches, is_patch_queue
 from nbhelpers.scan.randomness import RandomState
+from nbhelpers.scan.resumed import Resumed
 
 
 @dataclass(frozen=True)
@@ -40,41 +41,6 @@ class Subject:
         return replace(self, source=None, generator=None)
 
 
-def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[Any], Any] | None = None) -> Any:
-    """A loader as it is; a dataset or a folder of scans inside a plain loader."""
-    target = attributes(target).get("_watched", target)
-    if isinstance(target, DataLoader) or gluon.is_gluon_loader(target):
-        if batch_size is not None or collate_fn is not None:
-            raise TypeError(
-                "A DataLoader has its own batch_size and collate_fn. Leave them out, or pass loader.dataset with them."
-            )
-        return target if isinstance(target, DataLoader) else gluon.as_torch_loader(target)
-    if isinstance(target, str | os.PathLike):
-        from nbhelpers.ct.folder import VolumeFolder  # the readers are slow to import
-
-        target = VolumeFolder(target)
-    _require_dataset(target)
-    return DataLoader(target, batch_size=1 if batch_size is None else batch_size, collate_fn=collate_fn)
-
-
-def _require_dataset(target: Any) -> None:
-    if isinstance(target, type):
-        problem = f"the class {target.__name__} itself. Create one first: {target.__name__}(...)"
-    elif isinstance(target, IterableDataset):
-        return
-    elif isinstance(target, Iterator):
-        problem = "an iterator, which reading would use up. Pass the loader or dataset that it came from"
-    elif isinstance(target, Mapping) and len(target) and 0 not in target:
-        problem = "a dict whose keys are not 0, 1, 2... Pass one of its loaders, or a DataLoader with a sampler of keys"
-    elif isinstance(target, bytes) or not hasattr(target, "__getitem__"):
-        problem = f"{'None' if target is None else f'an object of type {type(target).__name__}'}"
-    elif not hasattr(target, "__len__"):
-        problem = f"a {type(target).__name__} with no __len__. Add that method, or pass a DataLoader with a sampler"
-    else:
-        return
-    raise TypeError(f"Expected a DataLoader, a dataset or the path of a folder of scans, but got {problem}.")
-
-
 def subject_of(loader: DataLoader) -> Subject:
     if is_patch_queue(loader.dataset):
         return _subject_of_queue(loader)
@@ -93,7 +59,7 @@ def subject_of(loader: DataLoader) -> Subject:
         return subject
     if subject.setup.stream:
         return _limited(subject, "The loader will resume a saved state, but its stream was read from the start.")
-    resumed = replace(subject, source=_Resumed(loader, state, subject.source), workers_started=True)
+    resumed = replace(subject, source=Resumed(loader, state, subject.source), workers_started=True)
     return _limited(resumed, "The loader will resume a saved state, and batches are counted from there.")
 
 
@@ -137,50 +103,6 @@ def _as_it_stands(loader: DataLoader) -> Subject:
         loader_timeout=loader.timeout,
         limits=limits,
     )
-
-
-class _Resumed:
-    """The rest of a saved epoch, then whole ones. Only the loader's own iterator knows how to restore its order."""
-
-    def __init__(self, loader: DataLoader, state: dict[str, Any], source: Any) -> None:
-        keys_only = {"dataset": _Keys(), "collate_fn": _unchanged, "worker_init_fn": None, "pin_memory": False}
-        self._loader: Any = internals.stand_in(loader, persistent_workers=False, in_order=True, **keys_only)
-        self._state: dict[str, Any] | None = state
-        self._source = source
-
-    def __iter__(self) -> Iterator[Any]:
-        state, self._state = self._state, None
-        if state is None:
-            return iter(self._source)
-        self._loader.load_state_dict(state)
-        return iter(self._loader)
-
-
-class _Keys:
-    def __getitem__(self, key: Any) -> Any:
-        return key
-
-
-def _unchanged(keys: Any) -> Any:
-    return keys
-
-
-def is_patch_queue(dataset: Any) -> bool:
-    """TorchIO's Queue. It ignores the index, and reading it takes patches from the user's own running workers."""
-    return any(kind.__name__ == "Queue" and kind.__module__.startswith("torchio.") for kind in type(dataset).__mro__)
-
-
-class Patches:
-    """A patch from each subject of a queue, by the subject's index."""
-
-    def __init__(self, queue: Any) -> None:
-        self.subjects, self.sampler = queue.subjects_dataset, queue.sampler
-
-    def __len__(self) -> int:
-        return len(self.subjects)
-
-    def __getitem__(self, index: int) -> Any:
-        return next(iter(self.sampler(self.subjects[index])))
 
 
 def _subject_of_queue(loader: DataLoader) -> Subject:

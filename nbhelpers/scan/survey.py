@@ -4,16 +4,17 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nbhelpers.records import BatchFault, Fault, Probe
 from nbhelpers.scan import stream, trial
-from nbhelpers.scan.child import Death, Phase, start_method
+from nbhelpers.scan.child import Death, start_method
 from nbhelpers.scan.cluster import Cluster
 from nbhelpers.scan.confirm import Confirmer, suspicions_in
+from nbhelpers.scan.contact import MAX_PROBE_DEATHS, Contact, make_contact
 from nbhelpers.scan.differences import differences_in, typical_rows
 from nbhelpers.scan.engines import Children, Engine, InProcess, can_interrupt_reads
 from nbhelpers.scan.fetch import Fetcher
@@ -22,7 +23,6 @@ from nbhelpers.scan.pairing import Pairs, rows_to_pair
 from nbhelpers.scan.pipeline import Tracing, steps_in
 from nbhelpers.scan.plan import Plan, default_limit, empty_plan
 from nbhelpers.scan.planner import plan_epoch
-from nbhelpers.scan.probe import SAMPLES, FirstRead, Probed, Probing, cloned_fields, rows_to_probe
 from nbhelpers.scan.reader import Seat
 from nbhelpers.scan.slow import Retiming, slow_rows
 from nbhelpers.scan.subject import Subject
@@ -30,7 +30,6 @@ from nbhelpers.scan.sweep import lanes_of
 from nbhelpers.scan.table import Chunk, Scan
 
 MAX_DEFAULT_WORKERS = 8
-MAX_PROBE_DEATHS = 3
 MAX_TRACED = 4
 
 
@@ -40,19 +39,6 @@ class Options:
     workers: int | None = None
     limit: int | None = None
     client: Any = None
-
-
-@dataclass
-class _Contact:
-    """How the first few reads went."""
-
-    probe: Probe
-    faults: dict[int, Fault]
-    readable: bool
-
-    @property
-    def deaths(self) -> dict[int, Fault]:
-        return {row: fault for row, fault in self.faults.items() if fault.kind != "raise"}
 
 
 class Survey:
@@ -105,7 +91,7 @@ class Survey:
         try:
             plan = plan or plan_epoch(self.subject, self.limit, self.options.timeout, self._heartbeat, self.limits)
             self._scan = Scan(self.subject.setup, plan)
-            contact = self._make_contact()
+            contact = self._probe()
             self._read_all(contact, self._lane_count(contact.probe), witnessed)
             if not self._scan.exact and self._scan.confirmation.chance:
                 # It may be our reading side by side, and only the loader's own way of reading gives its first failure.
@@ -153,49 +139,23 @@ class Survey:
         )
         return InProcess(self.subject, self._heartbeat)
 
-    def _make_contact(self) -> _Contact:
+    def _probe(self) -> Contact:
         self.stage = "probing"
         if self.subject.setup.stream and isinstance(self.engine, InProcess):  # it may not start over
-            return _Contact(Probe(), {}, True)
-        contact = self._probe(self.engine)
+            return Contact(Probe(), {}, True)
+        epoch = self.subject.setup, self._scan.plan, self.options.timeout
+        contact = make_contact(self.engine, *epoch)
         if contact.readable or not contact.faults or not isinstance(self.engine, Children):
             return contact
         faults = list(contact.faults.values())
         waits = all(fault.type == "wait" or (fault.kind == "hang" and self._holdings.thread_locks) for fault in faults)
         raises = all(fault.kind == "raise" for fault in faults) and not self.subject.setup.stream
         if raises or (waits and can_interrupt_reads()):
-            here = self._probe(InProcess(self.subject, self._heartbeat))
+            here = make_contact(InProcess(self.subject, self._heartbeat), *epoch)
             if here.readable:
                 self.engine = self._in_process(f"a child process cannot read the dataset ({faults[0]})")
-                self.fetcher._engine = self.engine
+                self.fetcher.engine = self.engine
                 return here
-        return contact
-
-    def _probe(self, engine: Engine) -> _Contact:
-        setup, plan = self.subject.setup, self._scan.plan
-        rows = list(range(SAMPLES)) if setup.stream else rows_to_probe(plan)
-        keys = dict(zip(rows, rows if setup.stream else plan.keys.to_read(rows), strict=True))
-        # The second seat is another worker, or the only worker in another epoch.
-        compares = not setup.stream and (setup.num_workers > 1 or (setup.num_workers == 1 and not setup.persistent))
-        first = Probing(Seat.of(plan), keys, compares)
-        other = Seat.of(plan, 1) if setup.num_workers > 1 else replace(first.seat, base_seed=plan.base_seed // 2)
-        jobs = deque([first, replace(first, seat=other)] if compares else [first]) if keys else deque()
-        contact, probed = _Contact(Probe(), {}, False), {}
-        for job, message in engine.run(jobs, self.options.timeout):
-            if isinstance(message, Probed):
-                probed[job.seat] = message
-            elif isinstance(message, FirstRead):
-                contact.readable |= message.fault is None
-                contact.faults.update({message.row: message.fault} if message.fault else {})
-            elif message.phase == Phase.BOOT:
-                contact.faults[-1] = message.fault._replace(kind="raise")
-            elif message.phase == Phase.READ and not setup.stream:
-                contact.faults[message.task] = message.fault
-                if len(contact.deaths) < MAX_PROBE_DEATHS:
-                    jobs.append(replace(job, keys={row: key for row, key in job.keys.items() if row != message.task}))
-        if first.seat in probed:
-            cloned = cloned_fields(*probed.values()) if len(probed) == 2 else ()
-            contact.probe = replace(probed[first.seat].probe, cloned=cloned)
         return contact
 
     def _lane_count(self, probe: Probe) -> int:
@@ -207,7 +167,7 @@ class Survey:
             return own
         return own * max(width // own, 1)
 
-    def _read_all(self, contact: _Contact, lanes: int, witnessed: Chunk | None) -> None:
+    def _read_all(self, contact: Contact, lanes: int, witnessed: Chunk | None) -> None:
         self.stage = "reading"
         setup = self.subject.setup
         scan = self._scan = Scan(setup, self._scan.plan)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbhelpers.records import Origin
-from nbhelpers.scan.origin import _name_in
+from nbhelpers.scan.origin import origin_of
 from nbhelpers.scan.table import Scan
 from nbhelpers.storage.archive import Reader, Writer, require
 from nbhelpers.storage.schema import TEXT, many
@@ -32,9 +32,8 @@ class OriginTable:
         hops = tuple(
             (dataset, keys[row : row + 1].tolist()[0]) for dataset, keys in zip(route, self.hops, strict=False)
         )
-        named = [(field, text) for field in self.name_fields if (text := _name_in(self.scan, field, row))]
-        new = [(field, text) for field, text in named if not any(text.strip("'.") in path for path in files[::2])]
-        return Origin(hops, files[0] if files else "", (*zip(files[1::2], files[2::2], strict=True), *new))
+        named = list(zip(("", *files[1::2]), files[::2], strict=False))
+        return origin_of(self.scan, row, hops, named, self.name_fields)
 
     def dump(self, writer: Writer) -> None:
         writer.array("origins/route", self.route_ids, "<i4")

@@ -7,8 +7,9 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
 from nbhelpers.records import Origin
+from nbhelpers.scan.filenames import files_in, only_file_of
 from nbhelpers.scan.holdings import attributes
-from nbhelpers.scan.origin import MAX_HOPS, Origins, _files_in, _only_file_of, _wrapped_by, hops_to
+from nbhelpers.scan.origin import MAX_HOPS, Origins, hops_to, stream_name, wrapped_by
 from nbhelpers.scan.subject import length_of
 from nbhelpers.scan.table import Scan
 from nbhelpers.storage.origins import Files, OriginTable
@@ -36,7 +37,7 @@ def tabulate(scan: Scan, origin: Callable[[int], Origin]) -> OriginTable:
     files: dict[Files, int] = {(): 0}
     route_ids, file_ids = np.zeros(size, np.int32), np.zeros(size, np.int32)
     hops: list[np.ndarray] = []
-    for route in _routes(scan, origin._dataset):
+    for route in _routes(scan, origin.dataset):
         route_ids[route.rows] = routes.setdefault(route.names, len(routes))
         if scan.stream_places is None:
             found = _files_of(route.innermost, route.keys[-1])
@@ -45,7 +46,7 @@ def tabulate(scan: Scan, origin: Callable[[int], Origin]) -> OriginTable:
         for depth, keys in enumerate(route.keys):
             hops[depth] = hops[depth].astype(np.result_type(hops[depth], keys), copy=False)
             hops[depth][route.rows] = keys
-    return OriginTable(scan, list(routes), route_ids, hops, list(files), file_ids, tuple(origin._fields))
+    return OriginTable(scan, list(routes), route_ids, hops, list(files), file_ids, tuple(origin.fields))
 
 
 def _routes(scan: Scan, dataset: Any) -> Iterator[_Route]:
@@ -53,8 +54,7 @@ def _routes(scan: Scan, dataset: Any) -> Iterator[_Route]:
         workers, positions = scan.stream_places.T
         for worker in np.unique(workers).tolist():
             rows = np.flatnonzero(workers == worker)
-            owner = f"worker {worker}'s " if scan.setup.num_workers > 1 else ""
-            yield _Route(rows, (owner + scan.setup.dataset,), (positions[rows],), dataset)
+            yield _Route(rows, (stream_name(scan.setup, worker),), (positions[rows],), dataset)
     elif len(scan.state):
         yield from _followed(_Route(np.arange(len(scan.state)), (), (), None).into(dataset, scan.plan.keys.indices))
 
@@ -66,7 +66,7 @@ def _followed(route: _Route) -> Iterator[_Route]:
     elif keys.dtype == object:
         yield from _one_by_one(route)
     elif not isinstance(dataset, Subset | ConcatDataset):
-        inner = _wrapped_by(dataset)
+        inner = wrapped_by(dataset)
         yield from [route] if inner is None else _followed(route.into(inner, keys))
     elif isinstance(dataset, Subset):
         indices = _integers(dataset.indices)
@@ -107,11 +107,11 @@ def _files_of(dataset: Any, keys: np.ndarray) -> list[Files]:
     """For each key, or just one entry that holds for all."""
     size = length_of(dataset)
     stores = [store for store in (dataset, *attributes(dataset).values()) if _may_name_files(store, size)]
-    shared = _flat(_only_file_of(dataset))
+    shared = _flat(only_file_of(dataset))
     if not stores:
         return [shared]
     index = _Index(size, [*map(_quick_to_index, stores)])
-    return [_flat(_files_in(index, key)) or shared for key in keys.tolist()]
+    return [_flat(files_in(index, key)) or shared for key in keys.tolist()]
 
 
 def _may_name_files(store: Any, size: int | None) -> bool:

@@ -17,7 +17,11 @@ pytestmark = needs_fork
 @pytest.fixture(scope="module")
 def client():
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as connected:
+    # Not the default client, so that nothing can rely on there being one.
+    with (
+        distributed.LocalCluster(**settings) as cluster,
+        distributed.Client(cluster, set_as_default=False) as connected,
+    ):
         yield connected
 
 

@@ -102,7 +102,7 @@ def _thrifty_loader(loader: Any) -> str:
     require(all(isinstance(batch, torch.Tensor) for batch in batches), "Each batch should be one padded tensor.")
     require(max(map(len, batches), default=0) == 16, "Keep the batch size at 16.")
     served = Counter(int(row.count_nonzero()) for batch in batches for row in batch)
-    whole = Counter(map(len, practice_loader("3.3").dataset))  # type: ignore[call-overload]
+    whole: Counter[int] = Counter(map(len, practice_loader("3.3").dataset))  # type: ignore[call-overload]
     require(served == whole, "Serve every sentence once and whole, padded with 0.")
     waste = 1 - sum(served.elements()) / sum(batch.numel() for batch in batches)
     require(waste < 0.15, f"{waste:.0%} of the cells are padding. Put sentences of similar length together.")

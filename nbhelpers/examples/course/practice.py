@@ -43,17 +43,17 @@ def _sentences(count: int) -> list[torch.Tensor]:
 
 
 def _scans_behind_two_splits() -> DataLoader:
-    records = [{"Resample": head_phantom(record, SMALL_SCAN)} for record in range(120)]
+    records: Any = [{"Resample": head_phantom(record, SMALL_SCAN)} for record in range(120)]
     for record, slices in ((31, 0), (85, 7)):
         records[record]["Resample"] = records[record]["Resample"][:slices]
-    adults = Subset(records, range(20, 120))
+    adults: Subset = Subset(records, range(20, 120))
     training = Subset(adults, [(37 * place + 3) % 100 for place in range(100)][:90])
     return DataLoader(training, batch_size=8, shuffle=True, generator=_seeded())
 
 
 def _photos() -> DataLoader:
     photos = torch.rand(200, 3, 16, 16, generator=_seeded())
-    samples = [(photo[:1] if index in (0, 77, 141) else photo, index % 5) for index, photo in enumerate(photos)]
+    samples: Any = [(photo[:1] if index in (0, 77, 141) else photo, index % 5) for index, photo in enumerate(photos)]
     return DataLoader(samples, batch_size=8)
 
 

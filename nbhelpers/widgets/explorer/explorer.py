@@ -17,8 +17,8 @@ from nbhelpers.render.html import framed
 from nbhelpers.render.text import printable
 from nbhelpers.report import Report
 from nbhelpers.scan.engines import InProcess
-from nbhelpers.scan.subject import as_loader
 from nbhelpers.scan.survey import Options
+from nbhelpers.scan.target import as_loader
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.remedies import ALL
 from nbhelpers.widgets.explorer.scanning import Scanning
@@ -59,7 +59,7 @@ class Explorer:
         self._scanning: Scanning | None = None
         self._waited = isinstance(subject, Report)
         if isinstance(subject, Report):
-            here = subject._source is None or isinstance(subject._source.fetcher._engine, InProcess)
+            here = subject._source is None or isinstance(subject._source.fetcher.engine, InProcess)
             self._session = Session(None, lambda: here)
             self._session.show_report(subject, True)
         else:
