@@ -143,7 +143,7 @@ class Probe:
     """What reading a few samples several times showed."""
 
     seconds: float = 0.0
-    """For one sample."""
+    """To read one sample and pass over its values, which is all the cost of a volume that is in memory."""
     random: bool = False
     varying: tuple[Field, ...] = ()
     overwritten: tuple[Field, ...] = ()

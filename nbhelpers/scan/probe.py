@@ -77,9 +77,9 @@ class _Reading:
         for row in self.keys:
             stored, start = self._stored(row), time.perf_counter()
             sample, fault = self.read(row)
-            seconds.append(time.perf_counter() - start)
             if not fault:
                 held[row] = sample, _digests(sample), stored
+            seconds.append(time.perf_counter() - start)
             yield FirstRead(row, fault)
             # Both workers have to read the same samples, whatever the clock says.
             if len(held) >= 2 and sum(seconds) > SECONDS and not compares_workers:
