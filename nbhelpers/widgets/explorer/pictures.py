@@ -86,7 +86,7 @@ def _image(look: Look) -> str:
     file = io.BytesIO()
     sharp = max(width, height) < SHARP_BELOW
     encoding = "png" if sharp else "jpeg"  # several times quicker, where single pixels cannot be told apart
-    Image.fromarray(pixels_of(look)).save(file, encoding, quality=95, subsampling=0)
+    Image.fromarray(pixels_of(look)).save(file, encoding, quality=88)
     boxes = "".join(
         f'<rect x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}"/>'
         for left, top, right, bottom in ([] if look.boxes is None else look.boxes)

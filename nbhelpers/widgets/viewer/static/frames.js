@@ -104,6 +104,7 @@ export class Frames {
     const missing = (slice) => !this.cache.has(keyOf(...slice));
     let wanted = this.onShow().filter(missing);
     if (!wanted.length) {
+      if (!this.looksAhead) return;
       if (!ahead) return this.fetchAheadSoon();
       let room = REQUEST_BYTES;
       wanted = this.neighbours().filter(missing).filter((slice, at) => (room -= this.sizeOf(slice)) >= 0 || at === 0);

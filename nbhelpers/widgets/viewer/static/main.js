@@ -24,6 +24,7 @@ class Viewer {
     this.element.onkeydown = (event) => {
       if (!(event.ctrlKey || event.metaKey || event.shiftKey || event.key === "Escape")) event.stopPropagation();
     };
+    this.element.onpointerenter = () => this.invalidate();
     for (const { element, slot } of this.columns) {
       for (const type of ["pointerdown", "focusin"]) element.addEventListener(type, () => this.activate(slot));
     }
@@ -65,6 +66,8 @@ class Viewer {
     this.toolbar.update();
     setText(this.error, state.get("error"));
     this.element.dataset.cachedBytes = frames.bytes;
+    // In the explorer most volumes are only glanced at, and fetching their neighbours would slow each step.
+    frames.looksAhead = !state.get("compact") || this.element.matches(":hover, :focus-within");
     frames.fetch();
   }
 
