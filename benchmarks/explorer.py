@@ -24,7 +24,7 @@ LOADERS = {
     "10,000 rows": "DataLoader(Rows(10_000), 256)",
     "1,000,000 rows": "DataLoader(Rows(1_000_000), 256)",
     "512 images of 256 x 256": "DataLoader(list(torch.rand(64, 3, 256, 256)) * 8, 8)",
-    "64 volumes of 100 x 250 x 250": "DataLoader([nbh.examples.phantom.head_phantom()] * 64, 4)",
+    "64 volumes of 100 x 250 x 250": "DataLoader([nbh.examples.head_phantom()] * 64, 4)",
 }
 STEPS = 7
 ARM = """selector => {

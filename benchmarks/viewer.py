@@ -1,6 +1,6 @@
 """Time the viewer's Python side: opening volumes, small and large, and swapping a pair.
 
-Run `python benchmarks/viewer.py`. It writes a 500 MB file into a temporary folder.
+Run `python -m benchmarks.viewer`. It writes a 500 MB file into a temporary folder.
 """
 
 import statistics
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nbhelpers.examples.phantom import head_phantom
+from nbhelpers.examples import head_phantom
 from nbhelpers.widgets.viewer import view_volume
 
 

@@ -93,6 +93,15 @@ def test_grey_levels_follow_the_dicom_formula_for_every_preset(show):
         assert np.array_equal(shown, apply_window(ramp, name))
 
 
+def test_no_step_is_lost_while_the_kernel_hears_of_earlier_ones(notebook, show):
+    cell = show("np.arange(200 * 64, dtype='int16').reshape(200, 8, 8), axes='zyx', slice=0")
+    picture(cell).focus()
+    for _ in range(150):
+        notebook.page.keyboard.press("ArrowRight", delay=15)
+    picture(cell, index=150)
+    notebook.wait_until("viewer.slice == 150")
+
+
 def test_planes_are_radiological_and_true_to_scale(show):
     cell = show("Volume(scan, (3, 1, 0.5), oriented=True), 'bone', position=(3, 20, 30)")
     for plane, values, millimetres, sides in [

@@ -10,19 +10,22 @@ from nbhelpers.ct.planes import PLANES, check_index, plane_named
 from nbhelpers.ct.windows import PRESETS, Window, as_window, preset_name
 from nbhelpers.widgets.viewer.scene import Scene
 
+# An echo of an earlier value would undo what the user has done since.
+_SHARED = {"sync": True, "echo_update": False}
+
 
 class Controls(anywidget.AnyWidget):
-    window = traitlets.Any(PRESETS["abdomen"], help="(width, level); takes a preset's name too").tag(sync=True)
-    compare_window = traitlets.Any(None, help="The second volume's window; None shares `window`").tag(sync=True)
-    plane = traitlets.Unicode("axial", help="The plane of the large picture").tag(sync=True)
-    position = traitlets.Any((0, 0, 0), help="The voxel (z, y, x) under the crosshair").tag(sync=True)
+    window = traitlets.Any(PRESETS["abdomen"], help="(width, level); takes a preset's name too").tag(**_SHARED)
+    compare_window = traitlets.Any(None, help="The second volume's window; None shares `window`").tag(**_SHARED)
+    plane = traitlets.Unicode("axial", help="The plane of the large picture").tag(**_SHARED)
+    position = traitlets.Any((0, 0, 0), help="The voxel (z, y, x) under the crosshair").tag(**_SHARED)
     slice = traitlets.CInt(0, help="The number of the slice in `plane`")
-    zoom = traitlets.CFloat(1, min=1, max=32).tag(sync=True)
-    pan = traitlets.Any((0.0, 0.0, 0.0), help="The view's offset (z, y, x), in shares of the volume").tag(sync=True)
-    mask_opacity = traitlets.CFloat(0.35, min=0, max=1).tag(sync=True)
-    compact = traitlets.Bool(False, help="Show one plane, not three").tag(sync=True)
-    crosshair = traitlets.Bool(True).tag(sync=True)
-    histogram = traitlets.Bool(True).tag(sync=True)
+    zoom = traitlets.CFloat(1, min=1, max=32).tag(**_SHARED)
+    pan = traitlets.Any((0.0, 0.0, 0.0), help="The view's offset (z, y, x), in shares of the volume").tag(**_SHARED)
+    mask_opacity = traitlets.CFloat(0.35, min=0, max=1).tag(**_SHARED)
+    compact = traitlets.Bool(False, help="Show one plane, not three").tag(**_SHARED)
+    crosshair = traitlets.Bool(True).tag(**_SHARED)
+    histogram = traitlets.Bool(True).tag(**_SHARED)
 
     _scene = Scene()
 

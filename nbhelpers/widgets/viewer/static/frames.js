@@ -106,8 +106,13 @@ export class Frames {
     if (!wanted.length) {
       if (!this.looksAhead) return;
       if (!ahead) return this.fetchAheadSoon();
+      // Refill once half of the lead is used up, so that most steps send no message at all.
+      const neighbours = this.neighbours();
+      const nearest = neighbours.findIndex(missing);
+      this.refilling = nearest >= 0 && (this.refilling || nearest <= neighbours.length / 2);
       let room = REQUEST_BYTES;
-      wanted = this.neighbours().filter(missing).filter((slice, at) => (room -= this.sizeOf(slice)) >= 0 || at === 0);
+      const fits = (slice, at) => (room -= this.sizeOf(slice)) >= 0 || at === 0;
+      wanted = this.refilling ? neighbours.filter(missing).filter(fits) : [];
     }
     if (!wanted.length) return;
     this.pending = String(Math.random()); // other views of this widget hear the answer too

@@ -24,6 +24,7 @@ class Viewer {
     this.element.onkeydown = (event) => {
       if (!(event.ctrlKey || event.metaKey || event.shiftKey || event.key === "Escape")) event.stopPropagation();
     };
+    this.element.addEventListener("focusout", () => state.sync()); // the user may be about to run a cell
     this.element.onpointerenter = () => this.invalidate();
     for (const { element, slot } of this.columns) {
       for (const type of ["pointerdown", "focusin"]) element.addEventListener(type, () => this.activate(slot));
@@ -72,6 +73,7 @@ class Viewer {
   }
 
   dispose() {
+    this.state.syncBy = null; // a closed widget has nobody to tell
     this.frames.close();
     for (const column of this.columns) column.dispose();
   }

@@ -1,9 +1,23 @@
 const OPAQUE = 0xff000000;
 const MAGENTA = 0xffff00ff;
 
+let table = {};
+
 /** Window `values` into an ImageData. This is nbhelpers.ct.windows.apply_window; a browser test holds them equal. */
-export function paintGrey(image, values, [width, level], exact) {
+export function paintGrey(image, values, window, exact) {
   const pixels = new Uint32Array(image.data.buffer);
+  if (!(values instanceof Int16Array)) return applyWindow(pixels, values, window, exact);
+  // Most scans are int16, and looking a value up is several times quicker than windowing it.
+  if (table.key !== String([window, exact])) {
+    const all = table.all ?? Int16Array.from({ length: 2 ** 16 }, (_, at) => at);
+    table = { all, key: String([window, exact]), greys: table.greys ?? new Uint32Array(all.length) };
+    applyWindow(table.greys, all, window, exact);
+  }
+  const { greys } = table;
+  for (let at = 0; at < pixels.length; at++) pixels[at] = greys[values[at] & 0xffff];
+}
+
+function applyWindow(pixels, values, [width, level], exact) {
   const step = exact ? 0 : 1;
   const centre = level - step / 2;
   const span = width - step;

@@ -93,7 +93,7 @@ export class Pane {
     this.painted = { frame, window: String(window), opacity };
     if (before.window !== this.painted.window) {
       paintGrey(image, frame.values, window, volume.exact);
-      this.canvas.getContext("2d").putImageData(image, 0, 0);
+      this.canvas.getContext("2d", { alpha: false }).putImageData(image, 0, 0);
     }
     if (frame.labels && before.opacity !== opacity) {
       paintLabels(image, frame.labels, state.scene.colours, opacity);

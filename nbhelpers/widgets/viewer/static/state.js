@@ -1,6 +1,8 @@
 import { clamp } from "./dom.js";
 
-const SYNC_DELAY = 40; // ms; the picture never waits for the kernel to hear of a change
+// Each message makes JupyterLab redraw its status, which delays the next slice. So the kernel hears of changes in a pause.
+const SYNC_PAUSE = 200; // ms
+const SYNC_AT_LEAST_EVERY = 1000;
 
 /** The controls' values, and the arithmetic that links planes and volumes. */
 export class State {
@@ -15,10 +17,14 @@ export class State {
 
   set(changes) {
     for (const [name, value] of Object.entries(changes)) this.model.set(name, value);
-    this.syncing ??= setTimeout(() => {
-      this.syncing = null;
-      this.model.save_changes();
-    }, SYNC_DELAY);
+    this.syncBy ??= performance.now() + SYNC_AT_LEAST_EVERY;
+    clearTimeout(this.syncing);
+    this.syncing = setTimeout(() => this.sync(), Math.min(SYNC_PAUSE, this.syncBy - performance.now()));
+  }
+
+  sync() {
+    if (this.syncBy) this.model.save_changes();
+    this.syncBy = null;
   }
 
   /** Ask Python to read the array differently. */
