@@ -37,7 +37,7 @@ def _verdict(evidence: Evidence, findings: list[Finding], failure: Failure | Non
         return f"{prefix}Batch {failure.batch} will fail{place}{cause}."
     worst = [finding for finding in findings if finding.severity != "note"]
     if worst:
-        more = f" {words.count(len(worst) - 1, 'more finding')} below." if len(worst) > 1 else ""
+        more = f" {words.count(len(worst) - 1, 'more finding')}." if len(worst) > 1 else ""
         lead = "The next epoch runs, but another can fail" if worst[0].severity == "error" else "Nothing raises, but"
         if not scan.finished or scan.plan.cut:
             lead = "No batch has failed so far, but"
