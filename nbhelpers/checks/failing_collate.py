@@ -41,6 +41,15 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             yield _refused_samples(evidence, listed)
     if failures and (ragged or not found):
         yield _whole_field(evidence, failures, ragged)
+    made = [anatomy for anatomy in scan.anatomies if anatomy]
+    if made and all(anatomy[0].form.family == "none" for anatomy in made):
+        yield Finding(
+            "collate",
+            "warning",
+            f"{evidence.setup.collate} returns None for every batch, so the loop gets no data.",
+            "Look for a missing return at the end of the function.",
+            headline="every batch is None",
+        )
 
 
 def _refused(evidence: Evidence, difference: Difference) -> tuple[np.ndarray, Fault | None]:

@@ -17,6 +17,16 @@ def given_lists(evidence: Evidence) -> bool:
     return evidence.setup.batched and keys.kind == "other" and isinstance(keys.originals[0], list)
 
 
+def is_missing_label(evidence: Evidence, row: int) -> bool:
+    """Whether the index itself was looked up as a key, as in a pandas table that has lost rows."""
+    fault = evidence.scan.faults[row]
+    return (
+        fault.type == "KeyError"
+        and evidence.plan.keys.kind != "other"
+        and fault.message == str(evidence.scan.index(row))
+    )
+
+
 def past_the_end(evidence: Evidence) -> np.ndarray:
     """The unbroken run of highest indices that raise IndexError or KeyError."""
     scan, length = evidence.scan, evidence.setup.length
@@ -26,6 +36,8 @@ def past_the_end(evidence: Evidence) -> np.ndarray:
     lacking[[row for row, fault in scan.faults.items() if fault.type in ("IndexError", "KeyError")]] = True
     lacking[list(scan.confirmation.chance.get(("raise", None, None), ()))] = False
     last_present = np.flatnonzero((scan.state != State.UNREAD) & ~lacking)[-1]
+    if any(row < last_present and is_missing_label(evidence, row) for row in scan.faults):
+        last_present = len(lacking)  # with gaps all over, one at the end says nothing about the length
     beyond = evidence.plan.keys.indices >= (length if length is not None else np.inf)
     return np.flatnonzero(lacking & ((np.arange(len(lacking)) > last_present) | beyond))
 

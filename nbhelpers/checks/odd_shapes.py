@@ -27,8 +27,12 @@ def matters(evidence: Evidence, difference: Difference) -> bool:
 
 
 def contrast(evidence: Evidence, field: Field, row: int, others: np.ndarray) -> str:
-    odd = evidence.form(field, row)
+    odd = _phrase(evidence.form(field, row))
     return f"At {evidence.index(row)}, {words.named(field)} is {odd}; {_others_in(evidence, field, others)}."
+
+
+def _phrase(form: Form) -> str:
+    return f"a {form}" if form.family == "sequence" else str(form)
 
 
 def _others_in(evidence: Evidence, field: Field, rows: np.ndarray) -> str:
@@ -37,7 +41,7 @@ def _others_in(evidence: Evidence, field: Field, rows: np.ndarray) -> str:
     shapes = {form.shape for form in forms}
     who = f"the other {len(rows):,} samples are" if len(rows) > 1 else "the other sample is"
     if forms[0].family == "sequence":
-        return f"{who} {forms[0]}" if len(shapes) == 1 else f"others are, for example, {column.form(rows[0])}"
+        return f"{who if len(shapes) == 1 else 'others are, for example,'} {_phrase(column.form(rows[0]))}"
     if len(shapes) == 1:
         return f"{who} {forms[0].shape}"
     if len(set(map(len, shapes))) > 1:
@@ -114,7 +118,7 @@ def _likely_cause(odd: Form, usual: Form) -> str:
         return "Return the same number of items for every sample."
     changed = [(ours, theirs) for ours, theirs in zip(odd.shape, usual.shape, strict=False) if ours != theirs]
     extra = sorted(odd.shape)[:1] if len(odd.shape) > len(usual.shape) else sorted(usual.shape)[:1]
-    if len(usual.shape) >= 2 and len(odd.shape) != len(usual.shape) and extra in ([3], [4]):
+    if sorted((len(odd.shape), len(usual.shape))) == [2, 3] and extra in ([3], [4]):
         return "One of the two has a colour axis. Open every image in one mode, as with .convert('RGB') or 'L'."
     if len(odd.shape) != len(usual.shape):
         return "Give every sample the same number of axes; a squeeze() with no axis often removes one."

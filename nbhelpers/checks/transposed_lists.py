@@ -40,7 +40,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             f"{length} {piece} with one entry for each sample, and not one row for each sample"
         )
         + also,
-        "Return a tensor or a numpy array in its place. fixes.Collate makes one row of each list too.",
+        "Regroup it with zip(*...) in the loop, or let fixes.Keep leave one list for each sample."
+        if form.dtype == "str"
+        else "Return a tensor or a numpy array in its place. fixes.Collate makes one row of each list too.",
         field=field,
         headline=f"{words.named(field)} comes out transposed",
         repair={"rules": [(name, "Stack", {}) for name in fields if forms[name].type == "tuple"]},

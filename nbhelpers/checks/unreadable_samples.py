@@ -8,7 +8,7 @@ import numpy as np
 from nbhelpers import words
 from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.missing_indices import given_lists, past_the_end
+from nbhelpers.checks.missing_indices import given_lists, is_missing_label, past_the_end
 from nbhelpers.findings import Finding, Kind, Severity
 from nbhelpers.records import Fault
 
@@ -18,6 +18,10 @@ _REMEDIES = {
     "crash": "Replace the file or skip these samples. try/except cannot catch a crash, so they must not be read.",
     "hang": "Put a bound on the loop or the wait, or skip these samples. If they are just slow, raise timeout=.",
 }
+_LABELS = (
+    "The index is looked up as a key. A pandas table keeps its old labels when it is filtered or split, so use "
+    ".iloc[index] or .reset_index(drop=True). Skipping stops the error, but rows with higher labels stay unread."
+)
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -66,7 +70,7 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
             f"Reading {evidence.index(rows[0])} raises StopIteration, often from next() on something empty. "
             "The loop takes that for the end of the epoch, and silently leaves out every later batch."
         )
-    remedy = _REMEDIES[fault.kind]
+    remedy = _LABELS if is_missing_label(evidence, int(rows[0])) else _REMEDIES[fault.kind]
     if stream:
         remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     repair = remedies.SKIP if fault.kind == "raise" or not stream else {}

@@ -1,4 +1,4 @@
-"""CT values are shifted or wrapped round, in some samples or in all, or the slices are out of order."""
+"""CT values are shifted or wrapped round, in some samples or in all; a scan is blank; or slices are out of order."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from nbhelpers.findings import Finding
 from nbhelpers.records import Field
 from nbhelpers.scan.statistics import HU_SHUFFLED, HU_VERDICT, HU_WEAK
 
+_DENSEST_AIR = -900
 _CORRECTIONS = {
     Verdict.RESCALE_SKIPPED: {"add": -1024},
     Verdict.RESCALE_TWICE: {"add": 1024},
@@ -28,6 +29,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         if column.statistics is not None and column.statistics["hu"].any():
             codes = np.where(evidence.scan.fine, column.statistics["hu"], 0)
             yield from _scale(evidence, field, codes, int((evidence.scan.fine & (column.ids > 0)).sum()))
+            yield from _blank(evidence, field, codes)
             yield from _padding(evidence, field, codes)
             yield from _order(evidence, field, codes)
 
@@ -61,14 +63,36 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, total: int) -> I
             yield Finding("values", "warning", message, remedy, field=field, headline=headline, repair=repair)
 
 
+def _blank(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Finding]:
+    """A patch or a slice can be all air, but no part of a scan is all one other value."""
+    column, fine = evidence.scan.columns[field], evidence.scan.fine
+    assert column.statistics is not None
+    low, high = column.statistics["low"], column.statistics["high"]
+    rows = np.flatnonzero(fine & (low == high) & (low > _DENSEST_AIR) & np.isfinite(low))
+    if len(rows) and np.isin(codes & HU_VERDICT, (Verdict.HU, Verdict.HU_PADDED)).sum() > fine.sum() / 2:
+        yield evidence.blame(
+            "values",
+            "warning",
+            rows,
+            "is a blank scan" + ("" if field is None else f" in {words.named(field)}"),
+            f"At {evidence.index(rows[0])}, every value of {words.named(field)} is {low[rows[0]]:g}. "
+            "Most samples are CT scans, with air and tissue.",
+            "Look for a fallback that returns zeros, or an empty scan that was padded. "
+            "Or skip these samples, which drops them from training.",
+            field=field,
+            repair=remedies.SKIP,
+        )
+
+
 def _padding(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Finding]:
     rows = np.flatnonzero(codes & HU_VERDICT == Verdict.HU_PADDED)
     if len(rows):
         lowest = evidence.scan.columns[field].value(int(rows[0])).low
+        others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
         yield Finding(
             "values",
             "note",
-            f"In {words.count(len(rows), 'sample')}, {words.named(field)} is filled with {lowest:g} outside the scan "
+            f"At {evidence.index(rows[0])}{others}, {words.named(field)} is filled with {lowest:g} outside the scan "
             "circle. That is far below air, and it skews any scaling by minimum, mean or deviation.",
             "Clip the values at -1024 before scaling them.",
             field=field,

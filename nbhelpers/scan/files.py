@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import mmap
 import os
-import stat
 import sys
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
@@ -21,10 +20,11 @@ def reopen_inherited() -> None:
     import fcntl
 
     _reopened.clear()
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
+    # Chosen before any is opened: the listing holds its own descriptor, whose number the first new one would take.
+    for descriptor in [int(name) for name in os.listdir("/proc/self/fd") if os.path.isfile(f"/proc/self/fd/{name}")]:
         with contextlib.suppress(OSError):
             flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
-            if descriptor <= 2 or flags & os.O_WRONLY or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            if descriptor <= 2 or flags & os.O_WRONLY:
                 continue
             position = os.lseek(descriptor, 0, os.SEEK_CUR)
             own = os.open(f"/proc/self/fd/{descriptor}", flags & (os.O_ACCMODE | os.O_APPEND))

@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -191,3 +192,22 @@ def test_a_missing_private_attribute_degrades_with_a_message(monkeypatch):
     report = nbh.diagnose(loader, progress=False)
     assert report.culprits == [0]
     assert "as without workers, as torch" in flat(report)
+
+
+@needs_fork
+def test_a_shared_file_is_found_whatever_the_number_of_its_descriptor(tmp_path):
+    script = """
+import zipfile, nbhelpers as nbh
+from torch.utils.data import DataLoader
+from tests.loaders import Made
+with zipfile.ZipFile("photos.zip", "w") as written:
+    for index in range(40):
+        written.writestr(str(index), bytes([index]) * 20_000)
+archive = zipfile.ZipFile("photos.zip")
+loader = DataLoader(Made(lambda index: archive.read(str(index))[0], 40), 4, num_workers=2)
+print([finding.check for finding in nbh.diagnose(loader, progress=False).findings])
+"""
+    # In a fresh process the file has the lowest descriptor.
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
+    assert printed == "['shared_file']\n"

@@ -8,6 +8,7 @@ from collections import namedtuple
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.utils.data import (
@@ -259,3 +260,10 @@ def test_progress_bar(capsys):
     assert "samples" in capsys.readouterr().err
     nbh.diagnose(loader_of(lambda index: print(index) or 1), progress=False)
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_table_that_kept_its_old_labels_is_one_finding_that_names_iloc():
+    table = pd.DataFrame({"x": np.arange(44.0)}).drop([7, 30, 39, 40])
+    finding = only(diagnose(loader_of(lambda index: table["x"][index], len(table))))
+    assert (finding.kind, finding.indices) == ("load", [7, 30, 39])
+    assert ".iloc[index]" in finding.remedy
