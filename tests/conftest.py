@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import torch
@@ -15,3 +16,9 @@ _utils.MP_STATUS_CHECK_INTERVAL = 0.2
 def spawn(monkeypatch):
     """Start children as on macOS and Windows."""
     monkeypatch.setenv("NBHELPERS_START_METHOD", "spawn")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored, and some tests send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

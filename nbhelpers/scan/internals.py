@@ -2,15 +2,18 @@
 
 import contextlib
 import copy
+import gc
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, GeneratorType
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, dataloader
+from torch.utils.data import BatchSampler, DataLoader, dataloader
+
+_LIST_ITERATOR = type(iter([]))
 
 
 class Unavailable(RuntimeError):
@@ -112,11 +115,16 @@ def epoch_of(iterator: Any) -> Epoch:
 
 def _list_behind(suspended: Any) -> list[Any] | None:
     """Most samplers shuffle a whole list and then yield from it, so the list is still there."""
-    if type(suspended) is type(iter([])):
+    if type(suspended) is _LIST_ITERATOR:
         reduced: Any = suspended.__reduce__()
         return reduced[1][0] or None
-    frame = getattr(suspended, "gi_frame", None)
-    return None if frame is None else _list_behind(suspended.gi_yieldfrom or frame.f_locals.get("sampler_iter"))
+    if not isinstance(suspended, GeneratorType):
+        return None
+    if suspended.gi_code is not BatchSampler.__iter__.__code__:
+        return _list_behind(suspended.gi_yieldfrom)
+    # Older versions loop over the sampler, so its iterator has no name.
+    held = [each for each in gc.get_referents(suspended) if type(each) in (_LIST_ITERATOR, GeneratorType)]
+    return _list_behind(held[0]) if held else None
 
 
 @dataclass(frozen=True)
