@@ -63,7 +63,7 @@ class ScanNames:
 def read_labels(path: Path, scans: ScanNames, column: str | None) -> list[tuple[str, Any]]:
     """The (name, label) rows of a CSV file. Labels are numbers if all of them are, and text otherwise."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
         tables = {delimiter: _rows(text, delimiter) for delimiter in ",;\t|"}
     except (UnicodeDecodeError, csv.Error) as error:
         raise ValueError(f'{path} is not a CSV file in UTF-8. Save it as "CSV UTF-8" from the spreadsheet.') from error

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from nbhelpers import words
 from nbhelpers.plots.atlas import STATUS_WORDS, Atlas, Status
+from nbhelpers.plots.canvas import InlineFigure, canvas, explain
 from nbhelpers.plots.histograms import Histogram, histograms_of
-from nbhelpers.plots.volumes import InlineFigure, _canvas, _explain
 from nbhelpers.records import Field
 from nbhelpers.render.text import printable
 from nbhelpers.report import Report
@@ -25,10 +25,10 @@ MOST_CELLS = 200
 def epoch(report: Report, *, ax: Axes | None = None) -> Figure:
     """Draw the next epoch with a cell for each batch. A cell that stands for several shows the worst."""
     atlas = Atlas(report)
-    figure, ax = _canvas(ax, (8, 1.8))
+    figure, ax = canvas(ax, (8, 1.8))
     ax.set_title(wrapped(report.verdict, 100), loc="left", fontsize=10, parse_math=False, pad=22)
     if not (cells := atlas.cells(MOST_CELLS)):
-        return _explain(figure, ax, "The epoch has no batches.")
+        return explain(figure, ax, "The epoch has no batches.")
     ax.bar(
         [(cell.start + cell.end - 1) / 2 for cell in cells],
         [HEIGHTS[cell.status] for cell in cells],
@@ -50,7 +50,7 @@ def shapes(report: Report, field: Field = None) -> Figure:
     atlas = Atlas(report)
     field = atlas.field_for() if field is None else atlas.check_field(field)
     if not (histograms := histograms_of(atlas, field)):
-        return _explain(*_canvas(None, (6, 1.2)), "No sample could be read, so there are no shapes.")
+        return explain(*canvas(None, (6, 1.2)), "No sample could be read, so there are no shapes.")
     columns = min(len(histograms), 4)
     rows = math.ceil(len(histograms) / columns)
     figure = InlineFigure(figsize=(min(8, 1.5 + 3 * columns), 0.4 + 2.1 * rows), layout="constrained")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from nbhelpers.fixes import compare_padding
-from nbhelpers.plots.volumes import _canvas
+from nbhelpers.plots.canvas import canvas
 
 
 def padding_waste(sizes: Any, batch_size: int | None = None, *, seed: int = 0, ax: Axes | None = None) -> Figure:
@@ -19,7 +19,7 @@ def padding_waste(sizes: Any, batch_size: int | None = None, *, seed: int = 0, a
         raise TypeError("Give a batch_size with the lengths, or pass the table from nbh.fixes.compare_padding.")
     else:
         table = compare_padding(sizes, batch_size, seed=seed)
-    figure, ax = _canvas(ax, (7, 1.2 + 0.4 * len(table)))
+    figure, ax = canvas(ax, (7, 1.2 + 0.4 * len(table)))
     bars = ax.barh(range(len(table)), table["waste"], color="#4477aa")
     notes = [
         f"{waste:.1%}" + (f", loses {cropped:.1%}" if cropped else "")

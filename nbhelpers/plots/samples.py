@@ -13,9 +13,10 @@ from nbhelpers import words
 from nbhelpers.ct.planes import open_stack
 from nbhelpers.ct.windows import WindowLike
 from nbhelpers.plots.atlas import Atlas
+from nbhelpers.plots.canvas import InlineFigure
 from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
 from nbhelpers.plots.overview import RED, wrapped
-from nbhelpers.plots.volumes import InlineFigure, _window_text
+from nbhelpers.plots.volumes import window_text
 from nbhelpers.records import Field
 from nbhelpers.report import Report
 
@@ -93,7 +94,7 @@ def _draw_volume(ax: Axes, look: Look, window: WindowLike | None, width: int) ->
         return ""
     middle, shown = len(stack.voxels) // 2, stack.scale.window_for(window)
     ax.imshow(stack.picture("axial", middle, shown))
-    return f"slice {middle}, {_window_text(stack, shown)}"
+    return f"slice {middle}, {window_text(stack, shown)}"
 
 
 def _draw_image(ax: Axes, look: Look) -> None:

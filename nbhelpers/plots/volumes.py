@@ -1,6 +1,5 @@
 """Still pictures of a volume: one slice, a montage, and a histogram of its values."""
 
-import io
 import math
 import textwrap
 from typing import Any
@@ -12,19 +11,11 @@ from matplotlib.patheffects import withStroke
 
 from nbhelpers.ct.planes import Stack, check_index, open_stack, plane_named
 from nbhelpers.ct.windows import TISSUES, Window, WindowLike, preset_name
+from nbhelpers.plots.canvas import canvas, explain
 
 MOST_TILES = 256
 TILE_PIXELS = 512  # larger slices are thinned in a montage
 TISSUE_COLOURS = {"air": "#90a4ae", "lung": "#4db6ac", "fat": "#fbc02d", "soft": "#e57373", "bone": "#a1887f"}
-
-
-class InlineFigure(Figure):
-    """IPython draws a plain Figure only once pyplot's inline backend has started. This one draws itself."""
-
-    def _repr_png_(self) -> bytes:
-        file = io.BytesIO()
-        self.savefig(file, format="png")
-        return file.getvalue()
 
 
 def volume_slice(
@@ -39,15 +30,15 @@ def volume_slice(
 ) -> Figure:
     """Draw one slice, by default the middle one. `reading` is `spacing`, `axes`, `channel`, `item` and `hu`."""
     stack, (through, _, _, sides) = open_stack(scan, mask, **reading), plane_named(plane)
-    figure, ax = _canvas(ax, (4.5, 4.7))
+    figure, ax = canvas(ax, (4.5, 4.7))
     if stack.problem:
-        return _explain(figure, ax, stack.problem)
+        return explain(figure, ax, stack.problem)
     count = stack.voxels.shape[through]
     index = count // 2 if index is None else check_index(index, count, f"{plane} slice")
     shown = stack.scale.window_for(window)
     ax.imshow(stack.picture(plane, index, shown), aspect=stack.aspect(plane))
     ax.set_axis_off()
-    ax.set_title(f"{plane} slice {index} of {count}, {_window_text(stack, shown)}", fontsize=10)
+    ax.set_title(f"{plane} slice {index} of {count}, {window_text(stack, shown)}", fontsize=10)
     if stack.oriented:
         for side, place in zip(sides, [(0.03, 0.5), (0.97, 0.5), (0.5, 0.96), (0.5, 0.04)], strict=True):
             _stamp(ax, side, place, xycoords="axes fraction", ha="center", va="center")
@@ -71,7 +62,7 @@ def montage(
         raise ValueError(f"A montage has 1 to {MOST_TILES} slices in 1 or more columns, not {count=} and {columns=}.")
     stack, (through, _, _, sides) = open_stack(scan, mask, **reading), plane_named(plane)
     if stack.problem:
-        return _explain(*_canvas(ax, (4.5, 2)), stack.problem)
+        return explain(*canvas(ax, (4.5, 2)), stack.problem)
     total, shown = stack.voxels.shape[through], stack.scale.window_for(window)
     count = min(count, total)
     columns = min(columns or math.ceil(math.sqrt(count)), count)
@@ -80,13 +71,13 @@ def montage(
 
     width = min(8, 3 * columns)
     height = width * stack.aspect(plane) * sheet.shape[0] / sheet.shape[1]
-    figure, ax = _canvas(ax, (width, min(max(height, 1), 10) + 0.4))
+    figure, ax = canvas(ax, (width, min(max(height, 1), 10) + 0.4))
     ax.imshow(sheet, aspect=stack.aspect(plane))
     ax.set_axis_off()
     for index, corner in zip(indices, corners, strict=True):
         _stamp(ax, str(index), corner, xytext=(3, -3), textcoords="offset points", va="top")
     left = {"R": ", patient's right on the left", "A": ", front on the left"}[sides[0]] if stack.oriented else ""
-    ax.set_title(f"{count} of {total} {plane} slices, {_window_text(stack, shown)}{left}", fontsize=10, wrap=True)
+    ax.set_title(f"{count} of {total} {plane} slices, {window_text(stack, shown)}{left}", fontsize=10, wrap=True)
     _footnote(ax, stack)
     return figure
 
@@ -94,9 +85,9 @@ def montage(
 def hu_histogram(scan: Any, window: WindowLike | None = None, *, ax: Axes | None = None, **reading: Any) -> Figure:
     """Draw a sample of the values on a log scale, with `window` and, if they are HU, the tissue ranges marked."""
     stack = open_stack(scan, **reading)
-    figure, ax = _canvas(ax, (7, 2.8))
+    figure, ax = canvas(ax, (7, 2.8))
     if stack.problem or not stack.scale.values.size:
-        return _explain(figure, ax, stack.problem or "No finite value was found: the voxels are NaN or infinite.")
+        return explain(figure, ax, stack.problem or "No finite value was found: the voxels are NaN or infinite.")
     counts, edges = stack.scale.histogram()
     ax.stairs(100 * counts / counts.sum(), edges, fill=True, color="0.45", zorder=2)
     ax.set(xlim=(edges[0], edges[-1]), yscale="log", ylabel="% of voxels")
@@ -107,21 +98,9 @@ def hu_histogram(scan: Any, window: WindowLike | None = None, *, ax: Axes | None
     if window is not None:
         width, level = shown = stack.scale.window_for(window)
         style: dict[str, Any] = {"facecolor": ("#1976d2", 0.25), "edgecolor": "#1976d2", "zorder": 3}
-        band = ax.axvspan(level - width / 2, level + width / 2, label=_window_text(stack, shown), **style)
+        band = ax.axvspan(level - width / 2, level + width / 2, label=window_text(stack, shown), **style)
         ax.legend(handles=[band], loc="upper right", frameon=False, fontsize=9)
     _footnote(ax, stack, below=38)
-    return figure
-
-
-def _canvas(ax: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]:
-    if ax is None:
-        ax = InlineFigure(figsize=size, layout="constrained").add_subplot()
-    return ax.figure.figure, ax  # the axes may be in a subfigure
-
-
-def _explain(figure: Figure, ax: Axes, problem: str) -> Figure:
-    ax.set_axis_off()
-    ax.text(0.5, 0.5, textwrap.fill(problem, 44), ha="center", va="center", transform=ax.transAxes)
     return figure
 
 
@@ -138,7 +117,7 @@ def _stamp(ax: Axes, text: str, place: tuple[float, float], **options: Any) -> N
     )
 
 
-def _window_text(stack: Stack, window: Window) -> str:
+def window_text(stack: Stack, window: Window) -> str:
     if not stack.scale.hu:
         return f"values {window.level - window.width / 2:.4g} to {window.level + window.width / 2:.4g}"
     return f"{preset_name(window) or ''} window {window} HU".strip()

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 
 from nbhelpers import words
 from nbhelpers.records import Setup
-from nbhelpers.render.text import WIDTH, _labelled, failure_rows, finding_lines, printable, tree_lines
+from nbhelpers.render.text import WIDTH, failure_rows, finding_lines, labelled, printable, tree_lines
 from nbhelpers.summary import Summary
 
 MAX_FINDINGS = 5
@@ -19,7 +19,7 @@ MAX_FINDINGS = 5
 
 def report_markdown(summary: Summary, setup: Setup, versions: Mapping[str, str]) -> str:
     said = failure_rows(summary.failure)
-    blocks = [f"**DataLoader diagnosis: {tally(summary)}**", _fenced([summary.verdict, *_labelled(said)])]
+    blocks = [f"**DataLoader diagnosis: {tally(summary)}**", _fenced([summary.verdict, *labelled(said)])]
     blocks += [_fenced(finding_lines(finding, said)) for finding in summary.findings[:MAX_FINDINGS]]
     if len(summary.findings) > MAX_FINDINGS:
         blocks.append(f"Not shown: {words.count(len(summary.findings) - MAX_FINDINGS, 'more finding')}.")

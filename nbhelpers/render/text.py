@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def report_text(summary: Summary) -> str:
-    blocks = [[summary.verdict, *_labelled(failure_rows(summary.failure))]]
+    blocks = [[summary.verdict, *labelled(failure_rows(summary.failure))]]
     blocks += [finding_lines(finding, failure_rows(summary.failure)) for finding in summary.findings[:MAX_FINDINGS]]
     if len(summary.findings) > MAX_FINDINGS:
         blocks.append([f"{len(summary.findings) - MAX_FINDINGS} more are in report.findings."])
@@ -38,7 +38,7 @@ def failure_rows(failure: Failure | None) -> list[tuple[str, str]]:
 def finding_lines(finding: Finding, said: Sequence[tuple[str, str]] = ()) -> list[str]:
     rows = [("cause", finding.message), *finding.details, ("remedy", finding.remedy)]
     rows = [row for row in rows if row not in said] + ([("code", finding.code)] if finding.code != LOOK else [])
-    return [f"{finding.severity.capitalize()} ({finding.kind}): {finding.headline}", *_labelled(rows)]
+    return [f"{finding.severity.capitalize()} ({finding.kind}): {finding.headline}", *labelled(rows)]
 
 
 def tree_lines(anatomy: Anatomy) -> list[str]:
@@ -51,7 +51,7 @@ def tree_lines(anatomy: Anatomy) -> list[str]:
     return lines + ([f"  and {len(anatomy) - MAX_PARTS} more"] if len(anatomy) > MAX_PARTS else [])
 
 
-def _labelled(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
+def labelled(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
     for label, text in rows:
         whole = label in ("origin", "in", "transforms", "code")  # paths, code and tables are not wrapped
         lines = (

@@ -39,6 +39,10 @@ def test_a_table_as_people_save_it(labelled, text):
     assert repr(labels(dataset)) == "[1, 2, 1]" and dataset.findings == []
 
 
+def test_an_accent_is_one_class_however_it_is_composed(labelled):
+    assert labels(labelled("id,label\n1,lésion\n2,le\u0301sion\nZoë,sain\n")) == ["lésion", "lésion", "sain"]
+
+
 def test_choosing_a_column(labelled):
     text = "id,finding,size\n1,bleed,1.5\n2,normal,0\nZoë,bleed,2\n"
     with pytest.raises(ValueError, match=r"'finding', 'size'.*label_column"):

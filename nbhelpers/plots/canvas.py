@@ -1,0 +1,28 @@
+"""Figures that pyplot does not know of, so that drawing leaves its state alone."""
+
+import io
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+class InlineFigure(Figure):
+    """IPython draws a plain Figure only once pyplot's inline backend has started. This one draws itself."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png")
+        return file.getvalue()
+
+
+def canvas(ax: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]:
+    if ax is None:
+        ax = InlineFigure(figsize=size, layout="constrained").add_subplot()
+    return ax.figure.figure, ax  # the axes may be in a subfigure
+
+
+def explain(figure: Figure, ax: Axes, problem: str) -> Figure:
+    ax.set_axis_off()
+    ax.text(0.5, 0.5, textwrap.fill(problem, 44), ha="center", va="center", transform=ax.transAxes)
+    return figure
