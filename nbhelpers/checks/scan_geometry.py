@@ -18,5 +18,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         predicate = finding.headline.split(" more) ", 1)[-1].removeprefix(f"index {finding.indices[0]} ")
         rows = scan.plan.keys.rows(finding.indices)
         blamed = evidence.blame(finding.kind, finding.severity, rows, predicate, finding.message, finding.remedy)
-        # Whether to train on a tilted or gapped scan is the user's call, so fix() drops none.
-        yield replace(blamed, code=remedies.code_for(replace(blamed, repair=remedies.SKIP)))
+        if finding.severity != "note":
+            # Whether to train on a tilted or gapped scan is the user's call, so fix() drops none.
+            blamed = replace(blamed, code=remedies.code_for(replace(blamed, repair=remedies.SKIP)))
+        yield blamed

@@ -1,5 +1,6 @@
 """Reading a sample raises, kills the process or never returns."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from nbhelpers import words
 from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.missing_indices import given_lists, is_missing_label, past_the_end
+from nbhelpers.ct.volume import VolumeError
 from nbhelpers.findings import Finding, Kind, Severity
 from nbhelpers.records import Fault
 
@@ -22,6 +24,10 @@ _LABELS = (
     "The index is looked up as a key. A pandas table keeps its old labels when it is filtered or split, so use "
     ".iloc[index] or .reset_index(drop=True). Skipping stops the error, but rows with higher labels stay unread."
 )
+_SCANS = "Do what the error says, or skip these samples, which drops them from training."
+OTHER_ERRORS_SHOWN = 4
+# What differs between two samples with one cause: quoted keys, paths, file names and numbers.
+_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|[/\\\d]|\w\.\w""")
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -70,13 +76,28 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
             f"Reading {evidence.index(rows[0])} raises StopIteration, often from next() on something empty. "
             "The loop takes that for the end of the epoch, and silently leaves out every later batch."
         )
-    remedy = _LABELS if is_missing_label(evidence, int(rows[0])) else _REMEDIES[fault.kind]
+    remedy = _SCANS if fault.type == VolumeError.__name__ else _REMEDIES[fault.kind]
+    if is_missing_label(evidence, int(rows[0])):
+        remedy = _LABELS
     if stream:
         remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     repair = remedies.SKIP if fault.kind == "raise" or not stream else {}
+    details = (*_line(fault), *_other_errors(evidence, rows))
     return evidence.blame(
-        _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=_line(fault), repair=repair
+        _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=details, repair=repair
     )
+
+
+def _other_errors(evidence: Evidence, rows: np.ndarray) -> list[tuple[str, str]]:
+    """One line of code can fail for several reasons, and the message quotes only the first."""
+    examples: dict[tuple[str, ...], int] = {}
+    for row in rows.tolist():
+        wording = tuple(word for word in evidence.scan.faults[row].message.split() if not _PARTICULARS.search(word))
+        examples.setdefault(wording, row)
+        if len(examples) > OTHER_ERRORS_SHOWN:
+            break
+    others = list(examples.values())[1:]
+    return [("also", f"Reading {evidence.index(row)} fails: {evidence.scan.faults[row]}") for row in others]
 
 
 def _every_sample(evidence: Evidence, fault: Fault, severity: Severity, count: int) -> Finding:

@@ -55,12 +55,12 @@ def angle_findings(affine: np.ndarray) -> list[Finding]:
             f"The slices are tilted by {tilt:.1f} degrees against the direction in which they are stacked (gantry "
             "tilt). Each slice is right, but the volume is sheared, so shapes across slices are distorted."
         )
-        remedy = "For 3-D work, resample onto a square grid using `Volume.affine`, which interpolates values."
+        remedy = "For 3-D work, resample onto a square grid using the volume's affine, which interpolates values."
         return [finding("tilt", "geometry", "warning", f"has a gantry tilt of {tilt:.1f} degrees", message, remedy)]
     turn = _degrees(np.abs(directions).max(axis=0).min())
     if turn > OBLIQUE_DEGREES:
         message = f"The scan's axes are turned {turn:.0f} degrees from the patient's, so the array is only roughly LPS."
-        remedy = "If the angle matters, resample using `Volume.affine`, which interpolates values."
+        remedy = "If the angle matters, resample using the volume's affine, which interpolates values."
         return [finding("oblique", "geometry", "note", f"is oblique by {turn:.0f} degrees", message, remedy)]
     return []
 
