@@ -4,9 +4,9 @@ LIBRARIES := libraries vision mxnet
 
 .PHONY: lab test lint notebooks site benchmarks test-libraries test-torch-range
 
-# In a container the user is often root, and Jupyter would refuse to start.
+# Jupyter refuses root, the usual user of a container. default_url puts the lesson in the printed link too.
 lab: .venv/.has-lab  ## Open the first lesson
-	$(BIN)/jupyter lab --allow-root notebooks/01_the_ct_loader_that_dies_at_index_400.ipynb
+	$(BIN)/jupyter lab notebooks --allow-root --LabApp.default_url=/lab/tree/01_the_ct_loader_that_dies_at_index_400.ipynb
 
 test: .venv/.has-dev  ## Run the tests, the doctests and the notebooks
 	$(BIN)/pytest --doctest-modules --nbval --nbval-current-env
