@@ -98,4 +98,4 @@ class _Bar(tqdm):
         if time.monotonic() - self._drawn > 0.2:
             self.n, self.total = survey.progress
             self._drawn = time.monotonic()
-            self.set_description(survey.stage)
+            self.set_description_str(survey.stage)
