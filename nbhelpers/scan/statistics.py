@@ -12,6 +12,7 @@ NO_NUMBERS = np.array((np.inf, -np.inf, 0, 0), STATISTICS)
 HU_VERDICT, HU_WEAK, HU_SHUFFLED = 63, 64, 128
 MIN_FOR_LEVEL = 32
 _MAX_SWEPT = 2**32
+_CACHED_BYTES = 2**19
 # Multiples of the golden ratio spread evenly and line up with no axis.
 _PLACES = np.sort(np.arange(128) * 0.6180339887 % 1)
 
@@ -35,8 +36,7 @@ def of_one(array: np.ndarray) -> np.ndarray:
     if not array.size:
         return NO_NUMBERS.reshape(1)
     sampled = array.flat[_places(array.size)]
-    swept = array if array.size <= _MAX_SWEPT else sampled
-    low, high = float(swept.min()), float(swept.max())
+    low, high = _range(array if array.size <= _MAX_SWEPT else sampled)
     code = _hu_code(array) if high - low >= 600 else 0
     return np.array([(low, high, _levels(np.asarray(sampled)[None])[0], code)], STATISTICS)
 
@@ -48,6 +48,16 @@ def values_of(sample: object) -> dict[Field, Value]:
         low, high, level, _ = (NO_NUMBERS if numbers is None else of_one(numbers)[0]).tolist()
         values[part.field] = Value(part.form, low, high, level)
     return values
+
+
+def _range(array: np.ndarray) -> tuple[float, float]:
+    """Piece by piece, so that the maximum finds in the processor's cache what the minimum has just read."""
+    if array.nbytes <= _CACHED_BYTES or not array.flags.forc:
+        return float(array.min()), float(array.max())
+    flat, step = array.ravel("K"), _CACHED_BYTES // array.itemsize
+    pieces = (flat[start : start + step] for start in range(0, flat.size, step))
+    ends = np.array([(piece.min(), piece.max()) for piece in pieces])
+    return float(ends.min()), float(ends.max())
 
 
 def _places(size: int) -> np.ndarray:
