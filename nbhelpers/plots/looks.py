@@ -167,20 +167,26 @@ def pixels_of(look: Look) -> np.ndarray:
     assert look.data is not None
     step = math.ceil(max(look.data.shape[:2]) / MOST_PIXELS)
     image = look.data[::step, ::step, : 3 if look.data.shape[2] >= 3 else 1].astype(float)
-    finite = image[np.isfinite(image)]
+    known = np.isfinite(image)
+    finite = image if known.all() else image[known]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
     if low >= 0 and high <= 1:
         low, high = 0, 1
     elif look.data.dtype == np.uint8 and high > 32:  # lower values are class numbers, which would all look black
         low, high = 0, 255
-    with np.errstate(all="ignore"):
-        rgb = np.nan_to_num((image - low) / (high - low or 1)).clip(0, 1) * np.full(3, 255)
-    rgb[~np.isfinite(image).all(axis=2)] = (255, 0, 255)
+    rgb = np.empty((*image.shape[:2], 3), np.uint8)
+    with np.errstate(all="ignore"):  # in place, since a step through the batches waits for this
+        image -= low
+        image /= high - low or 1
+        image *= 255
+        rgb[:] = image.round(out=image)
+    if not known.all():
+        rgb[~known.all(axis=2)] = (255, 0, 255)
     if look.mask is not None:
         labels = look.mask[::step, ::step].astype(np.int64)
         colours = np.array(LABEL_COLOURS)[(labels[labels > 0] - 1) % len(LABEL_COLOURS)]
-        rgb[labels > 0] = 0.6 * rgb[labels > 0] + 0.4 * colours
-    return rgb.round().astype(np.uint8)
+        rgb[labels > 0] = (0.6 * rgb[labels > 0] + 0.4 * colours).round()
+    return rgb
 
 
 def outline_of(signal: np.ndarray, points: int = 400) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ import cloudpickle
 import torch
 
 from nbhelpers.records import Fault
-from nbhelpers.scan import files
+from nbhelpers.scan import files, wire
 from nbhelpers.scan.faults import crash_of, fault_of, hang_of
 from nbhelpers.scan.subject import Subject
 
@@ -128,7 +128,7 @@ class Child:
         alive = self.is_alive()
         try:
             if self.connection.poll():
-                message = pickle.loads(self.connection.recv_bytes())
+                message = wire.receive(self.connection)
                 self._since = time.monotonic()
                 return message
         except (EOFError, OSError):
@@ -193,12 +193,12 @@ def _serve(connection: Connection, shared: Any, dump: str, parent: int, inherite
         while True:
             subject.random_state.restore()  # Python reseeds `random` in a fork
             for message in job(subject, slot):
-                connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-            connection.send_bytes(pickle.dumps(Done()))
+                wire.send(connection, message)
+            wire.send(connection, Done())
             job = pickle.loads(connection.recv_bytes())
     except BaseException as error:
         with contextlib.suppress(OSError):
-            connection.send_bytes(pickle.dumps(Death(fault_of(error), *slot)))
+            wire.send(connection, Death(fault_of(error), *slot))
     finally:
         os._exit(0)  # the user's exit handlers belong to the user's process
 

@@ -109,3 +109,11 @@ def test_a_long_signal_keeps_its_one_spike():
     places, values = outline_of(signal)
     assert len(places) <= 800
     assert values.max() == 5
+
+
+def test_pixels_that_are_not_finite_are_magenta_and_leave_the_scale_alone():
+    photo = np.zeros((20, 24, 3), np.float32)
+    photo[0, :3] = [(1, 1, 1), (np.nan, 0, 0), (0, 0, -np.inf)]
+    pixels = pixels_of(look(photo))
+    assert pixels[0, :4].tolist() == [[255, 255, 255], [255, 0, 255], [255, 0, 255], [0, 0, 0]]
+    assert np.isnan(photo[0, 1, 0])
