@@ -193,3 +193,11 @@ def test_close_leaves_no_process_or_widget(explore):
 def test_opening_does_not_wait_for_matplotlib():
     code = "import sys, nbhelpers; nbhelpers.explore; print('matplotlib' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=Path(__file__).parent) == "False\n"
+
+
+def test_it_offers_no_code_that_only_opens_the_explorer(explore, tmp_path):
+    write_scans(tmp_path)
+    findings = shown(explore(tmp_path / "scans").wait(), "findings")
+    assert "scout" in findings
+    assert "fixes.without" in findings
+    assert "nbh.explore" not in findings

@@ -3,6 +3,7 @@
 import re
 
 from nbhelpers import words
+from nbhelpers.checks.remedies import LOOK
 from nbhelpers.findings import Finding
 from nbhelpers.plots.atlas import Atlas
 from nbhelpers.render.html import MARKS, text
@@ -46,7 +47,7 @@ def _card(atlas: Atlas, number: int, finding: Finding, can_repair: bool) -> str:
         rows.append(("index", f'<div class="nbx-chips">{"".join(chips)}</div>'))
     rows += [(label, _detail(label, value)) for label, value in finding.details if _adds_something(label, value)]
     rows.append(("remedy", text(finding.remedy)))
-    if finding.code:
+    if finding.code not in ("", LOOK):
         rows.append(
             ("code", f'<div class="nbx-code"><pre>{text(finding.code)}</pre><button data-copy>Copy</button></div>')
         )
