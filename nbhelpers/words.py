@@ -17,6 +17,15 @@ def named(field: Field) -> str:
     return "the sample" if field is None else f"field {field!r}"
 
 
+def in_field(field: Field) -> str:
+    """The end of a predicate. Empty where the sample has no fields."""
+    return "" if field is None else f" in {named(field)}"
+
+
+def and_more(first: str, total: int) -> str:
+    return f"{first} and {total - 1:,} more" if total > 1 else first
+
+
 def sentence(text: str) -> str:
     """With a capital and a full stop. The rest is left alone, since it may be the user's."""
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")

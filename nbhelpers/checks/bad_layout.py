@@ -42,7 +42,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             )
             predicate = f"is {flaw}" if flaw in (Flaw.BYTE_ORDER, Flaw.SPARSE) else f"has {flaw}"
             if len(blamed := np.intersect1d(rows, evidence.blamed(difference))):
-                predicate += "" if field is None else f" in {words.named(field)}"
+                predicate += words.in_field(field)
                 yield evidence.blame("layout", "error", blamed, predicate, message, remedy, field=field, repair=repair)
                 continue
             if len(difference.agreeing):

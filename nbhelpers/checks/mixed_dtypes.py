@@ -104,7 +104,7 @@ def _mixed(evidence: Evidence, difference: Difference) -> Finding:
         headline = f"{words.named(field)} has mixed dtypes"
         return Finding("dtype", severity, message, remedy, field=field, headline=headline, repair=repair)
     what = next(iter(difference.variants)) if len(difference.variants) == 1 else "another dtype"
-    predicate = f"has {what} instead of {difference.usual}" + ("" if field is None else f" in {words.named(field)}")
+    predicate = f"has {what} instead of {difference.usual}" + words.in_field(field)
     return evidence.blame("dtype", severity, rows, predicate, message, remedy, field=field, repair=repair)
 
 

@@ -27,7 +27,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         )
         if len(rows):
             remedy = f"{_CAUSES} Or skip these samples, which drops them from training."
-            predicate = f"holds {what}" + ("" if field is None else f" in {words.named(field)}")
+            predicate = f"holds {what}" + words.in_field(field)
             yield evidence.blame(
                 "values", "warning", rows, predicate, message, remedy, field=field, repair=remedies.SKIP
             )

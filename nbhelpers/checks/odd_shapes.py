@@ -104,7 +104,7 @@ def _culprits(
         kind_of(usual),
         evidence.severity(rows),
         rows,
-        f"has {what}" + ("" if field is None else f" in {words.named(field)}"),
+        f"has {what}" + words.in_field(field),
         contrast(evidence, field, rows[0], agreeing) + evidence.why_it_runs(rows),
         remedy,
         field=field,

@@ -26,7 +26,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             "values",
             "warning",
             rows,
-            "is on another scale" + ("" if field is None else f" in {words.named(field)}"),
+            "is on another scale" + words.in_field(field),
             f"At {evidence.index(rows[0])}, {words.named(field)} holds {odd}; a typical sample holds {usual}.",
             f"Check whether these samples {step}, or use another unit. Or skip them, which drops them from training.",
             field=field,

@@ -115,7 +115,7 @@ def _finding(
             f"Did you mean {close[0]!r}?" if close else "Name a field by its keys, joined by '/'. A tuple's are 0, 1..."
         )
     else:
-        where = f"In batch {first}" + (f" and {total - 1:,} more" if total > 1 else "")
+        where = words.and_more(f"In batch {first}", total)
         message = f"{where}, {subject} is {form}, but the model expects {expected}."
         if not form.is_array:
             remedy = "Return a tensor or a numpy array from the dataset, and unpack the batch in the loop."

@@ -62,9 +62,13 @@ def _line(fault: Fault) -> tuple[tuple[str, str], ...]:
     return (("in", fault.where),) if fault.where else ()
 
 
+def _reading_fails(evidence: Evidence, row: int) -> str:
+    return f"Reading {evidence.index(row)} fails: {evidence.scan.faults[row]}"
+
+
 def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Finding:
     fault, stream = evidence.scan.faults[int(rows[0])], evidence.setup.stream
-    message = words.sentence(f"Reading {evidence.index(rows[0])} fails: {fault}")
+    message = words.sentence(_reading_fails(evidence, int(rows[0])))
     predicate = {
         "raise": f"cannot be read ({fault.type})",
         "crash": "kills the process",
@@ -97,7 +101,7 @@ def _other_errors(evidence: Evidence, rows: np.ndarray) -> list[tuple[str, str]]
         if len(examples) > OTHER_ERRORS_SHOWN:
             break
     others = list(examples.values())[1:]
-    return [("also", f"Reading {evidence.index(row)} fails: {evidence.scan.faults[row]}") for row in others]
+    return [("also", _reading_fails(evidence, row)) for row in others]
 
 
 def _every_sample(evidence: Evidence, fault: Fault, severity: Severity, count: int) -> Finding:

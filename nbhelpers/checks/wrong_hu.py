@@ -28,15 +28,15 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for field, column in evidence.scan.columns.items():
         if column.statistics is not None and column.statistics["hu"].any():
             codes = np.where(evidence.scan.fine, column.statistics["hu"], 0)
-            yield from _scale(evidence, field, codes, int((evidence.scan.fine & (column.ids > 0)).sum()))
-            yield from _blank(evidence, field, codes)
+            right = int(np.isin(codes & HU_VERDICT, (Verdict.HU, Verdict.HU_PADDED)).sum())
+            yield from _scale(evidence, field, codes, right, int((evidence.scan.fine & (column.ids > 0)).sum()))
+            yield from _blank(evidence, field, right)
             yield from _padding(evidence, field, codes)
             yield from _order(evidence, field, codes)
 
 
-def _scale(evidence: Evidence, field: Field, codes: np.ndarray, total: int) -> Iterator[Finding]:
+def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, total: int) -> Iterator[Finding]:
     verdicts = codes & HU_VERDICT
-    right = int(np.isin(verdicts, (Verdict.HU, Verdict.HU_PADDED)).sum())
     for verdict, fault in FAULTS.items():
         rows = np.flatnonzero(verdicts == verdict)
         sure = int((codes == verdict).sum())
@@ -46,7 +46,7 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, total: int) -> I
             continue
         remedy = f"{fault.remedy} The values can also be corrected as they are read, and nothing is lost."
         repair = {"to_hu": _CORRECTIONS[verdict]}
-        subject = "" if field is None else f" in {words.named(field)}"
+        subject = words.in_field(field)
         if right:
             message = (
                 f"The values are in Hounsfield units in {words.count(right, 'sample')}, but not in {len(rows):,}. "
@@ -63,18 +63,18 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, total: int) -> I
             yield Finding("values", "warning", message, remedy, field=field, headline=headline, repair=repair)
 
 
-def _blank(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Finding]:
+def _blank(evidence: Evidence, field: Field, right: int) -> Iterator[Finding]:
     """A patch or a slice can be all air, but no part of a scan is all one other value."""
     column, fine = evidence.scan.columns[field], evidence.scan.fine
     assert column.statistics is not None
     low, high = column.statistics["low"], column.statistics["high"]
     rows = np.flatnonzero(fine & (low == high) & (low > _DENSEST_AIR) & np.isfinite(low))
-    if len(rows) and np.isin(codes & HU_VERDICT, (Verdict.HU, Verdict.HU_PADDED)).sum() > fine.sum() / 2:
+    if len(rows) and right > fine.sum() / 2:
         yield evidence.blame(
             "values",
             "warning",
             rows,
-            "is a blank scan" + ("" if field is None else f" in {words.named(field)}"),
+            "is a blank scan" + words.in_field(field),
             f"At {evidence.index(rows[0])}, every value of {words.named(field)} is {low[rows[0]]:g}. "
             "Most samples are CT scans, with air and tissue.",
             "Look for a fallback that returns zeros, or an empty scan that was padded. "
@@ -88,11 +88,11 @@ def _padding(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Fi
     rows = np.flatnonzero(codes & HU_VERDICT == Verdict.HU_PADDED)
     if len(rows):
         lowest = evidence.scan.columns[field].value(int(rows[0])).low
-        others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        where = words.and_more(evidence.index(rows[0]), len(rows))
         yield Finding(
             "values",
             "note",
-            f"At {evidence.index(rows[0])}{others}, {words.named(field)} is filled with {lowest:g} outside the scan "
+            f"At {where}, {words.named(field)} is filled with {lowest:g} outside the scan "
             "circle. That is far below air, and it skews any scaling by minimum, mean or deviation.",
             "Clip the values at -1024 before scaling them.",
             field=field,

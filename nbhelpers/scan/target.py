@@ -37,7 +37,7 @@ def _require_dataset(target: Any) -> None:
     elif isinstance(target, Mapping) and len(target) and 0 not in target:
         problem = "a dict whose keys are not 0, 1, 2... Pass one of its loaders, or a DataLoader with a sampler of keys"
     elif isinstance(target, bytes) or not hasattr(target, "__getitem__"):
-        problem = f"{'None' if target is None else f'an object of type {type(target).__name__}'}"
+        problem = "None" if target is None else f"an object of type {type(target).__name__}"
     elif not hasattr(target, "__len__"):
         problem = f"a {type(target).__name__} with no __len__. Add that method, or pass a DataLoader with a sampler"
     else:
