@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbhelpers.api.diagnosis import diagnose
+from nbhelpers.api.postmortem import why
+from nbhelpers.api.repair import NoFix
+from nbhelpers.api.report import Report
+from nbhelpers.api.watching import watch
 from nbhelpers.ct.volume import VolumeError
-from nbhelpers.diagnosis import diagnose
-from nbhelpers.postmortem import why
-from nbhelpers.repair import NoFix
-from nbhelpers.report import Report
-from nbhelpers.watching import watch
 
 if TYPE_CHECKING:
     from nbhelpers import examples, fixes, plots

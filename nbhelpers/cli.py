@@ -19,10 +19,10 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 import nbhelpers as nbh
-from nbhelpers import words
-from nbhelpers.render.text import printable
-from nbhelpers.scan.survey import Options
-from nbhelpers.storage.atomic import destination, write_text
+from nbhelpers.model import words
+from nbhelpers.report.storage.atomic import destination, write_text
+from nbhelpers.report.text import printable
+from nbhelpers.scan.scanner import Options
 
 CLEAN, FINDINGS, MISUSE, INTERRUPTED = 0, 1, 2, 130
 _FOLDER_OPTIONS = ("labels", "label_column", "masks")

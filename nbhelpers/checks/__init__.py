@@ -3,45 +3,45 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from nbhelpers.checks import (
-    attached_gradients,
+from nbhelpers.checks import merging, remedies
+from nbhelpers.checks.collation import (
     bad_layout,
-    cloned_random_state,
     deep_nesting,
-    empty_epoch,
     empty_samples,
     failing_collate,
-    failing_fetch,
-    failing_sampler,
-    failing_workers,
     last_batch_of_one,
-    merging,
-    missing_indices,
     mixed_dtypes,
-    mutating_read,
-    narrow_sampler,
-    nonfinite_values,
     odd_keys,
     odd_shapes,
     odd_types,
-    off_scale,
     ragged_shapes,
-    remedies,
-    repeated_stream,
-    reused_buffer,
-    scan_geometry,
-    shared_file,
     single_item_batch,
     transposed_lists,
-    unmet_expectation,
-    unreadable_samples,
-    wrong_hu,
-    wrong_length,
 )
+from nbhelpers.checks.ct import scan_geometry, wrong_hu
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.failure import unexplained_failure
+from nbhelpers.checks.reading import (
+    empty_epoch,
+    failing_fetch,
+    failing_sampler,
+    missing_indices,
+    mutating_read,
+    narrow_sampler,
+    reused_buffer,
+    unreadable_samples,
+    wrong_length,
+)
 from nbhelpers.checks.steps import with_steps
-from nbhelpers.findings import SEVERITIES, Finding
+from nbhelpers.checks.values import nonfinite_values, off_scale, unmet_expectation
+from nbhelpers.checks.workers import (
+    attached_gradients,
+    cloned_random_state,
+    failing_workers,
+    repeated_stream,
+    shared_file,
+)
+from nbhelpers.model.findings import SEVERITIES, Finding
 
 Check = Callable[[Evidence], Iterable[Finding]]
 

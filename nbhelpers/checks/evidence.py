@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers import words
-from nbhelpers.findings import Finding, Kind, Severity
-from nbhelpers.records import Field, Form, Origin, State
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding, Kind, Severity
+from nbhelpers.model.records import Field, Form, Origin, State
 from nbhelpers.scan.differences import Difference, differences_in, typical_rows
 from nbhelpers.scan.outliers import Outliers, outliers_in
 from nbhelpers.scan.table import Scan

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nbhelpers import words
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.meanings import meaning_of
-from nbhelpers.findings import Failure, Finding
-from nbhelpers.records import BatchFault, Fault
+from nbhelpers.model import words
+from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.records import BatchFault, Fault
 
 
 def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:

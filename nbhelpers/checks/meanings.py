@@ -1,6 +1,6 @@
 """torch's error messages in plain words."""
 
-from nbhelpers.records import Fault
+from nbhelpers.model.records import Fault
 
 _SHAPES = "A batch is one tensor, so its samples must have one shape."
 MEANINGS = {

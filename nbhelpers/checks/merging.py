@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from nbhelpers import words
 from nbhelpers.checks import remedies
-from nbhelpers.findings import Finding
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
 
 
 def add(findings: list[Finding], new: Finding) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nbhelpers.findings import Finding
-from nbhelpers.records import Field
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
 
 Repair = Mapping[str, Any]
 SKIP: Repair = {"skip": True}

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from nbhelpers import words
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.findings import Finding
-from nbhelpers.records import Field, Step, Value
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field, Step, Value
 
 OTHER_SCALE = 20
 

@@ -11,7 +11,7 @@ from nbhelpers.ct.dicom_frames import Frame, looks_like_dicom, read_frames, read
 from nbhelpers.ct.dicom_stack import stack
 from nbhelpers.ct.stored import COPY_AGAIN, Stored, check_size, compact, counted, finding, listed
 from nbhelpers.ct.volume import VolumeError
-from nbhelpers.findings import Finding, Severity
+from nbhelpers.model.findings import Finding, Severity
 
 
 def read_series(path: Path, files: list[Path], series: int | None) -> Stored:

@@ -7,7 +7,7 @@ import numpy as np
 from nbhelpers.ct.dicom_frames import Frame
 from nbhelpers.ct.geometry import affine_from
 from nbhelpers.ct.stored import counted, finding, listed
-from nbhelpers.findings import Finding
+from nbhelpers.model.findings import Finding
 
 SAME_PLACE_MM = 0.01
 GAP_TOLERANCE = 0.1

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from nbhelpers.ct.volume import Volume, millimetres
-from nbhelpers.findings import SEVERITIES, Finding
+from nbhelpers.model.findings import SEVERITIES, Finding
 
 CLEAR_MAJORITY = 2 / 3
 # Pixel sizes follow the patient's size, and thin protocols differ a little, so only a multiple of the usual counts.

@@ -17,7 +17,7 @@ from nbhelpers.ct.masks import pair_masks, split_masks
 from nbhelpers.ct.read import load
 from nbhelpers.ct.stored import counted, listed
 from nbhelpers.ct.volume import Volume, VolumeError
-from nbhelpers.findings import Finding
+from nbhelpers.model.findings import Finding
 
 PathLike = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nbhelpers.ct.stored import finding
 from nbhelpers.ct.volume import Volume, millimetres
-from nbhelpers.findings import Finding
+from nbhelpers.model.findings import Finding
 
 TILT_DEGREES = 0.5
 OBLIQUE_DEGREES = 10

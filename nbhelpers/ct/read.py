@@ -14,7 +14,7 @@ from nbhelpers.ct.geometry import angle_findings, is_usable, spacing_of, to_lps
 from nbhelpers.ct.stored import COPY_AGAIN, Stored, compact, counted, finding, listed
 from nbhelpers.ct.values import order_findings, value_findings
 from nbhelpers.ct.volume import Volume, VolumeError
-from nbhelpers.findings import SEVERITIES
+from nbhelpers.model.findings import SEVERITIES
 
 _READERS = {
     ".nii": formats.read_nifti,

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from nbhelpers.ct.volume import VolumeError
-from nbhelpers.findings import Finding, Kind, Severity
+from nbhelpers.model.findings import Finding, Kind, Severity
 
 MAX_VOXELS = 2**31
 MAX_SIDE = 16384

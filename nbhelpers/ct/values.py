@@ -6,7 +6,7 @@ import numpy as np
 
 from nbhelpers.ct.hu import AIR, FAULTS, Verdict, judge, slices_shuffled
 from nbhelpers.ct.stored import counted, finding
-from nbhelpers.findings import Finding
+from nbhelpers.model.findings import Finding
 
 
 def value_findings(array: np.ndarray) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.findings import Finding
+from nbhelpers.model.findings import Finding
 
 
 class VolumeError(Exception):

@@ -10,10 +10,11 @@ import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from nbhelpers import plots, words
+from nbhelpers import plots
+from nbhelpers.model import words
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.render.html import text
-from nbhelpers.render.text import printable
+from nbhelpers.report.html import text
+from nbhelpers.report.text import printable
 
 MOST_FIELDS = 6
 MOST_PICTURES = 6

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
-from nbhelpers import words
+from nbhelpers.api.report import Report
 from nbhelpers.export.figures import epoch_figure, picture_figures, shape_figures
+from nbhelpers.model import words
+from nbhelpers.model.summary import duration
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.render import html
-from nbhelpers.render.html import text
-from nbhelpers.render.markdown import loader_line, versions_line
-from nbhelpers.render.text import failure_rows, printable
-from nbhelpers.report import Report
-from nbhelpers.summary import duration
+from nbhelpers.report import html
+from nbhelpers.report.html import text
+from nbhelpers.report.markdown import loader_line, versions_line
+from nbhelpers.report.text import failure_rows, printable
 
 STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -20,7 +20,7 @@ from nbhelpers.fixes.filtered import Filtered
 from nbhelpers.fixes.keys import in_order, key_set, plain_key
 from nbhelpers.fixes.loaders import rebuild, torch_loader
 from nbhelpers.fixes.streams import read_on
-from nbhelpers.scan.patches import is_patch_queue
+from nbhelpers.loaders.torchio_queue import is_patch_queue
 
 _MOST_WEIGHTS = 2**24  # torch.multinomial's limit
 

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import Sampler
 
 from nbhelpers.fixes.keys import plain_key
-from nbhelpers.scan.randomness import preserved
+from nbhelpers.process.randomness import preserved
 
 _TRIAL_EPOCHS = 3
 _LONGEST_TRIAL = 2_000_000

@@ -16,9 +16,9 @@ from torch.utils.data import (
     default_convert,
 )
 
-from nbhelpers.scan import internals
-from nbhelpers.scan.gluon import is_gluon_loader
-from nbhelpers.scan.target import as_loader
+from nbhelpers.loaders import torch_internals
+from nbhelpers.loaders.gluon import is_gluon_loader
+from nbhelpers.loaders.target import as_loader
 
 _SETTINGS = tuple(inspect.signature(DataLoader.__init__).parameters)[1:]
 _ORDER = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
@@ -116,5 +116,5 @@ def _as_subclass(loader: DataLoader, plain: DataLoader) -> DataLoader:
         batches = copy.copy(loader.batch_sampler)
         vars(batches).update(vars(plain.batch_sampler))
         vars(rebuilt)["batch_sampler"] = batches
-    internals.hand_over_state(loader, rebuilt)
+    torch_internals.hand_over_state(loader, rebuilt)
     return rebuilt

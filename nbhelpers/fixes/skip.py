@@ -78,7 +78,7 @@ class SkipBad(Dataset):
         self._reads += len(samples)
         self._failures += len(samples) - len(good)
         if self._failures >= min(_SUSPICIOUS, self._reads) and self._failures > self.limit * self._reads:
-            self._survey()
+            self._scanner()
         turns = itertools.count()
         return [self._stand_in(good, next(turns)) if sample is _BAD else sample for sample in samples]
 
@@ -114,7 +114,7 @@ class SkipBad(Dataset):
                 return sample
         raise self._give_up("no good sample could be found")
 
-    def _survey(self) -> None:
+    def _scanner(self) -> None:
         """A run of bad samples may be one bad folder, so look at the whole dataset before giving up."""
         spread = list(self._spread())
         needed, good = (1 - self.limit) * len(spread) - 1e-9, 0

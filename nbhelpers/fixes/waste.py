@@ -10,7 +10,7 @@ from nbhelpers.fixes.arguments import Ints, check_dataset, resolve_axes, wholes
 from nbhelpers.fixes.buckets import BucketSampler, as_shapes
 from nbhelpers.fixes.convert import Unfit, to_tensor
 from nbhelpers.fixes.fields import get_field, is_sequence, label, parts
-from nbhelpers.scan.randomness import preserved
+from nbhelpers.process.randomness import preserved
 
 if TYPE_CHECKING:
     import pandas as pd

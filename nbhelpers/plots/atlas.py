@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers import words
-from nbhelpers.findings import Failure, Finding
-from nbhelpers.records import Fault, Field, Form, State
-from nbhelpers.report import Report
+from nbhelpers.api.report import Report
+from nbhelpers.model import words
+from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.records import Fault, Field, Form, State
 from nbhelpers.scan.differences import typical_rows
 from nbhelpers.scan.fetch import Sample
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers import words
+from nbhelpers.model import words
+from nbhelpers.model.records import Field
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.records import Field
 from nbhelpers.scan.table import ABSENT, Column
 
 MOST_NAMED = 7

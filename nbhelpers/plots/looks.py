@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from nbhelpers import words
 from nbhelpers.ct.planes import LABEL_COLOURS
+from nbhelpers.model import words
+from nbhelpers.model.records import Fault, Field
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.records import Fault, Field
 from nbhelpers.scan.fetch import MAX_BYTES, Leaf, Sample
 
 Kind = Literal["volume", "image", "signal", "text", "problem"]

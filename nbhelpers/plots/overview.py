@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from nbhelpers import words
+from nbhelpers.api.report import Report
+from nbhelpers.model import words
+from nbhelpers.model.records import Field
 from nbhelpers.plots.atlas import STATUS_WORDS, Atlas, Status
 from nbhelpers.plots.canvas import InlineFigure, canvas, explain
 from nbhelpers.plots.histograms import Histogram, histograms_of
-from nbhelpers.records import Field
-from nbhelpers.render.text import printable
-from nbhelpers.report import Report
+from nbhelpers.report.text import printable
 
 RED, BLUE = "#d93a30", "#6b93c4"
 COLOURS = {Status.FINE: "#8fc7a0", Status.UNREAD: "#d5d9dc", Status.SUSPECT: "#e39b1b", Status.FAILS: RED}

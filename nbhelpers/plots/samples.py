@@ -9,16 +9,16 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
-from nbhelpers import words
+from nbhelpers.api.report import Report
 from nbhelpers.ct.planes import open_stack
 from nbhelpers.ct.windows import WindowLike
+from nbhelpers.model import words
+from nbhelpers.model.records import Field
 from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.canvas import InlineFigure
 from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
 from nbhelpers.plots.overview import RED, wrapped
 from nbhelpers.plots.volumes import window_text
-from nbhelpers.records import Field
-from nbhelpers.report import Report
 
 MOST_SAMPLES = 16
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.records import Anatomy, BatchFault, Fault
-from nbhelpers.scan.child import PHASE, POSITION, Phase, Slot
-from nbhelpers.scan.forms import anatomy_of
-from nbhelpers.scan.measure import Measurer, Signature
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.measure.measurer import Measurer, Signature
+from nbhelpers.model.records import Anatomy, BatchFault, Fault
+from nbhelpers.process.child import PHASE, POSITION, Phase, Slot
 from nbhelpers.scan.narrowing import rejected_by, where_default_trips
 from nbhelpers.scan.reader import attempt
-from nbhelpers.scan.subject import Subject
 from nbhelpers.scan.table import Chunk
 
 SEND_EVERY_SECONDS = 0.1
@@ -22,9 +22,9 @@ SAMPLE = object()
 """In place of what `__getitems__` returned, where that was a plain list of samples."""
 
 
-class Judge:
-    def __init__(self, subject: Subject, slot: Slot) -> None:
-        self.subject, self.slot = subject, slot
+class BatchRecorder:
+    def __init__(self, spec: LoaderSpec, slot: Slot) -> None:
+        self.spec, self.slot = spec, slot
         self.chunk = Chunk()
         self._measurer = Measurer()
         self._passed: dict[tuple[Signature, int], Anatomy] = {}
@@ -32,7 +32,7 @@ class Judge:
         self._fruitless = 0
         self._due = time.monotonic()
 
-    def judge(
+    def record(
         self,
         number: int,
         rows: list[int],
@@ -56,7 +56,7 @@ class Judge:
             outcome = self._collate(bulk)
         elif known is None and not faults:
             outcome = self._outcome(rows, samples, signature)
-        elif known is None and rows and self.subject.setup.collate:
+        elif known is None and rows and self.spec.setup.collate:
             self._outcome(rows, samples, signature)  # to find the other culprits of this batch
         if faults:
             outcome = BatchFault("read", faults[min(faults)], min(faults))
@@ -78,7 +78,7 @@ class Judge:
         return chunk
 
     def _outcome(self, rows: list[int], samples: list[Any], signature: Signature | None) -> Anatomy | BatchFault:
-        setup = self.subject.setup
+        setup = self.spec.setup
         if not setup.collate and signature is not None:
             # torch's collate sees only forms, so one run speaks for every batch with the same ones.
             if (anatomy := self._passed.get((signature, len(rows)))) is not None:
@@ -94,7 +94,7 @@ class Judge:
         return outcome
 
     def _collate_alike(self, samples: list[Any], signature: Signature) -> Anatomy | BatchFault:
-        if not self.subject.setup.batched:
+        if not self.spec.setup.batched:
             return self._collate(samples[0], 1)
         if len(samples) <= 2 or max(np.prod(form.shape) for _, form in signature) * len(samples) < 2**22:
             return self._collate(samples, len(samples))
@@ -111,7 +111,7 @@ class Judge:
 
     def _collate(self, given: Any, count: int = 0) -> Anatomy | BatchFault:
         start = time.perf_counter()
-        batch, fault = attempt(self.subject.collate_fn, own_copy(given) if self.subject.setup.batched else given)
+        batch, fault = attempt(self.spec.collate_fn, own_copy(given) if self.spec.setup.batched else given)
         if fault:
             return BatchFault("collate", fault)
         self.chunk.collate_seconds += time.perf_counter() - start
@@ -120,7 +120,7 @@ class Judge:
         return self._interned.setdefault(anatomy, anatomy)
 
     def _narrowed(self, rows: list[int], samples: list[Any], failed: BatchFault) -> BatchFault:
-        setup = self.subject.setup
+        setup = self.spec.setup
         if self._fruitless >= MAX_FRUITLESS and len(samples) > 1:
             return failed
         self._fruitless += 1
@@ -135,7 +135,7 @@ class Judge:
 
     def _try(self, samples: list[Any]) -> Fault | None:
         self.slot[POSITION] += 1  # each try has its own time limit
-        return attempt(self.subject.collate_fn, own_copy(samples))[1]
+        return attempt(self.spec.collate_fn, own_copy(samples))[1]
 
 
 def own_copy(samples: Any) -> Any:

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch.utils.data import DataLoader
 
-from nbhelpers import words
-from nbhelpers.records import Fault, Field, Form, Origin
+from nbhelpers.loaders.keys import keys_of
+from nbhelpers.loaders.spec import spec_of
+from nbhelpers.measure.forms import walk
+from nbhelpers.measure.measurer import Measurer
+from nbhelpers.model import words
+from nbhelpers.model.records import Fault, Field, Form, Origin
 from nbhelpers.scan.batches import own_copy
-from nbhelpers.scan.forms import walk
-from nbhelpers.scan.keys import keys_of
-from nbhelpers.scan.measure import Measurer
 from nbhelpers.scan.narrowing import rejected_by, where_default_trips
 from nbhelpers.scan.origin import Origins
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.reader import attempt
-from nbhelpers.scan.subject import subject_of
 from nbhelpers.scan.table import Chunk, Scan
 
 Forms = dict[Field, Form]
@@ -36,7 +36,7 @@ def forms_of(sample: Any) -> Forms:
 def origin_in(dataset: Any, key: Any, sample: Any) -> Origin:
     """The origin of one sample, through a scan of just that sample. `sample` is None if it could not be read."""
     keys, draws = keys_of([key])
-    scan = Scan(subject_of(DataLoader(dataset, sampler=[key])).setup, Plan(keys, draws, np.arange(2), 1))
+    scan = Scan(spec_of(DataLoader(dataset, sampler=[key])).setup, Plan(keys, draws, np.arange(2), 1))
     measurer = Measurer()
     measurer.add([0], [sample])
     scan.absorb(Chunk(measurer.take(), [0], [0.0]))

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.records import Field, Value
-from nbhelpers.scan.child import PHASE, TASK, Death, Phase, Slot
+from nbhelpers.loaders.resources import resources_of
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.statistics import values_of
+from nbhelpers.model.records import Field, Value
+from nbhelpers.process.child import PHASE, TASK, Aborted, Phase, Slot
+from nbhelpers.process.executors import Executor
+from nbhelpers.process.randomness import reseed
 from nbhelpers.scan.differences import Difference
-from nbhelpers.scan.engines import Engine
-from nbhelpers.scan.holdings import holdings_of
 from nbhelpers.scan.outliers import outliers_in
-from nbhelpers.scan.randomness import reseed
-from nbhelpers.scan.reader import Seat, attempt, sample_reader
-from nbhelpers.scan.statistics import values_of
-from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan, Topic
 
 FIRST_READS, MORE_READS = 2, 24
@@ -40,13 +40,13 @@ class Suspicion(NamedTuple):
 class Rereading:
     """A job that reads each of (number, key) with dice of its own, and yields (number, reading)."""
 
-    seat: Seat
+    context: WorkerContext
     reads: list[tuple[int, Any]]
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[tuple[int, Reading]]:
-        with self.seat.taken(subject, slot):
-            read = sample_reader(subject)
-            reseed(self.reads[0][0], holdings_of(subject.dataset).generators)
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, Reading]]:
+        with self.context.entered(spec, slot):
+            read = sample_reader(spec)
+            reseed(self.reads[0][0], resources_of(spec.dataset).generators)
             slot[PHASE] = Phase.READ
             for number, key in self.reads:
                 slot[TASK] = number
@@ -73,8 +73,8 @@ def _in_values(shows_in: Callable[[Mapping[Field, Value]], bool]) -> Callable[[R
 
 
 class Confirmer:
-    def __init__(self, scan: Scan, engine: Engine, timeout: float) -> None:
-        self.scan, self.engine, self.timeout = scan, engine, timeout
+    def __init__(self, scan: Scan, executor: Executor, timeout: float) -> None:
+        self.scan, self.executor, self.timeout = scan, executor, timeout
         self.readings: dict[int, list[Reading]] = defaultdict(list)
         self._numbered = 0
         self._budget = max(MIN_BUDGET_SECONDS, float(scan.seconds.sum()) / 4)
@@ -100,7 +100,7 @@ class Confirmer:
     def _chosen(self, suspicion: Suspicion, reads: int, most: int) -> list[int]:
         seconds = max(float(self.scan.seconds[suspicion.rows].mean()), 1e-6)
         most = MOST_SUSPECTS.get(suspicion.topic[0], max(3, min(most, int(self._budget / reads / seconds))))
-        if suspicion.topic[0] in MOST_SUSPECTS and self.engine.startup_seconds > 1:
+        if suspicion.topic[0] in MOST_SUSPECTS and self.executor.startup_seconds > 1:
             most = 2  # each costs a new process
         rows = np.sort(suspicion.rows)
         return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)].tolist()
@@ -129,9 +129,9 @@ class Confirmer:
         # Each hang gets a job of its own, so that they time out side by side.
         shares = [[read for read in reads if row_of[read[0]] not in hanging]]
         shares += [[read] for read in reads if row_of[read[0]] in hanging]
-        jobs = deque(Rereading(Seat.of(self.scan.plan), share) for share in shares if share)
-        for job, message in self.engine.run(jobs, self.timeout):
-            if not isinstance(message, Death):
+        jobs = deque(Rereading(WorkerContext.of(self.scan.plan), share) for share in shares if share)
+        for job, message in self.executor.run(jobs, self.timeout):
+            if not isinstance(message, Aborted):
                 self.readings[row_of[message[0]]].append(message[1])
             elif message.phase == Phase.READ:
                 self.readings[row_of[message.task]].append(None)

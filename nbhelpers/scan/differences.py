@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nbhelpers.records import Field, Flaw, Form, Value
+from nbhelpers.model.records import Field, Flaw, Form, Value
 from nbhelpers.scan.table import ABSENT, Column, Scan, Topic
 
 Aspect = Literal["key", "type", "flaw", "ndim", "size", "empty", "dtype"]

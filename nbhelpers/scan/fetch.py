@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.records import Fault, Field, Form
-from nbhelpers.scan.child import PHASE, TASK, Child, Death, Done, Job, Phase, Slot
-from nbhelpers.scan.engines import POLL_SECONDS, Children, Engine, run_alone
-from nbhelpers.scan.forms import numbers_of, walk
-from nbhelpers.scan.reader import Seat, attempt, sample_reader
-from nbhelpers.scan.subject import Subject
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.forms import numbers_of, walk
+from nbhelpers.model.records import Fault, Field, Form
+from nbhelpers.process.child import PHASE, TASK, Aborted, Child, Done, Job, Phase, Slot
+from nbhelpers.process.executors import POLL_SECONDS, Children, Executor, run_alone
+from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
 
 MAX_BYTES = 2**30
@@ -35,19 +35,19 @@ Sample = dict[Field, Leaf]
 class Fetching:
     """A job that yields a sample as plain data, or a fault. For a stream, the key is the position in it."""
 
-    seat: Seat
+    context: WorkerContext
     key: Any
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[Sample | Fault]:
-        with self.seat.taken(subject, slot):
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Sample | Fault]:
+        with self.context.entered(spec, slot):
             slot[PHASE] = Phase.READ
-            if subject.setup.stream:
-                stream = iter(subject.dataset)
+            if spec.setup.stream:
+                stream = iter(spec.dataset)
                 for _ in itertools.repeat(None, self.key + 1):
                     slot[TASK] += 1
                     sample, fault = attempt(next, stream)
             else:
-                sample, fault = attempt(sample_reader(subject), self.key)
+                sample, fault = attempt(sample_reader(spec), self.key)
             leaves, fault = ({}, fault) if fault else attempt(_leaves_of, sample)
             yield fault or leaves
 
@@ -68,8 +68,8 @@ def _leaves_of(sample: Any) -> Sample:
 
 
 class Fetcher:
-    def __init__(self, engine: Engine, timeout: float) -> None:
-        self.engine, self._timeout = engine, timeout
+    def __init__(self, executor: Executor, timeout: float) -> None:
+        self.executor, self._timeout = executor, timeout
         self._kept: list[Child] = []
         self._lock = threading.Lock()
         weakref.finalize(self, _close, self._kept)
@@ -83,31 +83,31 @@ class Fetcher:
             worker, key = 0, scan.plan.keys.to_read([row])[0]
         # A used child would show a stream's later samples, or data that its earlier reads have changed.
         fresh = scan.setup.stream or bool(scan.probe.drifting or scan.probe.second_read)
-        result = self.run(Fetching(Seat.of(scan.plan, worker), key), fresh)[-1]
-        return result.fault if isinstance(result, Death) else result
+        result = self.run(Fetching(WorkerContext.of(scan.plan, worker), key), fresh)[-1]
+        return result.fault if isinstance(result, Aborted) else result
 
     def run(self, job: Job, fresh: bool = False) -> list[Any]:
         with self._lock:
-            if fresh or not isinstance(self.engine, Children):
-                return run_alone(self.engine, job, self._timeout)
+            if fresh or not isinstance(self.executor, Children):
+                return run_alone(self.executor, job, self._timeout)
             try:
-                return list(self._in_kept_child(self.engine, job))
+                return list(self._in_kept_child(self.executor, job))
             except BaseException:
                 _close(self._kept)
                 raise
 
-    def _in_kept_child(self, engine: Children, job: Job) -> Iterator[Any]:
+    def _in_kept_child(self, executor: Children, job: Job) -> Iterator[Any]:
         if self._kept and self._kept[0].is_alive():
             self._kept[0].give(job)
         else:
             _close(self._kept)
-            self._kept.append(Child(engine.subject, job, self._timeout))
+            self._kept.append(Child(executor.spec, job, self._timeout))
         while not isinstance(message := self._kept[0].poll(), Done):
             if message is None:
                 wait([self._kept[0].connection], POLL_SECONDS)
                 continue
             yield message
-            if isinstance(message, Death):
+            if isinstance(message, Aborted):
                 return _close(self._kept)
 
     def close(self) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
-from nbhelpers.records import BatchFault, Fault, Field
-from nbhelpers.scan.forms import MAX_DEPTH, form_of, items_of, join
+from nbhelpers.measure.forms import MAX_DEPTH, form_of, items_of, join
+from nbhelpers.model.records import BatchFault, Fault, Field
 from nbhelpers.scan.reader import attempt
 
 MAX_GROUPS = 8

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
-from nbhelpers.records import Origin, Setup
-from nbhelpers.scan.filenames import IDENTIFIER, files_in
-from nbhelpers.scan.holdings import attributes
-from nbhelpers.scan.subject import length_of
+from nbhelpers.loaders.filenames import IDENTIFIER, files_in
+from nbhelpers.loaders.resources import attributes
+from nbhelpers.loaders.spec import length_of
+from nbhelpers.model.records import Origin, Setup
 from nbhelpers.scan.table import Scan
 
 MAX_HOPS = 32

@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from nbhelpers.records import Field, Form, Value
-from nbhelpers.scan.statistics import MIN_FOR_LEVEL
+from nbhelpers.measure.statistics import MIN_FOR_LEVEL
+from nbhelpers.model.records import Field, Form, Value
 from nbhelpers.scan.table import Column, Scan, Topic
 
 MIN_SAMPLES = 8

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nbhelpers.records import Fault, Pairing
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.model.records import Fault, Pairing
+from nbhelpers.process.child import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.batches import own_copy
-from nbhelpers.scan.child import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.differences import Difference
-from nbhelpers.scan.forms import anatomy_of
-from nbhelpers.scan.reader import Seat, attempt, sample_reader
-from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
 
 MAX_VARIANTS, MAX_REJECTED = 12, 200
@@ -30,45 +30,45 @@ def rows_to_pair(scan: Scan, differences: list[Difference]) -> list[int]:
 class Pairs:
     """A job that yields (row, pairing), or nothing if even typical samples cannot be collated."""
 
-    seat: Seat
+    context: WorkerContext
     typical: Any
     keys: dict[int, Any]
     batch_size: int
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[tuple[int, Pairing]]:
-        with self.seat.taken(subject, slot):
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, Pairing]]:
+        with self.context.entered(spec, slot):
             slot[PHASE] = Phase.COLLATE
-            read = sample_reader(subject)
+            read = sample_reader(spec)
             typical, fault = attempt(read, self.typical)
             if fault:
                 return
             for size in (2, self.batch_size):  # a function may insist on a full batch
-                dtypes, fault = _collate(subject, [typical] * size)
+                dtypes, fault = _collate(spec, [typical] * size)
                 if not fault:
                     break
             else:
                 return
             for row, key in self.keys.items():
                 slot[TASK] = row
-                pairing = _pair(subject, read, key, [typical] * (size - 1), dtypes)
+                pairing = _pair(spec, read, key, [typical] * (size - 1), dtypes)
                 # A random transform may have spoiled this read, so a refusal has to repeat.
                 if pairing and pairing.fault:
-                    pairing = _pair(subject, read, key, [typical] * (size - 1), dtypes)
+                    pairing = _pair(spec, read, key, [typical] * (size - 1), dtypes)
                 if pairing:
                     yield row, pairing
 
 
-def _pair(subject: Subject, read: Any, key: Any, others: list[Any], usual: dict) -> Pairing | None:
+def _pair(spec: LoaderSpec, read: Any, key: Any, others: list[Any], usual: dict) -> Pairing | None:
     sample, unreadable = attempt(read, key)
     if unreadable:
         return None
-    results = [_collate(subject, [*others, sample]), _collate(subject, [sample, *others])]
+    results = [_collate(spec, [*others, sample]), _collate(spec, [sample, *others])]
     changes = any(usual.get(name, dtype) != dtype for dtypes, _ in results for name, dtype in dtypes.items())
     return Pairing(results[0][1] or results[1][1], changes)
 
 
-def _collate(subject: Subject, samples: list[Any]) -> tuple[dict, Fault | None]:
-    batch, fault = attempt(subject.collate_fn, own_copy(samples))
+def _collate(spec: LoaderSpec, samples: list[Any]) -> tuple[dict, Fault | None]:
+    batch, fault = attempt(spec.collate_fn, own_copy(samples))
     anatomy = () if fault else attempt(anatomy_of, batch)[0] or ()
     # Only what was stacked: a list of samples keeps each one's own dtype.
     stacked = [part for part in anatomy if part.form.is_array and part.form.shape[:1] == (len(samples),)]

@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
-from nbhelpers.records import Step
-from nbhelpers.scan.child import PHASE, TASK, Phase, Slot
-from nbhelpers.scan.holdings import attributes, reachable
+from nbhelpers.loaders.resources import attributes, reachable
+from nbhelpers.loaders.spec import LoaderSpec, function_in, name_of
+from nbhelpers.measure.statistics import values_of
+from nbhelpers.model.records import Step
+from nbhelpers.process.child import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.origin import hops_to
-from nbhelpers.scan.reader import Seat, attempt, sample_reader
-from nbhelpers.scan.statistics import values_of
-from nbhelpers.scan.subject import Subject, function_in, name_of
+from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 
 MAX_STEPS = 100
 _PICKS_STEPS = re.compile("Random|OneOf|SomeOf")
@@ -41,17 +41,17 @@ def steps_in(dataset: Any, key: Any) -> list[Any]:
 class Tracing:
     """A job that yields (row, steps)."""
 
-    seat: Seat
+    context: WorkerContext
     keys: dict[int, Any]
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[tuple[int, list[Step]]]:
-        with self.seat.taken(subject, slot):
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, list[Step]]]:
+        with self.context.entered(spec, slot):
             for row, key in self.keys.items():
                 slot[PHASE], slot[TASK] = Phase.READ, row
-                observer, before = _Observer(steps_in(subject.dataset, key)), sys.getprofile()
+                observer, before = _Observer(steps_in(spec.dataset, key)), sys.getprofile()
                 sys.setprofile(observer)
                 try:
-                    _, fault = attempt(sample_reader(subject), key)
+                    _, fault = attempt(sample_reader(spec), key)
                 finally:
                     sys.setprofile(before)
                 steps = observer.steps

@@ -18,13 +18,13 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from nbhelpers.records import Fault
-from nbhelpers.scan import internals
-from nbhelpers.scan.child import PHASE, TASK, Phase, Slot
-from nbhelpers.scan.faults import fault_of
-from nbhelpers.scan.keys import Keys, keys_of, plain
-from nbhelpers.scan.randomness import RandomState
-from nbhelpers.scan.subject import Subject, length_of
+from nbhelpers.loaders import torch_internals
+from nbhelpers.loaders.keys import Keys, keys_of, plain
+from nbhelpers.loaders.spec import LoaderSpec, length_of
+from nbhelpers.model.records import Fault
+from nbhelpers.process.child import PHASE, TASK, Phase, Slot
+from nbhelpers.process.faults import fault_of
+from nbhelpers.process.randomness import RandomState
 
 ENDLESS_LIMIT = 20_000
 """Samples read from a stream or a sampler that does not end where it says, or does not say."""
@@ -76,48 +76,48 @@ class Plan:
         return self.draws[: self.starts[self.epoch_batches]]
 
 
-def default_limit(subject: Subject) -> int:
-    setup = subject.setup
+def default_limit(spec: LoaderSpec) -> int:
+    setup = spec.setup
     if setup.stream:
         promised = (setup.length or 0) * max(setup.num_workers, 1)
     else:
-        promised = max(setup.length or 0, (length_of(subject.source) or 0) * (setup.batch_size or 1))
+        promised = max(setup.length or 0, (length_of(spec.source) or 0) * (setup.batch_size or 1))
         if promised > HARD_LIMIT and (setup.length or 0) <= HARD_LIMIT:  # a huge length that stands for "endless"
             promised = setup.length or 0
     return min(max(ENDLESS_LIMIT, 2 * promised), HARD_LIMIT)
 
 
-def is_stock(subject: Subject) -> bool:
-    return type(_sampler_of(subject.source)) in _STOCK
+def is_stock(spec: LoaderSpec) -> bool:
+    return type(_sampler_of(spec.source)) in _STOCK
 
 
-def detached(subject: Subject) -> Subject:
+def detached(spec: LoaderSpec) -> LoaderSpec:
     """With copies of the sampler and the generator, for planning where there is no fork."""
-    sampler = _sampler_of(subject.source)
-    only_read = [subject.dataset, torch.default_generator, *(getattr(sampler, name, None) for name in _DATA)]
-    if is_stock(subject):
+    sampler = _sampler_of(spec.source)
+    only_read = [spec.dataset, torch.default_generator, *(getattr(sampler, name, None) for name in _DATA)]
+    if is_stock(spec):
         only_read += [sampler if isinstance(sampler, list | tuple) else getattr(sampler, "indices", None)]
     shared = {id(part): part for part in only_read}
-    source, generator = copy.deepcopy((subject.source, subject.generator), shared)
-    return replace(subject, source=source, generator=generator)
+    source, generator = copy.deepcopy((spec.source, spec.generator), shared)
+    return replace(spec, source=source, generator=generator)
 
 
 @dataclass(frozen=True)
 class Planning:
-    """A job that yields the plan. It uses up the sampler, so run it in a fork or on a detached subject."""
+    """A job that yields the plan. It uses up the sampler, so run it in a fork or on a detached spec."""
 
     limit: int
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[Plan]:
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Plan]:
         slot[PHASE] = Phase.START
-        setup, source = subject.setup, subject.source
+        setup, source = spec.setup, spec.source
         if setup.stream:
-            seed = 0 if subject.workers_started else internals.draw_base_seed(subject.generator)
+            seed = 0 if spec.workers_started else torch_internals.draw_base_seed(spec.generator)
             yield replace(empty_plan(), base_seed=seed, random_state=RandomState.capture())
             return
         epoch = _Epoch(setup.batched, self.limit, slot)
-        epoch.replay(subject)
-        later, reshuffles = ([], False) if epoch.cut or epoch.fault else self._other_epochs(subject, epoch, slot)
+        epoch.replay(spec)
+        later, reshuffles = ([], False) if epoch.cut or epoch.fault else self._other_epochs(spec, epoch, slot)
         room = self.limit - len(epoch.keys)
         size = max(np.diff(epoch.starts).max(initial=0), setup.batch_size or 1)
         extra_starts = [len(epoch.keys) + min(end, len(later), room) for end in range(size, len(later) + size, size)]
@@ -138,27 +138,27 @@ class Planning:
             random_state=epoch.random_state,
         )
 
-    def _other_epochs(self, subject: Subject, epoch: "_Epoch", slot: Slot) -> tuple[list[Any], bool]:
+    def _other_epochs(self, spec: LoaderSpec, epoch: "_Epoch", slot: Slot) -> tuple[list[Any], bool]:
         """The keys that only other epochs draw, and whether the order changes between epochs."""
-        sampler = _sampler_of(subject.source)
+        sampler = _sampler_of(spec.source)
         if type(sampler) in _STOCK:
             shuffles = type(sampler) in _SHUFFLING or getattr(sampler, "shuffle", False)
-            return _missing(_reach_of(sampler, subject), epoch.keys), shuffles
+            return _missing(_reach_of(sampler, spec), epoch.keys), shuffles
         found: list[Any] = []
         reach = len(set(map(plain, epoch.keys)))
         reshuffles, idle_draws, deadline = False, 0, time.monotonic() + LATER_EPOCHS_SECONDS
         for number in itertools.count(1):
-            for part in {id(part): part for part in (subject.source, sampler)}.values():
+            for part in {id(part): part for part in (spec.source, sampler)}.values():
                 if hasattr(part, "set_epoch"):
                     part.set_epoch(getattr(part, "epoch", number - 1) + 1)
             later = _Epoch(epoch.batched, self.limit, slot)
-            later.collect(subject.source)
+            later.collect(spec.source)
             epoch.exhausts |= not later.keys and bool(epoch.keys)
             reshuffles |= bool(later.keys) and repr(later.keys[:1000]) != repr(epoch.keys[:1000])
             new = _missing(later.keys, epoch.keys + found)
             found += new
             reach, idle_draws = reach + len(new), 0 if new else idle_draws + len(later.keys)
-            complete = reach >= (subject.setup.length or reach + 1) or (number >= 3 and not found)
+            complete = reach >= (spec.setup.length or reach + 1) or (number >= 3 and not found)
             if complete or not later.keys or idle_draws >= IDLE_ROUNDS * reach or time.monotonic() > deadline:
                 break
         return found, reshuffles
@@ -176,16 +176,16 @@ class _Epoch:
         self.base_seed = 0
         self.random_state: RandomState | None = None
 
-    def replay(self, subject: Subject) -> None:
+    def replay(self, spec: LoaderSpec) -> None:
         try:
             before = RandomState.capture()
-            batches = iter(subject.source)
+            batches = iter(spec.source)
             self.drew_globally = RandomState.capture() != before
-            if not subject.workers_started:
-                self.base_seed = internals.draw_base_seed(subject.generator)
+            if not spec.workers_started:
+                self.base_seed = torch_internals.draw_base_seed(spec.generator)
             before = RandomState.capture()
-            if subject.setup.num_workers and not subject.workers_started:
-                batches = iter(subject.source)
+            if spec.setup.num_workers and not spec.workers_started:
+                batches = iter(spec.source)
         except Exception as error:
             self.fault = fault_of(error)
             return
@@ -229,7 +229,7 @@ def _sampler_of(source: Any) -> Any:
     return source.sampler if type(source) is BatchSampler else source
 
 
-def _reach_of(sampler: Any, subject: Subject) -> Any:
+def _reach_of(sampler: Any, spec: LoaderSpec) -> Any:
     """Every key that one of torch's own samplers can draw."""
     if type(sampler) is WeightedRandomSampler:
         return torch.nonzero(sampler.weights).flatten().tolist()
@@ -239,7 +239,7 @@ def _reach_of(sampler: Any, subject: Subject) -> Any:
         return range(len(sampler.dataset))  # type: ignore[arg-type]
     if type(sampler) in (RandomSampler, SequentialSampler):
         return range(min(len(sampler.data_source), HARD_LIMIT))
-    return list(sampler) if subject.setup.groups_freely else []
+    return list(sampler) if spec.setup.groups_freely else []
 
 
 def _span_of(sampler: Any) -> int | None:

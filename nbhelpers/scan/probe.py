@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from nbhelpers.records import Fault, Field, Probe
-from nbhelpers.scan import files
-from nbhelpers.scan.child import PHASE, POSITION, TASK, Phase, Slot
-from nbhelpers.scan.forms import digests_of
-from nbhelpers.scan.holdings import attributes, holdings_of
+from nbhelpers.loaders.resources import attributes, resources_of
+from nbhelpers.loaders.spec import LoaderSpec, length_of
+from nbhelpers.measure.forms import digests_of
+from nbhelpers.model.records import Fault, Field, Probe
+from nbhelpers.process import files
+from nbhelpers.process.child import PHASE, POSITION, TASK, Phase, Slot
+from nbhelpers.process.randomness import RandomState, preserved
 from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.randomness import RandomState, preserved
-from nbhelpers.scan.reader import Seat, attempt, sample_reader
-from nbhelpers.scan.subject import Subject, length_of
+from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 
 SAMPLES = 6
 SECONDS = 0.05
@@ -49,21 +49,21 @@ def rows_to_probe(plan: Plan) -> list[int]:
 class Probing:
     """A job. For a stream, the keys only count the samples to read."""
 
-    seat: Seat
+    context: WorkerContext
     keys: dict[int, Any]
     compares_workers: bool = False
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[FirstRead | Probed]:
-        with self.seat.taken(subject, slot):
-            yield from _Reading(subject, slot, self.keys).run(self.compares_workers)
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed]:
+        with self.context.entered(spec, slot):
+            yield from _Reading(spec, slot, self.keys).run(self.compares_workers)
 
 
 class _Reading:
-    def __init__(self, subject: Subject, slot: Slot, keys: dict[int, Any]) -> None:
-        self.subject, self.slot, self.keys = subject, slot, keys
-        self.holdings = holdings_of(subject.dataset)
-        stream = iter(subject.dataset) if subject.setup.stream else None
-        self._read = sample_reader(subject) if stream is None else lambda _key: next(stream)
+    def __init__(self, spec: LoaderSpec, slot: Slot, keys: dict[int, Any]) -> None:
+        self.spec, self.slot, self.keys = spec, slot, keys
+        self.resources = resources_of(spec.dataset)
+        stream = iter(spec.dataset) if spec.setup.stream else None
+        self._read = sample_reader(spec) if stream is None else lambda _key: next(stream)
 
     def read(self, row: int) -> tuple[Any, Fault | None]:
         self.slot[PHASE], self.slot[TASK] = Phase.READ, row
@@ -71,7 +71,7 @@ class _Reading:
         return attempt(self._read, self.keys[row])
 
     def run(self, compares_workers: bool) -> Iterator[FirstRead | Probed]:
-        before = RandomState.capture(self.holdings.generators)
+        before = RandomState.capture(self.resources.generators)
         held: dict[int, tuple[Any, Digests, Digests]] = {}
         seconds: list[float] = []
         for row in self.keys:
@@ -87,14 +87,14 @@ class _Reading:
         overwritten = [name for sample, first, _ in held.values() for name in _changed(first, _digests(sample))]
         probe = Probe(
             seconds=float(np.median(seconds)) if seconds else 0.0,
-            random=RandomState.capture(self.holdings.generators) != before,
+            random=RandomState.capture(self.resources.generators) != before,
             overwritten=tuple(dict.fromkeys(overwritten)),
-            moved_files=() if self.holdings.process_locks else files.moved_since_fork(),
+            moved_files=() if self.resources.process_locks else files.moved_since_fork(),
         )
-        if not self.subject.setup.stream:
+        if not self.spec.setup.stream:
             for row, (sample, first, stored) in held.items():
                 probe = self._again(probe, row, sample, first, stored)
-        random = not self.subject.setup.stream and (probe.random or probe.varying)
+        random = not self.spec.setup.stream and (probe.random or probe.varying)
         yield Probed(probe, self._draws(list(held)) if random and compares_workers else [])
 
     def _again(self, probe: Probe, row: int, sample: Any, first: Digests, stored: Digests) -> Probe:
@@ -107,7 +107,7 @@ class _Reading:
         if not varying or (_digests(sample) == held_before and self._stored(row) == stored_before):
             return probe
         # A cache or a scratch buffer also changes the dataset. Only drift goes on when the dice are held still.
-        with preserved(self.holdings.generators):
+        with preserved(self.resources.generators):
             third = _digests(self.read(row)[0])
         drifting = _changed(third, _digests(self.read(row)[0]))
         return replace(probe, drifting=tuple(dict.fromkeys([*probe.drifting, *drifting])))
@@ -123,9 +123,9 @@ class _Reading:
 
     def _stored(self, row: int) -> Digests:
         """What the innermost dataset keeps for this key in its lists and arrays."""
-        if self.subject.setup.stream:
+        if self.spec.setup.stream:
             return {}
-        dataset, key = hops_to(self.subject.dataset, self.keys[row])[-1]
+        dataset, key = hops_to(self.spec.dataset, self.keys[row])[-1]
         size = length_of(dataset)
         stores = [dataset, *attributes(dataset).values()]
         stores += [

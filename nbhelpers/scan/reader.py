@@ -7,17 +7,17 @@ from typing import Any
 
 from torch.utils.data import Subset
 
-from nbhelpers.records import Fault
-from nbhelpers.scan import internals
-from nbhelpers.scan.child import PHASE, Phase, Slot
-from nbhelpers.scan.faults import fault_of
+from nbhelpers.loaders import torch_internals
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.model.records import Fault
+from nbhelpers.process.child import PHASE, Phase, Slot
+from nbhelpers.process.faults import fault_of
+from nbhelpers.process.randomness import RandomState
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.randomness import RandomState
-from nbhelpers.scan.subject import Subject
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerContext:
     """Which of the loader's workers a job plays. Without workers it plays the user's process."""
 
     worker: int
@@ -25,21 +25,21 @@ class Seat:
     random_state: RandomState | None
 
     @classmethod
-    def of(cls, plan: Plan, worker: int = 0) -> "Seat":
+    def of(cls, plan: Plan, worker: int = 0) -> "WorkerContext":
         return cls(worker, plan.base_seed, plan.random_state)
 
     @contextlib.contextmanager
-    def taken(self, subject: Subject, slot: Slot) -> Iterator[None]:
+    def entered(self, spec: LoaderSpec, slot: Slot) -> Iterator[None]:
         slot[PHASE] = Phase.START
-        workers = subject.setup.num_workers
+        workers = spec.setup.num_workers
         with contextlib.ExitStack() as stack:
             if workers:
-                internals.seed_like_worker(self.base_seed, self.worker)
-                with contextlib.suppress(internals.Unavailable):  # the subject's limits say so
+                torch_internals.seed_like_worker(self.base_seed, self.worker)
+                with contextlib.suppress(torch_internals.Unavailable):  # the spec's limits say so
                     seed = self.base_seed + self.worker
-                    stack.enter_context(internals.worker_info(self.worker, workers, seed, subject.dataset))
-                if subject.worker_init_fn is not None:
-                    subject.worker_init_fn(self.worker)
+                    stack.enter_context(torch_internals.worker_info(self.worker, workers, seed, spec.dataset))
+                if spec.worker_init_fn is not None:
+                    spec.worker_init_fn(self.worker)
             elif self.random_state is not None:
                 self.random_state.restore()
             yield
@@ -55,18 +55,18 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Fault |
         return None, fault_of(error)
 
 
-def reads_in_bulk(subject: Subject) -> bool:
+def reads_in_bulk(spec: LoaderSpec) -> bool:
     """Whether the loader calls a `__getitems__` that is more than torch's loop over `__getitem__`."""
-    dataset = subject.dataset
+    dataset = spec.dataset
     while type(dataset) is Subset:
         dataset = dataset.dataset
-    return subject.setup.batched and callable(getattr(dataset, "__getitems__", None))
+    return spec.setup.batched and callable(getattr(dataset, "__getitems__", None))
 
 
-def sample_reader(subject: Subject) -> Callable[[Any], Any]:
+def sample_reader(spec: LoaderSpec) -> Callable[[Any], Any]:
     """A function from a key to the sample that the loader would get."""
-    dataset = subject.dataset
-    if not reads_in_bulk(subject):
+    dataset = spec.dataset
+    if not reads_in_bulk(spec):
         return dataset.__getitem__ if hasattr(dataset, "__getitem__") else lambda key: dataset[key]
 
     def read(key: Any) -> Any:

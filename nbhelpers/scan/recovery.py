@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbhelpers.records import BatchFault, Fault
-from nbhelpers.scan.batches import Judge
-from nbhelpers.scan.internals import Epoch, Fetch
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.loaders.torch_internals import Epoch, Fetch
+from nbhelpers.model.records import BatchFault, Fault
+from nbhelpers.process.randomness import RandomState, preserved
+from nbhelpers.scan.batches import BatchRecorder
 from nbhelpers.scan.plan import Plan, default_limit, is_stock
 from nbhelpers.scan.planner import plan_epoch
-from nbhelpers.scan.randomness import RandomState, preserved
-from nbhelpers.scan.subject import Subject
 from nbhelpers.scan.table import Chunk
 
 MAX_DRAWS = 2**26
@@ -22,21 +22,21 @@ MAX_DRAWS = 2**26
 _BLOCK = 2**20
 
 
-def recover_plan(subject: Subject, epoch: Epoch, fetch: Fetch | None, timeout: float) -> tuple[Plan, bool]:
+def recover_plan(spec: LoaderSpec, epoch: Epoch, fetch: Fetch | None, timeout: float) -> tuple[Plan, bool]:
     """A plan, and whether its batch number `epoch.batches_done` is the one that failed."""
 
-    def plan_for(candidate: Subject) -> Plan:
+    def plan_for(candidate: LoaderSpec) -> Plan:
         return replace(
-            plan_epoch(candidate, default_limit(subject), timeout, lambda: None, set()), base_seed=epoch.base_seed
+            plan_epoch(candidate, default_limit(spec), timeout, lambda: None, set()), base_seed=epoch.base_seed
         )
 
-    number, upcoming = epoch.batches_done, plan_for(subject)
-    if subject.setup.stream:
+    number, upcoming = epoch.batches_done, plan_for(spec)
+    if spec.setup.stream:
         return upcoming, True
     wanted = None if fetch is None else [upcoming.keys.row(key) for key in fetch.keys]
     if upcoming.order == "fixed" and wanted in (None, _rows_of(upcoming, number)):
         return upcoming, True
-    for plan in itertools.chain(_in_order(upcoming, subject, epoch.order), map(plan_for, _rewound(subject, epoch))):
+    for plan in itertools.chain(_in_order(upcoming, spec, epoch.order), map(plan_for, _rewound(spec, epoch))):
         if fetch is None or [plan.keys.row(key) for key in fetch.keys] == _rows_of(plan, number):
             return replace(plan, order="seeded"), True
     if wanted and None not in wanted and len(wanted) == len(_rows_of(upcoming, number)):
@@ -48,11 +48,11 @@ def _rows_of(plan: Plan, number: int) -> list[int]:
     return plan.rows_of(number).tolist() if number < plan.epoch_batches else []
 
 
-def _in_order(plan: Plan, subject: Subject, order: list[Any] | None) -> Iterator[Plan]:
+def _in_order(plan: Plan, spec: LoaderSpec, order: list[Any] | None) -> Iterator[Plan]:
     """The plan with the sampler's own list as its epoch, if that list is a whole epoch."""
     size = len(plan.epoch_draws)
     starts = plan.starts[: plan.epoch_batches + 1]
-    if order and subject.setup.batched and not subject.setup.groups_freely:
+    if order and spec.setup.batched and not spec.setup.groups_freely:
         if len(order) != plan.epoch_batches or not all(isinstance(batch, list) for batch in order):
             return
         starts, order = np.cumsum([0, *map(len, order)]), [key for batch in order for key in batch]
@@ -64,19 +64,19 @@ def _in_order(plan: Plan, subject: Subject, order: list[Any] | None) -> Iterator
         yield replace(plan, draws=np.concatenate([np.array(rows), others]), starts=np.append(starts, size + ends))
 
 
-def _rewound(subject: Subject, epoch: Epoch) -> Iterator[Subject]:
-    """The subject as it was when the epoch began, if its generator's stream holds that moment."""
-    setup = subject.setup
-    sampler = subject.source.sampler if setup.groups_freely else subject.source
+def _rewound(spec: LoaderSpec, epoch: Epoch) -> Iterator[LoaderSpec]:
+    """The spec as it was when the epoch began, if its generator's stream holds that moment."""
+    setup = spec.setup
+    sampler = spec.source.sampler if setup.groups_freely else spec.source
     # Persistent workers keep the seed of their first epoch, which says nothing about this one.
-    if setup.persistent or not is_stock(subject) or getattr(sampler, "generator", None) is not subject.generator:
+    if setup.persistent or not is_stock(spec) or getattr(sampler, "generator", None) is not spec.generator:
         return
-    generator = subject.generator or torch.default_generator
+    generator = spec.generator or torch.default_generator
     if (state := _state_before(epoch.base_seed, generator.initial_seed())) is None:
         return
     with preserved([generator]):
         generator.set_state(state)
-        yield replace(subject, random_state=RandomState.capture())
+        yield replace(spec, random_state=RandomState.capture())
 
 
 def _state_before(base_seed: int, initial_seed: int) -> torch.Tensor | None:
@@ -104,7 +104,7 @@ def _with_batch(plan: Plan, number: int, rows: np.ndarray) -> Plan:
     return replace(plan, draws=draws, order="unpredictable")
 
 
-def witness(subject: Subject, plan: Plan, number: int, fetch: Fetch | None, fault: Fault) -> Chunk:
+def witness(spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, fault: Fault) -> Chunk:
     """The failed batch as the traceback holds it, which a random transform would not make again."""
     rows = _rows_of(plan, number)
     if fetch is not None and fetch.position is not None:
@@ -113,14 +113,9 @@ def witness(subject: Subject, plan: Plan, number: int, fetch: Fetch | None, faul
             rows=[row], seconds=[0], faults={row: fault}, batches={number: BatchFault("read", fault, fetch.position)}
         )
     # A custom collate function may have sorted or changed the samples before it failed.
-    if (
-        fetch is not None
-        and type(fetch.samples) is list
-        and len(fetch.samples) == len(rows)
-        and not subject.setup.collate
-    ):
-        judge = Judge(subject, [0, 0, 0])
-        judge.chunk.seconds += [0] * len(rows)
-        judge.judge(number, rows, fetch.samples, {})
-        return judge.take()
+    if fetch is not None and type(fetch.samples) is list and len(fetch.samples) == len(rows) and not spec.setup.collate:
+        recorder = BatchRecorder(spec, [0, 0, 0])
+        recorder.chunk.seconds += [0] * len(rows)
+        recorder.record(number, rows, fetch.samples, {})
+        return recorder.take()
     return Chunk(batches={number: BatchFault("collate", fault)})

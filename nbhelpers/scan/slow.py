@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.scan.child import PHASE, TASK, Phase, Slot
-from nbhelpers.scan.reader import Seat, attempt, sample_reader
-from nbhelpers.scan.subject import Subject
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.process.child import PHASE, TASK, Phase, Slot
+from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
 
 SLOW_SECONDS = 0.15
@@ -30,17 +30,17 @@ def slow_rows(scan: Scan) -> list[int]:
 class Retiming:
     """A job that yields (row, seconds) for the rows that stay slow."""
 
-    seat: Seat
+    context: WorkerContext
     keys: dict[int, Any]
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[tuple[int, float]]:
-        with self.seat.taken(subject, slot):
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, float]]:
+        with self.context.entered(spec, slot):
             slot[PHASE] = Phase.READ
             for row, key in self.keys.items():
                 times: list[float] = []
                 while len(times) < 2 and sum(times) < MAX_SECONDS:
                     slot[TASK], start = slot[TASK] + 1, time.perf_counter()
-                    attempt(sample_reader(subject), key)
+                    attempt(sample_reader(spec), key)
                     times.append(time.perf_counter() - start)
                 if min(times) >= SLOW_SECONDS:
                     yield row, min(times)

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.records import BatchFault, Fault, State
-from nbhelpers.scan.batches import Judge
-from nbhelpers.scan.child import PHASE, POSITION, TASK, Death, Phase, Slot
-from nbhelpers.scan.forms import digests_of, walk
-from nbhelpers.scan.keys import Keys
-from nbhelpers.scan.reader import Seat, attempt
-from nbhelpers.scan.subject import Subject
+from nbhelpers.loaders.keys import Keys
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.forms import digests_of, walk
+from nbhelpers.model.records import BatchFault, Fault, State
+from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
+from nbhelpers.scan.batches import BatchRecorder
+from nbhelpers.scan.reader import WorkerContext, attempt
 from nbhelpers.scan.table import Chunk, Scan
 
 MAX_FAULTS_IN_A_ROW = 10
@@ -27,10 +27,10 @@ _END = object()
 
 
 @dataclass(frozen=True)
-class StreamLane:
+class StreamShard:
     """A job that reads one worker's stream."""
 
-    seat: Seat
+    context: WorkerContext
     limit: int
     restarts: bool
     """Whether it may start the stream a second time, to see if there is a second epoch."""
@@ -38,55 +38,55 @@ class StreamLane:
     """The row at which the stream killed an earlier child."""
     deadly_batch: tuple[int, BatchFault] | None = None
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[Chunk]:
-        setup, judge = subject.setup, Judge(subject, slot)
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
+        setup, recorder = spec.setup, BatchRecorder(spec, slot)
         size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
-        with self.seat.taken(subject, slot):
-            stream, count, failures = iter(subject.dataset), 0, 0
-            for number in itertools.count(self.seat.worker, workers):
+        with self.context.entered(spec, slot):
+            stream, count, failures = iter(spec.dataset), 0, 0
+            for number in itertools.count(self.context.worker, workers):
                 slot[TASK], wanted = number, min(size, self.limit - count)
-                samples, faults = self._read(stream, judge, range(number * size, number * size + wanted))
+                samples, faults = self._read(stream, recorder, range(number * size, number * size + wanted))
                 rows = list(range(number * size, number * size + len(samples)))
                 count, failures = count + len(rows), failures + len(faults) if faults else 0
                 if workers > 1:
-                    judge.chunk.digests.update(zip(rows, map(_identity, samples), strict=True))
+                    recorder.chunk.digests.update(zip(rows, map(_identity, samples), strict=True))
                 known = self.deadly_batch[1] if self.deadly_batch and self.deadly_batch[0] == number else None
                 if faults or len(rows) == size or (rows and not setup.drop_last):
-                    judge.judge(number, rows, samples, faults, known=known)
+                    recorder.record(number, rows, samples, faults, known=known)
                 elif rows:
-                    judge.measure_only(number, rows, samples)
+                    recorder.measure_only(number, rows, samples)
                 if known or len(rows) < wanted or (self.deadly and self.deadly[0] in rows):
                     break
                 if failures >= MAX_FAULTS_IN_A_ROW or count == self.limit:
-                    judge.chunk.cut = count == self.limit and attempt(next, stream, _END)[0] is not _END
+                    recorder.chunk.cut = count == self.limit and attempt(next, stream, _END)[0] is not _END
                     break
                 del samples
-                if judge.is_due():
-                    yield judge.take()
-            intact = not (faults or known or judge.chunk.cut or self.deadly)
-            yield judge.take()
+                if recorder.is_due():
+                    yield recorder.take()
+            intact = not (faults or known or recorder.chunk.cut or self.deadly)
+            yield recorder.take()
             if count and intact and self.restarts and (setup.persistent or not setup.num_workers):
-                yield Chunk(single_use=attempt(lambda: next(iter(subject.dataset), _END))[0] is _END)
+                yield Chunk(single_use=attempt(lambda: next(iter(spec.dataset), _END))[0] is _END)
 
-    def _read(self, stream: Iterator[Any], judge: Judge, rows: range) -> tuple[list[Any], dict[int, Fault]]:
+    def _read(self, stream: Iterator[Any], recorder: BatchRecorder, rows: range) -> tuple[list[Any], dict[int, Fault]]:
         samples: list[Any] = []
         faults: dict[int, Fault] = {}
-        judge.slot[PHASE] = Phase.READ
+        recorder.slot[PHASE] = Phase.READ
         for position, row in enumerate(rows):
-            judge.slot[POSITION], start = position, time.perf_counter()
+            recorder.slot[POSITION], start = position, time.perf_counter()
             deadly = self.deadly is not None and self.deadly[0] == row
             sample, fault = (None, self.deadly and self.deadly[1]) if deadly else attempt(next, stream, _END)
             if sample is _END:
                 break
             samples.append(sample)
-            judge.chunk.seconds.append(time.perf_counter() - start)
+            recorder.chunk.seconds.append(time.perf_counter() - start)
             if fault:
                 faults[position] = fault
             if deadly:
                 break
         return samples, faults
 
-    def after(self, death: Death, scan: Scan) -> "StreamLane | None":
+    def after(self, death: Aborted, scan: Scan) -> "StreamShard | None":
         """A stream cannot be resumed, so its successor reads it again and stops short of what killed this one."""
         size = scan.setup.batch_size or 1
         reported = death.task < len(scan.batch_state) and scan.batch_state[death.task] != State.UNREAD
@@ -96,7 +96,7 @@ class StreamLane:
             if death.phase == Phase.COLLATE:
                 return replace(self, deadly_batch=(death.task, BatchFault("collate", death.fault)))
         if death.phase == Phase.START:
-            absorb(scan, Chunk(batches={self.seat.worker: BatchFault("start", death.fault)}))
+            absorb(scan, Chunk(batches={self.context.worker: BatchFault("start", death.fault)}))
         scan.breakdown = death.fault
         return None
 
@@ -110,12 +110,16 @@ def _identity(sample: Any) -> tuple[int, int, int]:
     return hash(tuple(digests.values())) % 2**64, array, hash(tuple(texts)) % 2**64
 
 
-def stream_lanes(scan: Scan, limit: int, restarts: bool) -> list[StreamLane]:
+def stream_shards(scan: Scan, limit: int, restarts: bool) -> list[StreamShard]:
     workers = max(scan.setup.num_workers, 1)
     if workers > 1:
         scan.digests = np.zeros((0, 3), np.uint64)
     shares = [(limit + workers - 1 - worker) // workers for worker in range(workers)]
-    return [StreamLane(Seat.of(scan.plan, worker), share, restarts) for worker, share in enumerate(shares) if share]
+    return [
+        StreamShard(WorkerContext.of(scan.plan, worker), share, restarts)
+        for worker, share in enumerate(shares)
+        if share
+    ]
 
 
 def absorb(scan: Scan, chunk: Chunk) -> None:

@@ -8,10 +8,23 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.ct.facts import VolumeFacts
-from nbhelpers.records import Anatomy, BatchFault, Fault, Field, Form, Pairing, Probe, Setup, State, Step, Trial, Value
-from nbhelpers.scan.measure import Block
+from nbhelpers.measure.measurer import Block
+from nbhelpers.measure.statistics import NO_NUMBERS, STATISTICS
+from nbhelpers.model.records import (
+    Anatomy,
+    BatchFault,
+    Fault,
+    Field,
+    Form,
+    Pairing,
+    Probe,
+    Setup,
+    State,
+    Step,
+    Trial,
+    Value,
+)
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.statistics import NO_NUMBERS, STATISTICS
 
 ABSENT = Form("none", "absent")
 Topic = tuple[str, Field, int | None]

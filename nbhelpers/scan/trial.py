@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DataLoader
 
-from nbhelpers.records import Field, Flaw, State, Trial
-from nbhelpers.scan import files
+from nbhelpers.loaders.resources import attributes
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.forms import digests_of, walk
+from nbhelpers.model.records import Field, Flaw, State, Trial
+from nbhelpers.process import files
+from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
+from nbhelpers.process.executors import Executor, run_alone
 from nbhelpers.scan.batches import own_copy
-from nbhelpers.scan.child import PHASE, POSITION, TASK, Death, Phase, Slot
-from nbhelpers.scan.engines import Engine, run_alone
-from nbhelpers.scan.forms import digests_of, walk
-from nbhelpers.scan.holdings import attributes
-from nbhelpers.scan.reader import Seat, attempt, sample_reader
-from nbhelpers.scan.subject import Subject
+from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
 
 MAX_WORKERS = 2
@@ -29,21 +29,21 @@ BATCHES_EACH, BATCHES_EACH_WITH_FILES = 1, 4
 class Trying:
     """A job that yields the trial so far after each batch."""
 
-    seat: Seat
+    context: WorkerContext
     batches: list[list[Any]]
     """The keys of each; for a stream, they only count the batches."""
     compares: bool
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[Trial]:
-        setup = subject.setup
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Trial]:
+        setup = spec.setup
         slot[PHASE] = Phase.START
-        if setup.start_method != "fork" and (trial := _unpicklable(subject)):
+        if setup.start_method != "fork" and (trial := _unpicklable(spec)):
             yield trial
             return
         trial, arrived = Trial(0), []
         # Spawned workers import torch first, which says nothing about the samples.
         slot[PHASE] = Phase.READ if setup.start_method == "fork" else Phase.BOOT
-        stream, fault = attempt(iter, self._loader(subject))
+        stream, fault = attempt(iter, self._loader(spec))
         for number in range(len(self.batches)):
             slot[TASK] = number
             batch, fault = (None, fault) if fault else attempt(next, stream)
@@ -55,10 +55,10 @@ class Trying:
             trial = Trial(number + 1)
             yield trial
         if self.compares and not setup.stream:
-            yield replace(trial, garbled=self._garbled(subject, slot, arrived))
+            yield replace(trial, garbled=self._garbled(spec, slot, arrived))
 
-    def _loader(self, subject: Subject) -> DataLoader:
-        setup = subject.setup
+    def _loader(self, spec: LoaderSpec) -> DataLoader:
+        setup = spec.setup
         if setup.stream:
             order: dict[str, Any] = {"batch_size": setup.batch_size, "drop_last": setup.drop_last}
         elif setup.batched:
@@ -66,23 +66,23 @@ class Trying:
         else:
             order = {"batch_size": None, "sampler": [keys[0] for keys in self.batches]}
         return DataLoader(
-            subject.dataset,
-            collate_fn=subject.collate_fn,
-            worker_init_fn=subject.worker_init_fn,
+            spec.dataset,
+            collate_fn=spec.collate_fn,
+            worker_init_fn=spec.worker_init_fn,
             num_workers=setup.num_workers if setup.stream else min(setup.num_workers, MAX_WORKERS),
             multiprocessing_context=setup.start_method,
             prefetch_factor=1,
-            timeout=subject.loader_timeout,
+            timeout=spec.loader_timeout,
             **order,
         )
 
-    def _garbled(self, subject: Subject, slot: Slot, arrived: list[dict[Field, int]]) -> tuple[Field, ...]:
+    def _garbled(self, spec: LoaderSpec, slot: Slot, arrived: list[dict[Field, int]]) -> tuple[Field, ...]:
         files.reopen_inherited()
         garbled: list[Field] = []
-        with self.seat.taken(subject, slot):
+        with self.context.entered(spec, slot):
             for keys, theirs in zip(self.batches, arrived, strict=True):
                 slot[POSITION] += 1
-                ours = attempt(digests_of, attempt(make_batch, subject, keys)[0])[0] or {}
+                ours = attempt(digests_of, attempt(make_batch, spec, keys)[0])[0] or {}
                 garbled += [name for name in theirs if ours.get(name) != theirs[name]]
         return tuple(dict.fromkeys(garbled))
 
@@ -91,12 +91,12 @@ class Trying:
 class Sending:
     """A job that yields a failed trial if a worker could not send this batch back. The loop would wait for ever."""
 
-    seat: Seat
+    context: WorkerContext
     keys: list[Any]
 
-    def __call__(self, subject: Subject, slot: Slot) -> Iterator[Trial]:
-        with self.seat.taken(subject, slot):
-            batch, fault = attempt(make_batch, subject, self.keys)
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Trial]:
+        with self.context.entered(spec, slot):
+            batch, fault = attempt(make_batch, spec, self.keys)
             if fault:
                 return
             faults = {}
@@ -108,12 +108,12 @@ class Sending:
                 yield Trial(0, next(iter(failed.values())), unsendable=tuple(failed))
 
 
-def make_batch(subject: Subject, keys: list[Any]) -> Any:
-    if subject.setup.stream:
-        samples = [sample for _, sample in zip(keys, subject.dataset, strict=False)]
+def make_batch(spec: LoaderSpec, keys: list[Any]) -> Any:
+    if spec.setup.stream:
+        samples = [sample for _, sample in zip(keys, spec.dataset, strict=False)]
     else:
-        samples = list(map(sample_reader(subject), keys))
-    return subject.collate_fn(own_copy(samples) if subject.setup.batched else samples[0])
+        samples = list(map(sample_reader(spec), keys))
+    return spec.collate_fn(own_copy(samples) if spec.setup.batched else samples[0])
 
 
 class _Discard:
@@ -128,9 +128,9 @@ def _refusal(part: Any) -> Any:
     return None if fault and "through inheritance" in fault.message else fault
 
 
-def _unpicklable(subject: Subject) -> Trial | None:
+def _unpicklable(spec: LoaderSpec) -> Trial | None:
     for name in ("dataset", "collate_fn", "worker_init_fn"):
-        part = getattr(subject, name)
+        part = getattr(spec, name)
         if fault := _refusal(part):
             for _ in range(8):
                 inside = {f".{key}": value for key, value in attributes(part).items()}
@@ -143,9 +143,9 @@ def _unpicklable(subject: Subject) -> Trial | None:
     return None
 
 
-def try_workers(scan: Scan, engine: Engine, timeout: float) -> Trial:
+def try_workers(scan: Scan, executor: Executor, timeout: float) -> Trial:
     """Batches that are known to fail are left out, since those would tell nothing new."""
-    setup, plan, seat = scan.setup, scan.plan, Seat.of(scan.plan)
+    setup, plan, context = scan.setup, scan.plan, WorkerContext.of(scan.plan)
     compares = bool(scan.probe.moved_files) and setup.num_workers > 1 and setup.start_method == "fork"
     count = min(setup.num_workers, MAX_WORKERS) * (BATCHES_EACH_WITH_FILES if compares else BATCHES_EACH)
     fine = scan.batch_state[: plan.epoch_batches] == State.FINE
@@ -153,15 +153,15 @@ def try_workers(scan: Scan, engine: Engine, timeout: float) -> Trial:
     if setup.stream and scan.batch_faults.keys() & range(2 * setup.num_workers):  # workers read ahead
         numbers = []
     for number in _odd_batches(scan, fine):
-        for result in run_alone(engine, Sending(seat, plan.keys.to_read(plan.rows_of(number))), timeout):
+        for result in run_alone(executor, Sending(context, plan.keys.to_read(plan.rows_of(number))), timeout):
             if isinstance(result, Trial):
                 return replace(result, batch=number)
     batches = [plan.keys.to_read(plan.rows_of(number)) for number in numbers]
     # The whole of a batch has to arrive in this time, so allow for what its samples took.
     seconds = max((float(scan.seconds[plan.rows_of(number)].sum()) for number in numbers), default=0.0)
     trial = Trial(0)
-    for result in run_alone(engine, Trying(seat, batches, compares), timeout + SLOWDOWN * seconds + 1):
-        trial = replace(trial, fault=result.fault) if isinstance(result, Death) else result
+    for result in run_alone(executor, Trying(context, batches, compares), timeout + SLOWDOWN * seconds + 1):
+        trial = replace(trial, fault=result.fault) if isinstance(result, Aborted) else result
     return replace(trial, batch=numbers[trial.batches] if trial.batches < len(numbers) else 0)
 
 

@@ -6,7 +6,8 @@ import threading
 import numpy as np
 import pytest
 
-from nbhelpers.scan import statistics, wire
+from nbhelpers.measure import statistics
+from nbhelpers.process import wire
 
 LAYOUTS = {
     "rows": lambda array: array,

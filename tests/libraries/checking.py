@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import nbhelpers as nbh
-from nbhelpers.scan.forms import digests_of
-from nbhelpers.scan.randomness import RandomState
+from nbhelpers.measure.forms import digests_of
+from nbhelpers.process.randomness import RandomState
 
 with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])
 

@@ -10,8 +10,8 @@ import torch
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorDataset, get_worker_info
 
 import nbhelpers as nbh
-from nbhelpers.records import Flaw
-from nbhelpers.storage import archive, schema
+from nbhelpers.model.records import Flaw
+from nbhelpers.report.storage import archive, schema
 from tests.loaders import Made, Streamed, diagnose, fail, loader_of, needs_fork, odd_at, segfault
 from tests.sharing.reports import Photos, assert_same, interrupted, marked, photos
 
@@ -150,7 +150,7 @@ def test_origins_are_not_looked_up_row_by_row(tmp_path, monkeypatch):
     report = diagnose(DataLoader(dataset, batch_size=100))
     with monkeypatch.context() as patch:
         for slow in ("hops_to", "files_in"):
-            patch.setattr(f"nbhelpers.storage.tabulate.{slow}", fail(AssertionError(slow)))
+            patch.setattr(f"nbhelpers.report.storage.tabulate.{slow}", fail(AssertionError(slow)))
         loaded = reloaded(report, tmp_path)
     assert_same(loaded, report)
 

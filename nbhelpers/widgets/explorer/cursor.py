@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nbhelpers.model.records import Field
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.records import Field
 
 PAGE = 8
 """Rows of the table on show at once."""

@@ -9,16 +9,16 @@ import ipywidgets
 from IPython.display import display, update_display
 from torch.utils.data import DataLoader
 
-from nbhelpers.checks import unmet_expectation
-from nbhelpers.diagnosis import Diagnosis, checked
-from nbhelpers.findings import Finding
-from nbhelpers.records import Field
-from nbhelpers.render.html import framed
-from nbhelpers.render.text import printable
-from nbhelpers.report import Report
-from nbhelpers.scan.engines import InProcess
-from nbhelpers.scan.survey import Options
-from nbhelpers.scan.target import as_loader
+from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.report import Report
+from nbhelpers.checks.values import unmet_expectation
+from nbhelpers.loaders.target import as_loader
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
+from nbhelpers.process.executors import InProcess
+from nbhelpers.report.html import framed
+from nbhelpers.report.text import printable
+from nbhelpers.scan.scanner import Options
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.remedies import ALL
 from nbhelpers.widgets.explorer.scanning import Scanning
@@ -59,11 +59,11 @@ class Explorer:
         self._scanning: Scanning | None = None
         self._waited = isinstance(subject, Report)
         if isinstance(subject, Report):
-            here = subject._source is None or isinstance(subject._source.fetcher.engine, InProcess)
+            here = subject._source is None or isinstance(subject._source.fetcher.executor, InProcess)
             self._session = Session(None, lambda: here)
             self._session.show_report(subject, True)
         else:
-            self._session = session = Session(subject.survey, lambda: subject.survey.needs_this_thread)
+            self._session = session = Session(subject.scanner, lambda: subject.scanner.needs_this_thread)
             self._scanning = Scanning(subject, session.show_progress, self._receive, session.show_error)
             self._scanning.start()
 

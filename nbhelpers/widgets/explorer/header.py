@@ -1,9 +1,9 @@
 """The top of the explorer: the verdict, the scan's progress, and the epoch as a strip."""
 
-from nbhelpers import words
+from nbhelpers.model import words
 from nbhelpers.plots.atlas import STATUS_WORDS, Atlas, Cell, Status
-from nbhelpers.render.html import MARKS, text
-from nbhelpers.scan.survey import Survey
+from nbhelpers.report.html import MARKS, text
+from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer.panel import tooltip
 
 MOST_CELLS = 200
@@ -26,11 +26,11 @@ def verdict_html(atlas: Atlas | None, scanning: bool) -> str:
     return f'<div class="nbx-verdict nbx-{tone}" role="status">{mark}<strong>{text(verdict)}</strong></div>'
 
 
-def progress_html(survey: Survey) -> str:
-    read, planned = survey.progress
+def progress_html(scanner: Scanner) -> str:
+    read, planned = scanner.progress
     counted = f"{read:,} of {planned:,}" if planned else f"{read:,}"
-    value = f' value="{read}" max="{planned}"' if planned and survey.stage == "reading" else ""
-    stage = text(_STAGES.get(survey.stage, survey.stage))
+    value = f' value="{read}" max="{planned}"' if planned and scanner.stage == "reading" else ""
+    stage = text(_STAGES.get(scanner.stage, scanner.stage))
     return f"<progress{value}></progress><span>{stage}: {counted} samples read</span>"
 
 

@@ -1,11 +1,11 @@
 """What the loop gets for a batch: the collated batch as a tree, or the error."""
 
-from nbhelpers.checks.verdict import loop_for
-from nbhelpers.findings import Failure
+from nbhelpers.model.findings import Failure
+from nbhelpers.model.records import Anatomy, State
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.records import Anatomy, State
-from nbhelpers.render.html import text
-from nbhelpers.render.text import MAX_PARTS
+from nbhelpers.report.html import text
+from nbhelpers.report.text import MAX_PARTS
+from nbhelpers.report.verdict import loop_for
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.panel import heading, quiet, shortened
 

@@ -8,8 +8,8 @@ import anywidget
 import traitlets
 from ipywidgets import Layout
 
-from nbhelpers.records import Field
-from nbhelpers.render.html import STYLE, text
+from nbhelpers.model.records import Field
+from nbhelpers.report.html import STYLE, text
 
 _STATIC = files(__package__) / "static"
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from nbhelpers import words
 from nbhelpers.ct.volume import Volume
+from nbhelpers.model import words
+from nbhelpers.model.records import Fault, Field
 from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
-from nbhelpers.records import Fault, Field
-from nbhelpers.render.html import MARKS, text
+from nbhelpers.report.html import MARKS, text
 from nbhelpers.scan.fetch import Sample
 from nbhelpers.widgets.explorer.panel import field_name, quiet, shortened
 from nbhelpers.widgets.viewer import VolumeViewer
@@ -102,20 +102,20 @@ def _image(look: Look) -> str:
 
 
 def _signal(look: Look) -> str:
-    """Each channel has a lane of its own, all on one scale. A value that is not finite, is shaded."""
+    """Each channel has a shard of its own, all on one scale. A value that is not finite, is shaded."""
     assert look.data is not None
     outlines = [outline_of(channel) for channel in look.data[:MOST_TRACES]]
     finite = np.concatenate([values[np.isfinite(values)] for _, values in outlines])
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-    lanes, length = [], max(look.data.shape[1] - 1, 1)
-    for lane, (places, values) in enumerate(outlines):
+    shards, length = [], max(look.data.shape[1] - 1, 1)
+    for shard, (places, values) in enumerate(outlines):
         known, across = np.isfinite(values), 1000 * places / length
-        down = 100 * lane + 92 - 84 * ((values - low) / (high - low) if high > low else np.full(len(values), 0.5))
+        down = 100 * shard + 92 - 84 * ((values - low) / (high - low) if high > low else np.full(len(values), 0.5))
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across[known], down[known], strict=True))
-        gaps = "".join(f"M{x:.0f},{100 * lane}v100" for x in np.unique(across[~known].round()))
-        lanes.append(f'<polyline points="{points}"/><path d="{gaps}"/>')
+        gaps = "".join(f"M{x:.0f},{100 * shard}v100" for x in np.unique(across[~known].round()))
+        shards.append(f'<polyline points="{points}"/><path d="{gaps}"/>')
     view = f'viewBox="0 0 1000 {100 * len(outlines)}" preserveAspectRatio="none"'
-    return f'<svg class="nbx-signal" {view}>{"".join(lanes)}</svg>'
+    return f'<svg class="nbx-signal" {view}>{"".join(shards)}</svg>'
 
 
 def fields_html(sides: list[Side], chosen: Field) -> str:

@@ -2,12 +2,12 @@
 
 import re
 
-from nbhelpers import words
+from nbhelpers.api.repair import NoFix, Repair
 from nbhelpers.checks.remedies import LOOK
-from nbhelpers.findings import Finding
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.render.html import MARKS, text
-from nbhelpers.repair import NoFix, Repair
+from nbhelpers.report.html import MARKS, text
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.header import strip_html, verdict_html
 from nbhelpers.widgets.explorer.outcome import batch_html

@@ -3,11 +3,11 @@
 import threading
 from functools import partial
 
-from nbhelpers.records import Fault
+from nbhelpers.model.records import Fault
 from nbhelpers.scan.fetch import Sample
 from nbhelpers.widgets.explorer import pictures, steps
+from nbhelpers.widgets.explorer.background import BackgroundJobs
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.errands import Errands
 from nbhelpers.widgets.explorer.page import Page, show
 from nbhelpers.widgets.explorer.panel import button, field_name, heading, quiet
 from nbhelpers.widgets.explorer.pictures import Side
@@ -18,8 +18,8 @@ IDLE_SECONDS = 120
 
 
 class SamplePane:
-    def __init__(self, page: Page, errands: Errands) -> None:
-        self._page, self.errands = page, errands
+    def __init__(self, page: Page, jobs: BackgroundJobs) -> None:
+        self._page, self.jobs = page, jobs
         self._lock = threading.Lock()
         self._idle: threading.Timer | None = None
         self._wanted: Cursor | None = None
@@ -37,19 +37,19 @@ class SamplePane:
             if before is None or before.row != cursor.row:
                 page.sample.add_class("nbx-stale")
         if cursor.row is not None:
-            self.errands.submit(partial(self._fill, cursor))
+            self.jobs.submit(partial(self._fill, cursor))
 
     def trace(self) -> None:
         if cursor := self._wanted:
             self._page.steps.html = quiet("Running the transforms one by one…")
-            self.errands.submit(partial(self._trace, cursor))
+            self.jobs.submit(partial(self._trace, cursor))
 
     def close(self) -> None:
         with self._lock:
             cursor, self._wanted, self._held = self._wanted, None, {}
         if cursor:
-            self.errands.submit(partial(self._end_child, cursor, 0))
-        self.errands.close()
+            self.jobs.submit(partial(self._end_child, cursor, 0))
+        self.jobs.close()
 
     def _end_child(self, cursor: Cursor, after: float) -> None:
         if self._idle:

@@ -7,16 +7,16 @@ from collections.abc import Callable
 
 from IPython import get_ipython
 
-from nbhelpers.diagnosis import Diagnosis
-from nbhelpers.report import Report
-from nbhelpers.scan.survey import Survey
+from nbhelpers.api.diagnosis import Diagnosis
+from nbhelpers.api.report import Report
+from nbhelpers.scan.scanner import Scanner
 
 PROGRESS_SECONDS = 0.2
 REPORT_SECONDS = 0.6
 SHARE_FOR_REPORTS = 0.1
 """Of the scan's time, at most. Judging a million samples takes a while."""
 
-_STARTED_BY: weakref.WeakKeyDictionary[Survey, tuple[str, str]] = weakref.WeakKeyDictionary()
+_STARTED_BY: weakref.WeakKeyDictionary[Scanner, tuple[str, str]] = weakref.WeakKeyDictionary()
 
 
 class Scanning:
@@ -27,7 +27,7 @@ class Scanning:
         on_report: Callable[[Report | None, bool], None],
         on_error: Callable[[BaseException], None],
     ) -> None:
-        self.diagnosis, self.survey = diagnosis, diagnosis.survey
+        self.diagnosis, self.scanner = diagnosis, diagnosis.scanner
         self._on_progress, self._on_report, self._on_error = on_progress, on_report, on_error
         self.error: BaseException | None = None
         self.ended = threading.Event()
@@ -36,7 +36,7 @@ class Scanning:
 
     def start(self) -> None:
         """In the background if the dataset allows it. Otherwise nothing is read until `run_if_pending`."""
-        if not self.survey.needs_this_thread:
+        if not self.scanner.needs_this_thread:
             self._thread = threading.Thread(target=self._run, name="nbhelpers scan", daemon=True)
             self._thread.start()
             self._supersede()
@@ -49,7 +49,7 @@ class Scanning:
             for other, (other_cell, other_run) in list(_STARTED_BY.items()):
                 if other_cell == cell and other_run != run:
                     other.stop()
-            _STARTED_BY[self.survey] = cell, run
+            _STARTED_BY[self.scanner] = cell, run
 
     def run_if_pending(self) -> None:
         if self._thread is None:
@@ -62,27 +62,27 @@ class Scanning:
         try:
             self.ended.wait()
         except KeyboardInterrupt:
-            self.survey.stop()
+            self.scanner.stop()
             self.ended.wait()
 
     def _run(self) -> None:
-        self.survey.on_progress, self._report_due = self._follow, time.monotonic() + REPORT_SECONDS
+        self.scanner.on_progress, self._report_due = self._follow, time.monotonic() + REPORT_SECONDS
         try:
-            self._on_report(self.diagnosis.report_on(self.survey.run()), True)
+            self._on_report(self.diagnosis.report_on(self.scanner.run()), True)
         except BaseException as error:
             self.error = error
             self._on_report(None, True)
             self._on_error(error)
         finally:
-            self.survey.on_progress = None
+            self.scanner.on_progress = None
             self.ended.set()
 
-    def _follow(self, survey: Survey) -> None:
+    def _follow(self, scanner: Scanner) -> None:
         now = time.monotonic()
         if now < self._progress_due or threading.current_thread() is not self._thread:  # a fetch has a heartbeat too
             return
         self._progress_due = now + PROGRESS_SECONDS
         self._on_progress()
-        if now >= self._report_due and survey.progress[0]:
-            self._on_report(self.diagnosis.report_on(survey.snapshot()), False)
+        if now >= self._report_due and scanner.progress[0]:
+            self._on_report(self.diagnosis.report_on(scanner.snapshot()), False)
             self._report_due = time.monotonic() + max(REPORT_SECONDS, (time.monotonic() - now) / SHARE_FOR_REPORTS)

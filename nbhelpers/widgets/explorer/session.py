@@ -9,16 +9,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from nbhelpers import words
+from nbhelpers.api.repair import NoFix, Repair, repair
+from nbhelpers.api.report import Report
+from nbhelpers.model import words
 from nbhelpers.plots.atlas import Atlas, Status
 from nbhelpers.plots.histograms import Histogram, histograms_of
-from nbhelpers.render.html import MARKS, text
-from nbhelpers.repair import NoFix, Repair, repair
-from nbhelpers.report import Report
-from nbhelpers.scan.survey import Survey
+from nbhelpers.report.html import MARKS, text
+from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer import header, remedies
+from nbhelpers.widgets.explorer.background import BackgroundJobs
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.errands import Errands
 from nbhelpers.widgets.explorer.outcome import outcome_html
 from nbhelpers.widgets.explorer.page import Page, fill, show
 from nbhelpers.widgets.explorer.panel import button
@@ -45,12 +45,12 @@ _MOVES: dict[str, Callable[[Cursor, Any], Cursor]] = {
 class Session:
     """Clicks, the scan and the user's cells each come on a thread of their own, so changes take the lock."""
 
-    def __init__(self, survey: Survey | None, reads_here: Callable[[], bool]) -> None:
-        self._survey, self.scanning = survey, survey is not None
+    def __init__(self, scanner: Scanner | None, reads_here: Callable[[], bool]) -> None:
+        self._scanner, self.scanning = scanner, scanner is not None
         self._lock = threading.RLock()
         self.page = Page(self.act)
-        self._repairs = Errands(self.show_error, reads_here)
-        self._pane = SamplePane(self.page, Errands(self.show_error, reads_here))
+        self._repairs = BackgroundJobs(self.show_error, reads_here)
+        self._pane = SamplePane(self.page, BackgroundJobs(self.show_error, reads_here))
         self.cursor: Cursor | None = None
         self.closed = self._moved = False
         self._histograms: list[Histogram] = []
@@ -61,8 +61,8 @@ class Session:
         self.show_progress()
 
     def show_progress(self) -> None:
-        if self._survey:
-            self.page.progress.html = header.progress_html(self._survey)
+        if self._scanner:
+            self.page.progress.html = header.progress_html(self._scanner)
 
     def show_report(self, report: Report | None, final: bool) -> None:
         atlas = Atlas(report) if report else None
@@ -152,9 +152,9 @@ class Session:
                 self.page.play.playing = False
 
     def _on_stop(self, _: int) -> None:
-        if self._survey:
+        if self._scanner:
             self.page.buttons["stop"].disabled = True
-            self._survey.stop()
+            self._scanner.stop()
 
     def _on_dismiss(self, _: int) -> None:
         self.page.error.html = ""
@@ -187,7 +187,7 @@ class Session:
         return self._repaired[number]
 
     def settle(self) -> None:
-        self._pane.errands.wait()
+        self._pane.jobs.wait()
         self._repairs.wait()
 
     def close(self) -> None:

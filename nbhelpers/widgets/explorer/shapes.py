@@ -2,10 +2,10 @@
 
 import math
 
-from nbhelpers import words
+from nbhelpers.model import words
 from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.histograms import Histogram
-from nbhelpers.render.html import MARKS, text
+from nbhelpers.report.html import MARKS, text
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.panel import button, field_name, heading, quiet, shortened
 

@@ -1,7 +1,7 @@
 """A sample and a typical one after each transform, with the step at which they part."""
 
 from nbhelpers.checks.steps import Trace, trace_of
-from nbhelpers.render.html import text
+from nbhelpers.report.html import text
 from nbhelpers.scan.pipeline import steps_in
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.panel import button, heading, shortened

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbhelpers import words
-from nbhelpers.findings import Finding
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field, Form, State
 from nbhelpers.plots.atlas import Atlas
-from nbhelpers.records import Field, Form, State
-from nbhelpers.render.html import MARKS, text
+from nbhelpers.report.html import MARKS, text
 from nbhelpers.scan.table import ABSENT
 from nbhelpers.widgets.explorer.cursor import PAGE, Cursor
 from nbhelpers.widgets.explorer.panel import button, field_name, quiet, shortened

@@ -1,0 +1,205 @@
+"""`why`: explains the error that a loop has just raised."""
+
+import gc
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+
+from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.report import Report
+from nbhelpers.api.watching import unwatched
+from nbhelpers.loaders import torch_internals
+from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+from nbhelpers.process.faults import fault_of
+from nbhelpers.report.text import printable
+from nbhelpers.scan.recovery import recover_plan, witness
+from nbhelpers.scan.scanner import Options
+
+MAX_CANDIDATES = 6
+_LIST_ERROR = re.compile(
+    r"'list' object has no attribute|only one element tensors can be converted|only integer tensors of a single element"
+    r"|must be Tensor, not list|invalid combination of arguments - got \(list"
+)
+
+
+def why(
+    error: BaseException | None = None,
+    *,
+    timeout: float = Options.timeout,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Report | None:
+    """Explain the last error, or the given one: find its loader and diagnose the very epoch that failed.
+
+    Where no loader is involved, it prints so and returns None. The options are those of `diagnose`.
+    """
+    options = checked(Options(timeout, workers))
+    error = error or sys.exception() or getattr(sys, "last_value", None)
+    if error is None:
+        return _say("Nothing has raised yet. Call nbh.why() after a loop fails, or nbh.diagnose(loader) at any time.")
+    if not isinstance(error, BaseException):
+        raise TypeError(f"why() takes an exception, not a {type(error).__name__}. For a loader, use nbh.diagnose().")
+    try:
+        for cause in _chain(error):
+            frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
+            if report := _in_epoch(cause, frames, options, progress) or _around_epoch(cause, frames, options, progress):
+                return report
+    except torch_internals.Unavailable as missing:
+        return _say(f"The failed epoch cannot be found, because {missing}. Use nbh.diagnose(loader).")
+    return _say(
+        f"The last error did not come from a DataLoader ({fault_of(error)}). "
+        "If you suspect the data anyway, run nbh.diagnose(loader)."
+    )
+
+
+def _say(message: str) -> Any:
+    # Raising would replace the very error that the user wants explained.
+    print(printable(message))
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(10):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Report | None:
+    """The loader's iterator raised while it was asked for a batch."""
+    asked = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "__next__")
+    iterator = next(filter(torch_internals.is_iterator, asked), None)
+    if iterator is None:
+        return None
+    epoch, fetch = torch_internals.epoch_of(iterator), torch_internals.fetch_in(frames)
+    diagnosis = Diagnosis(_loader_of(epoch), options, {})
+    spec, number, fault = diagnosis.scanner.spec, epoch.batches_done, fault_of(error)
+    plan, recovered = recover_plan(spec, epoch, fetch, options.timeout)
+    if not recovered:
+        diagnosis.scanner.limits.add(
+            f"The order of the epoch that failed at batch {number} could not be recovered, so this is the next epoch's."
+        )
+        return diagnosis.run(progress)
+    if plan.order == "unpredictable":
+        diagnosis.scanner.limits.add(
+            "The failed batch is known, but the order of the other batches could not be recovered."
+        )
+    # A dead worker or an interrupt shows up at a batch that need not be the cause.
+    relayed = not epoch.num_workers or "Original Traceback" in str(error)
+    exact = isinstance(error, Exception) and relayed and not spec.setup.stream and number < plan.epoch_batches
+    report = diagnosis.run(progress, plan=plan, witnessed=witness(spec, plan, number, fetch, fault) if exact else None)
+    return _in_the_past(report, error)
+
+
+def _in_the_past(report: Report, error: BaseException) -> Report:
+    summary = report._summary
+    verdict = summary.verdict.replace(" will fail", " failed", 1)
+    if summary.failure is None:
+        verdict = f"The error ({fault_of(error)}) did not happen again. {verdict}"
+    coverage = tuple(line for line in summary.coverage if "batch and position" not in line.lower())
+    return _with(report, verdict=verdict, coverage=coverage)
+
+
+def _with(report: Report, **changes: Any) -> Report:
+    return Report(report._scan, report._origin, replace(report._summary, **changes), report._source)
+
+
+def _loader_of(epoch: torch_internals.Epoch) -> DataLoader:
+    """An iterator does not refer to its loader, and a loader that was made in the `for` line is gone."""
+    for held in gc.get_objects():
+        if issubclass(type(held), DataLoader):
+            known = vars(held)
+            if known.get("dataset") is epoch.dataset and any(
+                known.get(name) is epoch.source for name in ("batch_sampler", "sampler")
+            ):
+                return held
+    source = epoch.source
+    order: dict[str, Any]
+    if isinstance(epoch.dataset, IterableDataset):
+        order = {"batch_size": getattr(source, "batch_size", None), "drop_last": getattr(source, "drop_last", False)}
+    else:
+        order = {"batch_sampler": source} if epoch.batched else {"sampler": source, "batch_size": None}
+        order["generator"] = getattr(getattr(source, "sampler", source), "generator", None)
+    return DataLoader(epoch.dataset, collate_fn=unwatched(epoch.collate_fn), num_workers=epoch.num_workers, **order)
+
+
+def _around_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Report | None:
+    """The loader could not start, a worker died meanwhile, or the loop took a list for a tensor."""
+    starting = [frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "__iter__"]
+    loaders = [held for held in starting if isinstance(held, DataLoader)]
+    if "DataLoader worker" in str(error):
+        loaders += [held for held in _variables(frames) if issubclass(type(held), DataLoader) and held.num_workers]
+    if loaders:
+        diagnosis = Diagnosis(loaders[0], options, {})
+        diagnosis.scanner.limits.add("The traceback holds no order of samples, so this is the next epoch's.")
+        return diagnosis.run(progress)
+    if not _LIST_ERROR.search(str(error)):
+        return None
+    lists = (held for held in [getattr(error, "obj", None), *_variables(frames, named_only=True)] if type(held) is list)
+    batch = next(
+        (held for held in lists if 0 < len(held) <= 16 and isinstance(held[0], torch.Tensor) and held[0].ndim), None
+    )
+    return None if batch is None else _list_batch(error, batch, frames, options)
+
+
+def _variables(frames: list[FrameType], named_only: bool = False) -> list[Any]:
+    """Innermost frame first, and within it what the code names before the notebook's other variables."""
+    named: list[Any] = []
+    others: list[Any] = []
+    for frame in reversed(frames):
+        names = {*frame.f_code.co_names, *frame.f_code.co_varnames}
+        for name, value in {**frame.f_globals, **frame.f_locals}.items():
+            (named if name in names else others).append(value)
+    return list({id(value): value for value in named + ([] if named_only else others)}.values())
+
+
+def _list_batch(error: BaseException, batch: list[Any], frames: list[FrameType], options: Options) -> Report | None:
+    def outline(anatomy: Any) -> list[Any]:
+        return [(part.field, part.form.dtype, len(part.form.shape)) for part in anatomy]
+
+    variables, size = _variables(frames), max(len(batch[0]), 1)
+    loaders = [held for held in variables if issubclass(type(held), DataLoader)]
+    loaders += [
+        DataLoader(held, size) for held in variables if issubclass(type(held), Dataset) and hasattr(held, "__len__")
+    ]
+    # `for batch in DataLoader(TensorDataset(x))` leaves only x behind.
+    tensors = [
+        held for held in variables if type(held) is torch.Tensor and held.shape[1:] == batch[0].shape[1:] and held.ndim
+    ]
+    loaders += [
+        DataLoader(TensorDataset(held), size)
+        for held in tensors
+        if len(batch) == 1 and torch.isin(batch[0][0], held).all() and held is not batch[0]
+    ]
+    for loader in loaders[:MAX_CANDIDATES]:
+        report = Diagnosis(loader, replace(options, limit=4 * (loader.batch_size or size)), {}).run(progress=False)
+        if outline(report._summary.anatomy) == outline(anatomy_of(batch)):
+            return _as_container_error(report, error, len(batch))
+    return None
+
+
+def _as_container_error(report: Report, error: BaseException, items: int) -> Report:
+    loop, held = report._summary.loop, "one tensor" if items == 1 else words.count(items, "item")
+    known = next((finding for finding in report.findings if finding.kind == "container"), None)
+    finding = known or Finding(
+        "container",
+        "error",
+        f"Each sample is a tuple, so each batch is a list of {held}, and the loop uses that list as a tensor.",
+        f"Unpack it in the loop: {loop.rstrip(':')}.",
+        headline=f"each batch is a list of {held}",
+        code=f"{loop}\n    break",
+        check="single_item_batch",
+    )
+    finding = replace(finding, severity="error", details=(("error", str(fault_of(error))),))
+    findings = [finding, *(other for other in report.findings if other is not known)]
+    return _with(
+        report, verdict=f"The loader is fine, but each batch is a list of {held}. Write: {loop}", findings=findings
+    )

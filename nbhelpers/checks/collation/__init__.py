@@ -1,0 +1,1 @@
+"""Checks of whether samples can be put together into batches."""

@@ -1,0 +1,31 @@
+"""A sample contains itself, or is nested too deeply to be measured."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.measure.forms import MAX_DEPTH
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding, Severity
+from nbhelpers.model.records import Flaw
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    found = [
+        each.variants[Flaw.TOO_DEEP]
+        for each in evidence.differences
+        if each.aspect == "flaw" and Flaw.TOO_DEEP in each.variants
+    ]
+    if not found:
+        return
+    rows = np.unique(np.concatenate(found))
+    predicate = f"contains itself or is nested more than {MAX_DEPTH} levels deep"
+    message = words.sentence(f"{evidence.index(rows[0])} {predicate}, so its deeper parts were not checked")
+    remedy = "Return a flat dict or tuple of what the model needs, with no links back to a parent."
+    severity: Severity = "error" if evidence.uncollated[rows].any() else "note"
+    if len(rows) < evidence.read and severity == "error":
+        yield evidence.blame("structure", severity, rows, predicate, message, remedy, repair=remedies.SKIP)
+    else:
+        yield Finding("structure", severity, message, remedy, headline=f"a sample {predicate}")

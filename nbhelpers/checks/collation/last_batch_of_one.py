@@ -1,0 +1,26 @@
+"""The epoch ends on a batch of one, on which batch normalisation cannot train."""
+
+from collections.abc import Iterator
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    plan, setup = evidence.plan, evidence.setup
+    sizes = plan.sizes
+    if plan.cut or plan.fault or len(sizes) < 2 or sizes[-1] != 1 or sizes.max() == 1 or not evidence.scan.finished:
+        return
+    if setup.stream and evidence.scan.faults:
+        return
+    yield Finding(
+        "last_batch",
+        "note",
+        f"{words.count(int(sizes.sum()), 'sample')} in batches of {sizes.max()} leave a last batch of one. "
+        "Batch normalisation cannot train on it, and squeeze() removes its batch axis.",
+        "For training, set drop_last=True, which leaves out one sample in each epoch.",
+        headline="the last batch has one sample",
+        repair=remedies.settings(drop_last=True) if setup.groups_freely else {},
+    )

@@ -1,0 +1,124 @@
+"""Samples disagree in dtype. Collation then promotes, wraps round or raises, depending on order and on workers."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding, Severity
+from nbhelpers.model.records import Flaw
+from nbhelpers.scan.differences import Difference
+
+_OF_LISTS = {"int": torch.int64, "float": torch.float64}
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    pairings = evidence.scan.confirmation.pairings
+    for difference in evidence.differences:
+        if difference.aspect == "dtype" and _all_numeric(difference):
+            reaches_batch = any(
+                row in pairings and pairings[row].changes_dtypes for row in difference.rows[:50].tolist()
+            )
+            if not evidence.setup.collate or reaches_batch:
+                yield _mixed(evidence, difference)
+    for difference in evidence.stock("flaw"):
+        if evidence.setup.batched and (rows := difference.variants.get(Flaw.OVERFLOW)) is not None:
+            yield _too_large(evidence, difference, rows)
+
+
+def _dtype(name: str) -> torch.dtype | None:
+    dtype = _OF_LISTS.get(name, getattr(torch, name, None))
+    return dtype if isinstance(dtype, torch.dtype) else None
+
+
+def _all_numeric(difference: Difference) -> bool:
+    """Arrays of strings or objects are a matter of type. Lists of words among lists of numbers are not found there."""
+    return all(_dtype(name) or name in ("str", "RGB", "L") for name in (difference.usual, *difference.variants))
+
+
+def _common(names: list[str]) -> torch.dtype | None:
+    dtypes = [_dtype(name) for name in names]
+    if None in dtypes:
+        return None
+    # torch promotes nothing with these.
+    wider = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
+    return functools.reduce(torch.promote_types, [wider.get(dtype, dtype) for dtype in dtypes])  # type: ignore[arg-type]
+
+
+def _effect(evidence: Evidence, difference: Difference) -> tuple[Severity, str]:
+    names = [difference.usual, *difference.variants]
+    common, arrays = _common(names), evidence.form(difference.field, difference.rows[0]).is_array
+    seen = any(
+        fault.field == difference.field and fault.stage == "collate" for fault in evidence.scan.batch_faults.values()
+    )
+    if not evidence.samples_meet:
+        return "warning", "The dtype changes from batch to batch."
+    if common is None or (
+        arrays and any(name in ("uint16", "uint32", "uint64") for name in names) and not common.is_floating_point
+    ):
+        return "error" if seen else evidence.severity(difference.rows), "torch cannot put these in one tensor."
+    if arrays and evidence.setup.num_workers:
+        rule = "In a worker, a batch takes the dtype of its first sample"
+        if not all(torch.can_cast(common, _dtype(name) or common) for name in names):
+            return evidence.severity(difference.rows), f"{rule}, and torch raises if another sample does not fit in it."
+        return "warning", f"{rule}, and the others are cast to it silently{_damage(evidence, difference)}."
+    if seen and not arrays:
+        return "error", "torch cannot put these in one tensor."
+    return "warning", "A batch that mixes them is promoted silently, so the dtype changes from batch to batch."
+
+
+def _damage(evidence: Evidence, difference: Difference) -> str:
+    statistics = evidence.scan.columns[difference.field].statistics
+    if statistics is None:
+        return ""
+    rows = np.concatenate([difference.rows, difference.agreeing])
+    for name in (difference.usual, *difference.variants):
+        for value in (statistics["high"][rows].max(), statistics["low"][rows].min()):
+            dtype = _dtype(name)
+            if dtype is not None and np.isfinite(value):
+                exact = torch.tensor(value, dtype=torch.float64)
+                cast = (exact if dtype.is_floating_point else exact.long()).to(dtype).item()
+                if abs(cast - value) > 0.01 * abs(value):
+                    return f": as {name}, {words.number(value)} becomes {words.number(cast)}"
+    return ""
+
+
+def _mixed(evidence: Evidence, difference: Difference) -> Finding:
+    field, rows = difference.field, evidence.blamed(difference)
+    severity, effect = _effect(evidence, difference)
+    groups = {difference.usual: difference.agreeing, **difference.variants}
+    shares = [f"{name} in {words.count(len(group), 'sample')}" for name, group in groups.items()]
+    message = f"{words.sentence(f'{words.named(field)} is {words.listed(shares)}')} {effect}"
+    common = _common(list(groups))
+    # A stray float64 among float32 should not make the whole field float64, which most models refuse.
+    if difference.usual == "float32" or (common == torch.float64 and "float32" in groups):
+        common = torch.float32 if common and not common.is_complex else common
+    name = str(common).removeprefix("torch.")
+    remedy = "Give the field one dtype in the dataset" + (f", or cast it to {name} when collating." if common else ".")
+    repair = remedies.rule(field, "Stack", dtype=name) if common and not evidence.setup.collate else {}
+    if not len(rows):
+        headline = f"{words.named(field)} has mixed dtypes"
+        return Finding("dtype", severity, message, remedy, field=field, headline=headline, repair=repair)
+    what = next(iter(difference.variants)) if len(difference.variants) == 1 else "another dtype"
+    predicate = f"has {what} instead of {difference.usual}" + words.in_field(field)
+    return evidence.blame("dtype", severity, rows, predicate, message, remedy, field=field, repair=repair)
+
+
+def _too_large(evidence: Evidence, difference: Difference, rows: np.ndarray) -> Finding:
+    field = difference.field
+    message = (
+        f"In {words.count(len(rows), 'sample')}, {words.named(field)} holds an integer that does not fit in int64."
+    )
+    remedy, repair = (
+        "If it is an id or a hash, return it as a string, or keep the field as a list.",
+        remedies.rule(field, "Keep"),
+    )
+    if len(blamed := np.intersect1d(rows, evidence.blamed(difference))):
+        predicate = f"has too large an integer in {words.named(field)}"
+        return evidence.blame("dtype", "error", blamed, predicate, message, remedy, field=field, repair=repair)
+    headline = f"{words.named(field)} is too large for int64"
+    return Finding("dtype", "error", message, remedy, field=field, headline=headline, repair=repair)

@@ -1,0 +1,45 @@
+"""Some samples lack a key that the others have, or have one more."""
+
+from collections.abc import Iterator
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+
+_RULE = (
+    "torch takes a batch's keys from its first sample: it silently drops others, and raises KeyError for missing ones."
+)
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    for difference in evidence.stock("key"):
+        field, extra = difference.field, difference.usual is False
+        having, lacking = (difference.rows, difference.agreeing)[:: 1 if extra else -1]
+        severity = evidence.severity(difference.rows)
+        counts = f"The key {field!r} is in {words.count(len(having), 'sample')}, and missing from {len(lacking):,}."
+        message = f"{counts} {_RULE}" if evidence.samples_meet else counts
+        keep = "Give every sample the key, or keep the field as a list with None where it is missing."
+        rows = evidence.blamed(difference)
+        if not difference.clear:
+            yield Finding(
+                "structure",
+                severity if evidence.samples_meet else "note",
+                message,
+                keep,
+                field=field,
+                headline=f"only some samples have the key {field!r}",
+                repair=remedies.rule(field, "Keep"),
+            )
+        elif not len(rows):
+            what = f"the key {field!r} is {'added' if extra else 'missing'}"
+            yield evidence.by_chance("structure", severity, difference.rows, what, field=field)
+        elif extra:
+            predicate, repair = f"has an extra key {field!r}", remedies.rule(field, "Keep")
+            yield evidence.blame("structure", severity, rows, predicate, message, keep, field=field, repair=repair)
+        else:
+            remedy = "Add the key to these samples, or skip them, which drops them from training."
+            predicate = f"lacks the key {field!r}"
+            yield evidence.blame(
+                "structure", severity, rows, predicate, message, remedy, field=field, repair=remedies.SKIP
+            )

@@ -1,0 +1,131 @@
+"""A few samples have another shape or length than the clear majority."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.collation.padding import is_boxes, padding_for
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding, Kind
+from nbhelpers.model.records import Field, Form
+from nbhelpers.scan.differences import Difference
+
+
+def kind_of(form: Form) -> Kind:
+    return "structure" if form.family == "sequence" else "shape"
+
+
+def matters(evidence: Evidence, difference: Difference) -> bool:
+    setup = evidence.setup
+    if not setup.batched and difference.axis == 0:  # the dataset's own batches, of which the last is short
+        return False
+    # A batch sampler of the user's that never mixes the shapes is grouping them on purpose.
+    return setup.groups_freely or not evidence.samples_meet or bool(evidence.uncollated[difference.rows].any())
+
+
+def contrast(evidence: Evidence, field: Field, row: int, others: np.ndarray) -> str:
+    odd = _phrase(evidence.form(field, row))
+    return f"At {evidence.index(row)}, {words.named(field)} is {odd}; {_others_in(evidence, field, others)}."
+
+
+def _phrase(form: Form) -> str:
+    return f"a {form}" if form.family == "sequence" else str(form)
+
+
+def _others_in(evidence: Evidence, field: Field, rows: np.ndarray) -> str:
+    column = evidence.scan.columns[field]
+    forms = [column.forms[number] for number in np.unique(column.ids[rows])]
+    shapes = {form.shape for form in forms}
+    who = f"the other {len(rows):,} samples are" if len(rows) > 1 else "the other sample is"
+    if forms[0].family == "sequence":
+        return f"{who if len(shapes) == 1 else 'others are, for example,'} {_phrase(column.form(rows[0]))}"
+    if len(shapes) == 1:
+        return f"{who} {forms[0].shape}"
+    if len(set(map(len, shapes))) > 1:
+        return f"others are, for example, {column.form(rows[0]).shape}"
+    sizes = [words.span(min(axis), max(axis)) for axis in zip(*shapes, strict=True)]
+    return f"{who} ({', '.join(sizes)})"
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    by_field: dict[Field, list[Difference]] = defaultdict(list)
+    for difference in evidence.stock("ndim", "size"):
+        if difference.clear and matters(evidence, difference):
+            by_field[difference.field].append(difference)
+    box_rows = [np.zeros(0)]
+    for field, differences in by_field.items():
+        if is_boxes(field, evidence.form(field, differences[0].agreeing[0]), _axes(differences)):
+            box_rows.append(_union([difference.rows for difference in differences]))
+    for field, differences in by_field.items():
+        odd = _union([difference.rows for difference in differences])
+        rows = _union([evidence.blamed(difference) for difference in differences])
+        agreeing = np.setdiff1d(differences[-1].agreeing, odd)
+        agreeing = agreeing if len(agreeing) else differences[-1].agreeing
+        usual = evidence.form(field, agreeing[0])
+        if len(rows):
+            counts_boxes = any(np.array_equal(odd, boxed) for boxed in box_rows)
+            yield _culprits(evidence, differences, rows, agreeing, counts_boxes)
+        if len(by_chance := np.setdiff1d(odd, rows)):
+            what = f"{words.named(field)} is {evidence.form(field, by_chance[0])} instead of {usual}"
+            yield evidence.by_chance(
+                kind_of(usual), evidence.severity(odd), by_chance, what, field=field, axes=_axes(differences)
+            )
+
+
+def _union(groups: list[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate(groups))
+
+
+def _axes(differences: list[Difference]) -> tuple[int, ...]:
+    return tuple(difference.axis for difference in differences if difference.axis is not None)
+
+
+def _culprits(
+    evidence: Evidence, differences: list[Difference], rows: np.ndarray, agreeing: np.ndarray, counts_boxes: bool
+) -> Finding:
+    field = differences[0].field
+    odd, usual = evidence.form(field, rows[0]), evidence.form(field, agreeing[0])
+    alike = len(np.unique(evidence.scan.columns[field].ids[rows])) == 1
+    if usual.family == "sequence":
+        what = words.count(odd.shape[0], "item") if alike and len(odd.shape) == 1 else "another length"
+    else:
+        what = f"shape {odd.shape}" if alike else "another shape"
+    remedy, repair = (
+        f"{_likely_cause(odd, usual)} Or skip these samples, which drops them from training.",
+        remedies.SKIP,
+    )
+    if counts_boxes:
+        remedy = "These only have another number of boxes. Pad the lists, with a mask that marks the real boxes."
+        repair = padding_for(evidence, field, (0,), boxes=True)
+    return evidence.blame(
+        kind_of(usual),
+        evidence.severity(rows),
+        rows,
+        f"has {what}" + words.in_field(field),
+        contrast(evidence, field, rows[0], agreeing) + evidence.why_it_runs(rows),
+        remedy,
+        field=field,
+        axes=_axes(differences),
+        repair=repair,
+    )
+
+
+def _likely_cause(odd: Form, usual: Form) -> str:
+    if usual.family == "sequence":
+        return "Return the same number of items for every sample."
+    changed = [(ours, theirs) for ours, theirs in zip(odd.shape, usual.shape, strict=False) if ours != theirs]
+    extra = sorted(odd.shape)[:1] if len(odd.shape) > len(usual.shape) else sorted(usual.shape)[:1]
+    if sorted((len(odd.shape), len(usual.shape))) == [2, 3] and extra in ([3], [4]):
+        return "One of the two has a colour axis. Open every image in one mode, as with .convert('RGB') or 'L'."
+    if len(odd.shape) != len(usual.shape):
+        return "Give every sample the same number of axes; a squeeze() with no axis often removes one."
+    if len(usual.shape) >= 3 and len(changed) == 1 and max(changed[0]) <= 4:
+        return "The number of channels differs. Open every image in one mode, as with .convert('RGB')."
+    if sorted(odd.shape) == sorted(usual.shape):
+        return "The axes are in another order. Transpose these samples, or resize to a fixed height and width."
+    if len(usual.shape) == 1:
+        return "Give every sample one length, or pad each batch with fixes.Pad."
+    return "Resize or crop every sample to one shape, and check that none is smaller than the crop."

@@ -1,0 +1,43 @@
+"""Decides whether and how a field may be padded. Both checks of shapes use it."""
+
+import numpy as np
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.ct.hu import Verdict
+from nbhelpers.measure.statistics import HU_VERDICT
+from nbhelpers.model.records import Field, Form
+
+
+def is_in_hu(evidence: Evidence, field: Field) -> bool:
+    statistics = evidence.scan.columns[field].statistics
+    if statistics is None:
+        return False
+    verdicts = statistics["hu"] & HU_VERDICT
+    return bool(np.isin(verdicts, (Verdict.HU, Verdict.HU_PADDED)).sum() > np.count_nonzero(verdicts) / 2)
+
+
+def is_boxes(field: Field, form: Form, axes: tuple[int, ...]) -> bool:
+    named = "box" in (field or "").lower()
+    return axes == (0,) and len(form.shape) == 2 and (form.shape[1] == 4 or named)
+
+
+def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: bool = False) -> remedies.Repair:
+    """`boxes` is for a box list and the fields that go with it."""
+    column = evidence.scan.columns[field]
+    form = next((form for form in column.forms if form.dtype), column.commonest())
+    if form.dtype in ("", "str"):  # a list of records or words
+        return remedies.rule(field, "Keep") if field is not None else {}
+    arguments: dict = {"axes": axes}
+    if is_in_hu(evidence, field):
+        arguments["value"] = "air"
+    elif boxes and form.dtype.startswith("int") and len(form.shape) == 1:
+        arguments["value"] = -1
+    if boxes:
+        arguments["empty"] = True
+    # In a tuple, a mask would change what the user's loop unpacks. Only boxes are useless without one.
+    in_dict = field is not None and evidence.scan.columns[column.parent].commonest().family == "mapping"
+    extra = "mask" if len(axes) == 1 else "lengths"
+    if (in_dict and f"{field}_{extra}" not in evidence.scan.columns) or is_boxes(field, form, axes):
+        arguments[extra] = True
+    return remedies.rule(field, "Pad", **arguments)

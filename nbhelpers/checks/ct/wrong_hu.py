@@ -1,0 +1,117 @@
+"""CT values are shifted or wrapped round, in some samples or in all; a scan is blank; or slices are out of order."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.ct.hu import FAULTS, Verdict
+from nbhelpers.measure.statistics import HU_SHUFFLED, HU_VERDICT, HU_WEAK
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
+
+_DENSEST_AIR = -900
+_CORRECTIONS = {
+    Verdict.RESCALE_SKIPPED: {"add": -1024},
+    Verdict.RESCALE_TWICE: {"add": 1024},
+    Verdict.PLUS_32768: {"add": -32768},
+    Verdict.PLUS_8192: {"add": -8192},
+    Verdict.MINUS_8192: {"add": 8192},
+    Verdict.CAST_TO_UINT16: {"signed_bits": 16},
+    Verdict.UNSIGNED_12_BIT: {"signed_bits": 12},
+}
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    for field, column in evidence.scan.columns.items():
+        if column.statistics is not None and column.statistics["hu"].any():
+            codes = np.where(evidence.scan.fine, column.statistics["hu"], 0)
+            right = int(np.isin(codes & HU_VERDICT, (Verdict.HU, Verdict.HU_PADDED)).sum())
+            yield from _scale(evidence, field, codes, right, int((evidence.scan.fine & (column.ids > 0)).sum()))
+            yield from _blank(evidence, field, right)
+            yield from _padding(evidence, field, codes)
+            yield from _order(evidence, field, codes)
+
+
+def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, total: int) -> Iterator[Finding]:
+    verdicts = codes & HU_VERDICT
+    for verdict, fault in FAULTS.items():
+        rows = np.flatnonzero(verdicts == verdict)
+        sure = int((codes == verdict).sum())
+        # Among samples that are in HU, weak evidence will do. With none of those, most have to show it.
+        known_ct = right >= total / 4
+        if not len(rows) or not (known_ct or (sure >= total / 4 and len(rows) >= total / 2)):
+            continue
+        remedy = f"{fault.remedy} The values can also be corrected as they are read, and nothing is lost."
+        repair = {"to_hu": _CORRECTIONS[verdict]}
+        subject = words.in_field(field)
+        if right:
+            message = (
+                f"The values are in Hounsfield units in {words.count(right, 'sample')}, but not in {len(rows):,}. "
+            )
+            message += fault.cause
+            yield evidence.blame(
+                "values", "warning", rows, fault.headline + subject, message, remedy, field=field, repair=repair
+            )
+        else:
+            message = (
+                f"{words.sentence(f'{words.named(field)} looks like CT, but is not in Hounsfield units')} {fault.cause}"
+            )
+            headline = f"every sample {fault.headline}{subject}"
+            yield Finding("values", "warning", message, remedy, field=field, headline=headline, repair=repair)
+
+
+def _blank(evidence: Evidence, field: Field, right: int) -> Iterator[Finding]:
+    """A patch or a slice can be all air, but no part of a scan is all one other value."""
+    column, fine = evidence.scan.columns[field], evidence.scan.fine
+    assert column.statistics is not None
+    low, high = column.statistics["low"], column.statistics["high"]
+    rows = np.flatnonzero(fine & (low == high) & (low > _DENSEST_AIR) & np.isfinite(low))
+    if len(rows) and right > fine.sum() / 2:
+        yield evidence.blame(
+            "values",
+            "warning",
+            rows,
+            "is a blank scan" + words.in_field(field),
+            f"At {evidence.index(rows[0])}, every value of {words.named(field)} is {low[rows[0]]:g}. "
+            "Most samples are CT scans, with air and tissue.",
+            "Look for a fallback that returns zeros, or an empty scan that was padded. "
+            "Or skip these samples, which drops them from training.",
+            field=field,
+            repair=remedies.SKIP,
+        )
+
+
+def _padding(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Finding]:
+    rows = np.flatnonzero(codes & HU_VERDICT == Verdict.HU_PADDED)
+    if len(rows):
+        lowest = evidence.scan.columns[field].value(int(rows[0])).low
+        where = words.and_more(evidence.index(rows[0]), len(rows))
+        yield Finding(
+            "values",
+            "note",
+            f"At {where}, {words.named(field)} is filled with {lowest:g} outside the scan "
+            "circle. That is far below air, and it skews any scaling by minimum, mean or deviation.",
+            "Clip the values at -1024 before scaling them.",
+            field=field,
+            headline="the corners are padded below air",
+            code="from nbhelpers import fixes\n\ndef clip_at_air(x):\n    return x.clip(-1024, None)\n\n"
+            f"loader = fixes.rebuild(loader, dataset=fixes.Transformed(loader.dataset, clip_at_air, {field!r}))",
+        )
+
+
+def _order(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Finding]:
+    rows = np.flatnonzero(codes & HU_SHUFFLED)
+    if not len(rows):
+        return
+    message = (
+        f"In {words.count(len(rows), 'volume')}, neighbouring slices of {words.named(field)} are far apart in the body."
+    )
+    remedy = "Sort DICOM files by position, as nbh.read_volume does. By name, 10 comes before 2."
+    if len(rows) <= np.count_nonzero(codes & ~np.uint8(HU_WEAK)) / 2:
+        predicate = "has its slices out of order"
+        yield evidence.blame("values", "warning", rows, predicate, message, remedy, field=field, repair=remedies.SKIP)
+    else:
+        yield Finding("values", "warning", message, remedy, field=field, headline="the slices are out of order")

@@ -1,0 +1,1 @@
+"""Checks of the sampler, and of reading samples."""

@@ -1,0 +1,43 @@
+"""The loop's body never runs, now or from the second epoch on."""
+
+from collections.abc import Iterator
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    plan, setup = evidence.plan, evidence.setup
+    if plan.single_use:
+        yield Finding(
+            "length",
+            "warning",
+            f"The {'stream' if setup.stream else 'sampler'} is used up by one epoch, so every later epoch is empty.",
+            "Build a new iterator in each call of __iter__, or pass a list in place of a generator.",
+            headline="the second epoch is empty",
+            code="print([sum(1 for _ in loader) for epoch in range(2)])",
+        )
+    if plan.epoch_batches or plan.fault or not evidence.scan.finished:
+        return
+    if setup.drop_last and evidence.read:
+        yield Finding(
+            "length",
+            "warning",
+            f"{words.count(evidence.read, 'sample')} cannot fill a batch of {setup.batch_size}, and drop_last=True "
+            "drops a short batch. The body of the loop never runs.",
+            "Lower the batch size, or keep the short batch.",
+            headline="the loader yields no batches",
+            repair=remedies.settings(drop_last=False),
+        )
+        return
+    cause = "The sampler yields no index" if setup.length and not setup.stream else "The dataset is empty"
+    yield Finding(
+        "length",
+        "warning",
+        f"{cause}, so the body of the loop never runs.",
+        "Check the path, the file pattern and any filter or split that chooses the samples.",
+        headline=cause.lower(),
+        code="import os\nprint(os.getcwd(), loader.dataset)",
+    )

@@ -1,0 +1,78 @@
+"""The sampler asks for keys that the dataset does not have."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import State
+
+
+def given_lists(evidence: Evidence) -> bool:
+    """Whether a batch sampler was passed as `sampler`, so that each "index" is a whole batch."""
+    keys = evidence.plan.keys
+    return evidence.setup.batched and keys.kind == "other" and isinstance(keys.originals[0], list)
+
+
+def is_missing_label(evidence: Evidence, row: int) -> bool:
+    """Whether the index itself was looked up as a key, as in a pandas table that has lost rows."""
+    fault = evidence.scan.faults[row]
+    return (
+        fault.type == "KeyError"
+        and evidence.plan.keys.kind != "other"
+        and fault.message == str(evidence.scan.index(row))
+    )
+
+
+def past_the_end(evidence: Evidence) -> np.ndarray:
+    """The unbroken run of highest indices that raise IndexError or KeyError."""
+    scan, length = evidence.scan, evidence.setup.length
+    if evidence.setup.stream or evidence.plan.keys.kind == "other" or not scan.fine.any():
+        return np.zeros(0, np.intp)
+    lacking = np.zeros(len(scan.state), bool)
+    lacking[[row for row, fault in scan.faults.items() if fault.type in ("IndexError", "KeyError")]] = True
+    lacking[list(scan.confirmation.chance.get(("raise", None, None), ()))] = False
+    last_present = np.flatnonzero((scan.state != State.UNREAD) & ~lacking)[-1]
+    if any(row < last_present and is_missing_label(evidence, row) for row in scan.faults):
+        last_present = len(lacking)  # with gaps all over, one at the end says nothing about the length
+    beyond = evidence.plan.keys.indices >= (length if length is not None else np.inf)
+    return np.flatnonzero(lacking & ((np.arange(len(lacking)) > last_present) | beyond))
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    scan, setup = evidence.scan, evidence.setup
+    if given_lists(evidence):
+        failing = bool(scan.epoch_faults())
+        if failing or (setup.batch_size == 1 and not setup.collate):
+            yield Finding(
+                "length",
+                "error" if failing else "warning",
+                f"The {setup.sampler} yields lists of indices but was passed as sampler=, so __getitem__ is given a "
+                "whole list" + (" and fails." if failing else ", and each batch has an extra axis of size 1."),
+                "Pass it as batch_sampler= instead. Nothing is lost.",
+                headline="a batch sampler was passed as sampler",
+                repair={"sampler_as_batch_sampler": True},
+            )
+        return
+    rows = past_the_end(evidence)
+    if not len(rows):
+        return
+    first, fault = scan.index(int(rows[0])), scan.faults[int(rows[0])]
+    if setup.length is not None and first >= setup.length:
+        cause = f"The sampler draws index {first}, but the dataset has only {words.count(setup.length, 'sample')}"
+        remedy = "Build the sampler on this dataset, counting from 0."
+    else:
+        cause = f"__len__ promises more samples than there are: reading fails from index {first} on"
+        remedy = "Make __len__ return the number of samples that exist."
+    yield evidence.blame(
+        "length",
+        "error",
+        rows,
+        "lies past the end of the data",
+        f"{cause} ({fault}).",
+        f"{remedy} Skipping these indices loses no data.",
+        repair=remedies.SKIP,
+    )

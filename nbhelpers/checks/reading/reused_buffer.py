@@ -1,0 +1,30 @@
+"""Reading one sample overwrites the one before, so a batch holds copies of its last sample."""
+
+from collections.abc import Iterator
+
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    if not (fields := evidence.scan.probe.overwritten):
+        return
+    effect = (
+        "Every row of a batch then holds its last sample."
+        if evidence.samples_meet
+        else "Larger batches would repeat it."
+    )
+    also = f" The same goes for {words.listed([repr(field) for field in fields[1:]])}." if len(fields) > 1 else ""
+    yield Finding(
+        "aliasing",
+        "warning" if evidence.samples_meet else "note",
+        f"Reading the next sample overwrites {words.named(fields[0])} of the last one: they share a buffer. "
+        f"{effect}{also}",
+        "Return a new array or dict each time, with .copy() or .clone().",
+        field=fields[0],
+        headline="every sample is a view of one buffer",
+        code="import copy\nfrom nbhelpers import fixes\n"
+        "loader = fixes.rebuild(loader, dataset=fixes.Transformed(loader.dataset, copy.copy))",
+        repair={"copy": True},
+    )

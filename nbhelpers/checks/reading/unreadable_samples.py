@@ -1,0 +1,118 @@
+"""Reading a sample raises, kills the process or never returns."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.reading.missing_indices import given_lists, is_missing_label, past_the_end
+from nbhelpers.ct.volume import VolumeError
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding, Kind, Severity
+from nbhelpers.model.records import Fault
+
+_KINDS: dict[str, Kind] = {"raise": "load", "crash": "crash", "hang": "hang"}
+_REMEDIES = {
+    "raise": "Repair this data or the line that raises, or skip these samples, which drops them from training.",
+    "crash": "Replace the file or skip these samples. try/except cannot catch a crash, so they must not be read.",
+    "hang": "Put a bound on the loop or the wait, or skip these samples. If they are just slow, raise timeout=.",
+}
+_LABELS = (
+    "The index is looked up as a key. A pandas table keeps its old labels when it is filtered or split, so use "
+    ".iloc[index] or .reset_index(drop=True). Skipping stops the error, but rows with higher labels stay unread."
+)
+_SCANS = "Do what the error says, or skip these samples, which drops them from training."
+OTHER_ERRORS_SHOWN = 4
+# What differs between two samples with one cause: quoted keys, paths, file names and numbers.
+_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|[/\\\d]|\w\.\w""")
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    scan = evidence.scan
+    if given_lists(evidence):
+        return
+    explained = set(past_the_end(evidence).tolist())
+    causes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for row, fault in sorted(scan.faults.items()):
+        if row not in explained:
+            causes[fault.kind, fault.type, fault.where if fault.kind == "raise" else ""].append(row)
+    for (kind, _, _), listed in causes.items():
+        rows, fault = np.array(listed), scan.faults[listed[0]]
+        severity: Severity = "warning" if fault.ends_epoch_quietly else "error"
+        lasting = scan.lasting((kind, None, None), rows)
+        if not scan.fine.any() and len(rows) > max(evidence.read / 2, 1):
+            yield _every_sample(evidence, fault, severity, len(rows))
+            continue
+        if len(lasting):
+            yield _culprits(evidence, lasting, severity)
+        if len(lasting) < len(rows):
+            what = f"reading a sample {_predicate(fault)}"
+            details = (("error", str(fault)), *_line(fault))
+            yield evidence.by_chance(_KINDS[kind], severity, np.setdiff1d(rows, lasting), what, details=details)
+
+
+def _predicate(fault: Fault) -> str:
+    return {"raise": f"raises {fault.type}", "crash": "kills the process", "hang": "never returns"}[fault.kind]
+
+
+def _line(fault: Fault) -> tuple[tuple[str, str], ...]:
+    return (("in", fault.where),) if fault.where else ()
+
+
+def _reading_fails(evidence: Evidence, row: int) -> str:
+    return f"Reading {evidence.index(row)} fails: {evidence.scan.faults[row]}"
+
+
+def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Finding:
+    fault, stream = evidence.scan.faults[int(rows[0])], evidence.setup.stream
+    message = words.sentence(_reading_fails(evidence, int(rows[0])))
+    predicate = {
+        "raise": f"cannot be read ({fault.type})",
+        "crash": "kills the process",
+        "hang": "never finishes loading",
+    }
+    if fault.ends_epoch_quietly:
+        predicate["raise"] = "ends the epoch early"
+        message = (
+            f"Reading {evidence.index(rows[0])} raises StopIteration, often from next() on something empty. "
+            "The loop takes that for the end of the epoch, and silently leaves out every later batch."
+        )
+    remedy = _SCANS if fault.type == VolumeError.__name__ else _REMEDIES[fault.kind]
+    if is_missing_label(evidence, int(rows[0])):
+        remedy = _LABELS
+    if stream:
+        remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
+    repair = remedies.SKIP if fault.kind == "raise" or not stream else {}
+    details = (*_line(fault), *_other_errors(evidence, rows))
+    return evidence.blame(
+        _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=details, repair=repair
+    )
+
+
+def _other_errors(evidence: Evidence, rows: np.ndarray) -> list[tuple[str, str]]:
+    """One line of code can fail for several reasons, and the message quotes only the first."""
+    examples: dict[tuple[str, ...], int] = {}
+    for row in rows.tolist():
+        wording = tuple(word for word in evidence.scan.faults[row].message.split() if not _PARTICULARS.search(word))
+        examples.setdefault(wording, row)
+        if len(examples) > OTHER_ERRORS_SHOWN:
+            break
+    others = list(examples.values())[1:]
+    return [("also", _reading_fails(evidence, row)) for row in others]
+
+
+def _every_sample(evidence: Evidence, fault: Fault, severity: Severity, count: int) -> Finding:
+    remedy = "The fault is in the dataset's code or its settings, such as a path, and not in one sample."
+    if evidence.plan.keys.kind == "tensor":
+        remedy += " The sampler yields tensors, which dicts and pandas do not take: call .tolist() on its indices."
+    return Finding(
+        _KINDS[fault.kind],
+        severity,
+        words.sentence(f"None of the {words.count(count, 'sample')} tried can be read: {fault}"),
+        remedy,
+        headline=f"reading any sample {_predicate(fault)}",
+        details=_line(fault),
+    )

@@ -1,0 +1,1 @@
+"""Checks of faults that come with worker processes."""

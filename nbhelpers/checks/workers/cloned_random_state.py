@@ -1,0 +1,29 @@
+"""Workers start from the same random state, so they draw the same augmentations."""
+
+from collections.abc import Iterator
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    probe, setup = evidence.scan.probe, evidence.setup
+    fields = [field for field in probe.cloned if field not in probe.drifting]
+    if not fields:
+        return
+    repeats = ["in every worker"] * (setup.num_workers > 1) + ["in every epoch"] * (not setup.persistent)
+    yield Finding(
+        "duplicates",
+        "warning",
+        words.sentence(
+            f"{words.named(fields[0])} is random, but the draws are the same {words.listed(repeats)}. A generator that "
+            "the dataset holds is copied into each worker with its state, and so is a fixed seed in worker_init_fn"
+        ),
+        "Draw from torch's, numpy's or Python's global generator, which torch seeds for each worker, or seed yours "
+        "with get_worker_info().seed in worker_init_fn. Or use no workers, which is slower.",
+        field=fields[0],
+        headline="the workers repeat the same random draws",
+        repair=remedies.settings(num_workers=0),
+    )

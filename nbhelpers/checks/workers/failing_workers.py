@@ -1,0 +1,46 @@
+"""The loader's real workers fail where reading and collating alone do not."""
+
+from collections.abc import Iterator
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+
+_NO_WORKERS = "Or use no workers, which is slower."
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    trial = evidence.scan.trial
+    if trial is None or trial.fault is None:
+        return
+    field = trial.unsendable[0] if trial.unsendable else None
+    if trial.unpicklable:
+        headline = "the workers cannot start"
+        message = (
+            f"Workers that start by {evidence.setup.start_method} get a pickled copy of everything, "
+            f"and {trial.unpicklable} cannot be pickled."
+        )
+        remedy = (
+            "Replace a lambda or a local function by one at the top level of a module, and open files on first use."
+        )
+    elif trial.unsendable:
+        headline = "a worker cannot send its batch back"
+        message = f"A worker cannot pickle {words.named(field)}. It prints a traceback, and the loop waits for ever."
+        remedy = "Call .detach() on tensors that require grad, and return plain data in place of other objects."
+    else:
+        headline = "the loader fails only with its workers"
+        message = f"Batch {trial.batch} can be read and collated, but the loader's real workers do not deliver it."
+        remedy = "Open files, connections and thread pools inside each worker, on first use."
+        if evidence.setup.start_method != "fork":
+            remedy = "Define the dataset in a .py file, since spawned workers cannot import a notebook's classes."
+    yield Finding(
+        "worker",
+        "error",
+        message,
+        f"{remedy} {_NO_WORKERS}",
+        field=field,
+        headline=headline,
+        details=(("error", str(trial.fault)), *((("in", trial.fault.where),) if trial.fault.where else ())),
+        repair=remedies.settings(num_workers=0),
+    )

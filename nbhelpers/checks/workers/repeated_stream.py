@@ -1,0 +1,38 @@
+"""Each worker yields the whole stream, so an epoch holds every sample several times."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model.findings import Finding
+
+MIN_SAMPLES = 4
+SHARE = 0.9
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    scan, workers = evidence.scan, evidence.setup.num_workers
+    if scan.digests is None or scan.stream_places is None:
+        return
+    ours, theirs = (scan.digests[scan.fine & (scan.stream_places[:, 0] == worker)] for worker in (0, 1))
+    if not any(_repeats(one, other) for one, other in zip(ours.T, theirs.T, strict=True)):
+        return
+    yield Finding(
+        "duplicates",
+        "warning",
+        f"Each of the {workers} workers runs __iter__ from the start and yields the same samples, "
+        f"so an epoch holds every sample {workers} times.",
+        "In __iter__, let each worker take its own share, using the id and num_workers of get_worker_info(). "
+        "Or use one worker, which is slower.",
+        headline="every worker repeats the whole stream",
+        repair=remedies.settings(num_workers=1),
+    )
+
+
+def _repeats(one: np.ndarray, other: np.ndarray) -> bool:
+    """Only values that tell one worker's samples apart can show that another has the same ones."""
+    shorter, longer = sorted((one, other), key=len)
+    distinct = len(np.unique(shorter))
+    return distinct >= max(MIN_SAMPLES, SHARE * len(shorter)) and np.isin(shorter, longer).mean() >= SHARE

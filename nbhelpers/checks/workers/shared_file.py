@@ -1,0 +1,27 @@
+"""Forked workers share the position of a file that was opened before they started."""
+
+from collections.abc import Iterator
+
+from nbhelpers.checks import remedies
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    scan, setup = evidence.scan, evidence.setup
+    if not scan.probe.moved_files or setup.num_workers < 2 or setup.start_method != "fork":
+        return
+    garbled = [field for field in (scan.trial.garbled if scan.trial else ()) if field not in scan.probe.varying]
+    arrays = [field for field in scan.leaves() if scan.columns[field].commonest().is_array]
+    seen = "In a trial, batches came out wrong." if garbled else "It can go unnoticed for many batches."
+    yield Finding(
+        "worker",
+        "warning",
+        f"The dataset reads through a file that is already open ({words.listed(scan.probe.moved_files)}). "
+        f"Forked workers share its position, so each moves it under the others and reads the wrong bytes. {seen}",
+        "Open the file inside __getitem__, or on first use in each worker. Or use no workers, which is slower.",
+        field=next(iter(garbled or arrays), None),
+        headline="the workers share one open file",
+        repair=remedies.settings(num_workers=0),
+    )

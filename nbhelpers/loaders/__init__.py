@@ -1,0 +1,1 @@
+"""What nbhelpers knows about DataLoader and about other libraries' loaders."""

@@ -1,0 +1,105 @@
+"""Finds what a dataset holds beside its data: random generators, open files, threads and locks."""
+
+import functools
+import io
+import itertools
+import logging
+import multiprocessing.synchronize
+import random
+import sqlite3
+import threading
+import types
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from nbhelpers.process.randomness import GENERATOR_TYPES
+
+MAX_OBJECTS = 3000
+MAX_ITEMS = 24
+_OPAQUE = (str, bytes, int, float, type(None), type, types.ModuleType, np.ndarray, logging.Logger, logging.Handler)
+_THREAD_LOCKS = (type(threading.Lock()), type(threading.RLock()))
+
+
+@dataclass
+class Resources:
+    generators: list[Any] = field(default_factory=list)
+    files: list[io.IOBase] = field(default_factory=list)
+    live_threads: bool = False
+    thread_locks: bool = False
+    process_locks: bool = False
+    bound_to_thread: bool = False
+    on_accelerator: bool = False
+
+
+def resources_of(*roots: Any) -> Resources:
+    found = Resources()
+    for _, held in reachable(*roots):
+        if isinstance(held, GENERATOR_TYPES) and not isinstance(held, random.SystemRandom):
+            found.generators.append(held)
+        elif isinstance(held, io.IOBase):
+            found.files.append(held)
+        found.live_threads |= isinstance(held, threading.Thread) and held.is_alive()
+        found.thread_locks |= isinstance(held, _THREAD_LOCKS)
+        found.process_locks |= isinstance(held, multiprocessing.synchronize.SemLock)
+        found.bound_to_thread |= isinstance(held, sqlite3.Connection)
+        found.on_accelerator |= isinstance(held, torch.Tensor) and held.device.type not in ("cpu", "meta")
+    return found
+
+
+def reachable(*roots: Any) -> Iterator[tuple[str, Any]]:
+    """Objects near the roots, nearest first, each with the expression that leads to it. Runs none of their code."""
+    queue = deque(("", root) for root in roots)
+    seen: dict[int, Any] = {}
+    while queue and len(seen) < MAX_OBJECTS:
+        path, held = queue.popleft()
+        if isinstance(held, _OPAQUE) or id(held) in seen:
+            continue
+        seen[id(held)] = held
+        yield path, held
+        queue.extend((path + step, inner) for step, inner in contents(held))
+
+
+def contents(held: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(held, (torch.Tensor, threading.Thread, io.IOBase, *GENERATOR_TYPES)):
+        return
+    if isinstance(held, dict):
+        yield from ((f"[{key!r}]", value) for key, value in itertools.islice(dict.items(held), MAX_ITEMS))
+    elif type(held) in (list, tuple, set):
+        yield from ((f"[{place}]", item) for place, item in enumerate(itertools.islice(held, MAX_ITEMS)))
+    elif isinstance(held, types.MethodType):
+        yield ".__self__", held.__self__
+    elif isinstance(held, functools.partial):
+        yield from ((".func", held.func), (".args", held.args), (".keywords", held.keywords))
+    elif isinstance(held, types.FunctionType):
+        yield from _variables_of(held)
+    else:
+        yield from ((f".{name}", value) for name, value in attributes(held).items())
+        for method in ("__getitem__", "__iter__", "__call__"):
+            function = getattr(type(held), method, None)
+            if isinstance(function, types.FunctionType):
+                yield from _variables_of(function)
+
+
+def attributes(held: Any) -> dict[str, Any]:
+    try:
+        return dict(object.__getattribute__(held, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _variables_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    """Notebooks often keep a generator or a table in a global or a closure."""
+    for cell in function.__closure__ or ():
+        try:
+            yield " (closure)", cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+    if "site-packages" not in function.__code__.co_filename:
+        for name in function.__code__.co_names:
+            if name in function.__globals__:
+                yield f" (global {name})", function.__globals__[name]

@@ -1,0 +1,1 @@
+"""Takes samples apart into fields, and measures each leaf."""

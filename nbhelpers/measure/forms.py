@@ -1,0 +1,163 @@
+"""Takes a sample or a batch apart into fields, and says what form each has."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+
+from nbhelpers.model.records import Anatomy, Field, Flaw, Form, Part
+
+MAX_DEPTH = 32
+MAX_FIELDS = 512
+MAX_POSITIONS = 64
+"""Items measured in one list."""
+_INT64 = range(-(2**63), 2**63)
+_NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
+
+
+def join(parent: Field, key: Any) -> str:
+    return str(key) if parent is None else f"{parent}/{key}"
+
+
+def form_of(value: Any, is_sample: bool = False) -> Form:
+    name = type(value).__name__
+    if isinstance(value, torch.Tensor):
+        shape = () if value.is_nested else tuple(value.shape)
+        return Form("tensor", name, str(value.dtype).removeprefix("torch."), shape, _tensor_flaw(value))
+    if isinstance(value, np.ndarray):
+        dtype = "str" if value.dtype.kind in "US" else value.dtype.name
+        return Form("array", name, dtype, value.shape, _array_flaw(value))
+    if isinstance(value, str | bytes):
+        return Form("text", name)
+    if isinstance(value, np.number | np.bool_):
+        return Form("number", name, value.dtype.name)
+    if isinstance(value, int | float):
+        dtype = _NUMBERS.get(type(value), "float64" if isinstance(value, float) else "int64")
+        too_large = dtype == "int64" and int(value) not in _INT64
+        return Form("number", name, dtype, flaw=Flaw.OVERFLOW if too_large else Flaw.NONE)
+    if value is None:
+        return Form("none", name)
+    if isinstance(value, Mapping):
+        return Form("mapping", name)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return Form("namedtuple", name)
+    if isinstance(value, Sequence):
+        return _list_of_scalars(value, is_sample) or Form("sequence", name, shape=(len(value),))
+    return _other_form(value, name)
+
+
+def _other_form(value: Any, name: str) -> Form:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return Form("dataclass", name)
+    if isinstance(value, os.PathLike):
+        return Form("path", "Path")
+    if type(value).__module__.startswith("PIL.") and hasattr(value, "getbands"):
+        return Form("image", "PIL image", value.mode, (len(value.getbands()), value.height, value.width))
+    if hasattr(type(value), "asnumpy"):  # MXNet
+        return Form("array", name, np.dtype(value.dtype).name, value.shape)
+    shape = getattr(value, "shape", ())
+    sized = isinstance(shape, tuple) and all(isinstance(size, int) for size in shape)
+    return Form("object", name, shape=tuple(shape) if sized else ())
+
+
+def _tensor_flaw(tensor: torch.Tensor) -> Flaw:
+    if tensor.layout != torch.strided or tensor.is_nested:
+        return Flaw.SPARSE
+    return Flaw.GRADIENT if tensor.requires_grad else Flaw.NONE if tensor.is_cpu else Flaw.DEVICE
+
+
+def _array_flaw(array: np.ndarray) -> Flaw:
+    if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
+        return Flaw.NOT_NUMERIC
+    if not array.dtype.isnative:
+        return Flaw.BYTE_ORDER
+    if min(array.strides, default=0) < 0:
+        return Flaw.NEGATIVE_STRIDE
+    return Flaw.ODD_STRIDE if any(stride % array.itemsize for stride in array.strides) else Flaw.NONE
+
+
+def _list_of_scalars(items: Sequence[Any], is_sample: bool) -> Form | None:
+    """Token ids or box corners are one value. A sample such as (user, item, rating) has three fields."""
+    if not len(items) or (is_sample and isinstance(items, tuple) and len(items) <= 16):
+        return None
+    name, shape, flat = type(items).__name__, [len(items)], items
+    while not is_sample and len(shape) < 4 and set(map(type, flat)) <= {list, tuple}:
+        lengths = set(map(len, flat))
+        if len(lengths) != 1 or lengths == {0}:
+            return None
+        shape.append(lengths.pop())
+        flat = list(itertools.chain.from_iterable(flat))
+    kinds = set(map(type, flat))
+    flaw = Flaw.HOLDS_NONE if type(None) in kinds and not isinstance(items, tuple) else Flaw.NONE
+    kinds -= {type(None)} if flaw else set()
+    if is_sample and len(items) <= 16 and (len(kinds) > 1 or flaw):
+        return None
+    if kinds and all(issubclass(kind, str) for kind in kinds):
+        return Form("sequence", name, "str", tuple(shape), flaw)
+    if not kinds or not all(issubclass(kind, int | float | np.integer | np.floating | np.bool_) for kind in kinds):
+        return None
+    floats = any(issubclass(kind, float | np.floating) for kind in kinds)
+    if kinds == {int} and not flaw and (min(flat) not in _INT64 or max(flat) not in _INT64):
+        flaw = Flaw.OVERFLOW
+    return Form("sequence", name, "float" if floats else "int", tuple(shape), flaw)
+
+
+def items_of(value: Any, form: Form, most: int = MAX_POSITIONS) -> list[tuple[Any, Any]]:
+    """The (key, value) pairs inside a container."""
+    if not form.is_container:
+        return []
+    if form.family == "mapping":
+        return [(key, value[key]) for key in itertools.islice(value, MAX_FIELDS)]
+    if form.family == "namedtuple":
+        return list(zip(value._fields, value, strict=True))
+    if form.family == "dataclass":
+        return [(part.name, getattr(value, part.name, None)) for part in dataclasses.fields(value)]
+    return list(enumerate(itertools.islice(value, most)))
+
+
+def walk(root: Any, positions: int = MAX_POSITIONS) -> Iterator[tuple[Part, Any]]:
+    """Every field with its value, parents first, up to the limits of depth and number."""
+
+    def visit(value: Any, field: Field, key: str, depth: int) -> Iterator[tuple[Part, Any]]:
+        form = form_of(value, is_sample=depth == 0)
+        yield Part(field, key, depth, form), value
+        if depth < MAX_DEPTH:
+            for inner_key, inner in items_of(value, form, positions if depth else MAX_POSITIONS):
+                yield from visit(inner, join(field, inner_key), str(inner_key), depth + 1)
+
+    return itertools.islice(visit(root, None, "", 0), MAX_FIELDS)
+
+
+def anatomy_of(batch: Any) -> Anatomy:
+    return tuple(part for part, _ in walk(batch, positions=3))
+
+
+def numbers_of(value: Any, form: Form) -> np.ndarray | None:
+    """The value's real numbers, without a copy where there is a view."""
+    if form.family == "tensor" and form.flaw != Flaw.SPARSE and not (value.is_meta or value.is_quantized):
+        tensor = value.as_subclass(torch.Tensor)
+        small_float = tensor.is_floating_point() and tensor.element_size() < 4  # numpy lacks these, or is slow on them
+        array = (tensor.float() if small_float else tensor).numpy(force=True)
+    elif form.family in ("array", "number", "image") or (form.dtype in ("int", "float") and not form.flaw):
+        array = value.asnumpy() if hasattr(value, "asnumpy") else np.asarray(value)
+    else:
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def digests_of(root: Any) -> dict[Field, int]:
+    """A hash of the contents of each leaf. Objects that cannot be looked into are left out."""
+    digests: dict[Field, int] = {}
+    for part, value in walk(root):
+        if (numbers := numbers_of(value, part.form)) is not None:
+            digests[part.field] = xxhash.xxh3_64_intdigest(
+                np.ascontiguousarray(numbers).reshape(-1).view(np.uint8).data
+            )
+        elif part.form.family in ("text", "none", "path") or part.form.dtype:
+            digests[part.field] = xxhash.xxh3_64_intdigest(ascii(value).encode())
+    return digests

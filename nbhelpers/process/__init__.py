@@ -1,0 +1,1 @@
+"""Runs jobs in supervised processes. It knows nothing of samples."""

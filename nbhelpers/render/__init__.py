@@ -1,1 +1,0 @@
-"""A summary laid out as text or HTML."""

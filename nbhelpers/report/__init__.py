@@ -1,0 +1,1 @@
+"""The results of a diagnosis, as text, HTML, Markdown, tables and files."""

@@ -1,0 +1,68 @@
+"""A report as HTML with no script. Everything that came from the user is escaped here."""
+
+from collections.abc import Iterable
+from html import escape
+from importlib.resources import files
+
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.summary import Summary
+from nbhelpers.report.text import MAX_FINDINGS, failure_rows, printable, tree_lines
+
+STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
+MARKS = {"error": "✖", "warning": "▲", "note": "●", "partial": "◐", "ok": "✔"}
+
+
+def text(value: object) -> str:
+    """A dollar sign gets an element of its own, because Jupyter typesets whatever lies between two as maths."""
+    escaped = escape(printable(str(value)))
+    return escaped.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+
+
+def report_html(summary: Summary) -> str:
+    hidden = len(summary.findings) - MAX_FINDINGS
+    parts = [
+        verdict_html(summary),
+        rows_html(failure_rows(summary.failure)),
+        *map(finding_html, summary.findings[:MAX_FINDINGS]),
+        f"<p>{hidden} more are in <code>report.findings</code>.</p>" if hidden > 0 else "",
+        anatomy_html(summary),
+        coverage_html(summary),
+    ]
+    return framed("".join(parts))
+
+
+def framed(body: str) -> str:
+    return f'<style>{STYLE}</style><div class="nbh-report tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def verdict_html(summary: Summary) -> str:
+    mark = f'<span class="nbh-mark" aria-hidden="true">{MARKS[summary.tone]}</span>'
+    return f'<p class="nbh-verdict nbh-{summary.tone}">{mark} <strong>{text(summary.verdict)}</strong></p>'
+
+
+def finding_html(finding: Finding) -> str:
+    label = f'<span class="nbh-mark">{MARKS[finding.severity]} {text(finding.severity)}, {text(finding.kind)}</span>'
+    code = f"<details><summary>Code to paste</summary><pre>{text(finding.code)}</pre></details>" if finding.code else ""
+    rows = rows_html([("cause", finding.message), *finding.details, ("remedy", finding.remedy)])
+    heading = f"<p>{label} <strong>{text(finding.headline)}</strong></p>"
+    return f'<div class="nbh-finding nbh-{text(finding.severity)}">{heading}{rows}{code}</div>'
+
+
+def rows_html(rows: Iterable[tuple[str, str]]) -> str:
+    tags = {"error": "code", "in": "code", "origin": "code", "transforms": "pre"}
+    items = [
+        f"<dt>{text(label)}</dt><dd><{tags.get(label, 'span')}>{text(value)}</{tags.get(label, 'span')}></dd>"
+        for label, value in rows
+    ]
+    return f"<dl>{''.join(items)}</dl>" if items else ""
+
+
+def anatomy_html(summary: Summary) -> str:
+    if not summary.anatomy:
+        return ""
+    lines = "\n".join([*tree_lines(summary.anatomy), "", summary.loop])
+    return f'<p class="nbh-heading">One batch</p><pre>{text(lines)}</pre>'
+
+
+def coverage_html(summary: Summary) -> str:
+    return f'<p class="nbh-coverage">{text(" ".join(summary.coverage))}</p>'

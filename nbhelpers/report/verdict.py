@@ -1,0 +1,120 @@
+"""Sums a scan up: the verdict, what one batch is, and what was covered."""
+
+import keyword
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import words
+from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.records import Anatomy, State
+from nbhelpers.model.summary import Summary, Timing, duration
+from nbhelpers.scan.table import Scan
+
+_ORDERS = {
+    "global": "Batch and position hold only until the next random draw, such as building a model. Indices always hold.",
+    "seeded": "Batch and position hold for the next epoch only. Indices always hold.",
+    "unpredictable": "The order cannot be predicted, so batch and position are an example. Indices always hold.",
+}
+
+
+def summarize(evidence: Evidence, findings: list[Finding], failure: Failure | None) -> Summary:
+    scan = evidence.scan
+    made = np.flatnonzero(scan.batch_state[: scan.plan.epoch_batches] == State.FINE)
+    anatomy = scan.anatomy(int(made[0])) if len(made) else ()
+    coverage = tuple(_coverage(evidence, failure))
+    verdict = _verdict(evidence, findings, failure)
+    return Summary(verdict, failure, findings, anatomy, loop_for(anatomy), coverage, not scan.finished)
+
+
+def _verdict(evidence: Evidence, findings: list[Finding], failure: Failure | None) -> str:
+    scan = evidence.scan
+    prefix = "" if scan.finished else "Partial result. "
+    if failure:
+        place = "" if failure.position is None else f" at position {failure.position}"
+        cause = f": {failure.cause}" if failure.cause else ""
+        return f"{prefix}Batch {failure.batch} will fail{place}{cause}."
+    worst = [finding for finding in findings if finding.severity != "note"]
+    if worst:
+        more = f" {words.count(len(worst) - 1, 'more finding')}." if len(worst) > 1 else ""
+        lead = "The next epoch runs, but another can fail" if worst[0].severity == "error" else "Nothing raises, but"
+        if not scan.finished or scan.plan.cut:
+            lead = "No batch has failed so far, but"
+        return f"{prefix}{lead}{':' if lead.endswith('fail') else ''} {worst[0].headline}.{more}"
+    scope = "" if scan.finished and not scan.plan.cut else "the first " if scan.finished else "the "
+    notes = f" {words.sentence(words.count(len(findings), 'note'))}" if findings else ""
+    read = words.count(evidence.read, "sample") + ("" if scan.finished else " read so far")
+    return f"{prefix}No fault found in {scope}{read}.{notes}"
+
+
+def _coverage(evidence: Evidence, failure: Failure | None) -> Iterator[str]:
+    scan, plan, setup = evidence.scan, evidence.plan, evidence.setup
+    judged = int(np.count_nonzero(scan.batch_state[: plan.epoch_batches]))
+    failing = sum(not failed.fault.ends_epoch_quietly for failed in scan.epoch_faults().values())
+    total = (
+        ""
+        if setup.stream or setup.length is None or plan.keys.kind == "other"
+        else f" of {max(setup.length, len(plan.keys)):,}"
+    )
+    noun = "sample" if evidence.read == 1 and not total else "samples"
+    yield (
+        f"Read {evidence.read:,}{total} {noun} in {words.count(judged, 'batch')}"
+        + (f", of which {failing:,} {'fails' if failing == 1 else 'fail'}." if failing else ".")
+    )
+    if not scan.finished:
+        yield "The scan did not finish, so an earlier batch may fail too, and suspects may not have been read again."
+    if scan.breakdown:
+        yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.breakdown}")
+    if plan.cut:
+        source = "stream" if setup.stream else "sampler"
+        drawn = evidence.read if setup.stream else len(plan.draws)
+        yield f"Stopped at the limit of {words.count(drawn, 'sample')}, before the {source} ended; limit= sets it."
+    elif scan.finished and not setup.stream:
+        if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
+            yield f"That includes {words.count(extra, 'sample')} that this epoch leaves out."
+        if total and len(plan.keys) < (setup.length or 0) and not plan.fault:
+            yield "The sampler does not draw the other samples."
+    if setup.stream and scan.faults:
+        yield "A stream usually cannot go on after a failure, so later samples may not have been read."
+    if failure and plan.order in _ORDERS:
+        yield _ORDERS[plan.order]
+    if failure and not setup.in_order:
+        yield "With in_order=False, batches may arrive in another order."
+    if scan.probe.random or scan.probe.varying:
+        yield "The samples are random, so another epoch may meet a fault that this one did not."
+    if setup.num_workers:
+        tried = scan.trial is not None and (scan.trial.batches or scan.trial.fault)
+        yield (
+            "The loader's real workers were tried on its first batches."
+            if tried
+            else "The loader's real workers were not tried."
+        )
+    if slow := scan.confirmation.slow:
+        listed = [f"{evidence.index(row)} ({duration(seconds)})" for row, seconds in slow.items()]
+        yield f"Slowest to load, far behind the rest: {words.listed(listed)}."
+    yield from sorted(scan.limits)
+
+
+def loop_for(anatomy: Anatomy) -> str:
+    if not anatomy:
+        return ""
+    whole = anatomy[0].form
+    inner = [part for part in anatomy if part.depth == 1]
+    if whole.family == "sequence" and inner and len(inner) <= 6 and len(inner) == whole.shape[0]:
+        names = {1: "(x,)", 2: "x, y"}.get(len(inner), ", ".join("abcdef"[: len(inner)]))
+        return f"for {names} in loader:"
+    if whole.family == "mapping" and inner:
+        key = max(inner, key=lambda part: np.prod(part.form.shape) * part.form.is_array).key
+        return f"for batch in loader:  # then batch[{key if key.isdigit() else repr(key)}]"
+    if whole.family in ("namedtuple", "dataclass") and inner and not keyword.iskeyword(inner[0].key):
+        return f"for batch in loader:  # then batch.{inner[0].key}"
+    return "for x in loader:" if whole.is_array else "for batch in loader:"
+
+
+def timing_of(scan: Scan) -> Timing:
+    draws = scan.plan.epoch_draws
+    each = scan.collate_seconds / scan.collated_samples if scan.collated_samples else 0.0
+    rows = np.argsort(-scan.seconds, kind="stable")[:5].tolist()
+    slowest = tuple((scan.index(row), float(scan.seconds[row])) for row in rows if scan.state[row])
+    return Timing(float(scan.seconds[draws].sum(dtype=np.float64)), each * len(draws), slowest)
