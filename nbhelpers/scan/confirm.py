@@ -15,14 +15,18 @@ from nbhelpers.model.records import Field, Value
 from nbhelpers.process.child import PHASE, TASK, Aborted, Phase, Slot
 from nbhelpers.process.executors import Executor
 from nbhelpers.process.randomness import reseed
-from nbhelpers.scan.differences import Difference
+from nbhelpers.scan.differences import Difference, differences_in, typical_rows
 from nbhelpers.scan.outliers import outliers_in
+from nbhelpers.scan.pairing import Pairs, rows_to_pair
+from nbhelpers.scan.pipeline import Tracing, steps_in
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
+from nbhelpers.scan.slow import Retiming, slow_rows
 from nbhelpers.scan.table import Scan, Topic
 
 FIRST_READS, MORE_READS = 2, 24
 MOST_SUSPECTS = {"hang": 4, "crash": 16}
 MAX_SUSPECTS = 200
+MAX_TRACED = 4
 MIN_BUDGET_SECONDS = 2.0
 FALSE_BLAME_CHANCE = 1e-3
 
@@ -137,3 +141,34 @@ class Confirmer:
                 self.readings[row_of[message.task]].append(None)
                 if rest := [read for read in job.reads if read[0] > message.task]:
                     jobs.append(replace(job, reads=rest))
+
+
+def confirm(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float) -> None:
+    context, confirmation = WorkerContext.of(scan.plan), scan.confirmation
+    differences = differences_in(scan)
+    suspicions = suspicions_in(scan, differences) if scan.fine.any() else []
+    confirmation.chance = Confirmer(scan, executor, timeout).confirm(suspicions)
+    if not (typical := typical_rows(scan, differences)):
+        return
+    confirmation.typical, [key] = typical[0], scan.plan.keys.to_read(typical)
+    jobs: deque[Any] = deque()
+    if rows := rows_to_pair(scan, differences):
+        jobs.append(Pairs(context, key, _keys(scan, rows), int(scan.plan.sizes.max())))
+    suspects = [scan.lasting(topic, rows)[:1] for topic, rows, _ in suspicions if topic[0] not in ("crash", "hang")]
+    traced = [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]
+    if traced and steps_in(spec.dataset, key):
+        jobs.append(Tracing(context, _keys(scan, typical + traced)))
+    if rows := slow_rows(scan):
+        jobs.append(Retiming(context, _keys(scan, rows)))
+    results: dict[type, Any] = {
+        Pairs: confirmation.pairings,
+        Tracing: confirmation.steps,
+        Retiming: confirmation.slow,
+    }
+    for job, message in executor.run(jobs, timeout):
+        if not isinstance(message, Aborted):
+            results[type(job)].update([message])
+
+
+def _keys(scan: Scan, rows: list[int]) -> dict[int, Any]:
+    return dict(zip(rows, scan.plan.keys.to_read(rows), strict=True))

@@ -16,21 +16,15 @@ from nbhelpers.process.child import Aborted, start_method
 from nbhelpers.process.cluster import Cluster
 from nbhelpers.process.executors import Children, Executor, InProcess, can_interrupt_reads
 from nbhelpers.scan import stream, trial
-from nbhelpers.scan.confirm import Confirmer, suspicions_in
+from nbhelpers.scan.confirm import confirm
 from nbhelpers.scan.contact import MAX_PROBE_DEATHS, ProbeResult, run_probe
-from nbhelpers.scan.differences import differences_in, typical_rows
 from nbhelpers.scan.fetch import Fetcher
-from nbhelpers.scan.pairing import Pairs, rows_to_pair
-from nbhelpers.scan.pipeline import Tracing, steps_in
 from nbhelpers.scan.plan import Plan, default_limit, empty_plan
 from nbhelpers.scan.planner import plan_epoch
-from nbhelpers.scan.reader import WorkerContext
-from nbhelpers.scan.slow import Retiming, slow_rows
 from nbhelpers.scan.sweep import shards_of
 from nbhelpers.scan.table import Chunk, Scan
 
 MAX_DEFAULT_WORKERS = 8
-MAX_TRACED = 4
 
 
 @dataclass(frozen=True)
@@ -194,43 +188,14 @@ class Scanner:
             self._scan, self._settled = stream.settled(scan), True
         else:
             scan.columns = {field: scan.columns[field] for field in scan.fields()}
-            self._confirm(scan)
+            self.stage = "confirming"
+            confirm(scan, self.spec, self.executor, self.options.timeout)
 
     def _give_up(self, deaths: dict[int, Fault]) -> None:
         rows, first = list(deaths), int(self._scan.plan.draws[0])
         batches: Any = {0: BatchFault("read", deaths[first], 0)} if first in deaths else {}
         self._scan.absorb(Chunk(rows=rows, seconds=[0] * len(rows), faults=deaths, batches=batches))
         self.limits.add(f"Reading stopped after {len(rows)} samples, since each of them crashed or hung.")
-
-    def _confirm(self, scan: Scan) -> None:
-        self.stage = "confirming"
-        timeout, context, confirmation = self.options.timeout, WorkerContext.of(scan.plan), scan.confirmation
-        differences = differences_in(scan)
-        suspicions = suspicions_in(scan, differences) if scan.fine.any() else []
-        confirmation.chance = Confirmer(scan, self.executor, timeout).confirm(suspicions)
-        if not (typical := typical_rows(scan, differences)):
-            return
-        confirmation.typical, [key] = typical[0], scan.plan.keys.to_read(typical)
-        jobs: deque[Any] = deque()
-        if rows := rows_to_pair(scan, differences):
-            jobs.append(Pairs(context, key, self._keys(rows), int(scan.plan.sizes.max())))
-        suspects = [scan.lasting(topic, rows)[:1] for topic, rows, _ in suspicions if topic[0] not in ("crash", "hang")]
-        traced = [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]
-        if traced and steps_in(self.spec.dataset, key):
-            jobs.append(Tracing(context, self._keys(typical + traced)))
-        if rows := slow_rows(scan):
-            jobs.append(Retiming(context, self._keys(rows)))
-        results: dict[type, Any] = {
-            Pairs: confirmation.pairings,
-            Tracing: confirmation.steps,
-            Retiming: confirmation.slow,
-        }
-        for job, message in self.executor.run(jobs, timeout):
-            if not isinstance(message, Aborted):
-                results[type(job)].update([message])
-
-    def _keys(self, rows: list[int]) -> dict[int, Any]:
-        return dict(zip(rows, self._scan.plan.keys.to_read(rows), strict=True))
 
     def _try_workers(self) -> None:
         if not self.spec.setup.num_workers:
