@@ -1,0 +1,87 @@
+"""What `Report.fix` may do about a finding. `fixes/apply.py` turns each action into code, and so into a loader."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from nbhelpers.model.records import Field
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Leave out the samples that the finding blames."""
+
+
+@dataclass(frozen=True)
+class FieldRule:
+    """How one field is collated: `name` is a class in `nbhelpers.fixes`, and the rest are its arguments."""
+
+    field: Field
+    name: Literal["Stack", "Pad", "Keep"]
+    dtype: str | None = None
+    axes: tuple[int, ...] | None = None
+    value: int | Literal["air"] | None = None
+    mask: bool = False
+    lengths: bool = False
+    empty: bool = False
+
+    @property
+    def arguments(self) -> dict[str, object]:
+        """Those that are set."""
+        given = {name: value for name, value in vars(self).items() if value is not None and value is not False}
+        return {name: value for name, value in given.items() if name not in ("field", "name")}
+
+    def __or__(self, other: "FieldRule") -> "FieldRule":
+        """One rule that serves both purposes. `Pad` also stacks, and `Keep` accepts anything."""
+        name = max(self.name, other.name, key=("Stack", "Pad", "Keep").index)
+        if name == "Keep":
+            return FieldRule(self.field, name)
+        return replace(self, name=name, **other.arguments)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Collate:
+    """Collate with `fixes.Collate`, which converts and stacks every field that has no rule."""
+
+    rules: tuple[FieldRule, ...] = ()
+
+    def __or__(self, other: "Collate") -> "Collate":
+        by_field: dict[Field, FieldRule] = {}
+        for rule in (*self.rules, *other.rules):
+            by_field[rule.field] = by_field.get(rule.field, rule) | rule
+        return Collate(tuple(by_field.values()))
+
+
+@dataclass(frozen=True)
+class SetWorkers:
+    count: int
+
+
+@dataclass(frozen=True)
+class SetDropLast:
+    drop: bool
+
+
+@dataclass(frozen=True)
+class UseAsBatchSampler:
+    """Pass the loader's `sampler` as its `batch_sampler`."""
+
+
+@dataclass(frozen=True)
+class PassBatchThrough:
+    """Hand on what `__getitems__` returns, since it is already a batch."""
+
+
+@dataclass(frozen=True)
+class CopySamples:
+    """Copy each sample as it is read."""
+
+
+@dataclass(frozen=True)
+class RestoreHU:
+    """Apply `fixes.ToHU` to the finding's field: in the samples that it blames, or in all if it blames none."""
+
+    add: int = 0
+    signed_bits: int | None = None
+
+
+Action = Skip | Collate | SetWorkers | SetDropLast | UseAsBatchSampler | PassBatchThrough | CopySamples | RestoreHU
