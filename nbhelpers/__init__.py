@@ -3,10 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nbhelpers.api.diagnosis import diagnose
 from nbhelpers.api.postmortem import why
 from nbhelpers.api.repair import NoFix
-from nbhelpers.api.report import Report
+from nbhelpers.api.report import Report, diagnose
 from nbhelpers.api.watching import watch
 from nbhelpers.ct.volume import VolumeError
 

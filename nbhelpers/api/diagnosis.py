@@ -1,55 +1,22 @@
-"""`diagnose`: from a loader to a report."""
+"""Runs a scan and its checks: from a loader to `Results`."""
 
 import numbers
-import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from nbhelpers.api.report import Report, Source, judge
-from nbhelpers.checks.values import unmet_expectation
+from nbhelpers.checks import run_checks
+from nbhelpers.checks.evidence import Evidence
 from nbhelpers.loaders.spec import spec_of
-from nbhelpers.loaders.target import as_loader
-from nbhelpers.model.records import Field
+from nbhelpers.model.records import Fault, Field
+from nbhelpers.report.results import Results, Source
+from nbhelpers.report.storage.saved import current_versions
+from nbhelpers.report.verdict import summarize
 from nbhelpers.scan.origin import Origins
 from nbhelpers.scan.scanner import Options, Scanner
 from nbhelpers.scan.table import Scan
-
-
-def diagnose(
-    loader: DataLoader | Dataset | str | os.PathLike | Any,
-    *,
-    batch_size: int | None = None,
-    collate_fn: Callable[[Any], Any] | None = None,
-    timeout: float = Options.timeout,
-    workers: int | None = None,
-    limit: int | None = None,
-    progress: bool = True,
-    expect: Any = None,
-    client: Any = None,
-) -> Report:
-    """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
-
-    Args:
-        loader: A DataLoader, a dataset, or the path of a folder of scans. It is left as it was.
-        batch_size, collate_fn: For a dataset or a folder, as in DataLoader.
-        timeout: Seconds for one sample, after which it counts as hanging.
-        workers: How many processes read. 0 reads in this one, which a crash then takes down.
-        limit: The most samples to read. By default all, or 20,000 of a stream or sampler with no length.
-        progress: Whether to show a progress bar.
-        expect: What the model wants of a batch, by field: `{"image": ((None, 1, 64, 64), torch.float32)}`.
-        client: A `dask.distributed.Client`, to read on its cluster.
-
-    >>> import torch
-    >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
-    'Batch 1 will fail at position 0: index 2 has shape (2,).'
-    """
-    options = checked(Options(timeout, workers, limit, client))
-    diagnosis = Diagnosis(as_loader(loader, batch_size, collate_fn), options, unmet_expectation.parse(expect))
-    return diagnosis.run(progress)
 
 
 def checked(options: Options) -> Options:
@@ -65,27 +32,31 @@ def checked(options: Options) -> Options:
 
 
 class Diagnosis:
-    """One scan of a loader, with the means to judge it while it runs and when it is done."""
+    """One scan of a loader, whose checks can be run on a snapshot or on the finished scan."""
 
     def __init__(self, loader: Any, options: Options, expect: Mapping[Field, Any]) -> None:
         self.scanner = Scanner(spec_of(loader), options)
         self.source = Source(loader, options, expect, self.scanner.fetcher)
 
-    def run(self, progress: bool, **known: Any) -> Report:
+    def run(self, progress: bool, raised: Fault | None = None, **known: Any) -> Results:
+        """`raised` is the error of an epoch that has already run. `known` goes to `Scanner.run`."""
         if not progress:
-            return self.report_on(self.scanner.run(**known))
-        with _Bar(self.scanner) as bar:
+            return self.judge(self.scanner.run(**known), raised)
+        with _ProgressBar(self.scanner) as bar:
             self.scanner.on_progress = bar.follow
             scan = self.scanner.run(**known)
             bar.follow(self.scanner)
         self.scanner.on_progress = None
-        return self.report_on(scan)
+        return self.judge(scan, raised)
 
-    def report_on(self, scan: Scan) -> Report:
-        return judge(scan, Origins(scan, self.scanner.spec.dataset), self.source)
+    def judge(self, scan: Scan, raised: Fault | None = None) -> Results:
+        origin = Origins(scan, self.scanner.spec.dataset)
+        evidence = Evidence(scan, origin, self.source.expect)
+        summary = summarize(evidence, run_checks(evidence), raised)
+        return Results(scan, origin, summary, current_versions(), self.source)
 
 
-class _Bar(tqdm):
+class _ProgressBar(tqdm):
     """Text, not a widget: it works everywhere, and leaves no widget state in a saved notebook."""
 
     monitor_interval = 0  # no thread

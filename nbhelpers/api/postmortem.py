@@ -20,6 +20,7 @@ from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.process.faults import fault_of
+from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
 from nbhelpers.scan.recovery import recover_plan, witness
 from nbhelpers.scan.scanner import Options
@@ -51,8 +52,9 @@ def why(
     try:
         for cause in _chain(error):
             frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
-            if report := _in_epoch(cause, frames, options, progress) or _around_epoch(cause, frames, options, progress):
-                return report
+            found = _in_epoch(cause, frames, options, progress) or _around_epoch(cause, frames, options, progress)
+            if found:
+                return Report(found)
     except torch_internals.Unavailable as missing:
         return _say(f"The failed epoch cannot be found, because {missing}. Use nbh.diagnose(loader).")
     return _say(
@@ -73,7 +75,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
             error = error.__cause__ or error.__context__
 
 
-def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Report | None:
+def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Results | None:
     """The loader's iterator raised while it was asked for a batch."""
     asked = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "__next__")
     iterator = next(filter(torch_internals.is_iterator, asked), None)
@@ -95,21 +97,8 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
     # A dead worker or an interrupt shows up at a batch that need not be the cause.
     relayed = not epoch.num_workers or "Original Traceback" in str(error)
     exact = isinstance(error, Exception) and relayed and not spec.setup.stream and number < plan.epoch_batches
-    report = diagnosis.run(progress, plan=plan, witnessed=witness(spec, plan, number, fetch, fault) if exact else None)
-    return _in_the_past(report, error)
-
-
-def _in_the_past(report: Report, error: BaseException) -> Report:
-    summary = report._summary
-    verdict = summary.verdict.replace(" will fail", " failed", 1)
-    if summary.failure is None:
-        verdict = f"The error ({fault_of(error)}) did not happen again. {verdict}"
-    coverage = tuple(line for line in summary.coverage if "batch and position" not in line.lower())
-    return _with(report, verdict=verdict, coverage=coverage)
-
-
-def _with(report: Report, **changes: Any) -> Report:
-    return Report(report._scan, report._origin, replace(report._summary, **changes), report._source)
+    witnessed = witness(spec, plan, number, fetch, fault) if exact else None
+    return diagnosis.run(progress, raised=fault, plan=plan, witnessed=witnessed)
 
 
 def _loader_of(epoch: torch_internals.Epoch) -> DataLoader:
@@ -131,7 +120,7 @@ def _loader_of(epoch: torch_internals.Epoch) -> DataLoader:
     return DataLoader(epoch.dataset, collate_fn=unwatched(epoch.collate_fn), num_workers=epoch.num_workers, **order)
 
 
-def _around_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Report | None:
+def _around_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Results | None:
     """The loader could not start, a worker died meanwhile, or the loop took a list for a tensor."""
     starting = [frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "__iter__"]
     loaders = [held for held in starting if isinstance(held, DataLoader)]
@@ -161,7 +150,7 @@ def _variables(frames: list[FrameType], named_only: bool = False) -> list[Any]:
     return list({id(value): value for value in named + ([] if named_only else others)}.values())
 
 
-def _list_batch(error: BaseException, batch: list[Any], frames: list[FrameType], options: Options) -> Report | None:
+def _list_batch(error: BaseException, batch: list[Any], frames: list[FrameType], options: Options) -> Results | None:
     def outline(anatomy: Any) -> list[Any]:
         return [(part.field, part.form.dtype, len(part.form.shape)) for part in anatomy]
 
@@ -180,15 +169,15 @@ def _list_batch(error: BaseException, batch: list[Any], frames: list[FrameType],
         if len(batch) == 1 and torch.isin(batch[0][0], held).all() and held is not batch[0]
     ]
     for loader in loaders[:MAX_CANDIDATES]:
-        report = Diagnosis(loader, replace(options, limit=4 * (loader.batch_size or size)), {}).run(progress=False)
-        if outline(report._summary.anatomy) == outline(anatomy_of(batch)):
-            return _as_container_error(report, error, len(batch))
+        results = Diagnosis(loader, replace(options, limit=4 * (loader.batch_size or size)), {}).run(progress=False)
+        if outline(results.summary.anatomy) == outline(anatomy_of(batch)):
+            return _as_container_error(results, error, len(batch))
     return None
 
 
-def _as_container_error(report: Report, error: BaseException, items: int) -> Report:
-    loop, held = report._summary.loop, "one tensor" if items == 1 else words.count(items, "item")
-    known = next((finding for finding in report.findings if finding.kind == "container"), None)
+def _as_container_error(results: Results, error: BaseException, items: int) -> Results:
+    loop, held = results.summary.loop, "one tensor" if items == 1 else words.count(items, "item")
+    known = next((finding for finding in results.findings if finding.kind == "container"), None)
     finding = known or Finding(
         "container",
         "error",
@@ -199,7 +188,6 @@ def _as_container_error(report: Report, error: BaseException, items: int) -> Rep
         check="single_item_batch",
     )
     finding = replace(finding, severity="error", details=(("error", str(fault_of(error))),))
-    findings = [finding, *(other for other in report.findings if other is not known)]
-    return _with(
-        report, verdict=f"The loader is fine, but each batch is a list of {held}. Write: {loop}", findings=findings
-    )
+    findings = [finding, *(other for other in results.findings if other is not known)]
+    verdict = f"The loader is fine, but each batch is a list of {held}. Write: {loop}"
+    return replace(results, summary=replace(results.summary, verdict=verdict, findings=findings))

@@ -11,10 +11,10 @@ from torch.utils.data import DataLoader, default_convert
 
 from nbhelpers import fixes
 from nbhelpers.api.diagnosis import Diagnosis
-from nbhelpers.api.report import Report
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
+from nbhelpers.report.results import Results
 from nbhelpers.report.text import WIDTH, printable
 
 MAX_ROUNDS = 4
@@ -31,8 +31,8 @@ class Repair:
     loader: DataLoader
     changes: tuple[tuple[str, str], ...]
     """(what changed, what it costs)"""
-    before: Report
-    after: Report
+    before: Results
+    after: Results
 
     def __str__(self) -> str:
         rows = [row for change, cost in self.changes for row in (("changed", change), ("cost", cost))]
@@ -40,17 +40,17 @@ class Repair:
         lines = [
             "Repaired the loader." if self.changes else "Nothing needs repairing, so the new loader is like the old."
         ]
-        for label, text in [*rows, ("verified", self.after.verdict)]:
+        for label, text in [*rows, ("verified", self.after.summary.verdict)]:
             lines += textwrap.wrap(text, WIDTH, initial_indent=f"  {label:11}", subsequent_indent=" " * 13)
         return printable("\n".join(lines))
 
 
-def repair(report: Report, only: Finding | None = None) -> Repair:
-    if report._source is None:
+def repair(report: Results, only: Finding | None = None) -> Repair:
+    if report.source is None:
         raise NoFix("This report was loaded without its dataset. Run nbh.diagnose(loader).fix() on the loader itself.")
     if only is not None and only not in report.findings:
         raise ValueError("fix() takes one of this report's findings, such as report.findings[0].")
-    source, after = report._source, report
+    source, after = report.source, report
     work = _Work(fixes.rebuild(source.loader))
     wanted = [only] if only else _serious(report)
     for _ in range(MAX_ROUNDS):
@@ -61,7 +61,7 @@ def repair(report: Report, only: Finding | None = None) -> Repair:
         if wanted and not work.changes:
             raise _by_hand(wanted)
         after = Diagnosis(work.loader, source.options, source.expect).run(progress=False)
-        if after.partial:
+        if after.summary.partial:
             raise NoFix("The new loader could not be verified, because its diagnosis was interrupted.")
         wanted = [each for each in _serious(after) if not only or (each.check, each.field) == (only.check, only.field)]
         if not any(each.repair or each.severity == "error" for each in wanted):
@@ -72,7 +72,7 @@ def repair(report: Report, only: Finding | None = None) -> Repair:
     return Repair(work.loader, (*work.changes, *work.padding_cost(report)), report, after)
 
 
-def _serious(report: Report) -> list[Finding]:
+def _serious(report: Results) -> list[Finding]:
     return [finding for finding in report.findings if finding.severity != "note"]
 
 
@@ -91,7 +91,7 @@ class _Work:
     skipped: set[Any] = field(default_factory=set)
     tried: set[str] = field(default_factory=set)
 
-    def apply(self, findings: list[Finding], report: Report) -> bool:
+    def apply(self, findings: list[Finding], report: Results) -> bool:
         """Whether anything was left to try."""
         fresh = [finding for finding in findings if finding.code not in self.tried]
         self.tried |= {finding.code for finding in fresh}
@@ -108,7 +108,7 @@ class _Work:
         self.loader = fixes.rebuild(self.loader, **settings)
         self.changes.append((change, cost))
 
-    def _change(self, finding: Finding, report: Report) -> None:
+    def _change(self, finding: Finding, report: Results) -> None:
         plan, loader = finding.repair, self.loader
         if "settings" in plan:
             [(name, value)] = plan["settings"].items()
@@ -151,8 +151,8 @@ class _Work:
         )
         self._rebuild(f"Set collate_fn={collate!r}.", cost, collate_fn=collate)
 
-    def _skip(self, findings: list[Finding], report: Report) -> None:
-        scan = report._scan
+    def _skip(self, findings: list[Finding], report: Results) -> None:
+        scan = report.scan
         indices = scan.indices(scan.plan.keys.rows(list({index for finding in findings for index in finding.indices})))
         if not indices:
             return
@@ -173,16 +173,16 @@ class _Work:
         cost = f"Drops {len(indices):,} of {words.count(read, 'sample')}. {filled}{order}"
         self.changes.append((f"Left out {words.indices(indices)}.", cost))
 
-    def check_nothing_else_is_lost(self, before: Report, after: Report) -> None:
+    def check_nothing_else_is_lost(self, before: Results, after: Results) -> None:
         """A generator that has raised just ends, which would pass for a healthy, shorter stream."""
         broken = [finding for finding in before.findings if finding.kind == "load" and finding.indices]
-        if before._scan.setup.stream and broken and max(before._scan.faults) == len(before._scan.state) - 1:
+        if before.scan.setup.stream and broken and max(before.scan.faults) == len(before.scan.state) - 1:
             raise _by_hand(broken)
-        if not after._scan.plan.epoch_batches:
+        if not after.scan.plan.epoch_batches:
             raise _by_hand(_serious(before), "The repaired loader yields nothing.")
 
-    def padding_cost(self, report: Report) -> list[tuple[str, str]]:
-        scan, costs = report._scan, []
+    def padding_cost(self, report: Results) -> list[tuple[str, str]]:
+        scan, costs = report.scan, []
         starts = scan.plan.starts[: scan.plan.epoch_batches][scan.plan.sizes > 0]
         for name, (rule, _) in (self.rules or {}).items():
             if rule == "Pad" and name in scan.columns:
@@ -196,9 +196,9 @@ class _Work:
         return costs
 
 
-def _keys(report: Report, indices: list[Any]) -> list[Any]:
+def _keys(report: Results, indices: list[Any]) -> list[Any]:
     """`fixes` counts a stream's samples within each worker."""
-    scan = report._scan
+    scan = report.scan
     if scan.stream_places is None:
         return indices
     return [tuple(place) if scan.setup.num_workers > 1 else place[1] for place in scan.stream_places[indices].tolist()]

@@ -1,53 +1,68 @@
-"""The result of a diagnosis."""
+"""`diagnose`, and the `Report` that it returns."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from nbhelpers.checks import run_checks
-from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.failure import Locator, first_stop
-from nbhelpers.checks.steps import Trace, trace_of
-from nbhelpers.model import words
+from torch.utils.data import DataLoader, Dataset
+
+from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.repair import repair
+from nbhelpers.checks.steps import Trace
+from nbhelpers.checks.values import unmet_expectation
+from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Field, Origin
-from nbhelpers.model.summary import Summary, Timing
-from nbhelpers.process.child import Aborted
+from nbhelpers.model.summary import Timing
 from nbhelpers.report import tables
 from nbhelpers.report.html import report_html
 from nbhelpers.report.markdown import report_markdown
+from nbhelpers.report.results import BaseReport, Results
 from nbhelpers.report.storage import saved
 from nbhelpers.report.storage.atomic import PathLike, write_text
 from nbhelpers.report.text import report_text
-from nbhelpers.report.verdict import summarize, timing_of
-from nbhelpers.scan.fetch import Fetcher
-from nbhelpers.scan.pipeline import Tracing
-from nbhelpers.scan.reader import WorkerContext
+from nbhelpers.report.verdict import timing_of
 from nbhelpers.scan.scanner import Options
-from nbhelpers.scan.table import Scan
 
 if TYPE_CHECKING:
     import pandas as pd
-    from torch.utils.data import DataLoader
 
 
-@dataclass(frozen=True)
-class Source:
-    """The link from a report back to the loader. A report from a file has none."""
+def diagnose(
+    loader: DataLoader | Dataset | str | os.PathLike | Any,
+    *,
+    batch_size: int | None = None,
+    collate_fn: Callable[[Any], Any] | None = None,
+    timeout: float = Options.timeout,
+    workers: int | None = None,
+    limit: int | None = None,
+    progress: bool = True,
+    expect: Any = None,
+    client: Any = None,
+) -> "Report":
+    """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
 
-    loader: Any
-    options: Options
-    expect: Mapping[Field, Any]
-    fetcher: Fetcher
+    Args:
+        loader: A DataLoader, a dataset, or the path of a folder of scans. It is left as it was.
+        batch_size, collate_fn: For a dataset or a folder, as in DataLoader.
+        timeout: Seconds for one sample, after which it counts as hanging.
+        workers: How many processes read. 0 reads in this one, which a crash then takes down.
+        limit: The most samples to read. By default all, or 20,000 of a stream or sampler with no length.
+        progress: Whether to show a progress bar.
+        expect: What the model wants of a batch, by field: `{"image": ((None, 1, 64, 64), torch.float32)}`.
+        client: A `dask.distributed.Client`, to read on its cluster.
+
+    >>> import torch
+    >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
+    'Batch 1 will fail at position 0: index 2 has shape (2,).'
+    """
+    options = checked(Options(timeout, workers, limit, client))
+    diagnosis = Diagnosis(as_loader(loader, batch_size, collate_fn), options, unmet_expectation.parse(expect))
+    return Report(diagnosis.run(progress))
 
 
-class Report:
+class Report(BaseReport):
     """What `diagnose` found. It prints as text and shows as HTML in a notebook."""
-
-    def __init__(self, scan: Scan, origin: Callable[[int], Origin], summary: Summary, source: Source | None) -> None:
-        self._scan, self._origin, self._summary, self._source = scan, origin, summary, source
-        self._versions = saved.current_versions()
 
     @property
     def ok(self) -> bool:
@@ -57,74 +72,56 @@ class Report:
     @property
     def partial(self) -> bool:
         """Whether the scan was stopped before it finished."""
-        return self._summary.partial
+        return self._results.summary.partial
 
     @property
     def verdict(self) -> str:
-        return self._summary.verdict
+        return self._results.summary.verdict
 
     @property
     def findings(self) -> list[Finding]:
         """Worst first."""
-        return list(self._summary.findings)
+        return list(self._results.summary.findings)
 
     @property
     def culprits(self) -> list[Any]:
         """Every index that an error or a warning blames, sorted."""
-        blamed = {index for finding in self.findings if finding.severity != "note" for index in finding.indices}
-        return self._scan.indices(self._scan.plan.keys.rows(list(blamed)))
+        return self._results.scan.indices(self._results.blamed.nonzero()[0])
 
     @property
     def first_failure(self) -> Failure | None:
         """Where the next plain epoch stops."""
-        return self._summary.failure
+        return self._results.summary.failure
 
     @property
     def samples(self) -> "pd.DataFrame":
         """One row for each sample tried. It is built anew each time, so keep it in a variable."""
-        return tables.samples_table(self._scan, self.findings)
+        return tables.samples_table(self._results.scan, self.findings)
 
     @property
     def batches(self) -> "pd.DataFrame":
         """One row for each batch of the next epoch."""
-        return tables.batches_table(self._scan, self._locator.locate)
+        return tables.batches_table(self._results.scan, self._results.locator.locate)
 
     @property
     def timing(self) -> Timing:
         """Whether reading or collating takes the time, and which samples were slowest."""
-        return timing_of(self._scan)
+        return timing_of(self._results.scan)
 
     def origin(self, index: Any) -> Origin:
         """An index followed through `Subset` and `ConcatDataset`, with the sample's file or name."""
-        return self._origin(self._row(index))
+        return self._results.origin(self._results.row_of(index))
 
     def trace(self, index: Any, field: Field = None) -> Trace:
         """A sample and a typical one after each step of the dataset's composed transforms."""
-        row, typical, scan = self._row(index), self._evidence.typical, self._scan
-        if scan.setup.stream or typical is None:
-            raise ValueError("Tracing needs a dataset that can be indexed, with at least one sample that loads.")
-        rows = [typical, row]
-        job = Tracing(WorkerContext.of(scan.plan), dict(zip(rows, scan.plan.keys.to_read(rows), strict=True)))
-        messages = self._live("trace a sample").fetcher.run(job, fresh=True)
-        if isinstance(messages[-1], Aborted):
-            raise ValueError(f"Index {words.key(index)} cannot be traced: {messages[-1].fault}.")
-        steps = dict(messages)
-        if not steps[typical]:
-            raise ValueError(
-                "The dataset has no composed pipeline, such as torchvision's, MONAI's or TorchIO's Compose."
-            )
-        blaming = next((finding for finding in self.findings if scan.index(row) in finding.indices), None)
-        field = blaming.field if field is None and blaming else field
-        return trace_of(steps[row], steps[typical], field, blaming.kind if blaming else "")
+        return self._results.trace(self._results.row_of(index), field)
 
-    def fix(self, finding: Finding | None = None, *, quiet: bool = False) -> "DataLoader":
+    def fix(self, finding: Finding | None = None, *, quiet: bool = False) -> DataLoader:
         """A new loader without the errors and warnings, or without one finding, verified by a new diagnosis.
 
         Prints what changed and what that costs, unless `quiet`. Raises `NoFix` where there is no sound repair.
         """
-        from nbhelpers.api.repair import repair  # it diagnoses, and so makes reports
-
-        result = repair(self, finding)
+        result = repair(self._results, finding)
         if not quiet:
             print(result)
         return result.loader
@@ -137,21 +134,19 @@ class Report:
 
     def save(self, path: PathLike) -> None:
         """Write the conclusions and measurements, but no samples, to a file that `Report.load` opens."""
-        saved.save(path, saved.Saved(self._scan, self._origin, self._summary, self._versions))
+        results = self._results
+        saved.save(path, saved.Saved(results.scan, results.origin, results.summary, results.versions))
 
     @classmethod
     def load(cls, path: PathLike) -> "Report":
         """Open a saved report, without its dataset. It runs no code. A bad file raises `ValueError`."""
-        scan, origin, summary, versions = saved.load(path)
-        report = cls(scan, origin, summary, None)
-        report._versions = versions
-        return report
+        return cls(Results(*saved.load(path)))
 
     def to_html(self, path: PathLike | None = None, *, pictures: bool = True) -> str | None:
         """One self-contained page: written to `path`, or else returned. `pictures=False` leaves the samples out."""
-        from nbhelpers.export.page import page_html  # it draws with matplotlib
+        from nbhelpers.export.page import page_html  # imported here so that headless use does not load matplotlib
 
-        page = page_html(self, pictures)
+        page = page_html(self._results, pictures)
         if path is None:
             return page
         write_text(path, page)
@@ -159,38 +154,10 @@ class Report:
 
     def to_markdown(self) -> str:
         """A short version for a forum post or an issue, with the loader's settings and the software's versions."""
-        return report_markdown(self._summary, self._scan.setup, self._versions)
+        return report_markdown(self._results.summary, self._results.scan.setup, self._results.versions)
 
     def __repr__(self) -> str:
-        return report_text(self._summary)
+        return report_text(self._results.summary)
 
     def _repr_html_(self) -> str:
-        return report_html(self._summary)
-
-    @property
-    def _evidence(self) -> Evidence:
-        """Not kept, since its comparisons take memory for every row."""
-        return Evidence(self._scan, self._origin, self._source.expect if self._source else {})
-
-    @cached_property
-    def _locator(self) -> Locator:
-        return Locator(self._evidence, self.findings)
-
-    def _row(self, index: Any) -> int:
-        row = self._scan.plan.keys.row(index)
-        if row is None:
-            raise KeyError(f"Index {words.key(index)} is not among the samples that this loader draws.")
-        return row
-
-    def _live(self, purpose: str) -> Source:
-        if self._source is None:
-            raise ValueError(f"This report was loaded without its dataset. Run nbh.diagnose(loader) to {purpose}.")
-        return self._source
-
-
-def judge(scan: Scan, origin: Callable[[int], Origin], source: Source) -> Report:
-    evidence = Evidence(scan, origin, source.expect)
-    findings = run_checks(evidence)
-    stop = first_stop(evidence)
-    failure = Locator(evidence, findings).locate(*stop) if stop else None
-    return Report(scan, origin, summarize(evidence, findings, failure), source)
+        return report_html(self._results.summary)

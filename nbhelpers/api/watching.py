@@ -12,7 +12,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset, default_collate, default_convert, get_worker_info
 
-from nbhelpers.api.diagnosis import diagnose
+from nbhelpers.api.report import diagnose
 from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.keys import plain
 from nbhelpers.model import words

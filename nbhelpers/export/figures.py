@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from nbhelpers import plots
 from nbhelpers.model import words
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.report.html import text
+from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
 
 MOST_FIELDS = 6
@@ -24,39 +24,40 @@ SHOWN_DPI = 96
 
 
 @style.context("default")  # the page's colours assume a white figure, whatever the user's style
-def epoch_figure(atlas: Atlas) -> str:
-    return _embedded(plots.epoch(atlas.report), "The state of each batch", "nbh-chart") if atlas.batches else ""
+def epoch_figure(results: Results) -> str:
+    return _embedded(plots.epoch(results), "The state of each batch", "nbh-chart") if results.batch_count else ""
 
 
 @style.context("default")
-def shape_figures(atlas: Atlas) -> str:
-    if not atlas.scan.fine.any():
+def shape_figures(results: Results) -> str:
+    if not results.scan.fine.any():
         return ""
-    at_fault = [finding.field for finding in atlas.report.findings if finding.field in atlas.fields]
-    measured = [field for field in atlas.fields if atlas.scan.columns[field].statistics is not None]
-    fields = list(dict.fromkeys([*at_fault, atlas.largest_field, *measured]))
+    at_fault = [finding.field for finding in results.findings if finding.field in results.fields]
+    measured = [field for field in results.fields if results.scan.columns[field].statistics is not None]
+    fields = list(dict.fromkeys([*at_fault, results.largest_field, *measured]))
     figures = [
-        _embedded(plots.shapes(atlas.report, field), f"Histograms of {words.named(field)}", "nbh-chart")
+        _embedded(plots.shapes(results, field), f"Histograms of {words.named(field)}", "nbh-chart")
         for field in fields[:MOST_FIELDS]
     ]
     return _gallery(figures, len(fields), "field")
 
 
 @style.context("default")
-def picture_figures(atlas: Atlas) -> str:
+def picture_figures(results: Results) -> str:
     """Samples that do not load have no picture. Each finding gets its turn before any gets a second."""
-    shown = atlas.blamed & atlas.scan.fine
-    blamed = [atlas.plan.keys.rows(finding.indices) for finding in atlas.report.findings]
+    shown = results.blamed & results.scan.fine
+    blamed = [results.plan.keys.rows(finding.indices) for finding in results.findings]
     turns = itertools.zip_longest(*(rows[shown[rows]][:MOST_PICTURES].tolist() for rows in blamed))
     rows = list(dict.fromkeys(row for turn in turns for row in turn if row is not None))[:MOST_PICTURES]
     figures = []
     try:
         for row in rows:
-            caption = f"{atlas.name(row)}: {atlas.report._origin(row)}"
-            figure = plots.sample(atlas.report, atlas.scan.index(row))
-            figures.append(_embedded(figure, f"{atlas.name(row)} beside a typical sample", "nbh-picture", caption))
+            caption = f"{results.name(row)}: {results.origin(row)}"
+            figure = plots.sample(results, results.scan.index(row))
+            figures.append(_embedded(figure, f"{results.name(row)} beside a typical sample", "nbh-picture", caption))
     finally:
-        atlas.report._live("draw its samples").fetcher.close()
+        if results.source:
+            results.source.fetcher.close()
     return _gallery(figures, int(np.count_nonzero(shown)), "sample")
 
 

@@ -4,33 +4,33 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
-from nbhelpers.api.report import Report
 from nbhelpers.export.figures import epoch_figure, picture_figures, shape_figures
 from nbhelpers.model import words
 from nbhelpers.model.summary import duration
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.report import html
 from nbhelpers.report.html import text
 from nbhelpers.report.markdown import loader_line, versions_line
+from nbhelpers.report.results import Results
 from nbhelpers.report.text import failure_rows, printable
+from nbhelpers.report.verdict import timing_of
 
 STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 MOST_CULPRITS = 100
 
 
-def page_html(report: Report, pictures: bool) -> str:
-    summary, atlas = report._summary, Atlas(report)
-    about = [("loader", loader_line(atlas.scan.setup)), ("versions", versions_line(report._versions))]
+def page_html(results: Results, pictures: bool) -> str:
+    summary = results.summary
+    about = [("loader", loader_line(results.scan.setup)), ("versions", versions_line(results.versions))]
     parts = [
         "<h1>DataLoader diagnosis</h1>",
         html.verdict_html(summary),
         html.rows_html(failure_rows(summary.failure)),
         _section("Findings", *map(html.finding_html, summary.findings)),
-        _section("Culprits", _culprits(atlas), _pictures(atlas, pictures)),
-        _section("The next epoch", epoch_figure(atlas), html.anatomy_html(summary)),
-        _section("Shapes and values", shape_figures(atlas)),
-        _section("Timing", _timing(report)),
+        _section("Culprits", _culprits(results), _pictures(results, pictures)),
+        _section("The next epoch", epoch_figure(results), html.anatomy_html(summary)),
+        _section("Shapes and values", shape_figures(results)),
+        _section("Timing", _timing(results)),
         _section("What was covered", f"<p>{text(' '.join(summary.coverage))}</p>", html.rows_html(about)),
     ]
     body = "\n".join(filter(None, parts))
@@ -53,14 +53,14 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>" if body else ""
 
 
-def _culprits(atlas: Atlas) -> str:
-    [rows] = atlas.blamed.nonzero()
+def _culprits(results: Results) -> str:
+    [rows] = results.blamed.nonzero()
     lines = [
         (
-            words.key(atlas.scan.index(row)),
-            "none" if (batch := atlas.batch_of(row)) is None else batch,
-            "; ".join(finding.predicate for finding in atlas.findings_on(row)),
-            atlas.report._origin(row),
+            words.key(results.scan.index(row)),
+            "none" if (batch := results.batch_of(row)) is None else batch,
+            "; ".join(finding.predicate for finding in results.findings_on(row)),
+            results.origin(row),
         )
         for row in rows[:MOST_CULPRITS].tolist()
     ]
@@ -69,19 +69,22 @@ def _culprits(atlas: Atlas) -> str:
     return _table(("index", "batch", "fault", "origin"), lines) + more
 
 
-def _pictures(atlas: Atlas, wanted: bool) -> str:
-    if not atlas.blamed.any():
+def _pictures(results: Results, wanted: bool) -> str:
+    if not results.blamed.any():
         return ""
-    if wanted and atlas.report._source is not None:
-        return picture_figures(atlas)
+    if wanted and results.source is not None:
+        return picture_figures(results)
     reason = (
         "The report was loaded without its dataset, so it has no pictures." if wanted else "Pictures were left out."
     )
     return f'<p class="nbh-coverage">{reason}</p>'
 
 
-def _timing(report: Report) -> str:
-    timing = report.timing
-    slowest = [(words.key(index), duration(seconds), report.origin(index)) for index, seconds in timing.slowest]
+def _timing(results: Results) -> str:
+    timing = timing_of(results.scan)
+    slowest = [
+        (words.key(index), duration(seconds), results.origin(results.row_of(index)))
+        for index, seconds in timing.slowest
+    ]
     table = _table(("slowest index", "time to load", "origin"), slowest)
     return f"<p>{text(repr(timing).splitlines()[0])}</p>{table}" if slowest else ""

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
-from nbhelpers.plots.atlas import Atlas
+from nbhelpers.report.results import Results
 from nbhelpers.scan.table import ABSENT, Column
 
 MOST_NAMED = 7
@@ -34,16 +34,16 @@ class Histogram:
         return np.flatnonzero(self.bars == bar)
 
 
-def histograms_of(atlas: Atlas, field: Field) -> list[Histogram]:
-    if field not in atlas.scan.columns:
+def histograms_of(results: Results, field: Field) -> list[Histogram]:
+    if field not in results.scan.columns:
         return []
-    findings = [each for each in atlas.report.findings if each.field == field and each.severity != "note"]
-    blamed = np.zeros(len(atlas.scan.state), bool)
+    findings = [each for each in results.findings if each.field == field and each.severity != "note"]
+    blamed = np.zeros(len(results.scan.state), bool)
     for finding in findings:
-        blamed[atlas.plan.keys.rows(finding.indices)] = True
+        blamed[results.plan.keys.rows(finding.indices)] = True
     found = []
     wants_values = any(finding.kind == "values" for finding in findings)
-    for title, labels, bars, ends in _measures(atlas.scan.columns[field], atlas.scan.fine, wants_values):
+    for title, labels, bars, ends in _measures(results.scan.columns[field], results.scan.fine, wants_values):
         counts, culprits = (np.bincount(part + 1, minlength=len(labels) + 1)[1:] for part in (bars, bars[blamed]))
         # A bar stands out only if it is the culprits' own, and not one that they share with the majority.
         found.append(

@@ -10,7 +10,7 @@ import numpy as np
 from nbhelpers.ct.planes import LABEL_COLOURS
 from nbhelpers.model import words
 from nbhelpers.model.records import Fault, Field
-from nbhelpers.plots.atlas import Atlas
+from nbhelpers.report.results import Results
 from nbhelpers.scan.fetch import MAX_BYTES, Leaf, Sample
 
 Kind = Literal["volume", "image", "signal", "text", "problem"]
@@ -37,14 +37,14 @@ class Look:
     """What is drawn over it, and what was assumed."""
 
 
-def look_at(atlas: Atlas, sample: Sample | Fault | None, field: Field) -> Look:
+def look_at(results: Results, sample: Sample | Fault | None, field: Field) -> Look:
     """Boxes are shown on their image, and so is any other field that makes no picture."""
     if sample is None:
         return Look("text", field, "The report was loaded without its dataset, so there is no picture.")
     if isinstance(sample, Fault):
         lead = {"raise": "Reading it raises", "crash": "Reading it crashes:", "hang": "Reading it hangs:"}
         return Look("problem", field, f"{lead[sample.kind]} {sample}")
-    kinds = {name: _kind_of(atlas, name, leaf) for name, leaf in sample.items()}
+    kinds = {name: _kind_of(results, name, leaf) for name, leaf in sample.items()}
     pictures = [name for name, kind in kinds.items() if kind != "text"]
     if field not in pictures and pictures:
         field = max(pictures, key=lambda name: math.prod(sample[name].form.shape))
@@ -76,8 +76,8 @@ def _look(sample: Sample, field: Field, kind: Kind) -> Look:
     return Look(kind, field, summary_of(leaf), image, mask, boxes, ", ".join(filter(None, notes)))
 
 
-def _kind_of(atlas: Atlas, field: Field, leaf: Leaf) -> Kind:
-    data, column = leaf.data, atlas.scan.columns.get(field)
+def _kind_of(results: Results, field: Field, leaf: Leaf) -> Kind:
+    data, column = leaf.data, results.scan.columns.get(field)
     if data is None:
         return "problem"
     if isinstance(data, str) or _are_boxes(field, data):

@@ -8,26 +8,30 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from nbhelpers.api.report import Report
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
-from nbhelpers.plots.atlas import STATUS_WORDS, Atlas, Status
 from nbhelpers.plots.canvas import InlineFigure, canvas, explain
 from nbhelpers.plots.histograms import Histogram, histograms_of
+from nbhelpers.plots.strip import STATUS_WORDS, cells_of
+from nbhelpers.report.results import BatchStatus, ReportLike, Results
 from nbhelpers.report.text import printable
 
 RED, BLUE = "#d93a30", "#6b93c4"
-COLOURS = {Status.FINE: "#8fc7a0", Status.UNREAD: "#d5d9dc", Status.SUSPECT: "#e39b1b", Status.FAILS: RED}
-HEIGHTS = {Status.FINE: 0.5, Status.UNREAD: 0.25, Status.SUSPECT: 0.75, Status.FAILS: 1.0}
-MOST_CELLS = 200
+COLOURS = {
+    BatchStatus.FINE: "#8fc7a0",
+    BatchStatus.UNREAD: "#d5d9dc",
+    BatchStatus.SUSPECT: "#e39b1b",
+    BatchStatus.FAILS: RED,
+}
+HEIGHTS = {BatchStatus.FINE: 0.5, BatchStatus.UNREAD: 0.25, BatchStatus.SUSPECT: 0.75, BatchStatus.FAILS: 1.0}
 
 
-def epoch(report: Report, *, ax: Axes | None = None) -> Figure:
+def epoch(report: ReportLike, *, ax: Axes | None = None) -> Figure:
     """Draw the next epoch with a cell for each batch. A cell that stands for several shows the worst."""
-    atlas = Atlas(report)
+    results = Results.of(report)
     figure, ax = canvas(ax, (8, 1.8))
-    ax.set_title(wrapped(report.verdict, 100), loc="left", fontsize=10, parse_math=False, pad=22)
-    if not (cells := atlas.cells(MOST_CELLS)):
+    ax.set_title(wrapped(results.summary.verdict, 100), loc="left", fontsize=10, parse_math=False, pad=22)
+    if not (cells := cells_of(results)):
         return explain(figure, ax, "The epoch has no batches.")
     ax.bar(
         [(cell.start + cell.end - 1) / 2 for cell in cells],
@@ -35,21 +39,21 @@ def epoch(report: Report, *, ax: Axes | None = None) -> Figure:
         [0.8 * (cell.end - cell.start) for cell in cells],
         color=[COLOURS[cell.status] for cell in cells],
     )
-    ax.set(xlim=(-0.5, atlas.batches - 0.5), ylim=(0, 1.05), yticks=[], xlabel="batch")
+    ax.set(xlim=(-0.5, results.batch_count - 0.5), ylim=(0, 1.05), yticks=[], xlabel="batch")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.spines[["top", "right", "left"]].set_visible(False)
-    counts = {status: int((atlas.status == status).sum()) for status in Status}
+    counts = {status: int((results.batch_status == status).sum()) for status in BatchStatus}
     keys = [Patch(color=COLOURS[each], label=f"{STATUS_WORDS[each]}: {n:,}") for each, n in counts.items() if n]
     ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize=8)
     return figure
 
 
-def shapes(report: Report, field: Field = None) -> Figure:
+def shapes(report: ReportLike, field: Field = None) -> Figure:
     """Draw a histogram of sizes for each axis of a field, by default the one at fault or else the largest."""
-    atlas = Atlas(report)
-    field = atlas.field_for() if field is None else atlas.check_field(field)
-    if not (histograms := histograms_of(atlas, field)):
+    results = Results.of(report)
+    field = results.default_field() if field is None else results.check_field(field)
+    if not (histograms := histograms_of(results, field)):
         return explain(*canvas(None, (6, 1.2)), "No sample could be read, so there are no shapes.")
     columns = min(len(histograms), 4)
     rows = math.ceil(len(histograms) / columns)

@@ -9,43 +9,42 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
-from nbhelpers.api.report import Report
 from nbhelpers.ct.planes import open_stack
 from nbhelpers.ct.windows import WindowLike
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.canvas import InlineFigure
 from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
 from nbhelpers.plots.overview import RED, wrapped
 from nbhelpers.plots.volumes import window_text
+from nbhelpers.report.results import ReportLike, Results
 
 MOST_SAMPLES = 16
 
 
-def sample(report: Report, index: Any, field: Field = None, *, window: WindowLike | None = None) -> Figure:
+def sample(report: ReportLike, index: Any, field: Field = None, *, window: WindowLike | None = None) -> Figure:
     """Draw a sample beside a typical one. `field` is by default the one at fault, or else the largest."""
-    atlas = Atlas(report)
-    row = report._row(index)
-    field = atlas.field_for(row) if field is None else atlas.check_field(field)
+    results = Results.of(report)
+    row = results.row_of(index)
+    field = results.default_field(row) if field is None else results.check_field(field)
     rows = {row: ""}
-    if partner := atlas.partner_of(row, atlas.batch_of(row)):
-        rows[partner[0]] = f"{partner[1]}: "
+    if reference := results.reference_for(row, results.batch_of(row)):
+        rows[reference[0]] = f"{reference[1]}: "
     figure = InlineFigure(figsize=(3.6 * len(rows), 4.2), layout="constrained")
     for place, (each, lead) in enumerate(rows.items()):
         ax = figure.add_subplot(1, len(rows), place + 1)
-        _draw(ax, atlas, each, field, window, lead, 42)
+        _draw(ax, results, each, field, window, lead, 42)
     return figure
 
 
-def batch(report: Report, number: int, field: Field = None, *, window: WindowLike | None = None) -> Figure:
+def batch(report: ReportLike, number: int, field: Field = None, *, window: WindowLike | None = None) -> Figure:
     """Draw the samples of a batch with its culprits marked. Of a large batch, the culprits and the first others."""
-    atlas = Atlas(report)
-    number = atlas.check_batch(number)
-    rows, failure = atlas.plan.rows_of(number), atlas.failure_of(number)
-    field = atlas.field_for(atlas.focus_of(number)) if field is None else atlas.check_field(field)
+    results = Results.of(report)
+    number = results.check_batch(number)
+    rows, failure = results.plan.rows_of(number), results.failure_of(number)
+    field = results.default_field(results.default_row(number)) if field is None else results.check_field(field)
     trips = np.arange(len(rows)) == (failure.position if failure else -1)
-    positions = np.sort(np.argsort(~(atlas.blamed[rows] | trips), kind="stable")[:MOST_SAMPLES]).tolist()
+    positions = np.sort(np.argsort(~(results.blamed[rows] | trips), kind="stable")[:MOST_SAMPLES]).tolist()
     columns = min(max(len(positions), 1), 4)
     lines = max(math.ceil(len(positions) / columns), 1)
     figure = InlineFigure(figsize=(max(2.2 * columns, 5), 0.6 + 2.6 * lines), layout="constrained")
@@ -54,14 +53,14 @@ def batch(report: Report, number: int, field: Field = None, *, window: WindowLik
     figure.suptitle(wrapped(f"Batch {number}{shown}{outcome}", max(24 * columns, 55), 2), fontsize=11, parse_math=False)
     for place, position in enumerate(positions):
         ax = figure.add_subplot(lines, columns, place + 1)
-        _draw(ax, atlas, int(rows[position]), field, window, f"position {position}: ", 28)
+        _draw(ax, results, int(rows[position]), field, window, f"position {position}: ", 28)
     return figure
 
 
-def _draw(ax: Axes, atlas: Atlas, row: int, field: Field, window: WindowLike | None, lead: str, width: int) -> None:
-    fetched, findings = atlas.fetch(row), atlas.findings_on(row)
-    look = look_at(atlas, fetched, field)
-    title = f"✖ {lead}{atlas.name(row)} {findings[0].predicate}" if findings else lead + atlas.name(row)
+def _draw(ax: Axes, results: Results, row: int, field: Field, window: WindowLike | None, lead: str, width: int) -> None:
+    fetched, findings = results.fetch(row), results.findings_on(row)
+    look = look_at(results, fetched, field)
+    title = f"✖ {lead}{results.name(row)} {findings[0].predicate}" if findings else lead + results.name(row)
     ax.set_title(wrapped(title, width), fontsize=9, parse_math=False)
     ax.set(xticks=[], yticks=[])
     if findings:
@@ -74,8 +73,8 @@ def _draw(ax: Axes, atlas: Atlas, row: int, field: Field, window: WindowLike | N
         caption = [look.text, look.note]
     else:
         _write(ax, look.text, width)
-        column = atlas.scan.columns.get(look.field)
-        caption = [str(column.form(row))] if column and atlas.scan.fine[row] else []
+        column = results.scan.columns.get(look.field)
+        caption = [str(column.form(row))] if column and results.scan.fine[row] else []
     if isinstance(fetched, dict) and look.field != field and look.boxes is None:
         caption.append(f"{words.named(field)}: {text_of(fetched[field]) if field in fetched else 'missing'}")
     ax.set_xlabel(wrapped("\n".join(filter(None, caption)), width + 6, 4), fontsize=8, parse_math=False)

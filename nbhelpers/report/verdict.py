@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.failure import Locator, first_stop
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
-from nbhelpers.model.records import Anatomy, State
+from nbhelpers.model.records import Anatomy, Fault, State
 from nbhelpers.model.summary import Summary, Timing, duration
 from nbhelpers.scan.table import Scan
 
@@ -19,36 +20,45 @@ _ORDERS = {
 }
 
 
-def summarize(evidence: Evidence, findings: list[Finding], failure: Failure | None) -> Summary:
+def summarize(evidence: Evidence, findings: list[Finding], raised: Fault | None = None) -> Summary:
+    """Describe the next epoch or, given the error that it `raised`, an epoch that has already run."""
     scan = evidence.scan
+    stop = first_stop(evidence)
+    failure = Locator(evidence, findings).locate(*stop) if stop else None
     made = np.flatnonzero(scan.batch_state[: scan.plan.epoch_batches] == State.FINE)
     anatomy = scan.anatomy(int(made[0])) if len(made) else ()
-    coverage = tuple(_coverage(evidence, failure))
-    verdict = _verdict(evidence, findings, failure)
+    coverage = tuple(_coverage(evidence, failure, past=raised is not None))
+    verdict = _failure_verdict(failure, past=raised is not None) if failure else _findings_verdict(evidence, findings)
+    if not scan.finished:
+        verdict = f"Partial result. {verdict}"
+    if raised and not failure:
+        verdict = f"The error ({raised}) did not happen again. {verdict}"
     return Summary(verdict, failure, findings, anatomy, loop_for(anatomy), coverage, not scan.finished)
 
 
-def _verdict(evidence: Evidence, findings: list[Finding], failure: Failure | None) -> str:
+def _failure_verdict(failure: Failure, past: bool) -> str:
+    place = "" if failure.position is None else f" at position {failure.position}"
+    cause = f": {failure.cause}" if failure.cause else ""
+    return f"Batch {failure.batch} {'failed' if past else 'will fail'}{place}{cause}."
+
+
+def _findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
+    """For an epoch in which no batch fails."""
     scan = evidence.scan
-    prefix = "" if scan.finished else "Partial result. "
-    if failure:
-        place = "" if failure.position is None else f" at position {failure.position}"
-        cause = f": {failure.cause}" if failure.cause else ""
-        return f"{prefix}Batch {failure.batch} will fail{place}{cause}."
     worst = [finding for finding in findings if finding.severity != "note"]
     if worst:
         more = f" {words.count(len(worst) - 1, 'more finding')}." if len(worst) > 1 else ""
-        lead = "The next epoch runs, but another can fail" if worst[0].severity == "error" else "Nothing raises, but"
+        lead = "The next epoch runs, but another can fail:" if worst[0].severity == "error" else "Nothing raises, but"
         if not scan.finished or scan.plan.cut:
             lead = "No batch has failed so far, but"
-        return f"{prefix}{lead}{':' if lead.endswith('fail') else ''} {worst[0].headline}.{more}"
+        return f"{lead} {worst[0].headline}.{more}"
     scope = "" if scan.finished and not scan.plan.cut else "the first " if scan.finished else "the "
     notes = f" {words.sentence(words.count(len(findings), 'note'))}" if findings else ""
     read = words.count(evidence.read, "sample") + ("" if scan.finished else " read so far")
-    return f"{prefix}No fault found in {scope}{read}.{notes}"
+    return f"No fault found in {scope}{read}.{notes}"
 
 
-def _coverage(evidence: Evidence, failure: Failure | None) -> Iterator[str]:
+def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterator[str]:
     scan, plan, setup = evidence.scan, evidence.plan, evidence.setup
     judged = int(np.count_nonzero(scan.batch_state[: plan.epoch_batches]))
     failing = sum(not failed.fault.ends_epoch_quietly for failed in scan.epoch_faults().values())
@@ -77,7 +87,7 @@ def _coverage(evidence: Evidence, failure: Failure | None) -> Iterator[str]:
             yield "The sampler does not draw the other samples."
     if setup.stream and scan.faults:
         yield "A stream usually cannot go on after a failure, so later samples may not have been read."
-    if failure and plan.order in _ORDERS:
+    if failure and not past and plan.order in _ORDERS:
         yield _ORDERS[plan.order]
     if failure and not setup.in_order:
         yield "With in_order=False, batches may arrive in another order."

@@ -243,7 +243,7 @@ def test_users_text_stays_text():
     report = diagnose(loader_of(lambda index: {key: noise(index, 1 + index % 4), "name": f"<b>{index}"}))
     assert "<img" not in report._repr_html_()
     assert "\x1b" not in str(report)
-    namespace = {"loader": report._source.loader}
+    namespace = {"loader": report._results.source.loader}
     exec(only(report).code, namespace)
     assert next(iter(namespace["loader"]))[key].shape == (4, 4)
 

@@ -5,10 +5,10 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 import nbhelpers as nbh
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.histograms import histograms_of
 from nbhelpers.plots.looks import look_at, outline_of, pixels_of
 from nbhelpers.plots.overview import RED
+from nbhelpers.report.results import Results
 from tests.explorer import loaders
 
 
@@ -17,8 +17,8 @@ def diagnose(loader, **options):
 
 
 def look(sample, field=None):
-    atlas = Atlas(diagnose([sample]))
-    return look_at(atlas, atlas.fetch(0), field)
+    results = Results.of(diagnose([sample]))
+    return look_at(results, results.fetch(0), field)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_wrong_arguments_name_the_choices(report):
 @pytest.mark.parametrize("seed", range(4))
 def test_each_sample_is_in_the_bar_that_its_label_names(seed):
     sizes = np.random.default_rng(seed).integers(1, 5 ** (seed + 1), 200)
-    [histogram] = histograms_of(Atlas(diagnose([np.ones(size) for size in sizes])), None)
+    [histogram] = histograms_of(Results.of(diagnose([np.ones(size) for size in sizes])), None)
     assert sum(histogram.counts) == 200
     for bar, label in enumerate(histogram.labels):
         ends = [int(end) for end in label.split(" to ")]

@@ -79,5 +79,5 @@ def assert_same(loaded, report, view=lambda value: value):
     for name in ("samples", "batches"):
         ours, theirs = (getattr(each, name) for each in (loaded, report))
         pd.testing.assert_frame_equal(*(table.map(view) if view is repr else table for table in (ours, theirs)))
-    rows = range(len(report._scan.state))
-    assert [view(loaded._origin(row)) for row in rows] == [view(report._origin(row)) for row in rows]
+    rows = range(len(report._results.scan.state))
+    assert [view(loaded._results.origin(row)) for row in rows] == [view(report._results.origin(row)) for row in rows]

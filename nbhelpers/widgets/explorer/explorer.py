@@ -16,8 +16,9 @@ from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 from nbhelpers.process.executors import InProcess
-from nbhelpers.report.html import framed
-from nbhelpers.report.text import printable
+from nbhelpers.report.html import framed, report_html
+from nbhelpers.report.results import Results
+from nbhelpers.report.text import printable, report_text
 from nbhelpers.scan.scanner import Options
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.remedies import ALL
@@ -58,10 +59,12 @@ class Explorer:
         self._display_id: str | None = None
         self._scanning: Scanning | None = None
         self._waited = isinstance(subject, Report)
+        self._report = subject if isinstance(subject, Report) else None
         if isinstance(subject, Report):
-            here = subject._source is None or isinstance(subject._source.fetcher.executor, InProcess)
+            results = Results.of(subject)
+            here = results.source is None or isinstance(results.source.fetcher.executor, InProcess)
             self._session = Session(None, lambda: here)
-            self._session.show_report(subject, True)
+            self._session.show_report(results, True)
         else:
             self._session = session = Session(subject.scanner, lambda: subject.scanner.needs_this_thread)
             self._scanning = Scanning(subject, session.show_progress, self._receive, session.show_error)
@@ -79,7 +82,9 @@ class Explorer:
 
     @property
     def report(self) -> Report:
-        return self._cursor().atlas.report
+        results = self._cursor().results
+        self._report = self._report or Report(results)
+        return self._report
 
     @property
     def batch(self) -> int | None:
@@ -88,17 +93,17 @@ class Explorer:
 
     @batch.setter
     def batch(self, number: int) -> None:
-        self._move(lambda cursor: cursor.at_batch(cursor.atlas.check_batch(number)))
+        self._move(lambda cursor: cursor.at_batch(cursor.results.check_batch(number)))
 
     @property
     def index(self) -> Any:
         """The selected sample. Setting it goes to its batch."""
         cursor = self._cursor()
-        return None if cursor.row is None else cursor.atlas.scan.index(cursor.row)
+        return None if cursor.row is None else cursor.results.scan.index(cursor.row)
 
     @index.setter
     def index(self, index: Any) -> None:
-        self._move(lambda cursor: cursor.at_row(cursor.atlas.report._row(index)))
+        self._move(lambda cursor: cursor.at_row(cursor.results.row_of(index)))
 
     @property
     def field(self) -> Field:
@@ -107,7 +112,7 @@ class Explorer:
 
     @field.setter
     def field(self, field: Field) -> None:
-        self._move(lambda cursor: replace(cursor, field=cursor.atlas.check_field(field)))
+        self._move(lambda cursor: replace(cursor, field=cursor.results.check_field(field)))
 
     @property
     def viewer(self) -> VolumeViewer:
@@ -127,10 +132,10 @@ class Explorer:
 
     def next_failure(self) -> None:
         """Go to the next batch that fails or holds a culprit, if there is one."""
-        self._move(lambda cursor: cursor.to_trouble(1))
+        self._move(lambda cursor: cursor.to_bad_batch(1))
 
     def previous_failure(self) -> None:
-        self._move(lambda cursor: cursor.to_trouble(-1))
+        self._move(lambda cursor: cursor.to_bad_batch(-1))
 
     def fix(self, finding: Finding | None = None) -> DataLoader:
         """As `Report.fix`, with before and after shown in the explorer."""
@@ -158,8 +163,8 @@ class Explorer:
         self._cursor()
         self._session.move(move)
 
-    def _receive(self, report: Report | None, final: bool) -> None:
-        self._session.show_report(report, final)
+    def _receive(self, results: Results | None, final: bool) -> None:
+        self._session.show_report(results, final)
         if final and self._display_id:
             update_display(self._saved_copy(), raw=True, display_id=self._display_id)
 
@@ -168,8 +173,8 @@ class Explorer:
         cursor = self._session.cursor
         if not self._waited or cursor is None:
             return "Explorer(call .wait() for the verdict as text)"
-        place = "in no batch" if cursor.batch is None else f"batch {cursor.batch} of {cursor.atlas.batches}"
-        sample = "" if cursor.row is None else f", {cursor.atlas.name(cursor.row)}"
+        place = "in no batch" if cursor.batch is None else f"batch {cursor.batch} of {cursor.results.batch_count}"
+        sample = "" if cursor.row is None else f", {cursor.results.name(cursor.row)}"
         return printable(f"Explorer({place}{sample})")
 
     def _saved_copy(self) -> dict[str, str]:
@@ -178,7 +183,8 @@ class Explorer:
         if cursor is None or self._session.scanning:
             html, plain = framed("<p>Scanning the loader… If no explorer appears, run this cell again.</p>"), ""
         else:
-            html, plain = cursor.atlas.report._repr_html_(), repr(cursor.atlas.report) if self._waited else ""
+            summary = cursor.results.summary
+            html, plain = report_html(summary), report_text(summary) if self._waited else ""
         return {"text/html": f'<div class="nbh-saved">{html}</div>', "text/plain": plain or repr(self)}
 
     def _ipython_display_(self) -> None:

@@ -1,12 +1,12 @@
 """The top of the explorer: the verdict, the scan's progress, and the epoch as a strip."""
 
 from nbhelpers.model import words
-from nbhelpers.plots.atlas import STATUS_WORDS, Atlas, Cell, Status
+from nbhelpers.plots.strip import MOST_CELLS, STATUS_WORDS, Cell, cells_of
 from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.results import BatchStatus, Results
 from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer.panel import tooltip
 
-MOST_CELLS = 200
 _STAGES = {
     "planning": "Working out the epoch's order",
     "probing": "Reading the first samples",
@@ -16,11 +16,11 @@ _STAGES = {
 }
 
 
-def verdict_html(atlas: Atlas | None, scanning: bool) -> str:
-    if atlas is None:
+def verdict_html(results: Results | None, scanning: bool) -> str:
+    if results is None:
         tone, verdict = ("busy", "Scanning the loader…") if scanning else ("error", "The scan could not be done.")
     else:
-        tone, verdict = atlas.report._summary.tone, atlas.report.verdict
+        tone, verdict = results.summary.tone, results.summary.verdict
         tone = "busy" if scanning and tone == "partial" else tone
     mark = f'<span class="nbx-mark" aria-hidden="true">{MARKS.get(tone, MARKS["partial"])}</span>'
     return f'<div class="nbx-verdict nbx-{tone}" role="status">{mark}<strong>{text(verdict)}</strong></div>'
@@ -34,12 +34,12 @@ def progress_html(scanner: Scanner) -> str:
     return f"<progress{value}></progress><span>{stage}: {counted} samples read</span>"
 
 
-def strip_html(atlas: Atlas, current: int | None = None, *, clickable: bool = True) -> str:
-    if not (cells := atlas.cells(MOST_CELLS if clickable else MOST_CELLS // 2)):
+def strip_html(results: Results, current: int | None = None, *, clickable: bool = True) -> str:
+    if not (cells := cells_of(results, MOST_CELLS if clickable else MOST_CELLS // 2)):
         return ""
     drawn = "".join(_cell(cell, current, clickable) for cell in cells)
     steps = ' tabindex="0" data-steps aria-label="The epoch. The arrow keys step through it."' if clickable else ""
-    return f'<div class="nbx-cells"{steps}>{drawn}</div>{_legend(atlas, cells[0].end)}'
+    return f'<div class="nbx-cells"{steps}>{drawn}</div>{_legend(results, cells[0].end)}'
 
 
 def _cell(cell: Cell, current: int | None, clickable: bool) -> str:
@@ -51,12 +51,19 @@ def _cell(cell: Cell, current: int | None, clickable: bool) -> str:
     return f'<i class="nbx-{cell.status.name.lower()}{here}"{act}{tooltip(hint)}></i>'
 
 
-def _legend(atlas: Atlas, width: int) -> str:
-    names = {Status.FAILS: "failing", Status.SUSPECT: "with a culprit", Status.FINE: "fine", Status.UNREAD: "not read"}
+def _legend(results: Results, width: int) -> str:
+    names = {
+        BatchStatus.FAILS: "failing",
+        BatchStatus.SUSPECT: "with a culprit",
+        BatchStatus.FINE: "fine",
+        BatchStatus.UNREAD: "not read",
+    }
     keys = [
         f'<span><i class="nbx-{status.name.lower()}"></i>{count:,} {name}</span>'
         for status, name in names.items()
-        if (count := int((atlas.status == status).sum()))
+        if (count := int((results.batch_status == status).sum()))
     ]
     scale = f", {width:,} to a cell" if width > 1 else ""
-    return f'<div class="nbx-legend"><span>{words.count(atlas.batches, "batch")}{scale}</span>{"".join(keys)}</div>'
+    return (
+        f'<div class="nbx-legend"><span>{words.count(results.batch_count, "batch")}{scale}</span>{"".join(keys)}</div>'
+    )

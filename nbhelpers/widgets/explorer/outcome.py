@@ -2,8 +2,8 @@
 
 from nbhelpers.model.findings import Failure
 from nbhelpers.model.records import Anatomy, State
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.report.html import text
+from nbhelpers.report.results import Results
 from nbhelpers.report.text import MAX_PARTS
 from nbhelpers.report.verdict import loop_for
 from nbhelpers.widgets.explorer.cursor import Cursor
@@ -11,30 +11,34 @@ from nbhelpers.widgets.explorer.panel import heading, quiet, shortened
 
 
 def outcome_html(cursor: Cursor) -> str:
-    atlas, batch = cursor.atlas, cursor.batch
-    failure = atlas.report.first_failure
+    results, batch = cursor.results, cursor.batch
+    failure = results.summary.failure
     # A sampler that raises does so after the last batch that it gave.
-    late = failure and failure.batch >= atlas.batches and (not atlas.batches or batch == atlas.batches - 1)
-    after = batch_html(atlas, failure.batch) if failure and late else ""
+    late = (
+        failure
+        and failure.batch >= results.batch_count
+        and (not results.batch_count or batch == results.batch_count - 1)
+    )
+    after = batch_html(results, failure.batch) if failure and late else ""
     if batch is not None:
-        return batch_html(atlas, batch) + after
+        return batch_html(results, batch) + after
     if cursor.row is not None and not after:
         return heading("In no batch") + quiet("This epoch leaves the sample out, but another may draw it.")
     return after or heading("No batches") + quiet("A loop over this loader ends at once.")
 
 
-def batch_html(atlas: Atlas, batch: int) -> str:
-    if failure := atlas.failure_of(batch):
-        return _failure_html(atlas, failure)
-    if atlas.scan.batch_state[batch] == State.UNREAD:
+def batch_html(results: Results, batch: int) -> str:
+    if failure := results.failure_of(batch):
+        return _failure_html(results, failure)
+    if results.scan.batch_state[batch] == State.UNREAD:
         return heading(f"Batch {batch:,}") + quiet("The scan has not reached this batch.")
-    anatomy = atlas.scan.anatomy(batch)
+    anatomy = results.scan.anatomy(batch)
     loop = f'<pre class="nbx-loop">{text(loop_for(anatomy).partition("  #")[0])}</pre>'
     return heading(f"Batch {batch:,}", "as the loop gets it") + _tree(anatomy) + loop
 
 
-def _failure_html(atlas: Atlas, failure: Failure) -> str:
-    fault = atlas.scan.batch_faults.get(failure.batch)
+def _failure_html(results: Results, failure: Failure) -> str:
+    fault = results.scan.batch_faults.get(failure.batch)
     title, meaning = f"Batch {failure.batch:,} fails", failure.meaning
     if fault and fault.fault.ends_epoch_quietly:
         title, meaning = f"The epoch ends at batch {failure.batch:,}", "The loop takes this for the end of the data."

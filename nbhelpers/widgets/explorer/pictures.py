@@ -11,9 +11,9 @@ from PIL import Image
 from nbhelpers.ct.volume import Volume
 from nbhelpers.model import words
 from nbhelpers.model.records import Fault, Field
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
 from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.results import Results
 from nbhelpers.scan.fetch import Sample
 from nbhelpers.widgets.explorer.panel import field_name, quiet, shortened
 from nbhelpers.widgets.viewer import VolumeViewer
@@ -32,33 +32,37 @@ class Side:
     look: Look
 
     @classmethod
-    def of(cls, atlas: Atlas, row: int, sample: Sample | Fault | None, field: Field, role: str) -> "Side":
-        findings, caption = atlas.findings_on(row), atlas.name(row)
+    def of(cls, results: Results, row: int, sample: Sample | Fault | None, field: Field, role: str) -> "Side":
+        findings, caption = results.findings_on(row), results.name(row)
         if findings:
-            caption = f"{MARKS[findings[0].severity]} {caption} {atlas.charge(row)}"
-        return cls(row, f"{role}: {caption}" if role else caption, sample, look_at(atlas, sample, field))
+            caption = f"{MARKS[findings[0].severity]} {caption} {findings[0].predicate}"
+        return cls(row, f"{role}: {caption}" if role else caption, sample, look_at(results, sample, field))
 
 
-def show_volumes(viewer: VolumeViewer, atlas: Atlas, sides: list[Side]) -> None:
+def show_volumes(viewer: VolumeViewer, results: Results, sides: list[Side]) -> None:
     first, *others = sides
     options: dict[str, Any] = {"caption": first.caption}
     for other in others:
-        options |= {"compare": _volume(atlas, other), "compare_mask": other.look.mask, "compare_caption": other.caption}
+        options |= {
+            "compare": _volume(results, other),
+            "compare_mask": other.look.mask,
+            "compare_caption": other.caption,
+        }
     with viewer.hold_sync():
-        viewer.show(_volume(atlas, first), None, first.look.mask, **options)
+        viewer.show(_volume(results, first), None, first.look.mask, **options)
         # A window of its own would make a volume with wrong values look like the typical one.
-        if viewer.compare_window and any(finding.kind == "values" for finding in atlas.findings_on(first.row)):
+        if viewer.compare_window and any(finding.kind == "values" for finding in results.findings_on(first.row)):
             viewer.window, viewer.compare_window = viewer.compare_window, None
 
 
-def _volume(atlas: Atlas, side: Side) -> Any:
+def _volume(results: Results, side: Side) -> Any:
     """With the file's spacing if its shape has been kept, and its orientation only if nothing can have flipped it."""
-    data, source = side.look.data, atlas.report._source
+    data, source = side.look.data, results.source
     assert data is not None
-    read = next((facts for facts in atlas.scan.volumes.get(side.row, ()) if facts.shape == data.shape), None)
+    read = next((facts for facts in results.scan.volumes.get(side.row, ()) if facts.shape == data.shape), None)
     if read is None or source is None:
         return data
-    untouched = atlas.scan.setup.dataset == "VolumeFolder" and getattr(source.loader.dataset, "transform", 1) is None
+    untouched = results.scan.setup.dataset == "VolumeFolder" and getattr(source.loader.dataset, "transform", 1) is None
     return Volume(data, read.spacing, oriented=untouched and read.stored_orientation is not None)
 
 

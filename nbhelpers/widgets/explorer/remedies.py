@@ -6,8 +6,8 @@ from nbhelpers.api.repair import NoFix, Repair
 from nbhelpers.checks.remedies import LOOK
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.header import strip_html, verdict_html
 from nbhelpers.widgets.explorer.outcome import batch_html
@@ -21,11 +21,10 @@ ALL = -1
 """In place of a finding's number: every error and warning."""
 
 
-def findings_html(atlas: Atlas, scanning: bool) -> str:
-    report = atlas.report
-    can_repair = report._source is not None and not scanning
-    findings = report.findings
-    cards = [_card(atlas, number, finding, can_repair) for number, finding in enumerate(findings[:MOST_FINDINGS])]
+def findings_html(results: Results, scanning: bool) -> str:
+    can_repair = results.source is not None and not scanning
+    findings = results.findings
+    cards = [_card(results, number, finding, can_repair) for number, finding in enumerate(findings[:MOST_FINDINGS])]
     if len(findings) > MOST_FINDINGS:
         cards.append(quiet(f"{len(findings) - MOST_FINDINGS} more are in report.findings."))
     several = can_repair and sum(bool(finding.repair) and finding.severity != "note" for finding in findings) > 1
@@ -34,14 +33,14 @@ def findings_html(atlas: Atlas, scanning: bool) -> str:
     return title + "".join(cards)
 
 
-def coverage_html(atlas: Atlas, scanning: bool) -> str:
-    return "" if scanning else quiet(" ".join(atlas.report._summary.coverage))
+def coverage_html(results: Results, scanning: bool) -> str:
+    return "" if scanning else quiet(" ".join(results.summary.coverage))
 
 
-def _card(atlas: Atlas, number: int, finding: Finding, can_repair: bool) -> str:
+def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> str:
     rows = [("cause", text(finding.message))]
     if finding.indices:
-        chips = [index_chip(atlas, row) for row in atlas.plan.keys.rows(finding.indices[:MOST_CHIPS]).tolist()]
+        chips = [index_chip(results, row) for row in results.plan.keys.rows(finding.indices[:MOST_CHIPS]).tolist()]
         more = len(finding.indices) - MOST_CHIPS
         chips += [f"<span>and {more:,} more</span>"] * (more > 0)
         rows.append(("index", f'<div class="nbx-chips">{"".join(chips)}</div>'))
@@ -81,13 +80,13 @@ def refusal_html(refusal: NoFix) -> str:
     return f'{heading("Not repaired")}<p class="nbx-fault nbx-warning">{text(refusal)}</p>'
 
 
-def repair_html(before: Atlas, repair: Repair, number: int) -> str:
+def repair_html(before: Results, repair: Repair, number: int) -> str:
     batch = Cursor.opening(before).batch or 0
     sides = "".join(
-        f'<div class="nbx-{title.lower()}">{heading(title)}{verdict_html(atlas, False)}'
-        f"{strip_html(atlas, clickable=False)}"
-        f"{batch_html(atlas, min(batch, atlas.batches - 1)) if atlas.batches else ''}</div>"
-        for title, atlas in (("Before", before), ("After", Atlas(repair.after)))
+        f'<div class="nbx-{title.lower()}">{heading(title)}{verdict_html(results, False)}'
+        f"{strip_html(results, clickable=False)}"
+        f"{batch_html(results, min(batch, results.batch_count - 1)) if results.batch_count else ''}</div>"
+        for title, results in (("Before", before), ("After", repair.after))
     )
     rows = [row for change, cost in repair.changes for row in (("changed", text(change)), ("cost", text(cost)))]
     call = f"loader = explorer.fix({'' if number == ALL else f'explorer.report.findings[{number}]'})"

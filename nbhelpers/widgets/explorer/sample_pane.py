@@ -54,27 +54,27 @@ class SamplePane:
     def _end_child(self, cursor: Cursor, after: float) -> None:
         if self._idle:
             self._idle.cancel()
-        if source := cursor.atlas.report._source:
+        if source := cursor.results.source:
             self._idle = threading.Timer(after, source.fetcher.close)
             self._idle.daemon = True
             self._idle.start()
 
     def _fill(self, cursor: Cursor) -> None:
-        atlas, row = cursor.atlas, cursor.row
+        results, row = cursor.results, cursor.row
         assert row is not None
-        rows = dict(filter(None, [(row, ""), atlas.partner_of(row, cursor.batch)]))
+        rows = dict(filter(None, [(row, ""), results.reference_for(row, cursor.batch)]))
         self._held = held = {each: self._held[each] for each in rows if each in self._held}
         try:
-            held |= {each: atlas.fetch(each) for each in rows if each not in held}
+            held |= {each: results.fetch(each) for each in rows if each not in held}
         except KeyboardInterrupt:  # the scan was stopped meanwhile, and its last report comes next
             return
         self._end_child(cursor, IDLE_SECONDS)
-        sides = [Side.of(atlas, each, held[each], cursor.field, role) for each, role in rows.items()]
+        sides = [Side.of(results, each, held[each], cursor.field, role) for each, role in rows.items()]
         with self._lock:
             if cursor is self._wanted:
                 self._draw(cursor, sides)
         if not self._page.steps.html and steps.can_trace(cursor) and cursor is self._wanted:
-            if atlas.blamed[row]:
+            if results.blamed[row]:
                 self._trace(cursor)
             else:
                 self._page.steps.html = steps.offer_html()
@@ -83,13 +83,13 @@ class SamplePane:
         page = self._page
         volumes = [side for side in sides if side.look.kind == "volume"]
         if volumes:
-            pictures.show_volumes(page.viewer, cursor.atlas, volumes)
+            pictures.show_volumes(page.viewer, cursor.results, volumes)
         else:
             page.viewer.clear()
         show(page.viewer_box, bool(volumes))
         # What is wrong with the selected sample comes before a typical volume.
         page.viewer_box.layout.order = "1" if sides[0] in volumes else "3"
-        if cursor.atlas.report._source is None:
+        if cursor.results.source is None:
             page.cards.html = pictures.cards_html(sides[:1]) or quiet(sides[0].look.text)
         else:
             page.cards.html = pictures.cards_html([side for side in sides if side not in volumes])
@@ -101,7 +101,7 @@ class SamplePane:
     def _trace(self, cursor: Cursor) -> None:
         assert cursor.row is not None
         try:
-            trace = cursor.atlas.report.trace(cursor.atlas.scan.index(cursor.row), cursor.field)
+            trace = cursor.results.trace(cursor.row, cursor.field)
             html = steps.trace_html(cursor, trace)
         except ValueError as reason:
             html = quiet(str(reason))
@@ -111,7 +111,7 @@ class SamplePane:
 
 
 def _title(cursor: Cursor) -> str:
-    fields = cursor.atlas.fields
+    fields = cursor.results.fields
     numbers = [number for number, name in enumerate(fields) if number < MOST_TABS or name == cursor.field]
     tabs = [
         button(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from IPython import get_ipython
 
 from nbhelpers.api.diagnosis import Diagnosis
-from nbhelpers.api.report import Report
+from nbhelpers.report.results import Results
 from nbhelpers.scan.scanner import Scanner
 
 PROGRESS_SECONDS = 0.2
@@ -24,7 +24,7 @@ class Scanning:
         self,
         diagnosis: Diagnosis,
         on_progress: Callable[[], None],
-        on_report: Callable[[Report | None, bool], None],
+        on_report: Callable[[Results | None, bool], None],
         on_error: Callable[[BaseException], None],
     ) -> None:
         self.diagnosis, self.scanner = diagnosis, diagnosis.scanner
@@ -68,7 +68,7 @@ class Scanning:
     def _run(self) -> None:
         self.scanner.on_progress, self._report_due = self._follow, time.monotonic() + REPORT_SECONDS
         try:
-            self._on_report(self.diagnosis.report_on(self.scanner.run()), True)
+            self._on_report(self.diagnosis.judge(self.scanner.run()), True)
         except BaseException as error:
             self.error = error
             self._on_report(None, True)
@@ -84,5 +84,5 @@ class Scanning:
         self._progress_due = now + PROGRESS_SECONDS
         self._on_progress()
         if now >= self._report_due and scanner.progress[0]:
-            self._on_report(self.diagnosis.report_on(scanner.snapshot()), False)
+            self._on_report(self.diagnosis.judge(scanner.snapshot()), False)
             self._report_due = time.monotonic() + max(REPORT_SECONDS, (time.monotonic() - now) / SHARE_FOR_REPORTS)

@@ -10,11 +10,9 @@ from functools import partial
 from typing import Any
 
 from nbhelpers.api.repair import NoFix, Repair, repair
-from nbhelpers.api.report import Report
-from nbhelpers.model import words
-from nbhelpers.plots.atlas import Atlas, Status
 from nbhelpers.plots.histograms import Histogram, histograms_of
 from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.results import BatchStatus, Results
 from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer import header, remedies
 from nbhelpers.widgets.explorer.background import BackgroundJobs
@@ -30,15 +28,15 @@ Move = Callable[[Cursor], Cursor]
 _MOVES: dict[str, Callable[[Cursor, Any], Cursor]] = {
     "batch": Cursor.at_batch,
     "row": Cursor.at_row,
-    "field": lambda cursor, number: replace(cursor, field=cursor.atlas.fields[number]),
-    "first": lambda cursor, _: cursor.stepped(-cursor.atlas.batches),
+    "field": lambda cursor, number: replace(cursor, field=cursor.results.fields[number]),
+    "first": lambda cursor, _: cursor.stepped(-cursor.results.batch_count),
     "previous": lambda cursor, _: cursor.stepped(-1),
     "next": lambda cursor, _: cursor.stepped(1),
-    "last": lambda cursor, _: cursor.at_batch(cursor.atlas.batches - 1),
-    "previous_failure": lambda cursor, _: cursor.to_trouble(-1),
-    "next_failure": lambda cursor, _: cursor.to_trouble(1),
-    "typed_batch": lambda cursor, typed: cursor.at_batch(cursor.atlas.check_batch(_parsed(typed))),
-    "typed_index": lambda cursor, typed: cursor.at_row(_typed_row(cursor.atlas, typed)),
+    "last": lambda cursor, _: cursor.at_batch(cursor.results.batch_count - 1),
+    "previous_failure": lambda cursor, _: cursor.to_bad_batch(-1),
+    "next_failure": lambda cursor, _: cursor.to_bad_batch(1),
+    "typed_batch": lambda cursor, typed: cursor.at_batch(cursor.results.check_batch(_parsed(typed))),
+    "typed_index": lambda cursor, typed: cursor.at_row(_typed_row(cursor.results, typed)),
 }
 
 
@@ -64,26 +62,25 @@ class Session:
         if self._scanner:
             self.page.progress.html = header.progress_html(self._scanner)
 
-    def show_report(self, report: Report | None, final: bool) -> None:
-        atlas = Atlas(report) if report else None
+    def show_report(self, results: Results | None, final: bool) -> None:
         with self._lock:
             self.scanning, before = not final, self.cursor
-            if atlas:
-                self.cursor = before.within(atlas) if before and self._moved else Cursor.opening(atlas)
+            if results:
+                self.cursor = before.within(results) if before and self._moved else Cursor.opening(results)
             try:
                 if not self.closed:
-                    self._draw_report(atlas, before)
+                    self._draw_report(results, before)
             except Exception as error:  # the scan and its report are worth more than the page
                 self.show_error(error)
 
-    def _draw_report(self, atlas: Atlas | None, before: Cursor | None) -> None:
+    def _draw_report(self, results: Results | None, before: Cursor | None) -> None:
         page = self.page
         show(page.running, self.scanning)
-        page.verdict.html = header.verdict_html(atlas, self.scanning)
-        if atlas:
+        page.verdict.html = header.verdict_html(results, self.scanning)
+        if results:
             self._draw_cursor(before)
-            page.findings.html = remedies.findings_html(atlas, self.scanning)
-            page.coverage.html = remedies.coverage_html(atlas, self.scanning)
+            page.findings.html = remedies.findings_html(results, self.scanning)
+            page.coverage.html = remedies.coverage_html(results, self.scanning)
             page.root.remove_class("nbx-waiting")
 
     def show_error(self, error: BaseException) -> None:
@@ -104,17 +101,20 @@ class Session:
 
     def _draw_cursor(self, before: Cursor | None) -> None:
         assert self.cursor
-        page, cursor, atlas = self.page, self.cursor, self.cursor.atlas
-        if before is None or before.field != cursor.field or before.atlas is not atlas:
-            self._histograms, self._open_bar = histograms_of(atlas, cursor.field), None
+        page, cursor, results = self.page, self.cursor, self.cursor.results
+        if before is None or before.field != cursor.field or before.results is not results:
+            self._histograms, self._open_bar = histograms_of(results, cursor.field), None
         page.table.html, page.outcome.html = table_html(cursor), outcome_html(cursor)
-        page.strip.html = header.strip_html(atlas, cursor.batch)
+        page.strip.html = header.strip_html(results, cursor.batch)
         self._draw_shapes()
         fill(page.batch, "" if cursor.batch is None else str(cursor.batch))
-        fill(page.index, "" if cursor.row is None else str(atlas.scan.index(cursor.row)))
-        at_start, at_end = (not atlas.batches or cursor.batch == end for end in (0, atlas.batches - 1))
+        fill(page.index, "" if cursor.row is None else str(results.scan.index(cursor.row)))
+        at_start, at_end = (not results.batch_count or cursor.batch == end for end in (0, results.batch_count - 1))
         disabled = {"first": at_start, "previous": at_start, "next": at_end, "last": at_end}
-        disabled |= {"previous_failure": cursor.trouble(-1) is None, "next_failure": cursor.trouble(1) is None}
+        disabled |= {
+            "previous_failure": cursor.nearest_bad_batch(-1) is None,
+            "next_failure": cursor.nearest_bad_batch(1) is None,
+        }
         for name, value in disabled.items():
             page.buttons[name].disabled = value
         if cursor != before:
@@ -147,8 +147,8 @@ class Session:
         """Playing goes on until where the loop would stop."""
         if self.page.play.playing and self.cursor:
             self.move(lambda cursor: cursor.stepped(1))
-            atlas, batch = self.cursor.atlas, self.cursor.batch
-            if batch is None or batch == atlas.batches - 1 or atlas.status[batch] == Status.FAILS:
+            results, batch = self.cursor.results, self.cursor.batch
+            if batch is None or batch == results.batch_count - 1 or results.batch_status[batch] == BatchStatus.FAILS:
                 self.page.play.playing = False
 
     def _on_stop(self, _: int) -> None:
@@ -172,13 +172,13 @@ class Session:
 
     def fix(self, number: int) -> Repair:
         assert self.cursor
-        atlas, html = self.cursor.atlas, ""
+        results, html = self.cursor.results, ""
         self.page.repair.html = remedies.repairing_html()
         try:
             if number not in self._repaired:
-                only = None if number == remedies.ALL else atlas.report.findings[number]
-                self._repaired[number] = repair(atlas.report, only)
-            html = remedies.repair_html(atlas, self._repaired[number], number)
+                only = None if number == remedies.ALL else results.findings[number]
+                self._repaired[number] = repair(results, only)
+            html = remedies.repair_html(results, self._repaired[number], number)
         except NoFix as refusal:
             html = remedies.refusal_html(refusal)
             raise
@@ -209,9 +209,7 @@ def _parsed(typed: str) -> Any:
         return typed
 
 
-def _typed_row(atlas: Atlas, typed: str) -> int:
-    """A key may be a text that looks like a number."""
-    for index in (typed, _parsed(typed)):
-        if (row := atlas.plan.keys.row(index)) is not None:
-            return row
-    raise KeyError(f"Index {words.key(index)} is not among the samples that this loader draws.")
+def _typed_row(results: Results, typed: str) -> int:
+    """The text itself is tried first, since a key may be a string that looks like a number."""
+    row = results.plan.keys.row(typed)
+    return results.row_of(_parsed(typed)) if row is None else row

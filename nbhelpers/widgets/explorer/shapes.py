@@ -3,9 +3,9 @@
 import math
 
 from nbhelpers.model import words
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.plots.histograms import Histogram
 from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.panel import button, field_name, heading, quiet, shortened
 
@@ -24,7 +24,7 @@ def shapes_html(cursor: Cursor, histograms: list[Histogram], opened: int | None,
     sized = any(histogram.title.startswith("axis") for histogram in histograms)
     listing = quiet("Click a bar to list its samples.")
     if opened is not None:
-        listing = _listing(cursor.atlas, histograms[opened // BARS], opened % BARS, first)
+        listing = _listing(cursor.results, histograms[opened // BARS], opened % BARS, first)
     title = heading(f"{'Shapes' if sized else 'Values'} of {name}", "samples, on a log scale")
     return f'{title}<div class="nbx-histograms">{"".join(drawn)}</div>{listing}'
 
@@ -53,9 +53,9 @@ def _histogram(cursor: Cursor, histogram: Histogram, base: int, peak: int, opene
     )
 
 
-def _listing(atlas: Atlas, histogram: Histogram, bar: int, first: int) -> str:
+def _listing(results: Results, histogram: Histogram, bar: int, first: int) -> str:
     rows = histogram.rows(bar)
-    chips = [index_chip(atlas, row) for row in rows[first : first + LISTED].tolist()]
+    chips = [index_chip(results, row) for row in rows[first : first + LISTED].tolist()]
     if first:
         chips.insert(0, button("earlier", "list", max(first - LISTED, 0), "nbx-chip"))
     if (rest := len(rows) - first - LISTED) > 0:
@@ -64,6 +64,6 @@ def _listing(atlas: Atlas, histogram: Histogram, bar: int, first: int) -> str:
     return f'<div class="nbx-chips nbx-listing"><span>{text(lead)}</span>{"".join(chips)}</div>'
 
 
-def index_chip(atlas: Atlas, row: int) -> str:
-    classes = "nbx-chip nbx-error" if atlas.blamed[row] else "nbx-chip"
-    return button(shortened(words.key(atlas.scan.index(row)), 24), "row", row, classes, f"Go to {atlas.name(row)}")
+def index_chip(results: Results, row: int) -> str:
+    classes = "nbx-chip nbx-error" if results.blamed[row] else "nbx-chip"
+    return button(shortened(words.key(results.scan.index(row)), 24), "row", row, classes, f"Go to {results.name(row)}")

@@ -9,16 +9,16 @@ from nbhelpers.widgets.explorer.panel import button, heading, shortened
 
 def known_trace(cursor: Cursor) -> Trace | None:
     """The scan traces the first culprits, so a report from a file has these too."""
-    confirmation, row = cursor.atlas.scan.confirmation, cursor.row
+    confirmation, row = cursor.results.scan.confirmation, cursor.row
     if row is None or row == confirmation.typical or confirmation.typical is None:
         return None
     ours, typical = confirmation.steps.get(row), confirmation.steps.get(confirmation.typical)
-    findings = cursor.atlas.findings_on(row)
+    findings = cursor.results.findings_on(row)
     return trace_of(ours, typical, cursor.field, findings[0].kind if findings else "") if ours and typical else None
 
 
 def can_trace(cursor: Cursor) -> bool:
-    scan, source, row = cursor.atlas.scan, cursor.atlas.report._source, cursor.row
+    scan, source, row = cursor.results.scan, cursor.results.source, cursor.row
     if source is None or row is None or scan.setup.stream or not scan.finished or not scan.fine.any():
         return False
     deadly = row in scan.faults and scan.faults[row].kind != "raise"
@@ -31,7 +31,7 @@ def offer_html() -> str:
 
 def trace_html(cursor: Cursor, trace: Trace) -> str:
     assert cursor.row is not None
-    lines = [f"<tr><th></th><th>after</th><th>{text(cursor.atlas.name(cursor.row))}</th><th>a typical one</th></tr>"]
+    lines = [f"<tr><th></th><th>after</th><th>{text(cursor.results.name(cursor.row))}</th><th>a typical one</th></tr>"]
     for number, row in enumerate(trace.rows):
         classes, mark = ("nbx-parting nbx-error", "▶") if number == trace.parts_at else ("", "")
         cells = "".join(f"<td>{shortened(cell, 70)}</td>" for cell in row)

@@ -8,8 +8,8 @@ import numpy as np
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form, State
-from nbhelpers.plots.atlas import Atlas
 from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.results import Results
 from nbhelpers.scan.table import ABSENT
 from nbhelpers.widgets.explorer.cursor import PAGE, Cursor
 from nbhelpers.widgets.explorer.panel import button, field_name, quiet, shortened
@@ -19,17 +19,17 @@ MOST_LINKS = 6
 
 
 def table_html(cursor: Cursor) -> str:
-    atlas, rows = cursor.atlas, cursor.rows
+    results, rows = cursor.results, cursor.rows
     if not len(rows):
         return quiet("This batch is empty.") if cursor.batch is not None else ""
     start = cursor.position // PAGE * PAGE
     shown = rows[start : start + PAGE].tolist()
-    origins = [_origin(atlas, row) for row in shown]
+    origins = [_origin(results, row) for row in shown]
     fields = _columns(cursor, shown[0], any(origins))
     head = "".join(
         f"<th>{name}</th>" for name in ["pos", "index", *["origin"] * any(origins), *map(field_name, fields), ""]
     )
-    failure = None if cursor.batch is None else atlas.failure_of(cursor.batch)
+    failure = None if cursor.batch is None else results.failure_of(cursor.batch)
     trips = failure.position if failure else None
     body = "".join(
         _row(cursor, row, place, origin if any(origins) else None, fields, place == trips)
@@ -40,35 +40,35 @@ def table_html(cursor: Cursor) -> str:
     )
 
 
-def _origin(atlas: Atlas, row: int) -> str:
+def _origin(results: Results, row: int) -> str:
     """The innermost record. Empty where that is the index again, since the sample's own fields get columns."""
-    origin, setup = atlas.report._origin(row), atlas.scan.setup
+    origin, setup = results.origin(row), results.scan.setup
     hops = origin.hops[-1:] if len(origin.hops) > 1 or (setup.stream and setup.num_workers > 1) else ()
     return str(replace(origin, hops=hops)).removeprefix(", ") if hops or origin.path else ""
 
 
 def _columns(cursor: Cursor, row: int, beside_origin: bool) -> list[Field]:
-    atlas, most = cursor.atlas, MOST_COLUMNS - beside_origin
-    in_origin = {name for name, _ in atlas.report._origin(row).names if beside_origin}
-    wanted = [cursor.field, *(finding.field for finding in atlas.report.findings), atlas.largest_field]
-    ranked = [*wanted, *(name for name in atlas.fields if name not in in_origin)]
-    chosen = [name for name in dict.fromkeys(ranked) if name in atlas.fields][:most]
-    return [name for name in atlas.fields if name in chosen]
+    results, most = cursor.results, MOST_COLUMNS - beside_origin
+    in_origin = {name for name, _ in results.origin(row).names if beside_origin}
+    wanted = [cursor.field, *(finding.field for finding in results.findings), results.largest_field]
+    ranked = [*wanted, *(name for name in results.fields if name not in in_origin)]
+    chosen = [name for name in dict.fromkeys(ranked) if name in results.fields][:most]
+    return [name for name in results.fields if name in chosen]
 
 
 def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: list[Field], trips: bool) -> str:
-    atlas, findings = cursor.atlas, cursor.atlas.findings_on(row)
+    results, findings = cursor.results, cursor.results.findings_on(row)
     classes = [f"nbh-culprit nbx-{findings[0].severity}"] if findings else ["nbx-error nbx-trips"] * trips
     classes += ["nbx-selected"] * (row == cursor.row)
-    index = button(shortened(words.key(atlas.scan.index(row)), 24), "row", row, "nbx-plain")
+    index = button(shortened(words.key(results.scan.index(row)), 24), "row", row, "nbx-plain")
     cells = [f"<td>{'' if cursor.batch is None else position}</td><td>{index}</td>"]
     cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 56)}</td>']
-    said = f"{MARKS[findings[0].severity]} {shortened(atlas.charge(row), 60)}" if findings else ""
-    if atlas.scan.state[row] == State.FINE:
-        cells += [f"<td>{_value(atlas, field, row, findings, trips)}</td>" for field in fields]
+    said = f"{MARKS[findings[0].severity]} {shortened(findings[0].predicate, 60)}" if findings else ""
+    if results.scan.state[row] == State.FINE:
+        cells += [f"<td>{_value(results, field, row, findings, trips)}</td>" for field in fields]
         cells.append(f'<td class="nbx-said">{said or ("◂ the loop stops here" if trips else "")}</td>')
     else:
-        fault = atlas.scan.faults.get(row)
+        fault = results.scan.faults.get(row)
         said = f"{MARKS['error']} {shortened(fault, 110)}" if fault else "not read"
         cells.append(
             f'<td class="{"nbx-said nbx-error" if fault else "nbx-quiet"}" colspan="{len(fields) + 1}">{said}</td>'
@@ -76,11 +76,11 @@ def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: li
     return f'<tr class="{" ".join(classes)}" data-act="row" data-arg="{row}">{"".join(cells)}</tr>'
 
 
-def _value(atlas: Atlas, field: Field, row: int, findings: list[Finding], trips: bool) -> str:
-    column = atlas.scan.columns[field]
+def _value(results: Results, field: Field, row: int, findings: list[Finding], trips: bool) -> str:
+    column = results.scan.columns[field]
     form, low, high, _ = column.value(row)
     own = [finding for finding in findings if finding.field == field]
-    general = [finding for finding in atlas.report.findings if finding.field == field]
+    general = [finding for finding in results.findings if finding.field == field]
     faults = own or [finding for finding in general if trips and not finding.indices and finding.kind == "shape"]
     kinds = {finding.kind for finding in faults}
     if form == ABSENT:
@@ -92,7 +92,7 @@ def _value(atlas: Atlas, field: Field, row: int, findings: list[Finding], trips:
         whole = math.isfinite(low) and low == int(low) and abs(low) < 2**53 and "float" not in form.dtype
         return _marked(str(int(low)) if whole else words.number(low), bool(kinds - {"dtype"})) + dtype
     span = words.span(low, high) if any(finding.kind == "values" for finding in general) else ""
-    return _form(form, atlas.usual_form(field), faults) + (f", {_marked(span, 'values' in kinds)}" if span else "")
+    return _form(form, results.usual_forms[field], faults) + (f", {_marked(span, 'values' in kinds)}" if span else "")
 
 
 def _form(form: Form, usual: Form, faults: list[Finding]) -> str:
@@ -122,7 +122,7 @@ def _pager(cursor: Cursor, start: int) -> str:
     parts = [f"<span>Positions {start:,} to {end - 1:,} of {len(rows):,}</span>"]
     parts += [button("earlier", "row", int(rows[start - PAGE]), "nbx-chip")] if start else []
     parts += [button("later", "row", int(rows[end]), "nbx-chip")] if end < len(rows) else []
-    places = [place for place in np.flatnonzero(cursor.atlas.blamed[rows]).tolist() if not start <= place < end]
+    places = [place for place in np.flatnonzero(cursor.results.blamed[rows]).tolist() if not start <= place < end]
     if places:
         parts.append("<span>Culprits at position</span>")
         parts += [button(str(place), "row", int(rows[place]), "nbx-chip nbx-error") for place in places[:MOST_LINKS]]
