@@ -3,7 +3,9 @@
 import dataclasses
 import itertools
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,10 @@ MAX_DEPTH = 32
 MAX_FIELDS = 512
 MAX_POSITIONS = 64
 """Items measured in one list."""
+TEXTS = ("text", "path")
 _INT64 = range(-(2**63), 2**63)
+_LISTED = ("int", "float")
+"""The dtypes of a list of numbers."""
 _NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 
 
@@ -107,17 +112,33 @@ def _list_of_scalars(items: Sequence[Any], is_sample: bool) -> Form | None:
     return Form("sequence", name, "float" if floats else "int", tuple(shape), flaw)
 
 
-def items_of(value: Any, form: Form, most: int = MAX_POSITIONS) -> list[tuple[Any, Any]]:
-    """The (key, value) pairs inside a container."""
+def items_of(value: Any, form: Form, most: int | None = MAX_POSITIONS) -> list[tuple[Any, Any]]:
+    """The (key, value) pairs inside a container. `most` bounds those of a list; None lifts every bound."""
     if not form.is_container:
         return []
     if form.family == "mapping":
-        return [(key, value[key]) for key in itertools.islice(value, MAX_FIELDS)]
+        return [(key, value[key]) for key in itertools.islice(value, most and MAX_FIELDS)]
     if form.family == "namedtuple":
         return list(zip(value._fields, value, strict=True))
     if form.family == "dataclass":
         return [(part.name, getattr(value, part.name, None)) for part in dataclasses.fields(value)]
     return list(enumerate(itertools.islice(value, most)))
+
+
+def items_by_key(form: Form, rows: list[int], values: Any) -> dict[Any, tuple[list[int], Any]]:
+    """`items_of` for many containers of one form: for each key, the rows that have it and their values."""
+    if form.type == "tuple" and form.shape[0] <= MAX_POSITIONS:
+        return {place: (rows, column) for place, column in enumerate(zip(*values, strict=True))}
+    if form.type == "dict" and len(values[0]) <= MAX_FIELDS:
+        keys = values[0].keys()
+        if all(map(keys.__eq__, map(dict.keys, values))):
+            return {key: (rows, list(map(itemgetter(key), values))) for key in keys}
+    columns: dict[Any, tuple[list[int], Any]] = defaultdict(lambda: ([], []))
+    for row, value in zip(rows, values, strict=True):
+        for key, inner in items_of(value, form):
+            columns[key][0].append(row)
+            columns[key][1].append(inner)
+    return columns
 
 
 def walk(root: Any, positions: int = MAX_POSITIONS) -> Iterator[tuple[Part, Any]]:
@@ -143,7 +164,7 @@ def numbers_of(value: Any, form: Form) -> np.ndarray | None:
         tensor = value.as_subclass(torch.Tensor)
         small_float = tensor.is_floating_point() and tensor.element_size() < 4  # numpy lacks these, or is slow on them
         array = (tensor.float() if small_float else tensor).numpy(force=True)
-    elif form.family in ("array", "number", "image") or (form.dtype in ("int", "float") and not form.flaw):
+    elif form.family in ("array", "image") or (not form.flaw and (form.family == "number" or form.dtype in _LISTED)):
         array = value.asnumpy() if hasattr(value, "asnumpy") else np.asarray(value)
     else:
         return None
@@ -158,6 +179,6 @@ def digests_of(root: Any) -> dict[Field, int]:
             digests[part.field] = xxhash.xxh3_64_intdigest(
                 np.ascontiguousarray(numbers).reshape(-1).view(np.uint8).data
             )
-        elif part.form.family in ("text", "none", "path") or part.form.dtype:
+        elif part.form.family in (*TEXTS, "none") or part.form.dtype:
             digests[part.field] = xxhash.xxh3_64_intdigest(ascii(value).encode())
     return digests

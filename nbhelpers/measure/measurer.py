@@ -1,82 +1,49 @@
 """Measures a batch field by field. Working on columns keeps the cost of a tiny sample below that of collating it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import torch
 
-from nbhelpers.measure import statistics
-from nbhelpers.measure.forms import MAX_DEPTH, MAX_FIELDS, MAX_POSITIONS, form_of, items_of, join, numbers_of
+from nbhelpers.measure.base import Measure
+from nbhelpers.measure.block import Block, BlockBuilder
+from nbhelpers.measure.forms import MAX_DEPTH, MAX_FIELDS, MAX_POSITIONS, form_of, items_by_key, items_of, join
+from nbhelpers.measure.statistics import LEVEL, RANGE
+from nbhelpers.model import words
 from nbhelpers.model.records import Field, Flaw, Form
 
-MAX_TEXT = 60
-SMALL = 1024
-"""Arrays up to this size are stacked and measured together."""
 _TENSOR_FORM = attrgetter("shape", "dtype", "requires_grad", "is_cpu", "layout")
 _ARRAY_FORM = attrgetter("shape", "dtype", "strides")
 
 Signature = tuple[tuple[Field, Form], ...]
 
 
-class Block(NamedTuple):
-    """The measurements of some rows that have one form in one field."""
-
-    field: Field
-    parent: Field
-    form: Form
-    rows: np.ndarray
-    statistics: np.ndarray | None
-    texts: list[bytes]
-
-
-@dataclass
-class _Pending:
-    parent: Field
-    rows: list[int] = field(default_factory=list)
-    numbers: list[Any] = field(default_factory=list)
-    stacks: list[np.ndarray] = field(default_factory=list)
-    measured: list[np.ndarray] = field(default_factory=list)
-    texts: list[bytes] = field(default_factory=list)
-
-    def statistics(self) -> np.ndarray | None:
-        if self.numbers:
-            return statistics.of_many(np.array(self.numbers, np.float64))
-        if self.stacks:
-            return statistics.of_many(np.concatenate(self.stacks))
-        return np.concatenate(self.measured) if self.measured else None
-
-
 class Measurer:
-    def __init__(self) -> None:
-        self._pending: dict[tuple[Field, Form], _Pending] = {}
+    """Takes the range and the level of every leaf, and the given measures."""
+
+    def __init__(self, measures: Sequence[Measure] = ()) -> None:
+        self._measures = list({measure.name: measure for measure in (RANGE, LEVEL, *measures)}.values())
+        self._pending: dict[tuple[Field, Form], BlockBuilder] = {}
         self._fields: set[Field] = set()
         self._signature: list[tuple[Field, Form]] = []
         self._alike = True
         self._budget = 0
         self.gaps: set[str] = set()
-        """What could not be measured."""
+        """Sentences on the fields that were not looked into."""
         self.pending_bytes = 0
 
     def add(self, rows: list[int], samples: list[Any]) -> Signature | None:
         """Return the forms that all the samples share, or None if they differ or may differ."""
         self._signature, self._alike, self._budget = [], True, 4 * MAX_FIELDS
-        try:
-            self._column(None, None, rows, samples, 0)
-        except Exception as error:  # a lazy container or an exotic tensor; collating will show whether it matters
-            self._gap(f"Some fields could not be measured ({type(error).__name__}).")
+        self._descend(None, None, rows, samples, 0)
         return tuple(self._signature) if self._alike else None
 
     def take(self) -> list[Block]:
         pending, self._pending, self.pending_bytes = self._pending, {}, 0
-        blocks = []
-        for (name, form), held in pending.items():
-            numbers = held.statistics()
-            numbers = numbers if numbers is not None and len(numbers) == len(held.rows) else None
-            blocks.append(Block(name, held.parent, form, np.array(held.rows, np.int32), numbers, held.texts))
-        return blocks
+        return [builder.finish() for builder in pending.values()]
 
     def _gap(self, reason: str) -> None:
         self.gaps.add(reason)
@@ -96,49 +63,38 @@ class Measurer:
             if form.is_container and form.flaw != Flaw.TOO_DEEP:
                 if form.family == "sequence" and form.shape[0] > MAX_POSITIONS:
                     self._gap(f"Only the first {MAX_POSITIONS} items of a list were measured.")
-                for key, (key_rows, column) in _inner_columns(form, group_rows, group).items():
+                for key, (key_rows, column) in items_by_key(form, group_rows, group).items():
                     known = inner.get(key)
                     inner[key] = ([*known[0], *key_rows], [*known[1], *column]) if known else (key_rows, column)
         for key, (key_rows, column) in inner.items():
             self._alike &= len(key_rows) == len(rows)
             self._descend(join(name, key), name, key_rows, column, depth + 1)
 
-    def _descend(self, name: str, parent: Field, rows: list[int], values: Any, depth: int) -> None:
-        if depth == 3:  # few samples go deeper, so the others do not pay for this
-            deep = [_too_deep(value, MAX_DEPTH - depth, {}) for value in values]
-            for row, value in ((row, value) for row, value, bad in zip(rows, values, deep, strict=True) if bad):
-                self._record(name, parent, form_of(value)._replace(flaw=Flaw.TOO_DEEP), [row], [])
+    def _descend(self, name: Field, parent: Field, rows: list[int], values: Any, depth: int) -> None:
+        try:
+            if depth == 3:  # few samples go deeper, so the others do not pay for this
+                rows, values = self._without_too_deep(name, parent, rows, values, MAX_DEPTH - depth)
+            if rows:
+                self._column(name, parent, rows, values, depth)
+        except Exception as error:  # a lazy container or an exotic tensor; collating will show whether it matters
+            self._gap(f"In some batches, {words.named(name)} could not be measured ({type(error).__name__}).")
+
+    def _without_too_deep(
+        self, name: Field, parent: Field, rows: list[int], values: Any, levels: int
+    ) -> tuple[list[int], list[Any]]:
+        kept = []
+        for row, value in zip(rows, values, strict=True):
+            if _too_deep(value, levels, {}):
+                self._record(name, parent, form_of(value)._replace(flaw=Flaw.TOO_DEEP), [row], [value])
                 self._alike = False
-            rows = [row for row, bad in zip(rows, deep, strict=True) if not bad]
-            values = [value for value, bad in zip(values, deep, strict=True) if not bad]
-        if rows:
-            self._column(name, parent, rows, values, depth)
+            else:
+                kept.append((row, value))
+        return [row for row, _ in kept], [value for _, value in kept]
 
     def _record(self, name: Field, parent: Field, form: Form, rows: list[int], values: Any) -> None:
-        held = self._pending.get((name, form)) or self._pending.setdefault((name, form), _Pending(parent))
-        held.rows.extend(rows)
-        if form.family == "number":
-            if not form.flaw and "complex" not in form.dtype:
-                held.numbers.extend(values)
-        elif form.family in ("text", "path"):
-            held.texts.extend(map(_preview, values))
-        elif form.dtype and len(values) and 0 not in form.shape:
-            if (first := numbers_of(values[0], form)) is None:
-                return
-            if first.size > SMALL:
-                for value in values:
-                    held.measured.append(statistics.of_one(numbers_of(value, form)))  # type: ignore[arg-type]
-            else:
-                held.stacks.append(_stack(values, form))
-                self.pending_bytes += held.stacks[-1].nbytes
-
-
-def _stack(values: Any, form: Form) -> Any:
-    if form.family != "tensor":
-        foreign = hasattr(values[0], "asnumpy")  # numpy would take MXNet's arrays apart number by number
-        return np.array([numbers_of(value, form) for value in values] if foreign else values)
-    plain = form.type == "Tensor"
-    return numbers_of(torch.stack(values if plain else [value.as_subclass(torch.Tensor) for value in values]), form)
+        if (builder := self._pending.get((name, form))) is None:
+            builder = self._pending[name, form] = BlockBuilder(name, parent, form, self._measures)
+        self.pending_bytes += builder.add(rows, values)
 
 
 def _by_form(rows: list[int], values: Any, is_sample: bool) -> dict[Form, tuple[list[int], Any]]:
@@ -166,21 +122,6 @@ def _one_form(kind: type, values: Any, is_sample: bool) -> bool:
     return kind in (dict, str, float, bool) or issubclass(kind, np.number)
 
 
-def _inner_columns(form: Form, rows: list[int], values: Any) -> dict[Any, tuple[list[int], Any]]:
-    if form.type == "tuple" and form.shape[0] <= MAX_POSITIONS:
-        return {place: (rows, column) for place, column in enumerate(zip(*values, strict=True))}
-    if form.type == "dict" and len(values[0]) <= MAX_FIELDS:
-        keys = values[0].keys()
-        if all(map(keys.__eq__, map(dict.keys, values))):
-            return {key: (rows, list(map(itemgetter(key), values))) for key in keys}
-    columns: dict[Any, tuple[list[int], Any]] = defaultdict(lambda: ([], []))
-    for row, value in zip(rows, values, strict=True):
-        for key, inner in items_of(value, form):
-            columns[key][0].append(row)
-            columns[key][1].append(inner)
-    return columns
-
-
 def _too_deep(value: Any, levels: int, cleared: dict[int, Any]) -> bool:
     form = form_of(value)
     if not form.is_container or id(value) in cleared:
@@ -189,12 +130,3 @@ def _too_deep(value: Any, levels: int, cleared: dict[int, Any]) -> bool:
         return True
     cleared[id(value)] = value
     return False
-
-
-def _preview(text: Any) -> bytes:
-    if isinstance(text, bytes):
-        return repr(text[: MAX_TEXT // 4]).encode()
-    text = str(text)
-    if len(text) > MAX_TEXT:  # the end of a path tells more than its start
-        text = "..." + text[3 - MAX_TEXT :] if "/" in text[-MAX_TEXT:] else text[: MAX_TEXT - 3] + "..."
-    return text.encode(errors="replace")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import BatchFault, State
 from nbhelpers.scan.table import Scan
@@ -50,8 +51,8 @@ def samples_table(scan: Scan, findings: list[Finding]) -> "pd.DataFrame":
                 column.ids
             ]
         table[f"{name}.dtype"] = np.array([None, *(form.dtype or form.type for form in forms)], object)[column.ids]
-        if column.statistics is not None:
-            low, high = column.statistics["low"], column.statistics["high"]
+        if (ranges := column.results(RANGE)) is not None:
+            low, high = ranges["low"], ranges["high"]
             table[f"{name}.min"], table[f"{name}.max"] = (np.where(low > high, np.nan, end) for end in (low, high))
         if column.text_spans is not None:
             table[f"{name}.text"] = [column.text_at(row) for row in range(size)]

@@ -1,11 +1,14 @@
-"""Judges one batch after another inside a job, and gathers the results into chunks."""
+"""Measures and collates one batch after another inside a job, and gathers the results into chunks."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.base import Measure, Measures, Observer
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.measure.measurer import Measurer, Signature
 from nbhelpers.model.records import Anatomy, BatchFault, Fault
@@ -23,14 +26,31 @@ SAMPLE = object()
 
 
 class BatchRecorder:
-    def __init__(self, spec: LoaderSpec, slot: Slot) -> None:
+    def __init__(self, spec: LoaderSpec, slot: Slot, measures: Measures | None = None) -> None:
+        if measures is None:
+            from nbhelpers.checks.ct.measures import HU, VOLUMES
+
+            measures = HU, VOLUMES
         self.spec, self.slot = spec, slot
         self.chunk = Chunk()
-        self._measurer = Measurer()
+        self._measurer = Measurer([each for each in measures if isinstance(each, Measure)])
+        self._observers = {each.name: each for each in measures if isinstance(each, Observer)}
         self._passed: dict[tuple[Signature, int], Anatomy] = {}
         self._interned: dict[Anatomy, Anatomy] = {}
         self._fruitless = 0
         self._due = time.monotonic()
+
+    @contextlib.contextmanager
+    def observing(self) -> Iterator[list[list[Any]]]:
+        """Yields the list of records of each observer."""
+        with contextlib.ExitStack() as stack:
+            yield [stack.enter_context(observer.recording()) for observer in self._observers.values()]
+
+    def keep_observed(self, row: int, observed: list[list[Any]]) -> None:
+        for name, records in zip(self._observers, observed, strict=True):
+            if records:
+                self.chunk.observed.setdefault(name, {})[row] = tuple(records)
+                records.clear()
 
     def record(
         self,

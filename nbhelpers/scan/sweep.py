@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.ct.facts import recording
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.base import Measures
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
@@ -24,6 +24,7 @@ class Shard:
     """A job that reads some of the batches."""
 
     context: WorkerContext
+    measures: Measures | None
     keys: Keys
     numbers: np.ndarray
     sizes: np.ndarray
@@ -34,22 +35,23 @@ class Shard:
     """Batches that killed a child while the slot could not name the sample."""
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
-        recorder, read, bulk = BatchRecorder(spec, slot), sample_reader(spec), reads_in_bulk(spec)
-        with self.context.entered(spec, slot), recording() as volumes:
+        recorder, read, bulk = BatchRecorder(spec, slot, self.measures), sample_reader(spec), reads_in_bulk(spec)
+        with self.context.entered(spec, slot), recorder.observing() as observed:
             start = 0
             for number, size in zip(self.numbers.tolist(), self.sizes.tolist(), strict=True):
                 rows, start = self.rows[start : start + size], start + size
                 slot[TASK] = number
                 keys, places = self.keys.to_read(rows), rows.tolist()
                 if not (bulk and self._read_in_bulk(spec, recorder, number, places, keys)):
-                    self._read_each(read, recorder, number, places, keys, volumes)
-                volumes.clear()
+                    self._read_each(read, recorder, number, places, keys, observed)
+                for records in observed:  # those of a bulk read or of the collate function belong to no one row
+                    records.clear()
                 if recorder.is_due():
                     yield recorder.take()
         yield recorder.take()
 
     def _read_each(
-        self, read: Any, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any], volumes: list
+        self, read: Any, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any], observed: list
     ) -> None:
         slot, clock, deadly = recorder.slot, time.perf_counter, self.deadly_rows
         samples: list[Any] = []
@@ -72,9 +74,8 @@ class Shard:
                 faults[position] = fault_of(error)
             samples.append(sample)
             times.append(clock())
-            if volumes:
-                recorder.chunk.volumes[rows[position]] = volumes.copy()
-                volumes.clear()
+            if any(observed):
+                recorder.keep_observed(rows[position], observed)
         recorder.chunk.seconds.extend(map(float.__sub__, times[1:], times))
         recorder.record(number, rows, samples, faults, known=self.deadly_batches.get(number))
 
@@ -124,13 +125,14 @@ class Shard:
         return None
 
 
-def shards_of(scan: Scan, count: int, deadly_rows: dict[int, Fault]) -> list[Shard]:
+def shards_of(scan: Scan, count: int, deadly_rows: dict[int, Fault], measures: Measures | None = None) -> list[Shard]:
     """Shard `j` takes every `count`-th batch, as worker `j` does if the loader has `count` workers."""
     plan, workers = scan.plan, max(scan.setup.num_workers, 1)
     numbers, sizes = np.arange(len(plan.starts) - 1), np.diff(plan.starts)
     return [
         Shard(
             WorkerContext.of(plan, shard % workers),
+            measures,
             plan.keys,
             deadly_rows=deadly_rows,
             **_share(numbers, sizes, plan.draws, numbers % count == shard),

@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.ct.facts import VolumeFacts
-from nbhelpers.measure.measurer import Block
-from nbhelpers.measure.statistics import NO_NUMBERS, STATISTICS
+from nbhelpers.measure.base import Measure, Observer, Record
+from nbhelpers.measure.block import Block
+from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import (
     Anatomy,
     BatchFault,
@@ -42,20 +42,37 @@ class Column:
         self.parent = parent
         self.forms = [ABSENT]
         self.ids = np.zeros(size, np.int32)
-        self.statistics: np.ndarray | None = None
+        self.by_measure: dict[str, np.ndarray] = {}
+        """For each measure's name, a structured array with its result for each row."""
+        self.faults: dict[str, Fault] = {}
+        """For each measure that raised, one of its faults."""
         self.text_spans: np.ndarray | None = None
         """Start in `text` times 256, plus length."""
         self.text = bytearray()
         self._id_of = {ABSENT: 0}
+        self._blanks: dict[str, np.ndarray] = {}
+
+    @property
+    def statistics(self) -> np.ndarray | None:
+        if "range" not in self.by_measure:
+            return None
+        found = np.zeros(len(self.ids), [("low", "f8"), ("high", "f8"), ("level", "f4"), ("hu", "u1")])
+        for name, key in (("range", "low"), ("range", "high"), ("level", "level"), ("hu", "code")):
+            if name in self.by_measure:
+                found["hu" if name == "hu" else key] = self.by_measure[name][key]
+        return found
 
     def absorb(self, block: Block) -> None:
         self.ids[block.rows] = self._id_of.setdefault(block.form, len(self.forms))
         if len(self._id_of) > len(self.forms):
             self.forms.append(block.form)
-        if block.statistics is not None:
-            if self.statistics is None:
-                self.statistics = np.full(len(self.ids), NO_NUMBERS, STATISTICS)
-            self.statistics[block.rows] = block.statistics
+        for name, results in block.results.items():
+            self._blanks[name] = results.blank
+            if name not in self.by_measure:
+                self.by_measure[name] = results.blank.repeat(len(self.ids))
+            self.by_measure[name][np.asarray(results.rows)] = np.frombuffer(results.data, results.blank.dtype)
+            if results.fault:
+                self.faults.setdefault(name, results.fault)
         if block.texts:
             if self.text_spans is None:
                 self.text_spans = np.zeros(len(self.ids), np.int64)
@@ -66,9 +83,19 @@ class Column:
     def form(self, row: int) -> Form:
         return self.forms[self.ids[row]]
 
+    def results(self, measure: Measure) -> np.ndarray | None:
+        """By row, or None if no row has a result. Rows that were not `measured` hold the measure's blank."""
+        return self.by_measure.get(measure.name)
+
+    def measured(self, measure: Measure) -> np.ndarray:
+        """For each row, whether the measure applied to it and did not raise."""
+        results = self.results(measure)
+        return np.zeros(len(self.ids), bool) if results is None else results["state"] == State.FINE
+
     def value(self, row: int) -> Value:
-        low, high, level, _ = (NO_NUMBERS if self.statistics is None else self.statistics[row]).tolist()
-        return Value(self.form(row), low, high, level)
+        ranges, levels = self.results(RANGE), self.results(LEVEL)
+        low, high = RANGE.blank if ranges is None else ranges[row].item()[:2]
+        return Value(self.form(row), low, high, 0.0 if levels is None else float(levels["level"][row]))
 
     def text_at(self, row: int) -> str:
         start, length = divmod(int(self.text_spans[row]), 256) if self.text_spans is not None else (0, 0)
@@ -87,14 +114,24 @@ class Column:
     def selected(self, rows: Any) -> "Column":
         other = copy.copy(self)
         other.forms, other._id_of, other.ids = list(self.forms), dict(self._id_of), self.ids[rows]
-        other.statistics = None if self.statistics is None else self.statistics[rows]
+        other.by_measure = {name: results[rows] for name, results in self.by_measure.items()}
+        other.faults = dict(self.faults)
         other.text_spans = None if self.text_spans is None else self.text_spans[rows]
         return other
 
     def grow(self, size: int) -> None:
         self.ids = _resized(self.ids, size)
-        self.statistics = None if self.statistics is None else _resized(self.statistics, size, NO_NUMBERS)
+        self.by_measure = {name: _resized(held, size, self._blanks[name]) for name, held in self.by_measure.items()}
         self.text_spans = None if self.text_spans is None else _resized(self.text_spans, size)
+
+
+class Unmeasured(NamedTuple):
+    """Rows on which a measure raised."""
+
+    measure: str
+    field: Field
+    rows: np.ndarray
+    fault: Fault
 
 
 @dataclass
@@ -108,7 +145,7 @@ class Chunk:
     batches: dict[int, Anatomy | BatchFault | None] = field(default_factory=dict)
     """None for the last samples of a stream, which `drop_last` leaves out."""
     rejected: dict[int, BatchFault] = field(default_factory=dict)
-    volumes: dict[int, list[VolumeFacts]] = field(default_factory=dict)
+    observed: dict[str, dict[int, tuple[Any, ...]]] = field(default_factory=dict)
     digests: dict[int, tuple[int, int, int]] = field(default_factory=dict)
     collate_seconds: float = 0.0
     collated_samples: int = 0
@@ -143,7 +180,8 @@ class Scan:
         self.faults: dict[int, Fault] = {}
         self.rejected: dict[int, BatchFault] = {}
         """Rows that the user's collate function refused, alone or beside most of their batch."""
-        self.volumes: dict[int, list[VolumeFacts]] = {}
+        self.observed: dict[str, dict[int, tuple[Any, ...]]] = {}
+        """For each observer's name, the records of the rows that have any."""
         self.batch_state = np.zeros(batches, np.uint8)
         self.batch_faults: dict[int, BatchFault] = {}
         self.anatomies: dict[Anatomy, int] = {(): 0}
@@ -184,7 +222,8 @@ class Scan:
             self.digests[list(chunk.digests)] = list(chunk.digests.values())
         self.faults |= chunk.faults
         self.rejected |= chunk.rejected
-        self.volumes |= chunk.volumes
+        for name, records in chunk.observed.items():
+            self.observed.setdefault(name, {}).update(records)
         self.collate_seconds += chunk.collate_seconds
         self.collated_samples += chunk.collated_samples
         self.limits |= chunk.gaps
@@ -216,8 +255,27 @@ class Scan:
         other.anatomies, other.limits = dict(self.anatomies), set(self.limits)
         other.batch_faults = _renumbered(self.batch_faults, batches)
         other.faults, other.rejected = _renumbered(self.faults, rows), _renumbered(self.rejected, rows)
-        other.volumes = _renumbered(self.volumes, rows)
+        other.observed = {name: _renumbered(records, rows) for name, records in self.observed.items()}
         return other
+
+    def results(self, measure: Measure) -> Iterator[tuple[Field, np.ndarray, np.ndarray]]:
+        """For each field, the rows that were read and measured, and their results."""
+        for name, column in self.columns.items():
+            if len(rows := np.flatnonzero(self.fine & column.measured(measure))):
+                yield name, rows, column.by_measure[measure.name][rows]
+
+    def unmeasured(self) -> Iterator[Unmeasured]:
+        for name, column in self.columns.items():
+            for measure, fault in column.faults.items():
+                if len(rows := np.flatnonzero(column.by_measure[measure]["state"] == State.FAILED)):
+                    yield Unmeasured(measure, name, rows, fault)
+
+    def observations(self, observer: Observer[Record]) -> dict[int, tuple[Record, ...]]:
+        return self.observed.get(observer.name, {})
+
+    @property
+    def volumes(self) -> dict[int, Any]:
+        return self.observed.get("volumes", {})
 
     def fields(self) -> list[Field]:
         """Parents first, and among siblings the commonest first."""

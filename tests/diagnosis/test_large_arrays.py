@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from nbhelpers.measure import statistics
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.process import wire
 
 LAYOUTS = {
@@ -23,8 +23,7 @@ LAYOUTS = {
 def test_one_value_anywhere_shows_in_the_range(layout, place, value):
     array = np.zeros((601, 501), np.float32)
     array.flat[place] = value
-    [measured] = statistics.of_one(LAYOUTS[layout](array))
-    np.testing.assert_array_equal((measured["low"], measured["high"]), (array.min(), array.max()))
+    np.testing.assert_array_equal(RANGE.of(LAYOUTS[layout](array)), (array.min(), array.max()))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

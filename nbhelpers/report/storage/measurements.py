@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.loaders.keys import Keys
-from nbhelpers.measure.statistics import STATISTICS
+from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import Field, State
 from nbhelpers.report.storage import schema
 from nbhelpers.report.storage.archive import Reader, Writer, require
@@ -85,9 +85,9 @@ def _load_plan(reader: Reader, content: dict[str, Any], rows: int) -> Plan:
 
 def _dump_column(writer: Writer, folder: str, name: Field, column: Column) -> dict[str, Any]:
     writer.array(f"{folder}/form", column.ids, "<i4")
-    if column.statistics is not None:
+    if (statistics := column.statistics) is not None:
         for measure, dtype in _NUMBERS.items():
-            writer.array(f"{folder}/{measure}", column.statistics[measure], dtype)
+            writer.array(f"{folder}/{measure}", statistics[measure], dtype)
     if column.text_spans is not None:
         writer.array(f"{folder}/text", np.frombuffer(bytes(column.text), np.uint8), "u1")
         writer.array(f"{folder}/text_start", column.text_spans // 256, "<i8")
@@ -106,9 +106,11 @@ def _load_column(reader: Reader, folder: str, described: dict[str, Any], rows: i
     column.forms = [ABSENT, *many(schema.FORM).load(described["forms"])]
     column.ids = reader.array(f"{folder}/form.npy", "<i4", rows, len(column.forms))
     if FLAG.load(described["numbers"]):
-        column.statistics = np.zeros(rows, STATISTICS)
-        for measure, dtype in _NUMBERS.items():
-            column.statistics[measure] = reader.array(f"{folder}/{measure}.npy", dtype, rows)
+        for measure in (RANGE, LEVEL):
+            results = column.by_measure[measure.name] = measure.blank_result().repeat(rows)
+            for name in measure.columns.names or ():
+                results[name] = reader.array(f"{folder}/{name}.npy", _NUMBERS[name], rows)
+            results["state"] = ~(column.by_measure[RANGE.name]["low"] > column.by_measure[RANGE.name]["high"])
     if FLAG.load(described["text"]):
         column.text = bytearray(reader.array(f"{folder}/text.npy", "u1").tobytes())
         column.text.decode()  # raises now, and not when a table is drawn

@@ -1,0 +1,36 @@
+"""What the CT checks need a scan to record."""
+
+from typing import Any
+
+import numpy as np
+
+from nbhelpers.ct import hu
+from nbhelpers.ct.facts import VolumeFacts, recording
+from nbhelpers.measure.base import Measure, Observer
+from nbhelpers.model.records import Form
+
+HU_VERDICT, HU_WEAK, HU_SHUFFLED = 63, 64, 128
+"""The bits of a code: the `hu.Verdict`; a fault seen with no bone in view; slices out of order."""
+
+
+class HounsfieldScale(Measure):
+    """Whether an image is in Hounsfield units, and if not, what happened to it."""
+
+    name = "hu"
+    columns = np.dtype([("code", "u1")])
+
+    def applies_to(self, form: Form) -> bool:
+        return len(form.shape) >= 2 and sorted(form.shape)[-2] >= 8
+
+    def applies_within(self, low: Any, high: Any) -> Any:
+        return high - low >= 600
+
+    def of(self, array: np.ndarray) -> tuple[int]:
+        verdict = hu.judge(array, strict=False)
+        if verdict in hu.FAULTS:
+            return (verdict if hu.judge(array) == verdict else verdict | HU_WEAK,)
+        return (verdict | HU_SHUFFLED if verdict and hu.slices_shuffled(array.squeeze()) else verdict,)
+
+
+HU = HounsfieldScale()
+VOLUMES = Observer("volumes", VolumeFacts, recording)
