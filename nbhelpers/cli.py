@@ -11,7 +11,7 @@ import itertools
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,7 +24,7 @@ from nbhelpers.report.storage.atomic import destination, write_text
 from nbhelpers.report.text import printable
 from nbhelpers.scan.scanner import Options
 
-CLEAN, FINDINGS, MISUSE, INTERRUPTED = 0, 1, 2, 130
+CLEAN, FINDINGS, ERROR, INTERRUPTED = 0, 1, 2, 130
 _FOLDER_OPTIONS = ("labels", "label_column", "masks")
 _SCAN_OPTIONS = ("batch_size", "collate_fn", "timeout", "workers", "limit", "expect", "client")
 _EPILOG = """examples:
@@ -33,11 +33,11 @@ _EPILOG = """examples:
   nbhelpers scans/ --batch-size 4 --labels labels.csv
   nbhelpers report.nbh --markdown -
 
-exit code: 0 clean, 1 errors or warnings found, 2 nothing could be checked or written, 130 interrupted"""
+exit code: 0 clean, 1 errors or warnings found, 2 no scan, or an output not written, 130 interrupted"""
 
 
 class _UsersCodeFailed(Exception):
-    """Its cause is shown with a traceback."""
+    """The user's module or function raised. The cause is shown with its traceback."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
     except SystemExit as stop:
-        return MISUSE if stop.code else CLEAN
+        return ERROR if stop.code else CLEAN
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -53,13 +53,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("nbhelpers: interrupted.", file=sys.stderr)
         return INTERRUPTED
-    except Exception as error:  # left to Python, the code would be 1, which means findings
-        if isinstance(error, _UsersCodeFailed) and error.__cause__:
-            _show_traceback(error.__cause__)
-        elif not isinstance(error, ValueError | TypeError | OSError | nbh.VolumeError):
-            traceback.print_exception(error)
-        print(f"nbhelpers: {printable(str(error))}", file=sys.stderr)
-        return MISUSE
+    except Exception as error:  # uncaught, it would exit with 1, which means findings
+        _show_error(error)
+        return ERROR
+
+
+def _show_error(error: Exception, prefix: str = "") -> None:
+    if isinstance(error, _UsersCodeFailed) and error.__cause__:
+        _show_traceback(error.__cause__)
+    elif not isinstance(error, ValueError | TypeError | OSError | nbh.VolumeError):
+        traceback.print_exception(error)
+    print(printable(f"nbhelpers: {prefix}{error}"), file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -108,19 +112,38 @@ def _run(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no part of the report
             report = _report_on(arguments, stack)
-        if arguments.save:
-            report.save(arguments.save)
-        print(report.to_markdown().rstrip() if arguments.markdown == "-" else report, flush=True)
-        if arguments.markdown not in (None, "-"):
-            write_text(arguments.markdown, report.to_markdown())
-        if arguments.html:
-            with contextlib.redirect_stdout(sys.stderr):
-                report.to_html(arguments.html, pictures=not arguments.no_pictures)
+        all_written = _write_outputs(report, arguments)
+    if not all_written:
+        return ERROR
     return INTERRUPTED if report.partial else CLEAN if report.ok else FINDINGS
 
 
+def _write_outputs(report: nbh.Report, arguments: argparse.Namespace) -> bool:
+    """Whether every output was written. One that fails, as on a full disk, does not stop the others."""
+    stdout = sys.stdout
+    outputs: dict[str, Callable[[], object]] = {}
+    if arguments.save:
+        outputs[f"--save {arguments.save}"] = lambda: report.save(arguments.save)
+    shown = report.to_markdown().rstrip() if arguments.markdown == "-" else report
+    outputs["The report on standard output"] = lambda: print(shown, file=stdout, flush=True)
+    if arguments.markdown not in (None, "-"):
+        outputs[f"--markdown {arguments.markdown}"] = lambda: write_text(arguments.markdown, report.to_markdown())
+    if arguments.html:
+        outputs[f"--html {arguments.html}"] = lambda: report.to_html(arguments.html, pictures=not arguments.no_pictures)
+    failures = {}
+    for name, write in outputs.items():
+        try:
+            with contextlib.redirect_stdout(sys.stderr):  # drawing samples runs the user's code
+                write()
+        except Exception as error:
+            failures[name] = error
+    for name, failure in failures.items():  # last, so that a long report does not scroll them out of sight
+        _show_error(failure, f"{name} was not written: ")
+    return not failures
+
+
 def _check_outputs(arguments: argparse.Namespace) -> None:
-    """Before the scan, which may take hours."""
+    """Refuse a bad path before the scan, which may take hours."""
     inputs = [arguments.target, arguments.target.rpartition(":")[0], arguments.labels]
     taken = {Path(path).expanduser().resolve() for path in inputs if path}
     for option, path in _given(arguments, ("save", "html", "markdown")).items():
@@ -148,10 +171,10 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         _refuse(for_folder | options, "a saved report's scan is already done")
         return report
     if target and path.is_dir():
-        subject = nbh.VolumeFolder(path, **for_folder)
+        data = nbh.VolumeFolder(path, **for_folder)
     elif path.is_file() or ":" in target:
         _refuse(for_folder, f"{target} is not a folder of scans")
-        subject = _built(_find(target), target)
+        data = _called_if_factory(_find(target), target)
     else:
         raise ValueError(f"There is no folder or saved report {target!r}. For code, write file.py:name or module:name.")
     if "collate_fn" in options:
@@ -164,7 +187,7 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         client = importlib.import_module("distributed").Client(options["client"])
         options["client"] = stack.enter_context(client)
     progress = sys.stderr.isatty() if arguments.progress is None else arguments.progress
-    return nbh.diagnose(subject, progress=progress, **options)
+    return nbh.diagnose(data, progress=progress, **options)
 
 
 def _find(reference: str) -> Any:
@@ -178,7 +201,9 @@ def _find(reference: str) -> Any:
     found = _import_file(Path(place).expanduser()) if place.endswith(".py") else _import_module(place)
     for part in name.split("."):
         if not hasattr(found, part):
-            known = [each for each, value in getattr(found, "__dict__", {}).items() if _is_offered(each, value, found)]
+            known = [
+                each for each, value in getattr(found, "__dict__", {}).items() if _could_be_target(each, value, found)
+            ]
             raise ValueError(
                 f"{place} has no {name!r}. It has {words.listed(known) or 'no function, loader or dataset'}. "
                 "What is made under `if __name__ == '__main__'` or inside a function cannot be reached."
@@ -187,7 +212,7 @@ def _find(reference: str) -> Any:
     return found
 
 
-def _is_offered(name: str, value: Any, module: Any) -> bool:
+def _could_be_target(name: str, value: Any, module: Any) -> bool:
     own = getattr(value, "__module__", None) == getattr(module, "__name__", "")
     is_data = isinstance(value, DataLoader | Dataset | list)
     return not name.startswith("_") and (own or is_data)
@@ -204,7 +229,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(given: Path) -> ModuleType:
-    """Under the name that `import` would give it, so that relative imports and spawned workers find it."""
+    """Import a file under the name that `import` would give it, so that relative imports and spawned workers work."""
     if not given.is_file():
         raise FileNotFoundError(f"There is no file {given}.")
     path = given.resolve()
@@ -222,7 +247,7 @@ def _import_file(given: Path) -> ModuleType:
     return module
 
 
-def _built(found: Any, reference: str) -> Any:
+def _called_if_factory(found: Any, reference: str) -> Any:
     if isinstance(found, type) or (
         callable(found) and not hasattr(found, "__getitem__") and not hasattr(found, "__iter__")
     ):

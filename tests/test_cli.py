@@ -104,6 +104,24 @@ def test_outputs_are_written_and_a_saved_report_opens(run):
     assert nbh.Report.load("r.nbh").culprits == [6]
 
 
+@pytest.mark.parametrize("option", ["--save", "--html"])
+def test_an_output_that_does_not_fit_costs_neither_the_report_nor_the_other_outputs(run, option):
+    pytest.importorskip("resource")
+    script = (
+        "import resource, sys, matplotlib.font_manager, nbhelpers.cli\n"  # matplotlib writes its font cache on import
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))\n"
+        "sys.exit(nbhelpers.cli.main())"
+    )
+    command = [sys.executable, "-Bc", script, "train.py:make_loader", option, "large", "--markdown", "r.md"]
+    command += ["--workers", "0"]  # the limit would also refuse the memory that reading processes share
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout.partition("\n")[0]) == (2, VERDICT), done.stderr
+    assert done.stderr.splitlines()[-1].startswith(f"nbhelpers: {option} large was not written: ")
+    assert "File too large" in done.stderr
+    assert VERDICT in Path("r.md").read_text(encoding="utf-8")
+    assert {path.name for path in Path().iterdir()} == {"r.md", "train.py"}
+
+
 def test_a_folder_of_scans_with_labels(run):
     Path("scans").mkdir()
     for index in range(8):
