@@ -4,7 +4,6 @@ import base64
 import io
 import itertools
 import warnings
-from html import escape
 
 import numpy as np
 from matplotlib import style
@@ -12,15 +11,14 @@ from matplotlib.figure import Figure
 
 from nbhelpers import plots
 from nbhelpers.model import words
-from nbhelpers.report.html import text
+from nbhelpers.report.html import attribute, text
 from nbhelpers.report.results import Results
-from nbhelpers.report.text import printable
 
 MOST_FIELDS = 6
 MOST_PICTURES = 6
 DPI = 144
 SHOWN_DPI = 96
-"""Less than is drawn, so that figures stay sharp on dense screens."""
+"""Lower than `DPI`, so that figures stay sharp on high-resolution screens."""
 
 
 @style.context("default")  # the page's colours assume a white figure, whatever the user's style
@@ -44,7 +42,7 @@ def shape_figures(results: Results) -> str:
 
 @style.context("default")
 def picture_figures(results: Results) -> str:
-    """Samples that do not load have no picture. Each finding gets its turn before any gets a second."""
+    """Samples that do not load have no picture. Every finding gets one picture before any gets a second."""
     shown = results.blamed & results.scan.fine
     blamed = [results.plan.keys.rows(finding.indices) for finding in results.findings]
     turns = itertools.zip_longest(*(rows[shown[rows]][:MOST_PICTURES].tolist() for rows in blamed))
@@ -74,5 +72,5 @@ def _embedded(figure: Figure, description: str, kind: str, caption: str = "") ->
     source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     width = round(figure.get_figwidth() * SHOWN_DPI)
     below = f"<figcaption>{text(caption)}</figcaption>" if caption else ""
-    image = f'<img src="{source}" width="{width}" alt="{escape(printable(description))}">'
+    image = f'<img src="{source}" width="{width}" alt="{attribute(description)}">'
     return f'<figure class="{kind}">{image}{below}</figure>'

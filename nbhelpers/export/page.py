@@ -1,7 +1,6 @@
-"""Lays out the page. It has no script and refers to no other file, and its policy allows neither."""
+"""Lays out the page. It has no scripts or external files, and its content security policy forbids both."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from importlib.resources import files
 
 from nbhelpers.export.figures import epoch_figure, picture_figures, shape_figures
@@ -11,7 +10,7 @@ from nbhelpers.report import html
 from nbhelpers.report.html import text
 from nbhelpers.report.markdown import loader_line, versions_line
 from nbhelpers.report.results import Results
-from nbhelpers.report.text import failure_rows, printable
+from nbhelpers.report.text import failure_rows
 from nbhelpers.report.verdict import timing_of
 
 STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
@@ -38,7 +37,7 @@ def page_html(results: Results, pictures: bool) -> str:
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escape(printable(summary.verdict))}</title>\n<style>{html.STYLE}{STYLE}</style>\n</head>\n"
+        f"<title>{html.attribute(summary.verdict)}</title>\n<style>{html.STYLE}{STYLE}</style>\n</head>\n"
         f'<body>\n<main class="nbh-report tex2jax_ignore mathjax_ignore">\n{body}\n</main>\n</body>\n</html>\n'
     )
 

@@ -1,4 +1,4 @@
-"""Figures that pyplot does not know of, so that drawing leaves its state alone."""
+"""Makes figures without pyplot, so that drawing leaves pyplot's state alone."""
 
 import io
 import textwrap

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,25 @@ class Histogram:
     labels: list[str]
     bars: np.ndarray
     """For each row, its bar; -1 where it is in none."""
-    counts: list[int]
-    culprits: list[int]
-    """For each bar, how many of its samples are blamed for this field."""
-    ends: tuple[str, str] | None
+    ends: tuple[str, str] | None = None
     """The least and the greatest value, where the bars are bins."""
+    of_sizes: bool = False
+    """Whether it counts the sizes along an axis, rather than types or values."""
+    blamed: np.ndarray | None = None
+    """For each row, whether it is blamed for this field."""
+
+    @cached_property
+    def counts(self) -> list[int]:
+        return self._count(self.bars).tolist()
+
+    @cached_property
+    def marked(self) -> list[bool]:
+        """For each bar, whether most of its samples are culprits."""
+        culprits = self.bars[:0] if self.blamed is None else self.bars[self.blamed]
+        return (2 * self._count(culprits) > self.counts).tolist()
+
+    def _count(self, bars: np.ndarray) -> np.ndarray:
+        return np.bincount(bars + 1, minlength=len(self.labels) + 1)[1:]
 
     def rows(self, bar: int) -> np.ndarray:
         return np.flatnonzero(self.bars == bar)
@@ -41,29 +56,20 @@ def histograms_of(results: Results, field: Field) -> list[Histogram]:
     blamed = np.zeros(len(results.scan.state), bool)
     for finding in findings:
         blamed[results.plan.keys.rows(finding.indices)] = True
-    found = []
     wants_values = any(finding.kind == "values" for finding in findings)
-    for title, labels, bars, ends in _measures(results.scan.columns[field], results.scan.fine, wants_values):
-        counts, culprits = (np.bincount(part + 1, minlength=len(labels) + 1)[1:] for part in (bars, bars[blamed]))
-        # A bar stands out only if it is the culprits' own, and not one that they share with the majority.
-        found.append(
-            Histogram(title, labels, bars, counts.tolist(), (culprits * (2 * culprits > counts)).tolist(), ends)
-        )
-    return found
+    histograms = _histograms(results.scan.columns[field], results.scan.fine, wants_values)
+    return [replace(histogram, blamed=blamed) for histogram in histograms]
 
 
-Measure = tuple[str, list[str], np.ndarray, tuple[str, str] | None]
-
-
-def _measures(column: Column, fine: np.ndarray, wants_values: bool) -> Iterator[Measure]:
+def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterator[Histogram]:
     if not fine.any():
         return
     forms, axes = column.forms, len(column.commonest().shape)
     used = np.bincount(column.ids[fine], minlength=len(forms)) > 0
 
-    def by_form(title: str, values: list[Any]) -> Measure:
-        _, labels, bars, ends = _binned(title, np.where(used, np.array(values, float), np.nan))
-        return title, labels, np.where(fine, bars[column.ids], -1).astype(np.int8), ends
+    def by_form(title: str, values: list[Any]) -> Histogram:
+        binned = _binned(title, np.where(used, np.array(values, float), np.nan))
+        return replace(binned, bars=np.where(fine, binned.bars[column.ids], -1).astype(np.int8))
 
     kinds = [
         "missing" if form == ABSENT else "None" if form.family == "none" else form.flaw or form.dtype or form.type
@@ -74,23 +80,24 @@ def _measures(column: Column, fine: np.ndarray, wants_values: bool) -> Iterator[
     if len(names) > 1 or not (axes or has_numbers):
         shown = names if len(names) <= MOST_NAMED else [*names[: MOST_NAMED - 1], "other"]
         codes = np.array([shown.index(kind) if kind in shown else len(shown) - 1 for kind in kinds], np.int8)
-        yield "type", shown, np.where(fine, codes[column.ids], -1).astype(np.int8), None
+        yield Histogram("type", shown, np.where(fine, codes[column.ids], -1).astype(np.int8))
     ranks = [len(form.shape) if form.is_array or form.shape else math.nan for form in forms]
-    if len({rank for rank, occurs in zip(ranks, used, strict=True) if occurs and rank == rank}) > 1:
+    if len({rank for rank, occurs in zip(ranks, used, strict=True) if occurs and not math.isnan(rank)}) > 1:
         yield by_form("number of axes", ranks)
     for axis in range(min(axes, MOST_AXES)):
-        yield by_form(f"axis {axis}", [form.shape[axis] if len(form.shape) == axes else math.nan for form in forms])
+        sizes = [form.shape[axis] if len(form.shape) == axes else math.nan for form in forms]
+        yield replace(by_form(f"axis {axis}", sizes), of_sizes=True)
     if column.statistics is not None and (wants_values or not axes):
         low, high = column.statistics["low"], column.statistics["high"]
         present = fine & (column.ids > 0) & ~(low > high)
         if (present & ~(np.isfinite(low) & np.isfinite(high))).any():
             bars = np.where(present, ~(np.isfinite(low) & np.isfinite(high)), -1).astype(np.int8)
-            yield "values", ["finite", "NaN or inf"], bars, None
+            yield Histogram("values", ["finite", "NaN or inf"], bars)
         if (present & np.isfinite(high)).any():
             yield _binned("highest value" if axes else "value", np.where(present, high, np.nan))
 
 
-def _binned(title: str, values: np.ndarray) -> Measure:
+def _binned(title: str, values: np.ndarray) -> Histogram:
     known = np.isfinite(values)
     distinct = np.unique(values[known])
     bars = np.full(len(values), -1, np.int8)
@@ -98,11 +105,11 @@ def _binned(title: str, values: np.ndarray) -> Measure:
     text = (lambda value: f"{value:.0f}") if whole else words.number
     if len(distinct) <= MOST_NAMED:
         bars[known] = np.searchsorted(distinct, values[known])
-        return title, [text(value) for value in distinct], bars, None
+        return Histogram(title, [text(value) for value in distinct], bars)
     low, high = float(distinct[0]), float(distinct[-1])
     width = math.ceil((high - low + 1) / BINS) if whole else high / BINS - low / BINS
     count = math.ceil((high - low + 1) / width) if whole else BINS
     starts = low + width * np.arange(count, dtype=float)
     bars[known] = np.searchsorted(starts, values[known], side="right") - 1
     spans = [(text(start), text(min(start + width - whole, high))) for start in starts]
-    return title, [a if a == b else f"{a} to {b}" for a, b in spans], bars, (text(low), text(high))
+    return Histogram(title, [a if a == b else f"{a} to {b}" for a, b in spans], bars, (text(low), text(high)))

@@ -69,7 +69,7 @@ def shapes(report: ReportLike, field: Field = None) -> Figure:
 
 def _draw_histogram(ax: Axes, histogram: Histogram, tallest: int) -> None:
     places = range(len(histogram.counts))
-    bars = ax.bar(places, histogram.counts, color=[RED if culprits else BLUE for culprits in histogram.culprits])
+    bars = ax.bar(places, histogram.counts, color=[RED if marked else BLUE for marked in histogram.marked])
     ax.set(
         yscale="log",
         ylim=(0.4, 4 * tallest),
@@ -86,8 +86,8 @@ def _draw_histogram(ax: Axes, histogram: Histogram, tallest: int) -> None:
         slant = 30 if sum(map(len, histogram.labels)) > 24 else 0
         ax.set_xticks(places, histogram.labels, parse_math=False, rotation=slant)
     notes = [
-        f"✖ {count:,}" if culprits else "" if histogram.ends else f"{count:,}"
-        for count, culprits in zip(histogram.counts, histogram.culprits, strict=True)
+        f"✖ {count:,}" if marked else "" if histogram.ends else f"{count:,}"
+        for count, marked in zip(histogram.counts, histogram.marked, strict=True)
     ]
     ax.bar_label(bars, notes, fontsize=8, padding=1)
 

@@ -14,8 +14,8 @@ from nbhelpers.ct.windows import WindowLike
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.plots.canvas import InlineFigure
-from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
 from nbhelpers.plots.overview import RED, wrapped
+from nbhelpers.plots.previews import MOST_TRACES, Preview, envelope_of, pixels_of, preview_of, text_of
 from nbhelpers.plots.volumes import window_text
 from nbhelpers.report.results import ReportLike, Results
 
@@ -31,9 +31,9 @@ def sample(report: ReportLike, index: Any, field: Field = None, *, window: Windo
     if reference := results.reference_for(row, results.batch_of(row)):
         rows[reference[0]] = f"{reference[1]}: "
     figure = InlineFigure(figsize=(3.6 * len(rows), 4.2), layout="constrained")
-    for place, (each, lead) in enumerate(rows.items()):
+    for place, (each, prefix) in enumerate(rows.items()):
         ax = figure.add_subplot(1, len(rows), place + 1)
-        _draw(ax, results, each, field, window, lead, 42)
+        _draw(ax, results, each, field, window, prefix, 42)
     return figure
 
 
@@ -43,8 +43,8 @@ def batch(report: ReportLike, number: int, field: Field = None, *, window: Windo
     number = results.check_batch(number)
     rows, failure = results.plan.rows_of(number), results.failure_of(number)
     field = results.default_field(results.default_row(number)) if field is None else results.check_field(field)
-    trips = np.arange(len(rows)) == (failure.position if failure else -1)
-    positions = np.sort(np.argsort(~(results.blamed[rows] | trips), kind="stable")[:MOST_SAMPLES]).tolist()
+    fails_here = np.arange(len(rows)) == (failure.position if failure else -1)
+    positions = np.sort(np.argsort(~(results.blamed[rows] | fails_here), kind="stable")[:MOST_SAMPLES]).tolist()
     columns = min(max(len(positions), 1), 4)
     lines = max(math.ceil(len(positions) / columns), 1)
     figure = InlineFigure(figsize=(max(2.2 * columns, 5), 0.6 + 2.6 * lines), layout="constrained")
@@ -57,25 +57,27 @@ def batch(report: ReportLike, number: int, field: Field = None, *, window: Windo
     return figure
 
 
-def _draw(ax: Axes, results: Results, row: int, field: Field, window: WindowLike | None, lead: str, width: int) -> None:
+def _draw(
+    ax: Axes, results: Results, row: int, field: Field, window: WindowLike | None, prefix: str, width: int
+) -> None:
     fetched, findings = results.fetch(row), results.findings_on(row)
-    look = look_at(results, fetched, field)
-    title = f"✖ {lead}{results.name(row)} {findings[0].predicate}" if findings else lead + results.name(row)
+    preview = preview_of(results, fetched, field)
+    title = f"✖ {prefix}{results.name(row)} {findings[0].predicate}" if findings else prefix + results.name(row)
     ax.set_title(wrapped(title, width), fontsize=9, parse_math=False)
     ax.set(xticks=[], yticks=[])
     if findings:
         ax.title.set_color(RED)
         ax.spines[:].set(color=RED, linewidth=2)
-    if look.kind == "volume":
-        caption = [look.text, _draw_volume(ax, look, window, width)]
-    elif look.kind in ("image", "signal"):
-        (_draw_image if look.kind == "image" else _draw_signal)(ax, look)
-        caption = [look.text, look.note]
+    if preview.kind == "volume":
+        caption = [preview.text, _draw_volume(ax, preview, window, width)]
+    elif preview.kind in ("image", "signal"):
+        (_draw_image if preview.kind == "image" else _draw_signal)(ax, preview)
+        caption = [preview.text, preview.note]
     else:
-        _write(ax, look.text, width)
-        column = results.scan.columns.get(look.field)
+        _write(ax, preview.text, width)
+        column = results.scan.columns.get(preview.field)
         caption = [str(column.form(row))] if column and results.scan.fine[row] else []
-    if isinstance(fetched, dict) and look.field != field and look.boxes is None:
+    if isinstance(fetched, dict) and preview.field != field and preview.boxes is None:
         caption.append(f"{words.named(field)}: {text_of(fetched[field]) if field in fetched else 'missing'}")
     ax.set_xlabel(wrapped("\n".join(filter(None, caption)), width + 6, 4), fontsize=8, parse_math=False)
 
@@ -86,8 +88,8 @@ def _write(ax: Axes, text: str, width: int) -> None:
     ax.text(0.5, 0.5, wrapped(text, width - 3, width // 3), fontsize=8, color="#222", parse_math=False, **place)
 
 
-def _draw_volume(ax: Axes, look: Look, window: WindowLike | None, width: int) -> str:
-    stack = open_stack(look.data, look.mask)
+def _draw_volume(ax: Axes, preview: Preview, window: WindowLike | None, width: int) -> str:
+    stack = open_stack(preview.data, preview.mask)
     if stack.problem:
         _write(ax, stack.problem, width)
         return ""
@@ -96,18 +98,20 @@ def _draw_volume(ax: Axes, look: Look, window: WindowLike | None, width: int) ->
     return f"slice {middle}, {window_text(stack, shown)}"
 
 
-def _draw_image(ax: Axes, look: Look) -> None:
-    assert look.data is not None
-    height, width, _ = look.data.shape
-    ax.imshow(pixels_of(look), extent=(0, width, height, 0), aspect="equal" if 1 / 4 < width / height < 4 else "auto")
+def _draw_image(ax: Axes, preview: Preview) -> None:
+    assert preview.data is not None
+    height, width, _ = preview.data.shape
+    ax.imshow(
+        pixels_of(preview), extent=(0, width, height, 0), aspect="equal" if 1 / 4 < width / height < 4 else "auto"
+    )
     style: dict[str, Any] = {"fill": False, "edgecolor": "#ffd740", "linewidth": 1.5}
     style["path_effects"] = [withStroke(linewidth=3, foreground="k")]
-    for left, top, right, bottom in [] if look.boxes is None else look.boxes:
+    for left, top, right, bottom in [] if preview.boxes is None else preview.boxes:
         ax.add_patch(Rectangle((left, top), right - left, bottom - top, **style))
 
 
-def _draw_signal(ax: Axes, look: Look) -> None:
-    assert look.data is not None
-    for signal in look.data[:MOST_TRACES]:
-        ax.plot(*outline_of(signal), linewidth=0.8, alpha=0.8)
+def _draw_signal(ax: Axes, preview: Preview) -> None:
+    assert preview.data is not None
+    for signal in preview.data[:MOST_TRACES]:
+        ax.plot(*envelope_of(signal), linewidth=0.8, alpha=0.8)
     ax.set_box_aspect(0.7)

@@ -14,7 +14,7 @@ from nbhelpers.ct.windows import TISSUES, Window, WindowLike, preset_name
 from nbhelpers.plots.canvas import canvas, explain
 
 MOST_TILES = 256
-TILE_PIXELS = 512  # larger slices are thinned in a montage
+TILE_PIXELS = 512  # larger slices are downsampled in a montage
 TISSUE_COLOURS = {"air": "#90a4ae", "lung": "#4db6ac", "fat": "#fbc02d", "soft": "#e57373", "bone": "#a1887f"}
 
 
@@ -67,7 +67,7 @@ def montage(
     count = min(count, total)
     columns = min(columns or math.ceil(math.sqrt(count)), count)
     indices = [(2 * tile + 1) * total // (2 * count) for tile in range(count)]
-    sheet, corners = _tile([_thin(stack.picture(plane, index, shown)) for index in indices], columns)
+    sheet, corners = _tile([_downsampled(stack.picture(plane, index, shown)) for index in indices], columns)
 
     width = min(8, 3 * columns)
     height = width * stack.aspect(plane) * sheet.shape[0] / sheet.shape[1]
@@ -129,7 +129,7 @@ def _mark_tissues(ax: Axes, end: float) -> None:
         ax.text((low + min(high, end)) / 2, 1.02, name, ha="center", fontsize=8, transform=ax.get_xaxis_transform())
 
 
-def _thin(picture: np.ndarray) -> np.ndarray:
+def _downsampled(picture: np.ndarray) -> np.ndarray:
     step = math.ceil(max(picture.shape) / TILE_PIXELS)
     return picture[::step, ::step].copy()
 

@@ -10,12 +10,18 @@ from nbhelpers.report.text import MAX_FINDINGS, failure_rows, printable, tree_li
 
 STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 MARKS = {"error": "✖", "warning": "▲", "note": "●", "partial": "◐", "ok": "✔"}
+DETAIL_TAGS = {"error": "code", "in": "code", "origin": "code", "transforms": "pre"}
+"""The details of a finding that are shown in a fixed-width font, by label."""
 
 
 def text(value: object) -> str:
-    """A dollar sign gets an element of its own, because Jupyter typesets whatever lies between two as maths."""
+    """Escape a value. Each $ gets an element of its own, or Jupyter would typeset what lies between two as maths."""
     escaped = escape(printable(str(value)))
     return escaped.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+
+
+def attribute(value: str) -> str:
+    return escape(printable(value))
 
 
 def report_html(summary: Summary) -> str:
@@ -49,11 +55,10 @@ def finding_html(finding: Finding) -> str:
 
 
 def rows_html(rows: Iterable[tuple[str, str]]) -> str:
-    tags = {"error": "code", "in": "code", "origin": "code", "transforms": "pre"}
-    items = [
-        f"<dt>{text(label)}</dt><dd><{tags.get(label, 'span')}>{text(value)}</{tags.get(label, 'span')}></dd>"
-        for label, value in rows
-    ]
+    items = []
+    for label, value in rows:
+        tag = DETAIL_TAGS.get(label, "span")
+        items.append(f"<dt>{text(label)}</dt><dd><{tag}>{text(value)}</{tag}></dd>")
     return f"<dl>{''.join(items)}</dl>" if items else ""
 
 

@@ -18,9 +18,9 @@ MAX_FINDINGS = 5
 
 
 def report_markdown(summary: Summary, setup: Setup, versions: Mapping[str, str]) -> str:
-    said = failure_rows(summary.failure)
-    blocks = [f"**DataLoader diagnosis: {tally(summary)}**", _fenced([summary.verdict, *labelled(said)])]
-    blocks += [_fenced(finding_lines(finding, said)) for finding in summary.findings[:MAX_FINDINGS]]
+    failure = failure_rows(summary.failure)
+    blocks = [f"**DataLoader diagnosis: {tally(summary)}**", _fenced([summary.verdict, *labelled(failure)])]
+    blocks += [_fenced(finding_lines(finding, failure)) for finding in summary.findings[:MAX_FINDINGS]]
     if len(summary.findings) > MAX_FINDINGS:
         blocks.append(f"Not shown: {words.count(len(summary.findings) - MAX_FINDINGS, 'more finding')}.")
     if summary.anatomy:

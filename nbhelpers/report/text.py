@@ -15,7 +15,7 @@ _INDENT = 13
 
 
 def printable(text: str) -> str:
-    """Users' text cannot move the cursor or recolour a terminal."""
+    """Escape control characters, so that users' text cannot move the cursor or recolour a terminal."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
@@ -35,9 +35,11 @@ def failure_rows(failure: Failure | None) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
-def finding_lines(finding: Finding, said: Sequence[tuple[str, str]] = ()) -> list[str]:
+def finding_lines(finding: Finding, already_shown: Sequence[tuple[str, str]] = ()) -> list[str]:
     rows = [("cause", finding.message), *finding.details, ("remedy", finding.remedy)]
-    rows = [row for row in rows if row not in said] + ([("code", finding.code)] if finding.code != LOOK else [])
+    rows = [row for row in rows if row not in already_shown] + (
+        [("code", finding.code)] if finding.code != LOOK else []
+    )
     return [f"{finding.severity.capitalize()} ({finding.kind}): {finding.headline}", *labelled(rows)]
 
 
@@ -53,10 +55,10 @@ def tree_lines(anatomy: Anatomy) -> list[str]:
 
 def labelled(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
     for label, text in rows:
-        whole = label in ("origin", "in", "transforms", "code")  # paths, code and tables are not wrapped
+        verbatim = label in ("origin", "in", "transforms", "code")  # paths, code and tables are not wrapped
         lines = (
             text.splitlines()
-            if whole
+            if verbatim
             else textwrap.wrap(text, WIDTH - _INDENT, break_long_words=False, break_on_hyphens=False)
         )
         for number, line in enumerate(lines):

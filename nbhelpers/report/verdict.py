@@ -13,7 +13,7 @@ from nbhelpers.model.records import Anatomy, Fault, State
 from nbhelpers.model.summary import Summary, Timing, duration
 from nbhelpers.scan.table import Scan
 
-_ORDERS = {
+_ORDER_CAVEATS = {
     "global": "Batch and position hold only until the next random draw, such as building a model. Indices always hold.",
     "seeded": "Batch and position hold for the next epoch only. Indices always hold.",
     "unpredictable": "The order cannot be predicted, so batch and position are an example. Indices always hold.",
@@ -60,7 +60,7 @@ def _findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
 
 def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterator[str]:
     scan, plan, setup = evidence.scan, evidence.plan, evidence.setup
-    judged = int(np.count_nonzero(scan.batch_state[: plan.epoch_batches]))
+    checked = int(np.count_nonzero(scan.batch_state[: plan.epoch_batches]))
     failing = sum(not failed.fault.ends_epoch_quietly for failed in scan.epoch_faults().values())
     total = (
         ""
@@ -69,7 +69,7 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
     )
     noun = "sample" if evidence.read == 1 and not total else "samples"
     yield (
-        f"Read {evidence.read:,}{total} {noun} in {words.count(judged, 'batch')}"
+        f"Read {evidence.read:,}{total} {noun} in {words.count(checked, 'batch')}"
         + (f", of which {failing:,} {'fails' if failing == 1 else 'fail'}." if failing else ".")
     )
     if not scan.finished:
@@ -87,8 +87,8 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
             yield "The sampler does not draw the other samples."
     if setup.stream and scan.faults:
         yield "A stream usually cannot go on after a failure, so later samples may not have been read."
-    if failure and not past and plan.order in _ORDERS:
-        yield _ORDERS[plan.order]
+    if failure and not past and plan.order in _ORDER_CAVEATS:
+        yield _ORDER_CAVEATS[plan.order]
     if failure and not setup.in_order:
         yield "With in_order=False, batches may arrive in another order."
     if scan.probe.random or scan.probe.varying:
@@ -107,18 +107,25 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
 
 
 def loop_for(anatomy: Anatomy) -> str:
+    """The `for` line that unpacks such a batch, with a comment on how to reach a field."""
     if not anatomy:
         return ""
-    whole = anatomy[0].form
-    inner = [part for part in anatomy if part.depth == 1]
-    if whole.family == "sequence" and inner and len(inner) <= 6 and len(inner) == whole.shape[0]:
-        names = {1: "(x,)", 2: "x, y"}.get(len(inner), ", ".join("abcdef"[: len(inner)]))
-        return f"for {names} in loader:"
-    if whole.family == "mapping" and inner:
+    line, family, inner = loop_line(anatomy), anatomy[0].form.family, [part for part in anatomy if part.depth == 1]
+    if family == "mapping" and inner:
         key = max(inner, key=lambda part: np.prod(part.form.shape) * part.form.is_array).key
-        return f"for batch in loader:  # then batch[{key if key.isdigit() else repr(key)}]"
-    if whole.family in ("namedtuple", "dataclass") and inner and not keyword.iskeyword(inner[0].key):
-        return f"for batch in loader:  # then batch.{inner[0].key}"
+        return f"{line}  # then batch[{key if key.isdigit() else repr(key)}]"
+    if family in ("namedtuple", "dataclass") and inner and not keyword.iskeyword(inner[0].key):
+        return f"{line}  # then batch.{inner[0].key}"
+    return line
+
+
+def loop_line(anatomy: Anatomy) -> str:
+    if not anatomy:
+        return ""
+    whole, items = anatomy[0].form, sum(part.depth == 1 for part in anatomy)
+    if whole.family == "sequence" and 0 < items <= 6 and items == whole.shape[0]:
+        names = {1: "(x,)", 2: "x, y"}.get(items, ", ".join("abcdef"[:items]))
+        return f"for {names} in loader:"
     return "for x in loader:" if whole.is_array else "for batch in loader:"
 
 

@@ -73,6 +73,21 @@ def test_a_wrong_place_is_refused_and_nothing_moves(explore, name, value, error,
     assert place(explorer) == (2, 9)
 
 
+@pytest.mark.parametrize(
+    ("action", "argument", "alert"),
+    [
+        ("typed_batch", "10", "There is no batch 10."),
+        ("typed_index", "forty", "Index 'forty' is not among the samples"),
+        ("field", 99, "IndexError: list index out of range"),
+    ],
+)
+def test_the_page_shows_a_refusal_as_a_sentence_and_any_other_error_with_its_type(explore, action, argument, alert):
+    explorer = explore(loaders.vectors()).wait()
+    explorer._session.act(action, argument)
+    assert shown(explorer, "error").startswith(f"✖ {alert}")
+    assert place(explorer) == (2, 9)
+
+
 def test_bad_arguments_are_refused_at_once():
     with pytest.raises(TypeError, match="Expected a DataLoader"):
         nbh.explore(3)
@@ -110,13 +125,13 @@ def test_the_parting_step_is_marked_and_any_sample_can_be_traced(explore):
 def test_a_mask_lies_over_its_scan(explore):
     explorer = explore(loaders.scans(mask=True))
     explorer.batch = 0
-    assert explorer.viewer._scene.lead.labels.any()
+    assert explorer.viewer._scene.primary.labels.any()
 
 
 def test_a_folder_keeps_its_spacing_and_sides(explore, tmp_path):
     explorer = explore(write_scans(tmp_path)).wait()
     assert "geometry" in shown(explorer, "findings")
-    assert explorer.viewer._scene.lead.oriented
+    assert explorer.viewer._scene.primary.oriented
     assert " mm" in repr(explorer.viewer)
 
 

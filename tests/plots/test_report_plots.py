@@ -6,8 +6,8 @@ from PIL import Image
 
 import nbhelpers as nbh
 from nbhelpers.plots.histograms import histograms_of
-from nbhelpers.plots.looks import look_at, outline_of, pixels_of
 from nbhelpers.plots.overview import RED
+from nbhelpers.plots.previews import envelope_of, pixels_of, preview_of
 from nbhelpers.report.results import Results
 from tests.explorer import loaders
 
@@ -16,9 +16,9 @@ def diagnose(loader, **options):
     return nbh.diagnose(loader, progress=False, workers=0, **options)
 
 
-def look(sample, field=None):
+def preview(sample, field=None):
     results = Results.of(diagnose([sample]))
-    return look_at(results, results.fetch(0), field)
+    return preview_of(results, results.fetch(0), field)
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_each_sample_is_in_the_bar_that_its_label_names(seed):
 def test_an_image_looks_the_same_in_either_channel_order():
     photo = np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)
     for sample in photo, torch.from_numpy(photo).permute(2, 0, 1) / 255, Image.fromarray(photo):
-        assert np.array_equal(pixels_of(look(sample)), photo)
+        assert np.array_equal(pixels_of(preview(sample)), photo)
 
 
 @pytest.mark.parametrize(
@@ -93,12 +93,12 @@ def test_an_image_looks_the_same_in_either_channel_order():
     ],
 )
 def test_a_field_shows_as_what_it_is(sample, kind):
-    assert look(sample).kind == kind
+    assert preview(sample).kind == kind
 
 
 @pytest.mark.parametrize("box", [[10, 5, 14, 9], [10, 5, 4, 4], [0.5, 0.5, 0.7, 0.9], [0.6, 0.7, 0.2, 0.4]])
 def test_boxes_land_on_their_image_in_each_convention(box):
-    found = look({"image": torch.zeros(3, 10, 20), "target": {"boxes": torch.tensor([box])}}, "target/boxes")
+    found = preview({"image": torch.zeros(3, 10, 20), "target": {"boxes": torch.tensor([box])}}, "target/boxes")
     assert found.field == "image"
     assert found.boxes[0] == pytest.approx([10, 5, 14, 9])
 
@@ -106,7 +106,7 @@ def test_boxes_land_on_their_image_in_each_convention(box):
 def test_a_long_signal_keeps_its_one_spike():
     signal = np.zeros(1_000_000)
     signal[123_457] = 5
-    places, values = outline_of(signal)
+    places, values = envelope_of(signal)
     assert len(places) <= 800
     assert values.max() == 5
 
@@ -114,6 +114,6 @@ def test_a_long_signal_keeps_its_one_spike():
 def test_pixels_that_are_not_finite_are_magenta_and_leave_the_scale_alone():
     photo = np.zeros((20, 24, 3), np.float32)
     photo[0, :3] = [(1, 1, 1), (np.nan, 0, 0), (0, 0, -np.inf)]
-    pixels = pixels_of(look(photo))
+    pixels = pixels_of(preview(photo))
     assert pixels[0, :4].tolist() == [[255, 255, 255], [255, 0, 255], [255, 0, 255], [0, 0, 0]]
     assert np.isnan(photo[0, 1, 0])

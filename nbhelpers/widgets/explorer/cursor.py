@@ -1,4 +1,4 @@
-"""Where the user stands in an epoch: the batch, the sample and the field."""
+"""The explorer's selection: a batch, a sample and a field."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from nbhelpers.model.records import Field
 from nbhelpers.report.results import Results
 
-PAGE = 8
+PAGE_ROWS = 8
 """Rows of the table on show at once."""
 
 
@@ -21,7 +21,7 @@ class Cursor:
 
     @classmethod
     def opening(cls, results: Results) -> "Cursor":
-        """On the first failure; without one, on the first culprit; without one, at the start."""
+        """At the first failure, or else the first culprit, or else the start."""
         start, failure = cls(results, field=results.default_field()), results.summary.failure
         if failure and failure.batch < results.batch_count:
             return start.at_batch(failure.batch)
@@ -70,8 +70,8 @@ class Cursor:
         batch = self.nearest_bad_batch(direction)
         return self if batch is None else self.at_batch(batch)
 
-    def within(self, results: Results) -> "Cursor":
-        """The same place in a later report of the same scan."""
+    def carried_to(self, results: Results) -> "Cursor":
+        """The same selection in later results of the same scan."""
         if self.row is None or self.row >= len(results.scan.state) or (self.batch or 0) >= results.batch_count:
             return self.opening(results)
         moved = replace(

@@ -1,4 +1,4 @@
-"""`explore`, and the explorer's side that Python sees."""
+"""`explore`, and the Python interface of the explorer that it returns."""
 
 import uuid
 from collections.abc import Callable
@@ -55,25 +55,25 @@ def explore(
 class Explorer:
     """Made by `explore`. Each control is also an attribute or a method; these wait until the scan has ended."""
 
-    def __init__(self, subject: Diagnosis | Report) -> None:
+    def __init__(self, target: Diagnosis | Report) -> None:
         self._display_id: str | None = None
         self._scanning: Scanning | None = None
-        self._waited = isinstance(subject, Report)
-        self._report = subject if isinstance(subject, Report) else None
-        if isinstance(subject, Report):
-            results = Results.of(subject)
-            here = results.source is None or isinstance(results.source.fetcher.executor, InProcess)
-            self._session = Session(None, lambda: here)
-            self._session.show_report(results, True)
+        self._waited = isinstance(target, Report)
+        self._report = target if isinstance(target, Report) else None
+        if isinstance(target, Report):
+            results = Results.of(target)
+            inline = results.source is None or isinstance(results.source.fetcher.executor, InProcess)
+            self._session = Session(None, lambda: inline)
+            self._session.show_results(results, True)
         else:
-            self._session = session = Session(subject.scanner, lambda: subject.scanner.needs_this_thread)
-            self._scanning = Scanning(subject, session.show_progress, self._receive, session.show_error)
+            self._session = session = Session(target.scanner, lambda: target.scanner.needs_this_thread)
+            self._scanning = Scanning(target, session.show_progress, self._receive, session.show_error)
             self._scanning.start()
 
     def wait(self) -> "Explorer":
         """Return this explorer once the scan has ended and the pictures are in. An interrupt stops the scan."""
         self._cursor()
-        self._session.settle()
+        self._session.wait()
         return self
 
     def stop(self) -> None:
@@ -164,12 +164,12 @@ class Explorer:
         self._session.move(move)
 
     def _receive(self, results: Results | None, final: bool) -> None:
-        self._session.show_report(results, final)
+        self._session.show_results(results, final)
         if final and self._display_id:
-            update_display(self._saved_copy(), raw=True, display_id=self._display_id)
+            update_display(self._static_output(), raw=True, display_id=self._display_id)
 
     def __repr__(self) -> str:
-        """The same however far a scan has got, unless Python has waited for it."""
+        """Leaves the scan's state out until it has been waited for, so that notebook outputs are reproducible."""
         cursor = self._session.cursor
         if not self._waited or cursor is None:
             return "Explorer(call .wait() for the verdict as text)"
@@ -177,7 +177,7 @@ class Explorer:
         sample = "" if cursor.row is None else f", {cursor.results.name(cursor.row)}"
         return printable(f"Explorer({place}{sample})")
 
-    def _saved_copy(self) -> dict[str, str]:
+    def _static_output(self) -> dict[str, str]:
         """What a notebook shows without a kernel. The live explorer's stylesheet hides it."""
         cursor = self._session.cursor
         if cursor is None or self._session.scanning:
@@ -192,9 +192,9 @@ class Explorer:
             view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
             display({"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}, raw=True)
         self._display_id = self._display_id or uuid.uuid4().hex
-        copy = self._saved_copy()
+        copy = self._static_output()
         display(copy, raw=True, display_id=self._display_id)
         if self._scanning:
             self._scanning.run_if_pending()
-        if (latest := self._saved_copy()) != copy:  # the scan may have ended between those lines
+        if (latest := self._static_output()) != copy:  # the scan may have ended since the copy was made
             update_display(latest, raw=True, display_id=self._display_id)

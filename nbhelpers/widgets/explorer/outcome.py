@@ -5,21 +5,17 @@ from nbhelpers.model.records import Anatomy, State
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import MAX_PARTS
-from nbhelpers.report.verdict import loop_for
+from nbhelpers.report.verdict import loop_line
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.panel import heading, quiet, shortened
 
 
 def outcome_html(cursor: Cursor) -> str:
     results, batch = cursor.results, cursor.batch
-    failure = results.summary.failure
-    # A sampler that raises does so after the last batch that it gave.
-    late = (
-        failure
-        and failure.batch >= results.batch_count
-        and (not results.batch_count or batch == results.batch_count - 1)
-    )
-    after = batch_html(results, failure.batch) if failure and late else ""
+    failure, count = results.summary.failure, results.batch_count
+    at_end = not count or batch == count - 1
+    # When the sampler raises, the failure has no batch of its own, so it is shown below the last one.
+    after = batch_html(results, failure.batch) if failure and failure.batch >= count and at_end else ""
     if batch is not None:
         return batch_html(results, batch) + after
     if cursor.row is not None and not after:
@@ -33,7 +29,7 @@ def batch_html(results: Results, batch: int) -> str:
     if results.scan.batch_state[batch] == State.UNREAD:
         return heading(f"Batch {batch:,}") + quiet("The scan has not reached this batch.")
     anatomy = results.scan.anatomy(batch)
-    loop = f'<pre class="nbx-loop">{text(loop_for(anatomy).partition("  #")[0])}</pre>'
+    loop = f'<pre class="nbx-loop">{text(loop_line(anatomy))}</pre>'
     return heading(f"Batch {batch:,}", "as the loop gets it") + _tree(anatomy) + loop
 
 

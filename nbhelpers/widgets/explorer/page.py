@@ -28,12 +28,12 @@ class Page:
         self._layout, self._style = widgets.Layout(), widgets.ButtonStyle()
         panel = partial(Panel, on_act=act, layout=self._layout)
         self.verdict = StyledPanel("headline", act, self._layout)
-        self.progress, self.error, self.strip = (panel(name) for name in ("progress", "trouble", "strip"))
+        self.progress, self.error, self.strip = (panel(name) for name in ("progress", "alert", "strip"))
         self.table, self.outcome, self.shapes = (panel(name) for name in ("table", "outcome", "shapes"))
         self.title, self.cards, self.fields = (panel(name) for name in ("title", "pictures", "values"))
         self.steps, self.findings, self.repair = (panel(name) for name in ("steps", "findings", "repair"))
         self.coverage = panel("coverage")
-        self.buttons = {name: self._button(name, *looks) for name, looks in _BUTTONS.items()}
+        self.buttons = {name: self._button(name, *appearance) for name, appearance in _BUTTONS.items()}
         self.play = widgets.Play(max=2**30, interval=PLAY_MILLISECONDS, show_repeat=False, tooltip="Play to a failure")
         self.play.observe(lambda _: act("tick", 0), "value")
         self.batch, self.index = self._entry("batch"), self._entry("index")
@@ -80,7 +80,7 @@ class Page:
         entry = widgets.Text(description=name, continuous_update=False, _dom_classes=[f"nbx-{name}-entry"])
 
         def entered(change: Any) -> None:
-            # The placeholder is the value that the kernel last set.
+            # `fill` sets the placeholder too, so an equal value was not typed by the user.
             self._act("dismiss" if change.new == entry.placeholder else f"typed_{name}", change.new)
 
         entry.observe(entered, "value")

@@ -9,7 +9,7 @@ import traitlets
 from ipywidgets import Layout
 
 from nbhelpers.model.records import Field
-from nbhelpers.report.html import STYLE, text
+from nbhelpers.report.html import STYLE, attribute, text
 
 _STATIC = files(__package__) / "static"
 
@@ -41,7 +41,7 @@ def button(label: str, act: str, arg: int = 0, classes: str = "", hint: str = ""
 
 
 def tooltip(hint: str) -> str:
-    return f' title="{text(hint).replace("<span>", "").replace("</span>", "")}"' if hint else ""
+    return f' title="{attribute(hint)}"' if hint else ""
 
 
 def shortened(value: object, most: int) -> str:

@@ -11,7 +11,7 @@ from PIL import Image
 from nbhelpers.ct.volume import Volume
 from nbhelpers.model import words
 from nbhelpers.model.records import Fault, Field
-from nbhelpers.plots.looks import MOST_TRACES, Look, look_at, outline_of, pixels_of, text_of
+from nbhelpers.plots.previews import MOST_TRACES, Preview, envelope_of, pixels_of, preview_of, text_of
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import Results
 from nbhelpers.scan.fetch import Sample
@@ -19,81 +19,83 @@ from nbhelpers.widgets.explorer.panel import field_name, quiet, shortened
 from nbhelpers.widgets.viewer import VolumeViewer
 
 MOST_FIELDS = 8
-SHARP_BELOW = 200  # pixels
+SHARP_BELOW = 200
+"""Images with fewer pixels than this on each side are enlarged without smoothing."""
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class ShownSample:
     """One of the two samples on show."""
 
     row: int
     caption: str
     sample: Sample | Fault | None
-    look: Look
+    preview: Preview
 
     @classmethod
-    def of(cls, results: Results, row: int, sample: Sample | Fault | None, field: Field, role: str) -> "Side":
+    def of(cls, results: Results, row: int, sample: Sample | Fault | None, field: Field, label: str) -> "ShownSample":
         findings, caption = results.findings_on(row), results.name(row)
         if findings:
             caption = f"{MARKS[findings[0].severity]} {caption} {findings[0].predicate}"
-        return cls(row, f"{role}: {caption}" if role else caption, sample, look_at(results, sample, field))
+        return cls(row, f"{label}: {caption}" if label else caption, sample, preview_of(results, sample, field))
 
 
-def show_volumes(viewer: VolumeViewer, results: Results, sides: list[Side]) -> None:
-    first, *others = sides
+def show_volumes(viewer: VolumeViewer, results: Results, samples: list[ShownSample]) -> None:
+    first, *others = samples
     options: dict[str, Any] = {"caption": first.caption}
     for other in others:
         options |= {
             "compare": _volume(results, other),
-            "compare_mask": other.look.mask,
+            "compare_mask": other.preview.mask,
             "compare_caption": other.caption,
         }
     with viewer.hold_sync():
-        viewer.show(_volume(results, first), None, first.look.mask, **options)
-        # A window of its own would make a volume with wrong values look like the typical one.
+        viewer.show(_volume(results, first), None, first.preview.mask, **options)
+        # Use the typical volume's window for both, since a window fitted to wrong values would hide them.
         if viewer.compare_window and any(finding.kind == "values" for finding in results.findings_on(first.row)):
             viewer.window, viewer.compare_window = viewer.compare_window, None
 
 
-def _volume(results: Results, side: Side) -> Any:
-    """With the file's spacing if its shape has been kept, and its orientation only if nothing can have flipped it."""
-    data, source = side.look.data, results.source
+def _volume(results: Results, shown: ShownSample) -> Any:
+    """Adds the file's spacing if the shape is unchanged, and its orientation if no transform can have flipped it."""
+    data, source = shown.preview.data, results.source
     assert data is not None
-    read = next((facts for facts in results.scan.volumes.get(side.row, ()) if facts.shape == data.shape), None)
+    read = next((facts for facts in results.scan.volumes.get(shown.row, ()) if facts.shape == data.shape), None)
     if read is None or source is None:
         return data
-    untouched = results.scan.setup.dataset == "VolumeFolder" and getattr(source.loader.dataset, "transform", 1) is None
+    in_folder = results.scan.setup.dataset == "VolumeFolder"  # importing the class would load every CT reader
+    untouched = in_folder and getattr(source.loader.dataset, "transform", 1) is None
     return Volume(data, read.spacing, oriented=untouched and read.stored_orientation is not None)
 
 
-def cards_html(sides: list[Side]) -> str:
-    """A text is written out in the table of fields, and volumes go to the viewer."""
-    if not sides or all(side.look.kind == "text" for side in sides):
+def cards_html(samples: list[ShownSample]) -> str:
+    """The cards for images, signals and faults. Text goes to `fields_html`, and volumes to the viewer."""
+    if not samples or all(shown.preview.kind == "text" for shown in samples):
         return ""
-    return f'<div class="nbx-cards">{"".join(map(_card, sides))}</div>'
+    return f'<div class="nbx-cards">{"".join(map(_card, samples))}</div>'
 
 
-def _card(side: Side) -> str:
-    look = side.look
-    if look.kind in ("image", "signal"):
-        body, about = (_image if look.kind == "image" else _signal)(look), look.text
+def _card(shown: ShownSample) -> str:
+    preview = shown.preview
+    if preview.kind in ("image", "signal"):
+        body, about = (_image if preview.kind == "image" else _signal)(preview), preview.text
     else:
-        tone = "nbx-fault nbx-error" if look.kind == "problem" else ""
-        body, about = f'<pre class="nbx-words {tone}">{shortened(look.text, 600)}</pre>', ""
-    caption = f"<strong>{shortened(side.caption, 90)}</strong><span>{text(about)}</span>"
-    return f'<figure class="nbx-card"><figcaption>{caption}</figcaption>{body}{quiet(look.note)}</figure>'
+        tone = "nbx-fault nbx-error" if preview.kind == "problem" else ""
+        body, about = f'<pre class="nbx-words {tone}">{shortened(preview.text, 600)}</pre>', ""
+    caption = f"<strong>{shortened(shown.caption, 90)}</strong><span>{text(about)}</span>"
+    return f'<figure class="nbx-card"><figcaption>{caption}</figcaption>{body}{quiet(preview.note)}</figure>'
 
 
-def _image(look: Look) -> str:
-    assert look.data is not None
-    height, width, _ = look.data.shape
+def _image(preview: Preview) -> str:
+    assert preview.data is not None
+    height, width, _ = preview.data.shape
     file = io.BytesIO()
     sharp = max(width, height) < SHARP_BELOW
-    encoding = "png" if sharp else "jpeg"  # several times quicker, where single pixels cannot be told apart
-    Image.fromarray(pixels_of(look)).save(file, encoding, quality=88)
+    encoding = "png" if sharp else "jpeg"  # JPEG encodes several times faster
+    Image.fromarray(pixels_of(preview)).save(file, encoding, quality=88)
     boxes = "".join(
         f'<rect x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}"/>'
-        for left, top, right, bottom in ([] if look.boxes is None else look.boxes)
+        for left, top, right, bottom in ([] if preview.boxes is None else preview.boxes)
     )
     picture = (
         f'<image width="{width}" height="{height}" preserveAspectRatio="none" '
@@ -105,40 +107,40 @@ def _image(look: Look) -> str:
     return f'<svg class="{classes}" viewBox="0 0 {width} {height}" preserveAspectRatio="{fit}">{picture}</svg>'
 
 
-def _signal(look: Look) -> str:
-    """Each channel has a shard of its own, all on one scale. A value that is not finite, is shaded."""
-    assert look.data is not None
-    outlines = [outline_of(channel) for channel in look.data[:MOST_TRACES]]
-    finite = np.concatenate([values[np.isfinite(values)] for _, values in outlines])
+def _signal(preview: Preview) -> str:
+    """Draw the channels one below another, on one scale. Stretches that are not finite are shaded."""
+    assert preview.data is not None
+    envelopes = [envelope_of(channel) for channel in preview.data[:MOST_TRACES]]
+    finite = np.concatenate([values[np.isfinite(values)] for _, values in envelopes])
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-    shards, length = [], max(look.data.shape[1] - 1, 1)
-    for shard, (places, values) in enumerate(outlines):
+    tracks, length = [], max(preview.data.shape[1] - 1, 1)
+    for track, (places, values) in enumerate(envelopes):
         known, across = np.isfinite(values), 1000 * places / length
-        down = 100 * shard + 92 - 84 * ((values - low) / (high - low) if high > low else np.full(len(values), 0.5))
+        down = 100 * track + 92 - 84 * ((values - low) / (high - low) if high > low else np.full(len(values), 0.5))
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across[known], down[known], strict=True))
-        gaps = "".join(f"M{x:.0f},{100 * shard}v100" for x in np.unique(across[~known].round()))
-        shards.append(f'<polyline points="{points}"/><path d="{gaps}"/>')
-    view = f'viewBox="0 0 1000 {100 * len(outlines)}" preserveAspectRatio="none"'
-    return f'<svg class="nbx-signal" {view}>{"".join(shards)}</svg>'
+        gaps = "".join(f"M{x:.0f},{100 * track}v100" for x in np.unique(across[~known].round()))
+        tracks.append(f'<polyline points="{points}"/><path d="{gaps}"/>')
+    view = f'viewBox="0 0 1000 {100 * len(envelopes)}" preserveAspectRatio="none"'
+    return f'<svg class="nbx-signal" {view}>{"".join(tracks)}</svg>'
 
 
-def fields_html(sides: list[Side], chosen: Field) -> str:
+def fields_html(samples: list[ShownSample], chosen: Field) -> str:
     """The chosen field written out, unless it is pictured. Where there is no picture, the other fields too."""
-    samples = [side.sample if isinstance(side.sample, dict) else None for side in sides]
-    names = dict.fromkeys(name for sample in samples for name in sample or ())
-    if any(side.look.kind != "text" for side in sides):
-        if chosen not in names or any(side.look.field == chosen for side in sides):
+    values = [shown.sample if isinstance(shown.sample, dict) else None for shown in samples]
+    names = dict.fromkeys(name for sample in values for name in sample or ())
+    if any(shown.preview.kind != "text" for shown in samples):
+        if chosen not in names or any(shown.preview.field == chosen for shown in samples):
             return ""
         cards = "".join(
             f'<figure class="nbx-card nbx-written"><figcaption>{field_name(chosen)}</figcaption>'
             f"<pre>{_written(sample, chosen, True)}</pre></figure>"
-            for sample in samples
+            for sample in values
         )
         return f'<div class="nbx-cards">{cards}</div>'
     left = sorted(names, key=lambda name: name != chosen)
-    lines = [f"<tr><th></th>{''.join(f'<th>{shortened(side.caption, 60)}</th>' for side in sides)}</tr>"]
+    lines = [f"<tr><th></th>{''.join(f'<th>{shortened(shown.caption, 60)}</th>' for shown in samples)}</tr>"]
     for name in left[:MOST_FIELDS]:
-        cells = "".join(f"<td>{_written(sample, name, name == chosen)}</td>" for sample in samples)
+        cells = "".join(f"<td>{_written(sample, name, name == chosen)}</td>" for sample in values)
         lines.append(f"<tr><th>{field_name(name, 20)}</th>{cells}</tr>")
     more = len(left) - MOST_FIELDS
     rest = quiet(f"Choose a field above to see the other {words.count(more, 'field')}.") if more > 0 else ""

@@ -1,22 +1,21 @@
 """The findings with their remedies, and a repair's before and after."""
 
-import re
-
 from nbhelpers.api.repair import NoFix, Repair
 from nbhelpers.checks.remedies import LOOK
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
-from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.html import DETAIL_TAGS, MARKS, text
 from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.header import strip_html, verdict_html
 from nbhelpers.widgets.explorer.outcome import batch_html
 from nbhelpers.widgets.explorer.panel import button, heading, quiet, shortened
 from nbhelpers.widgets.explorer.shapes import index_chip
+from nbhelpers.widgets.explorer.table import origin_text
 
 MOST_FINDINGS = 50
 MOST_CHIPS = 12
-UNFOLDED = 3
+MOST_OPEN = 3
 ALL = -1
 """In place of a finding's number: every error and warning."""
 
@@ -39,12 +38,15 @@ def coverage_html(results: Results, scanning: bool) -> str:
 
 def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> str:
     rows = [("cause", text(finding.message))]
-    if finding.indices:
-        chips = [index_chip(results, row) for row in results.plan.keys.rows(finding.indices[:MOST_CHIPS]).tolist()]
+    shown_elsewhere = {"indices", "transforms"}
+    if culprits := results.plan.keys.rows(finding.indices[:MOST_CHIPS]).tolist():
+        if not any(origin_text(results, row) or results.origin(row).names for row in culprits):
+            shown_elsewhere.add("origin")  # it would only repeat the index
+        chips = [index_chip(results, row) for row in culprits]
         more = len(finding.indices) - MOST_CHIPS
         chips += [f"<span>and {more:,} more</span>"] * (more > 0)
         rows.append(("index", f'<div class="nbx-chips">{"".join(chips)}</div>'))
-    rows += [(label, _detail(label, value)) for label, value in finding.details if _adds_something(label, value)]
+    rows += [(label, _detail(label, value)) for label, value in finding.details if label not in shown_elsewhere]
     rows.append(("remedy", text(finding.remedy)))
     if finding.code not in ("", LOOK):
         rows.append(
@@ -52,20 +54,16 @@ def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> 
         )
     if can_repair and finding.repair:
         rows.append(("", button("Repair, and show before and after", "fix", number, "nbx-primary")))
+    is_open = " open" * (number < MOST_OPEN)
     label = f'<span class="nbx-mark">{MARKS[finding.severity]} {text(finding.severity)}, {text(finding.kind)}</span>'
     return (
-        f'<details class="nbx-finding nbx-{text(finding.severity)}" data-key="{number}"{" open" * (number < UNFOLDED)}>'
+        f'<details class="nbx-finding nbx-{text(finding.severity)}" data-key="{number}"{is_open}>'
         f"<summary>{label} <strong>{text(finding.headline)}</strong></summary>{_rows(rows)}</details>"
     )
 
 
-def _adds_something(label: str, value: str) -> bool:
-    """Indices and transforms have places of their own, and an origin such as `Photos[3]` is only the index."""
-    return label not in ("indices", "transforms") and not (label == "origin" and re.fullmatch(r"\w+\[\d+\]", value))
-
-
 def _detail(label: str, value: str) -> str:
-    return f"<code>{shortened(value, 400)}</code>" if label in ("error", "in", "origin") else text(value)
+    return f"<code>{shortened(value, 400)}</code>" if label in DETAIL_TAGS else text(value)
 
 
 def _rows(rows: list[tuple[str, str]]) -> str:

@@ -5,16 +5,16 @@ from functools import partial
 
 from nbhelpers.model.records import Fault
 from nbhelpers.scan.fetch import Sample
-from nbhelpers.widgets.explorer import pictures, steps
+from nbhelpers.widgets.explorer import pictures, traces
 from nbhelpers.widgets.explorer.background import BackgroundJobs
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.page import Page, show
 from nbhelpers.widgets.explorer.panel import button, field_name, heading, quiet
-from nbhelpers.widgets.explorer.pictures import Side
+from nbhelpers.widgets.explorer.pictures import ShownSample
 
 MOST_TABS = 40
 IDLE_SECONDS = 120
-"""After this long without a look, the child that fetches samples ends. The next look starts another."""
+"""The child process that fetches samples ends after this long unused. The next fetch starts another."""
 
 
 class SamplePane:
@@ -23,7 +23,7 @@ class SamplePane:
         self._lock = threading.Lock()
         self._idle: threading.Timer | None = None
         self._wanted: Cursor | None = None
-        self._held: dict[int, Sample | Fault | None] = {}
+        self._fetched: dict[int, Sample | Fault | None] = {}
         """The two samples on show. Choosing another field must not read them again, since reads may be random."""
 
     def show(self, cursor: Cursor) -> None:
@@ -32,8 +32,8 @@ class SamplePane:
             self._wanted = cursor
             show(page.sample, cursor.row is not None)
             page.title.html = _title(cursor)
-            trace = steps.known_trace(cursor)
-            page.steps.html = steps.trace_html(cursor, trace) if trace else ""
+            trace = traces.known_trace(cursor)
+            page.steps.html = traces.trace_html(cursor, trace) if trace else ""
             if before is None or before.row != cursor.row:
                 page.sample.add_class("nbx-stale")
         if cursor.row is not None:
@@ -46,7 +46,7 @@ class SamplePane:
 
     def close(self) -> None:
         with self._lock:
-            cursor, self._wanted, self._held = self._wanted, None, {}
+            cursor, self._wanted, self._fetched = self._wanted, None, {}
         if cursor:
             self.jobs.submit(partial(self._end_child, cursor, 0))
         self.jobs.close()
@@ -63,46 +63,46 @@ class SamplePane:
         results, row = cursor.results, cursor.row
         assert row is not None
         rows = dict(filter(None, [(row, ""), results.reference_for(row, cursor.batch)]))
-        self._held = held = {each: self._held[each] for each in rows if each in self._held}
+        self._fetched = fetched = {each: self._fetched[each] for each in rows if each in self._fetched}
         try:
-            held |= {each: results.fetch(each) for each in rows if each not in held}
+            fetched |= {each: results.fetch(each) for each in rows if each not in fetched}
         except KeyboardInterrupt:  # the scan was stopped meanwhile, and its last report comes next
             return
         self._end_child(cursor, IDLE_SECONDS)
-        sides = [Side.of(results, each, held[each], cursor.field, role) for each, role in rows.items()]
+        samples = [ShownSample.of(results, each, fetched[each], cursor.field, label) for each, label in rows.items()]
         with self._lock:
             if cursor is self._wanted:
-                self._draw(cursor, sides)
-        if not self._page.steps.html and steps.can_trace(cursor) and cursor is self._wanted:
+                self._draw(cursor, samples)
+        if not self._page.steps.html and traces.can_trace(cursor) and cursor is self._wanted:
             if results.blamed[row]:
                 self._trace(cursor)
             else:
-                self._page.steps.html = steps.offer_html()
+                self._page.steps.html = traces.offer_html()
 
-    def _draw(self, cursor: Cursor, sides: list[Side]) -> None:
+    def _draw(self, cursor: Cursor, samples: list[ShownSample]) -> None:
         page = self._page
-        volumes = [side for side in sides if side.look.kind == "volume"]
+        volumes = [shown for shown in samples if shown.preview.kind == "volume"]
         if volumes:
             pictures.show_volumes(page.viewer, cursor.results, volumes)
         else:
             page.viewer.clear()
         show(page.viewer_box, bool(volumes))
-        # What is wrong with the selected sample comes before a typical volume.
-        page.viewer_box.layout.order = "1" if sides[0] in volumes else "3"
+        # The selected sample goes first, even where only the other one is a volume.
+        page.viewer_box.layout.order = "1" if samples[0] in volumes else "3"
         if cursor.results.source is None:
-            page.cards.html = pictures.cards_html(sides[:1]) or quiet(sides[0].look.text)
+            page.cards.html = pictures.cards_html(samples[:1]) or quiet(samples[0].preview.text)
         else:
-            page.cards.html = pictures.cards_html([side for side in sides if side not in volumes])
-            page.fields.html = pictures.fields_html(sides, cursor.field)
-        pictured = any(side.look.kind not in ("text", "problem") for side in sides)
-        (page.columns.remove_class if pictured else page.columns.add_class)("nbx-wordy")
+            page.cards.html = pictures.cards_html([shown for shown in samples if shown not in volumes])
+            page.fields.html = pictures.fields_html(samples, cursor.field)
+        pictured = any(shown.preview.kind not in ("text", "problem") for shown in samples)
+        (page.columns.remove_class if pictured else page.columns.add_class)("nbx-text-only")
         page.sample.remove_class("nbx-stale")
 
     def _trace(self, cursor: Cursor) -> None:
         assert cursor.row is not None
         try:
             trace = cursor.results.trace(cursor.row, cursor.field)
-            html = steps.trace_html(cursor, trace)
+            html = traces.trace_html(cursor, trace)
         except ValueError as reason:
             html = quiet(str(reason))
         with self._lock:

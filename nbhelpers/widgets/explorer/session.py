@@ -1,4 +1,4 @@
-"""Keeps the page in step with the report and the cursor, and answers clicks."""
+"""Keeps the page in step with the results and the cursor, and answers clicks."""
 
 import ast
 import contextlib
@@ -35,20 +35,18 @@ _MOVES: dict[str, Callable[[Cursor, Any], Cursor]] = {
     "last": lambda cursor, _: cursor.at_batch(cursor.results.batch_count - 1),
     "previous_failure": lambda cursor, _: cursor.to_bad_batch(-1),
     "next_failure": lambda cursor, _: cursor.to_bad_batch(1),
-    "typed_batch": lambda cursor, typed: cursor.at_batch(cursor.results.check_batch(_parsed(typed))),
-    "typed_index": lambda cursor, typed: cursor.at_row(_typed_row(cursor.results, typed)),
 }
 
 
 class Session:
-    """Clicks, the scan and the user's cells each come on a thread of their own, so changes take the lock."""
+    """Clicks, the scan and the user's cells may each run on a different thread, so every change takes the lock."""
 
-    def __init__(self, scanner: Scanner | None, reads_here: Callable[[], bool]) -> None:
+    def __init__(self, scanner: Scanner | None, inline: Callable[[], bool]) -> None:
         self._scanner, self.scanning = scanner, scanner is not None
         self._lock = threading.RLock()
         self.page = Page(self.act)
-        self._repairs = BackgroundJobs(self.show_error, reads_here)
-        self._pane = SamplePane(self.page, BackgroundJobs(self.show_error, reads_here))
+        self._repairs = BackgroundJobs(self.show_error, inline)
+        self._pane = SamplePane(self.page, BackgroundJobs(self.show_error, inline))
         self.cursor: Cursor | None = None
         self.closed = self._moved = False
         self._histograms: list[Histogram] = []
@@ -62,18 +60,18 @@ class Session:
         if self._scanner:
             self.page.progress.html = header.progress_html(self._scanner)
 
-    def show_report(self, results: Results | None, final: bool) -> None:
+    def show_results(self, results: Results | None, final: bool) -> None:
         with self._lock:
             self.scanning, before = not final, self.cursor
             if results:
-                self.cursor = before.within(results) if before and self._moved else Cursor.opening(results)
+                self.cursor = before.carried_to(results) if before and self._moved else Cursor.opening(results)
             try:
                 if not self.closed:
-                    self._draw_report(results, before)
-            except Exception as error:  # the scan and its report are worth more than the page
+                    self._draw_results(results, before)
+            except Exception as error:  # a drawing error must not cost the scan's results
                 self.show_error(error)
 
-    def _draw_report(self, results: Results | None, before: Cursor | None) -> None:
+    def _draw_results(self, results: Results | None, before: Cursor | None) -> None:
         page = self.page
         show(page.running, self.scanning)
         page.verdict.html = header.verdict_html(results, self.scanning)
@@ -85,11 +83,12 @@ class Session:
 
     def show_error(self, error: BaseException) -> None:
         """Jupyter shows nothing on the page when a callback or a thread raises."""
-        said = error.args[0] if isinstance(error, LookupError) and error.args else ""
-        said = said if " " in str(said) else f"{type(error).__name__}: {error}"
+        self._alert(f"{type(error).__name__}: {error}")
+
+    def _alert(self, message: str) -> None:
         close = button("Dismiss", "dismiss", 0, "nbx-chip")
         self.page.error.html = (
-            f'<div class="nbx-fault nbx-error" role="alert"><span>{MARKS["error"]} {text(said)}</span>{close}</div>'
+            f'<div class="nbx-fault nbx-error" role="alert"><span>{MARKS["error"]} {text(message)}</span>{close}</div>'
         )
 
     def move(self, move: Move) -> None:
@@ -111,10 +110,8 @@ class Session:
         fill(page.index, "" if cursor.row is None else str(results.scan.index(cursor.row)))
         at_start, at_end = (not results.batch_count or cursor.batch == end for end in (0, results.batch_count - 1))
         disabled = {"first": at_start, "previous": at_start, "next": at_end, "last": at_end}
-        disabled |= {
-            "previous_failure": cursor.nearest_bad_batch(-1) is None,
-            "next_failure": cursor.nearest_bad_batch(1) is None,
-        }
+        disabled["previous_failure"] = cursor.nearest_bad_batch(-1) is None
+        disabled["next_failure"] = cursor.nearest_bad_batch(1) is None
         for name, value in disabled.items():
             page.buttons[name].disabled = value
         if cursor != before:
@@ -133,6 +130,18 @@ class Session:
         except Exception as error:
             self.show_error(error)
 
+    def _on_typed_batch(self, typed: str) -> None:
+        self._move_as_typed(lambda cursor: cursor.at_batch(cursor.results.check_batch(_parsed(typed))))
+
+    def _on_typed_index(self, typed: str) -> None:
+        self._move_as_typed(lambda cursor: cursor.at_row(_typed_row(cursor.results, typed)))
+
+    def _move_as_typed(self, move: Move) -> None:
+        try:
+            self.move(move)
+        except LookupError as no_such_place:
+            self._alert(no_such_place.args[0])
+
     def _on_bar(self, bar: int) -> None:
         with self._lock:
             self._open_bar, self._listed_from = None if bar == self._open_bar else bar, 0
@@ -144,7 +153,7 @@ class Session:
             self._draw_shapes()
 
     def _on_tick(self, _: int) -> None:
-        """Playing goes on until where the loop would stop."""
+        """Play stops at the first batch that fails, as the training loop would."""
         if self.page.play.playing and self.cursor:
             self.move(lambda cursor: cursor.stepped(1))
             results, batch = self.cursor.results, self.cursor.batch
@@ -164,10 +173,10 @@ class Session:
 
     def _on_fix(self, number: int) -> None:
         self.page.repair.html = remedies.repairing_html()
-        self._repairs.submit(partial(self._fix_quietly, number))
+        self._repairs.submit(partial(self._fix_on_click, number))
 
-    def _fix_quietly(self, number: int) -> None:
-        with contextlib.suppress(NoFix):  # it is on the page
+    def _fix_on_click(self, number: int) -> None:
+        with contextlib.suppress(NoFix):  # fix() has shown the refusal on the page
             self.fix(number)
 
     def fix(self, number: int) -> Repair:
@@ -186,7 +195,7 @@ class Session:
             self.page.repair.html = html
         return self._repaired[number]
 
-    def settle(self) -> None:
+    def wait(self) -> None:
         self._pane.jobs.wait()
         self._repairs.wait()
 

@@ -9,8 +9,8 @@ from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.panel import button, field_name, heading, quiet, shortened
 
-BARS = 100
-"""A bar's number is its histogram's number times this, plus its place."""
+BAR_STRIDE = 100
+"""A click names a bar by one number: its histogram's number times this, plus the bar's place in it."""
 LISTED = 24
 TALLEST, SHORTEST = 54, 6  # pixels
 
@@ -19,12 +19,12 @@ def shapes_html(cursor: Cursor, histograms: list[Histogram], opened: int | None,
     if not histograms:
         return ""
     peak = max(max(histogram.counts, default=1) for histogram in histograms)
-    drawn = [_histogram(cursor, each, BARS * number, peak, opened) for number, each in enumerate(histograms)]
+    drawn = [_histogram(cursor, each, BAR_STRIDE * number, peak, opened) for number, each in enumerate(histograms)]
     name = "the samples" if cursor.field is None else field_name(cursor.field)
-    sized = any(histogram.title.startswith("axis") for histogram in histograms)
+    sized = any(histogram.of_sizes for histogram in histograms)
     listing = quiet("Click a bar to list its samples.")
     if opened is not None:
-        listing = _listing(cursor.results, histograms[opened // BARS], opened % BARS, first)
+        listing = _listing(cursor.results, histograms[opened // BAR_STRIDE], opened % BAR_STRIDE, first)
     title = heading(f"{'Shapes' if sized else 'Values'} of {name}", "samples, on a log scale")
     return f'{title}<div class="nbx-histograms">{"".join(drawn)}</div>{listing}'
 
@@ -34,7 +34,7 @@ def _histogram(cursor: Cursor, histogram: Histogram, base: int, peak: int, opene
     bars = []
     for place, (label, count) in enumerate(zip(histogram.labels, histogram.counts, strict=True)):
         height = SHORTEST + (TALLEST - SHORTEST) * math.log(count) / math.log(max(peak, 2)) if count else 0
-        mark = MARKS["error"] if histogram.culprits[place] else ""
+        mark = MARKS["error"] if histogram.marked[place] else ""
         above, below = (mark, "") if histogram.ends else (f"{mark} {count:,}", shortened(label, 16))
         classes = [
             "nbx-bar",

@@ -11,7 +11,7 @@ from nbhelpers.model.records import Field, Form, State
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import Results
 from nbhelpers.scan.table import ABSENT
-from nbhelpers.widgets.explorer.cursor import PAGE, Cursor
+from nbhelpers.widgets.explorer.cursor import PAGE_ROWS, Cursor
 from nbhelpers.widgets.explorer.panel import button, field_name, quiet, shortened
 
 MOST_COLUMNS = 4
@@ -22,17 +22,17 @@ def table_html(cursor: Cursor) -> str:
     results, rows = cursor.results, cursor.rows
     if not len(rows):
         return quiet("This batch is empty.") if cursor.batch is not None else ""
-    start = cursor.position // PAGE * PAGE
-    shown = rows[start : start + PAGE].tolist()
-    origins = [_origin(results, row) for row in shown]
+    start = cursor.position // PAGE_ROWS * PAGE_ROWS
+    shown = rows[start : start + PAGE_ROWS].tolist()
+    origins = [origin_text(results, row) for row in shown]
     fields = _columns(cursor, shown[0], any(origins))
     head = "".join(
         f"<th>{name}</th>" for name in ["pos", "index", *["origin"] * any(origins), *map(field_name, fields), ""]
     )
     failure = None if cursor.batch is None else results.failure_of(cursor.batch)
-    trips = failure.position if failure else None
+    failing_position = failure.position if failure else None
     body = "".join(
-        _row(cursor, row, place, origin if any(origins) else None, fields, place == trips)
+        _row(cursor, row, place, origin if any(origins) else None, fields, place == failing_position)
         for place, (row, origin) in enumerate(zip(shown, origins, strict=True), start)
     )
     return (
@@ -40,8 +40,8 @@ def table_html(cursor: Cursor) -> str:
     )
 
 
-def _origin(results: Results, row: int) -> str:
-    """The innermost record. Empty where that is the index again, since the sample's own fields get columns."""
+def origin_text(results: Results, row: int) -> str:
+    """The innermost dataset's index and the file. Empty where that would only repeat the index."""
     origin, setup = results.origin(row), results.scan.setup
     hops = origin.hops[-1:] if len(origin.hops) > 1 or (setup.stream and setup.num_workers > 1) else ()
     return str(replace(origin, hops=hops)).removeprefix(", ") if hops or origin.path else ""
@@ -56,42 +56,44 @@ def _columns(cursor: Cursor, row: int, beside_origin: bool) -> list[Field]:
     return [name for name in results.fields if name in chosen]
 
 
-def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: list[Field], trips: bool) -> str:
+def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: list[Field], fails_here: bool) -> str:
     results, findings = cursor.results, cursor.results.findings_on(row)
-    classes = [f"nbh-culprit nbx-{findings[0].severity}"] if findings else ["nbx-error nbx-trips"] * trips
+    classes = [f"nbh-culprit nbx-{findings[0].severity}"] if findings else ["nbx-error"] * fails_here
     classes += ["nbx-selected"] * (row == cursor.row)
     index = button(shortened(words.key(results.scan.index(row)), 24), "row", row, "nbx-plain")
     cells = [f"<td>{'' if cursor.batch is None else position}</td><td>{index}</td>"]
     cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 56)}</td>']
-    said = f"{MARKS[findings[0].severity]} {shortened(findings[0].predicate, 60)}" if findings else ""
+    remark = f"{MARKS[findings[0].severity]} {shortened(findings[0].predicate, 60)}" if findings else ""
     if results.scan.state[row] == State.FINE:
-        cells += [f"<td>{_value(results, field, row, findings, trips)}</td>" for field in fields]
-        cells.append(f'<td class="nbx-said">{said or ("◂ the loop stops here" if trips else "")}</td>')
+        cells += [f"<td>{_value(results, field, row, findings, fails_here)}</td>" for field in fields]
+        cells.append(f'<td class="nbx-remark">{remark or ("◂ the loop stops here" if fails_here else "")}</td>')
     else:
         fault = results.scan.faults.get(row)
-        said = f"{MARKS['error']} {shortened(fault, 110)}" if fault else "not read"
+        remark = f"{MARKS['error']} {shortened(fault, 110)}" if fault else "not read"
         cells.append(
-            f'<td class="{"nbx-said nbx-error" if fault else "nbx-quiet"}" colspan="{len(fields) + 1}">{said}</td>'
+            f'<td class="{"nbx-remark nbx-error" if fault else "nbx-quiet"}" colspan="{len(fields) + 1}">{remark}</td>'
         )
     return f'<tr class="{" ".join(classes)}" data-act="row" data-arg="{row}">{"".join(cells)}</tr>'
 
 
-def _value(results: Results, field: Field, row: int, findings: list[Finding], trips: bool) -> str:
+def _value(results: Results, field: Field, row: int, findings: list[Finding], fails_here: bool) -> str:
     column = results.scan.columns[field]
     form, low, high, _ = column.value(row)
-    own = [finding for finding in findings if finding.field == field]
-    general = [finding for finding in results.findings if finding.field == field]
-    faults = own or [finding for finding in general if trips and not finding.indices and finding.kind == "shape"]
+    on_row = [finding for finding in findings if finding.field == field]
+    on_field = [finding for finding in results.findings if finding.field == field]
+    faults = on_row or [
+        finding for finding in on_field if fails_here and not finding.indices and finding.kind == "shape"
+    ]
     kinds = {finding.kind for finding in faults}
     if form == ABSENT:
         return _marked("missing", True) if faults else '<span class="nbx-quiet">absent</span>'
     if form.family in ("text", "path"):
         return _marked(shortened(column.text_at(row), 32), bool(faults))
     if not form.shape and not low > high:
-        dtype = f" {_marked(text(form.dtype), 'dtype' in kinds)}" if general else ""
+        dtype = f" {_marked(text(form.dtype), 'dtype' in kinds)}" if on_field else ""
         whole = math.isfinite(low) and low == int(low) and abs(low) < 2**53 and "float" not in form.dtype
         return _marked(str(int(low)) if whole else words.number(low), bool(kinds - {"dtype"})) + dtype
-    span = words.span(low, high) if any(finding.kind == "values" for finding in general) else ""
+    span = words.span(low, high) if any(finding.kind == "values" for finding in on_field) else ""
     return _form(form, results.usual_forms[field], faults) + (f", {_marked(span, 'values' in kinds)}" if span else "")
 
 
@@ -116,11 +118,11 @@ def _marked(markup: str, at_fault: bool) -> str:
 
 def _pager(cursor: Cursor, start: int) -> str:
     rows = cursor.rows
-    if len(rows) <= PAGE:
+    if len(rows) <= PAGE_ROWS:
         return ""
-    end = min(start + PAGE, len(rows))
+    end = min(start + PAGE_ROWS, len(rows))
     parts = [f"<span>Positions {start:,} to {end - 1:,} of {len(rows):,}</span>"]
-    parts += [button("earlier", "row", int(rows[start - PAGE]), "nbx-chip")] if start else []
+    parts += [button("earlier", "row", int(rows[start - PAGE_ROWS]), "nbx-chip")] if start else []
     parts += [button("later", "row", int(rows[end]), "nbx-chip")] if end < len(rows) else []
     places = [place for place in np.flatnonzero(cursor.results.blamed[rows]).tolist() if not start <= place < end]
     if places:

@@ -10,7 +10,7 @@ from nbhelpers.ct.planes import PLANES, check_index, plane_named
 from nbhelpers.ct.windows import PRESETS, Window, as_window, preset_name
 from nbhelpers.widgets.viewer.scene import Scene
 
-# An echo of an earlier value would undo what the user has done since.
+# The kernel must not echo the browser's updates: a late echo would undo what the user has done since.
 _SHARED = {"sync": True, "echo_update": False}
 
 
@@ -21,7 +21,7 @@ class Controls(anywidget.AnyWidget):
     position = traitlets.Any((0, 0, 0), help="The voxel (z, y, x) under the crosshair").tag(**_SHARED)
     slice = traitlets.CInt(0, help="The number of the slice in `plane`")
     zoom = traitlets.CFloat(1, min=1, max=32).tag(**_SHARED)
-    pan = traitlets.Any((0.0, 0.0, 0.0), help="The view's offset (z, y, x), in shares of the volume").tag(**_SHARED)
+    pan = traitlets.Any((0.0, 0.0, 0.0), help="The view's offset (z, y, x), as fractions of the volume").tag(**_SHARED)
     mask_opacity = traitlets.CFloat(0.35, min=0, max=1).tag(**_SHARED)
     compact = traitlets.Bool(False, help="Show one plane, not three").tag(**_SHARED)
     crosshair = traitlets.Bool(True).tag(**_SHARED)
@@ -68,7 +68,7 @@ class Controls(anywidget.AnyWidget):
 
     @traitlets.validate("slice")
     def _check_slice(self, proposal: Any) -> int:
-        if self._scene.lead is None:
+        if self._scene.primary is None:
             return 0
         return check_index(proposal.value, self._scene.shape[PLANES[self.plane].through], f"{self.plane} slice")
 

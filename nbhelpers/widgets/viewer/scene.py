@@ -18,7 +18,7 @@ _serials = itertools.count(1)
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class VolumeInput:
     """One volume as the user gave it, with its files read."""
 
     scan: Any
@@ -28,7 +28,7 @@ class Source:
     caption: str
 
     @classmethod
-    def read(cls, scan: Any, mask: Any, spacing: Any, hu: bool | None, caption: object) -> "Source":
+    def read(cls, scan: Any, mask: Any, spacing: Any, hu: bool | None, caption: object) -> "VolumeInput":
         return cls(load(scan), None if mask is None else load(mask, hu=False), spacing, hu, str(caption or ""))
 
     @property
@@ -44,7 +44,7 @@ class Source:
 class Scene:
     """Immutable, because the browser's requests may be served on another thread while a cell swaps the volumes."""
 
-    sources: tuple[Source, ...] = ()
+    sources: tuple[VolumeInput, ...] = ()
     stacks: tuple[Stack, ...] = ()
     axes: str | None = None
     channel: int = 0
@@ -52,7 +52,7 @@ class Scene:
     serial: int = field(default_factory=lambda: next(_serials))
 
     @classmethod
-    def open(cls, sources: tuple[Source, ...], axes: str | None, channel: int, item: int) -> "Scene":
+    def open(cls, sources: tuple[VolumeInput, ...], axes: str | None, channel: int, item: int) -> "Scene":
         if axes is not None and sources:
             check_axes(axes, next((s.shape for s in sources if len(s.shape) == len(axes)), sources[0].shape))
         first = cls(sources, tuple(source.open(axes) for source in sources), axes)
@@ -66,19 +66,19 @@ class Scene:
         return cls(sources, stacks, axes, channel, item)
 
     @property
-    def lead(self) -> Stack | None:
+    def primary(self) -> Stack | None:
         """The first volume with a picture. Positions count its voxels."""
         return next((stack for stack in self.stacks if not stack.problem), None)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.lead.voxels.shape if self.lead else (1, 1, 1)
+        return self.primary.voxels.shape if self.primary else (1, 1, 1)
 
     def count(self, letter: str) -> int:
         return max([1, *(stack.count(letter) for stack in self.stacks)])
 
     def index(self, stack: Stack, plane: str, position: tuple[int, ...]) -> int:
-        """The slice of `stack` that is as far through it as `position` is through the lead."""
+        """The slice of `stack` that is as far through it as `position` is through the primary volume."""
         axis = PLANES[plane].through
         return (2 * position[axis] + 1) * stack.voxels.shape[axis] // (2 * self.shape[axis])
 
@@ -129,7 +129,7 @@ def summary(stack: Stack) -> str:
     return ", ".join(parts)
 
 
-def _describe(source: Source, stack: Stack) -> dict[str, Any]:
+def _describe(source: VolumeInput, stack: Stack) -> dict[str, Any]:
     counts, edges = stack.scale.histogram()
     return {
         "caption": source.caption,

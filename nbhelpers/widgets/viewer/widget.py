@@ -12,7 +12,7 @@ from nbhelpers.ct.planes import PLANES, Stack
 from nbhelpers.ct.windows import Window, WindowLike, as_window
 from nbhelpers.widgets.viewer import assets
 from nbhelpers.widgets.viewer.controls import Controls
-from nbhelpers.widgets.viewer.scene import Scene, Source, summary
+from nbhelpers.widgets.viewer.scene import Scene, VolumeInput, summary
 from nbhelpers.widgets.viewer.still import still
 
 
@@ -59,11 +59,22 @@ class VolumeViewer(Controls):
         """
         if window is not None:
             as_window(window)  # refuse a wrong one before anything changes
-        sources = [Source.read(scan, mask, spacing, hu, caption)]
+        sources = [VolumeInput.read(scan, mask, spacing, hu, caption)]
         if compare is not None:
             other_spacing = spacing if compare_spacing is None else compare_spacing
-            sources.append(Source.read(compare, compare_mask, other_spacing, hu, compare_caption))
+            sources.append(VolumeInput.read(compare, compare_mask, other_spacing, hu, compare_caption))
         self._present(Scene.open(tuple(sources), axes, channel, item), window)
+
+    def _start(self, scan: Any, window: WindowLike | None, mask: Any, options: dict[str, Any]) -> None:
+        """`show`, then set the controls among `options`, and only then send the slices. `slice` depends on `plane`."""
+        names = [name for name in Controls.class_own_traits() if name in options]
+        controls = {name: options.pop(name) for name in sorted(names, key=lambda name: name == "slice")}
+        with self.hold_sync():
+            with self._without_pushing():
+                self.show(scan, window, mask, **options)
+                for name, value in controls.items():
+                    setattr(self, name, value)
+            self._push_frames()
 
     def clear(self) -> None:
         """Show nothing, and let go of the volumes."""
@@ -74,7 +85,7 @@ class VolumeViewer(Controls):
         was_open = self.comm is not None
         super().close()
         if was_open:
-            self.unobserve_all()  # emptying the viewer is not a move that observers should hear of
+            self.unobserve_all()  # or clear() would notify the user's observers of a new position
             self.clear()
             self.layout.close()
 
@@ -114,25 +125,25 @@ class VolumeViewer(Controls):
                 if scene.shape != before.shape:
                     self.position = [size // 2 for size in scene.shape]
                     self.reset_view()
-                if scene.lead and scene.shape[0] == 1:
+                if scene.primary and scene.shape[0] == 1:
                     self.plane = "axial"
             self._description, self.error = scene.describe(), ""
             self._axial, self._coronal, self._sagittal = [], [], []
             self._push_frames()
 
     def _choose_windows(self, before: Scene, wanted: WindowLike | None) -> None:
-        lead, self.compare_window = self._scene.lead, None
-        if lead is None:
+        primary, self.compare_window = self._scene.primary, None
+        if primary is None:
             return
-        if wanted is not None or not (before.lead and before.lead.scale.resembles(lead.scale)):
-            self.window = lead.scale.window_for(wanted)
+        if wanted is not None or not (before.primary and before.primary.scale.resembles(primary.scale)):
+            self.window = primary.scale.window_for(wanted)
         last = self._scene.stacks[-1]
-        if last is not lead and not last.problem and not lead.scale.resembles(last.scale):
+        if last is not primary and not last.problem and not primary.scale.resembles(last.scale):
             self.compare_window = last.scale.window_for(wanted)
 
     @traitlets.observe("position", "plane", "compact")
     def _push_frames(self, _: Any = None) -> None:
-        if not self._pushing or self._scene.lead is None:
+        if not self._pushing or self._scene.primary is None:
             return
         with self._lock, self.hold_sync():
             single = self.compact or self._scene.shape[0] == 1
@@ -196,7 +207,7 @@ class VolumeViewer(Controls):
             return "VolumeViewer(empty)"
         count = scene.shape[PLANES[self.plane].through]
         state = f"{self.plane} slice {self.slice} of {count}, window {self.preset or self.window}"
-        lines = [f"VolumeViewer({state if scene.lead else 'nothing to draw'})"]
+        lines = [f"VolumeViewer({state if scene.primary else 'nothing to draw'})"]
         for source, stack in zip(scene.sources, scene.stacks, strict=True):
             lines.append(f"  {source.caption}: {summary(stack)}" if source.caption else f"  {summary(stack)}")
             lines += [f"    {note}" for note in (stack.problem, *stack.notes) if note]
@@ -228,16 +239,9 @@ def view_volume(scan: Any, window: WindowLike | None = None, mask: Any = None, *
         hu: Whether the values are HU, where the values alone do not tell.
         plane, slice, compact, zoom, ...: The first value of any attribute of the viewer.
     """
-    names = [name for name in Controls.class_own_traits() if name in options]
-    controls = {name: options.pop(name) for name in sorted(names, key=lambda name: name == "slice")}
     viewer = VolumeViewer()
     try:
-        with viewer.hold_sync():
-            with viewer._without_pushing():
-                viewer.show(scan, window, mask, **options)
-                for name, value in controls.items():
-                    setattr(viewer, name, value)
-            viewer._push_frames()
+        viewer._start(scan, window, mask, options)
     except BaseException:
         viewer.close()
         raise

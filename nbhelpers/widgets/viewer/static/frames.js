@@ -106,7 +106,7 @@ export class Frames {
     if (!wanted.length) {
       if (!this.looksAhead) return;
       if (!ahead) return this.fetchAheadSoon();
-      // Refill once half of the lead is used up, so that most steps send no message at all.
+      // Refill once half of the prefetched slices are used up, so that most steps send no message at all.
       const neighbours = this.neighbours();
       const nearest = neighbours.findIndex(missing);
       this.refilling = nearest >= 0 && (this.refilling || nearest <= neighbours.length / 2);

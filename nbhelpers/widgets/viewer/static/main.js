@@ -73,7 +73,7 @@ class Viewer {
   }
 
   dispose() {
-    this.state.syncBy = null; // a closed widget has nobody to tell
+    this.state.syncBy = null; // a closed widget cannot send its state
     this.frames.close();
     for (const column of this.columns) column.dispose();
   }

@@ -1,6 +1,6 @@
 import { clamp } from "./dom.js";
 
-// Each message makes JupyterLab redraw its status, which delays the next slice. So the kernel hears of changes in a pause.
+// Each message makes JupyterLab redraw its status, which delays the next slice. So changes are sent once the user pauses.
 const SYNC_PAUSE = 200; // ms
 const SYNC_AT_LEAST_EVERY = 1000;
 
@@ -62,7 +62,7 @@ export class State {
     if (window[0] > 0 && window.every(Number.isFinite)) this.set({ [this.windowName(slot)]: window });
   }
 
-  /** The crosshair's voxel in a volume: as far along each axis as it is in the lead volume. */
+  /** The crosshair's voxel in a volume: as far along each axis as it is in the primary volume. */
   voxel(slot) {
     const { shape, volumes } = this.scene;
     return this.get("position").map((at, axis) => rescale(at, shape[axis], volumes[slot].shape[axis]));
@@ -77,7 +77,7 @@ export class State {
     this.set({ position });
   }
 
-  /** Step by whole slices of this volume, or of the lead volume where those are thicker. */
+  /** Step by whole slices of this volume, or of the primary volume where those are thicker. */
   step(slot, axis, by) {
     const { shape, volumes } = this.scene;
     if (volumes[slot].shape[axis] <= shape[axis]) return this.moveTo(slot, { [axis]: this.voxel(slot)[axis] + by });

@@ -1,4 +1,4 @@
-"""A sample and a typical one after each transform, with the step at which they part."""
+"""A sample and a typical one after each transform, with the step at which they diverge."""
 
 from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.report.html import text
@@ -12,17 +12,21 @@ def known_trace(cursor: Cursor) -> Trace | None:
     confirmation, row = cursor.results.scan.confirmation, cursor.row
     if row is None or row == confirmation.typical or confirmation.typical is None:
         return None
-    ours, typical = confirmation.steps.get(row), confirmation.steps.get(confirmation.typical)
+    selected, typical = confirmation.steps.get(row), confirmation.steps.get(confirmation.typical)
     findings = cursor.results.findings_on(row)
-    return trace_of(ours, typical, cursor.field, findings[0].kind if findings else "") if ours and typical else None
+    return (
+        trace_of(selected, typical, cursor.field, findings[0].kind if findings else "")
+        if selected and typical
+        else None
+    )
 
 
 def can_trace(cursor: Cursor) -> bool:
     scan, source, row = cursor.results.scan, cursor.results.source, cursor.row
     if source is None or row is None or scan.setup.stream or not scan.finished or not scan.fine.any():
         return False
-    deadly = row in scan.faults and scan.faults[row].kind != "raise"
-    return not deadly and bool(steps_in(source.loader.dataset, scan.plan.keys.to_read([row])[0]))
+    crashes_or_hangs = row in scan.faults and scan.faults[row].kind != "raise"
+    return not crashes_or_hangs and bool(steps_in(source.loader.dataset, scan.plan.keys.to_read([row])[0]))
 
 
 def offer_html() -> str:
@@ -33,7 +37,7 @@ def trace_html(cursor: Cursor, trace: Trace) -> str:
     assert cursor.row is not None
     lines = [f"<tr><th></th><th>after</th><th>{text(cursor.results.name(cursor.row))}</th><th>a typical one</th></tr>"]
     for number, row in enumerate(trace.rows):
-        classes, mark = ("nbx-parting nbx-error", "▶") if number == trace.parts_at else ("", "")
+        classes, mark = ("nbx-diverging nbx-error", "▶") if number == trace.parts_at else ("", "")
         cells = "".join(f"<td>{shortened(cell, 70)}</td>" for cell in row)
         lines.append(f'<tr class="{classes}"><td>{mark} {number}</td>{cells}</tr>')
     return f'{heading("Transforms", text(trace.conclusion))}<table class="nbx-trace">{"".join(lines)}</table>'

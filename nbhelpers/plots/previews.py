@@ -23,7 +23,7 @@ _MASK = re.compile(r"mask|seg|label|target|^gt$|^1$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class Preview:
     kind: Kind
     field: Field = None
     text: str = ""
@@ -37,43 +37,45 @@ class Look:
     """What is drawn over it, and what was assumed."""
 
 
-def look_at(results: Results, sample: Sample | Fault | None, field: Field) -> Look:
-    """Boxes are shown on their image, and so is any other field that makes no picture."""
+def preview_of(results: Results, sample: Sample | Fault | None, field: Field) -> Preview:
+    """A field that makes no picture by itself, such as boxes, gives the sample's largest picture instead."""
     if sample is None:
-        return Look("text", field, "The report was loaded without its dataset, so there is no picture.")
+        return Preview("text", field, "The report was loaded without its dataset, so there is no picture.")
     if isinstance(sample, Fault):
         lead = {"raise": "Reading it raises", "crash": "Reading it crashes:", "hang": "Reading it hangs:"}
-        return Look("problem", field, f"{lead[sample.kind]} {sample}")
+        return Preview("problem", field, f"{lead[sample.kind]} {sample}")
     kinds = {name: _kind_of(results, name, leaf) for name, leaf in sample.items()}
     pictures = [name for name, kind in kinds.items() if kind != "text"]
     if field not in pictures and pictures:
         field = max(pictures, key=lambda name: math.prod(sample[name].form.shape))
     if field not in sample and None in sample:
-        return Look("problem", field, f"The whole sample is {text_of(sample[None])}.")
+        return Preview("problem", field, f"The whole sample is {text_of(sample[None])}.")
     if field not in sample:
-        return Look("text", field, f"It has no value in {words.named(field)}.")
-    return _look(sample, field, kinds[field])
+        return Preview("text", field, f"It has no value in {words.named(field)}.")
+    return _preview(sample, field, kinds[field])
 
 
-def _look(sample: Sample, field: Field, kind: Kind) -> Look:
+def _preview(sample: Sample, field: Field, kind: Kind) -> Preview:
     leaf = sample[field]
     data = leaf.data
     if data is None:
-        return Look("problem", field, f"{leaf.form} is over {MAX_BYTES >> 30} GiB, too large to fetch for a look.")
+        return Preview(
+            "problem", field, f"{leaf.form} is over {MAX_BYTES >> 30} GiB, too large to fetch for a preview."
+        )
     if isinstance(data, str) or kind == "text":
-        return Look("text", field, text_of(leaf))
+        return Preview("text", field, text_of(leaf))
     if kind == "volume":
-        return Look(kind, field, str(leaf.form), data, _mask_for(sample, field, data.squeeze().shape))
+        return Preview(kind, field, str(leaf.form), data, _mask_for(sample, field, data.squeeze().shape))
     if not data.size:
-        return Look("problem", field, f"It is empty: {leaf.form}.")
+        return Preview("problem", field, f"It is empty: {leaf.form}.")
     if kind == "signal":
         rows = np.atleast_2d(data.squeeze())
-        return Look(kind, field, summary_of(leaf), rows.T if len(rows) > rows.shape[1] else rows)
+        return Preview(kind, field, summary_of(leaf), rows.T if len(rows) > rows.shape[1] else rows)
     image = _channels_last(data, leaf.form.family == "image")
     mask = _mask_for(sample, field, image.shape[:2])
     boxes, note = _boxes_for(sample, *image.shape[:2])
     notes = [note, "mask overlaid" * (mask is not None), "NaN and infinity in magenta" * (not np.isfinite(data).all())]
-    return Look(kind, field, summary_of(leaf), image, mask, boxes, ", ".join(filter(None, notes)))
+    return Preview(kind, field, summary_of(leaf), image, mask, boxes, ", ".join(filter(None, notes)))
 
 
 def _kind_of(results: Results, field: Field, leaf: Leaf) -> Kind:
@@ -121,13 +123,13 @@ def _boxes_for(sample: Sample, height: int, width: int) -> tuple[np.ndarray | No
     boxes = boxes[np.isfinite(boxes).all(axis=1)][:MOST_BOXES]
     if not len(boxes):
         return boxes, "no boxes"
-    shares, layout = bool(np.abs(boxes).max() <= 1), "x1, y1, x2, y2"
+    normalised, layout = bool(np.abs(boxes).max() <= 1), "x1, y1, x2, y2"
     if (boxes[:, 2:] < boxes[:, :2]).any():  # so these cannot be corners
-        layout = "cx, cy, w, h" if shares else "x, y, w, h"
-        boxes[:, :2] -= boxes[:, 2:] / 2 if shares else 0
+        layout = "cx, cy, w, h" if normalised else "x, y, w, h"
+        boxes[:, :2] -= boxes[:, 2:] / 2 if normalised else 0
         boxes[:, 2:] += boxes[:, :2]
     note = f"{count:,} {'box' if count == 1 else 'boxes'}, read as ({layout})"
-    return boxes * (width, height, width, height) if shares else boxes, note
+    return boxes * (width, height, width, height) if normalised else boxes, note
 
 
 def _mask_for(sample: Sample, field: Field, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -162,35 +164,35 @@ def text_of(leaf: Leaf) -> str:
     return f"[{shown}{', ...' if data.size > MOST_NUMBERS else ''}]" if data.ndim else shown
 
 
-def pixels_of(look: Look) -> np.ndarray:
-    """An image as RGB bytes, thinned if it is large, under its mask, with NaN in magenta."""
-    assert look.data is not None
-    step = math.ceil(max(look.data.shape[:2]) / MOST_PIXELS)
-    image = look.data[::step, ::step, : 3 if look.data.shape[2] >= 3 else 1].astype(float)
+def pixels_of(preview: Preview) -> np.ndarray:
+    """An image as RGB bytes, downsampled if it is large, under its mask, with NaN in magenta."""
+    assert preview.data is not None
+    step = math.ceil(max(preview.data.shape[:2]) / MOST_PIXELS)
+    image = preview.data[::step, ::step, : 3 if preview.data.shape[2] >= 3 else 1].astype(float)
     known = np.isfinite(image)
     finite = image if known.all() else image[known]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
     if low >= 0 and high <= 1:
         low, high = 0, 1
-    elif look.data.dtype == np.uint8 and high > 32:  # lower values are class numbers, which would all look black
+    elif preview.data.dtype == np.uint8 and high > 32:  # lower values are class numbers, which would all look black
         low, high = 0, 255
     rgb = np.empty((*image.shape[:2], 3), np.uint8)
-    with np.errstate(all="ignore"):  # in place, since a step through the batches waits for this
+    with np.errstate(all="ignore"):  # in place for speed, since each step in the explorer waits for this
         image -= low
         image /= high - low or 1
         image *= 255
         rgb[:] = image.round(out=image)
     if not known.all():
         rgb[~known.all(axis=2)] = (255, 0, 255)
-    if look.mask is not None:
-        labels = look.mask[::step, ::step].astype(np.int64)
+    if preview.mask is not None:
+        labels = preview.mask[::step, ::step].astype(np.int64)
         colours = np.array(LABEL_COLOURS)[(labels[labels > 0] - 1) % len(LABEL_COLOURS)]
         rgb[labels > 0] = (0.6 * rgb[labels > 0] + 0.4 * colours).round()
     return rgb
 
 
-def outline_of(signal: np.ndarray, points: int = 400) -> tuple[np.ndarray, np.ndarray]:
-    """Places and values that draw a long signal with every peak in it."""
+def envelope_of(signal: np.ndarray, points: int = 400) -> tuple[np.ndarray, np.ndarray]:
+    """Downsample a long signal to the minimum and maximum of each stretch, so that no peak is lost."""
     if len(signal) <= 2 * points:
         return np.arange(len(signal)), signal.astype(float)
     starts = np.linspace(0, len(signal), points, endpoint=False).astype(int)
