@@ -10,6 +10,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from nbhelpers import plots
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.report.html import attribute, text
 from nbhelpers.report.results import Results
@@ -31,7 +32,7 @@ def shape_figures(results: Results) -> str:
     if not results.scan.fine.any():
         return ""
     at_fault = [finding.field for finding in results.findings if finding.field in results.fields]
-    measured = [field for field in results.fields if results.scan.columns[field].statistics is not None]
+    measured = [field for field in results.fields if results.scan.columns[field].results(RANGE) is not None]
     fields = list(dict.fromkeys([*at_fault, results.largest_field, *measured]))
     figures = [
         _embedded(plots.shapes(results, field), f"Histograms of {words.named(field)}", "nbh-chart")

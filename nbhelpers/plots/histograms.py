@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.report.results import Results
@@ -76,8 +77,8 @@ def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterato
         for form in forms
     ]
     names = sorted({str(kind) for kind, occurs in zip(kinds, used, strict=True) if occurs})
-    has_numbers = column.statistics is not None
-    if len(names) > 1 or not (axes or has_numbers):
+    ranges = column.results(RANGE)
+    if len(names) > 1 or (not axes and ranges is None):
         shown = names if len(names) <= MOST_NAMED else [*names[: MOST_NAMED - 1], "other"]
         codes = np.array([shown.index(kind) if kind in shown else len(shown) - 1 for kind in kinds], np.int8)
         yield Histogram("type", shown, np.where(fine, codes[column.ids], -1).astype(np.int8))
@@ -87,8 +88,8 @@ def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterato
     for axis in range(min(axes, MOST_AXES)):
         sizes = [form.shape[axis] if len(form.shape) == axes else math.nan for form in forms]
         yield replace(by_form(f"axis {axis}", sizes), of_sizes=True)
-    if column.statistics is not None and (wants_values or not axes):
-        low, high = column.statistics["low"], column.statistics["high"]
+    if ranges is not None and (wants_values or not axes):
+        low, high = ranges["low"], ranges["high"]
         present = fine & (column.ids > 0) & ~(low > high)
         if (present & ~(np.isfinite(low) & np.isfinite(high))).any():
             bars = np.where(present, ~(np.isfinite(low) & np.isfinite(high)), -1).astype(np.int8)

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from nbhelpers.checks.ct.measures import HU
 from nbhelpers.ct.planes import LABEL_COLOURS
 from nbhelpers.model import words
 from nbhelpers.model.records import Fault, Field
@@ -87,7 +88,8 @@ def _kind_of(results: Results, field: Field, leaf: Leaf) -> Kind:
     if leaf.form.family == "image":
         return "image"
     shape = [size for size in data.shape if size != 1]
-    is_ct = column is not None and column.statistics is not None and column.statistics["hu"].any()
+    hu = column.results(HU) if column else None
+    is_ct = hu is not None and hu["code"].any()
     if 2 <= data.ndim <= 5 and (is_ct or sum(size > 4 or not size for size in shape) >= 3):
         return "volume"
     if len(shape) == 3 and min(shape[0], shape[2]) <= 4 and not 0 < data.size <= MOST_NUMBERS:

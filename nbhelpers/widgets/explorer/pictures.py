@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from nbhelpers.checks.ct.measures import VOLUMES
 from nbhelpers.ct.volume import Volume
 from nbhelpers.model import words
 from nbhelpers.model.records import Fault, Field
@@ -60,7 +61,8 @@ def _volume(results: Results, shown: ShownSample) -> Any:
     """Adds the file's spacing if the shape is unchanged, and its orientation if no transform can have flipped it."""
     data, source = shown.preview.data, results.source
     assert data is not None
-    read = next((facts for facts in results.scan.volumes.get(shown.row, ()) if facts.shape == data.shape), None)
+    files = results.scan.observations(VOLUMES).get(shown.row, ())
+    read = next((facts for facts in files if facts.shape == data.shape), None)
     if read is None or source is None:
         return data
     in_folder = results.scan.setup.dataset == "VolumeFolder"  # importing the class would load every CT reader
