@@ -70,7 +70,7 @@ class Results:
     @staticmethod
     def of(report: "ReportLike") -> "Results":
         if isinstance(report, BaseReport):
-            return report._results
+            return report._results  # noqa: SLF001 (the one way in)
         if not isinstance(report, Results):
             raise TypeError(f"Expected the report from nbh.diagnose(loader), but got a {type(report).__name__}.")
         return report

@@ -117,7 +117,8 @@ class Explorer:
     @property
     def viewer(self) -> VolumeViewer:
         """The slice viewer inside, as in `explorer.viewer.window = "brain"`."""
-        return self.wait()._session.page.viewer
+        self.wait()
+        return self._session.page.viewer
 
     @property
     def widget(self) -> ipywidgets.Widget:
