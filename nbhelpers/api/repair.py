@@ -1,21 +1,20 @@
 """Turns findings into a new loader, and proves it by diagnosing that loader."""
 
-import copy
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-import torch
-from torch.utils.data import DataLoader, default_convert
+from torch.utils.data import DataLoader
 
 from nbhelpers import fixes
 from nbhelpers.api.diagnosis import Diagnosis
-from nbhelpers.model import words
+from nbhelpers.fixes.apply import blamed_by, changes_for, merged_rules
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
-from nbhelpers.model.records import Field
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import WIDTH, printable
+from nbhelpers.scan.table import Scan
 
 MAX_ROUNDS = 4
 """One fault can hide another, so a repaired loader may need repairing."""
@@ -56,7 +55,7 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
     for _ in range(MAX_ROUNDS):
         if stuck := [each for each in wanted if not each.repair and (each.severity == "error" or only)]:
             raise _by_hand(stuck)
-        if not work.apply([each for each in wanted if each.repair], after) and after is not report:
+        if not work.apply([each for each in wanted if each.repair], after.scan) and after is not report:
             break
         if wanted and not work.changes:
             raise _by_hand(wanted)
@@ -68,8 +67,8 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
             break
     if left := [each for each in wanted if each.severity == "error" or each.repair]:
         raise _by_hand(left, "The repair was tried and did not work.")
-    work.check_nothing_else_is_lost(report, after)
-    return Repair(work.loader, (*work.changes, *work.padding_cost(report)), report, after)
+    _check_nothing_else_is_lost(report, after)
+    return Repair(work.loader, (*work.changes, *_padding_costs(work.applied, report.scan)), report, after)
 
 
 def _serious(report: Results) -> list[Finding]:
@@ -87,135 +86,57 @@ class _Work:
 
     loader: DataLoader
     changes: list[tuple[str, str]] = field(default_factory=list)
-    rules: dict[Field, tuple[str, dict[str, Any]]] | None = None
-    skipped: set[Any] = field(default_factory=set)
-    tried: set[str] = field(default_factory=set)
+    applied: list[Finding] = field(default_factory=list)
 
-    def apply(self, findings: list[Finding], report: Results) -> bool:
+    def apply(self, findings: list[Finding], scan: Scan) -> bool:
         """Whether anything was left to try."""
-        fresh = [finding for finding in findings if finding.code not in self.tried]
-        self.tried |= {finding.code for finding in fresh}
+        tried = {finding.code for finding in self.applied}
+        fresh = [finding for finding in findings if finding.code not in tried]
+        self._check_skips(_with(actions.Skip, fresh), scan)
+        # A new collate function replaces the last one, so it takes over that one's rules.
+        earlier = _with(actions.Collate, self.applied) if _with(actions.Collate, fresh) else []
         try:
-            for finding in fresh:
-                self._change(finding, report)
-            self._collate([finding for finding in fresh if "rules" in finding.repair])
-            self._skip([finding for finding in fresh if "skip" in finding.repair], report)
+            if _with(actions.Collate, fresh) and not scan.setup.batched:
+                raise ValueError("fixes.Collate needs a batch_size")
+            for change in changes_for([*earlier, *fresh], scan):
+                self.loader = change.applied_to(self.loader)
+                self.changes.append((change.summary, change.cost))
         except (ValueError, TypeError) as error:
             raise _by_hand(findings, f"The loader cannot be rebuilt ({error}).") from error
+        self.applied += fresh
         return bool(fresh)
 
-    def _rebuild(self, change: str, cost: str, **settings: Any) -> None:
-        self.loader = fixes.rebuild(self.loader, **settings)
-        self.changes.append((change, cost))
-
-    def _change(self, finding: Finding, report: Results) -> None:
-        plan, loader = finding.repair, self.loader
-        if "settings" in plan:
-            [(name, value)] = plan["settings"].items()
-            costs = {
-                "num_workers": "Loading may be slower.",
-                "drop_last": "The last, short batch of each epoch is left out."
-                if value
-                else "The last batch is short.",
-            }
-            if getattr(loader, name) != value:
-                self._rebuild(f"Set {name}={value}, because {finding.headline}.", costs[name], **{name: value})
-        elif "sampler_as_batch_sampler" in plan:
-            self._rebuild("Passed the sampler as batch_sampler.", "None.", batch_sampler=loader.sampler)
-        elif "already_collated" in plan:
-            self._rebuild("Passed on what __getitems__ returns, uncollated.", "None.", collate_fn=default_convert)
-        elif "copy" in plan:
-            dataset = fixes.Transformed(loader.dataset, copy.copy)
-            self._rebuild("Copied each sample as it is read.", "One more copy in memory.", dataset=dataset)
-        elif "to_hu" in plan:
-            function = fixes.ToHU(**plan["to_hu"])
-            dataset = fixes.Transformed(loader.dataset, function, finding.field, _keys(report, finding.indices) or None)
-            whose = words.indices(finding.indices) if finding.indices else "every sample"
-            change = f"Applied {function!r} to {words.named(finding.field)} of {whose}."
-            self._rebuild(change, "None. The stored data stays as it is.", dataset=dataset)
-
-    def _collate(self, findings: list[Finding]) -> None:
-        if not findings:
-            return
-        if self.loader.batch_sampler is None:
-            raise ValueError("fixes.Collate needs a batch_size")
-        self.rules = self.rules or {}
-        for name, rule, arguments in (entry for finding in findings for entry in finding.repair["rules"]):
-            old, known = self.rules.get(name, (rule, {}))
-            rule = max(old, rule, key=("Stack", "Pad", "Keep").index)
-            self.rules[name] = rule, {} if rule == "Keep" else known | arguments
-        collate = fixes.Collate({name: _rule(*entry) for name, entry in self.rules.items()})
-        costs = [_cost_of(name, *entry) for name, entry in self.rules.items()]
-        cost = " ".join(
-            [*filter(None, costs), "Arrays are copied where needed, and a list of numbers becomes one row."]
-        )
-        self._rebuild(f"Set collate_fn={collate!r}.", cost, collate_fn=collate)
-
-    def _skip(self, findings: list[Finding], report: Results) -> None:
-        scan = report.scan
-        indices = scan.indices(scan.plan.keys.rows(list({index for finding in findings for index in finding.indices})))
-        if not indices:
-            return
+    def _check_skips(self, findings: list[Finding], scan: Scan) -> None:
+        dropped, read = len(blamed_by(findings, scan)), int(np.count_nonzero(scan.state))
         absent = sum(len(finding.indices) for finding in findings if finding.kind == "length")
-        read = int(np.count_nonzero(scan.state))
-        if len(indices) - absent > MAX_DROPPED * (read - absent):
-            raise _by_hand(findings, f"Skipping would drop {len(indices):,} of {words.count(read, 'sample')}.")
-        if scan.setup.stream and self.skipped:
+        if dropped - absent > MAX_DROPPED * (read - absent):
+            raise _by_hand(findings, f"Skipping would drop {dropped:,} of {words.count(read, 'sample')}.")
+        if findings and scan.setup.stream and _with(actions.Skip, self.applied):
             raise _by_hand(findings, "The stream has further faults behind the first ones.")
-        self.loader = fixes.without(self.loader, _keys(report, indices))
-        self.skipped |= set(indices)
-        filled = (
-            "Later samples move up to keep the batches full."
-            if scan.setup.groups_freely
-            else "A gap in a batch is filled by repeating one of its samples."
-        )
-        order = " The shuffled order changes." if scan.plan.order != "fixed" else ""
-        cost = f"Drops {len(indices):,} of {words.count(read, 'sample')}. {filled}{order}"
-        self.changes.append((f"Left out {words.indices(indices)}.", cost))
-
-    def check_nothing_else_is_lost(self, before: Results, after: Results) -> None:
-        """A generator that has raised just ends, which would pass for a healthy, shorter stream."""
-        broken = [finding for finding in before.findings if finding.kind == "load" and finding.indices]
-        if before.scan.setup.stream and broken and max(before.scan.faults) == len(before.scan.state) - 1:
-            raise _by_hand(broken)
-        if not after.scan.plan.epoch_batches:
-            raise _by_hand(_serious(before), "The repaired loader yields nothing.")
-
-    def padding_cost(self, report: Results) -> list[tuple[str, str]]:
-        scan, costs = report.scan, []
-        starts = scan.plan.starts[: scan.plan.epoch_batches][scan.plan.sizes > 0]
-        for name, (rule, _) in (self.rules or {}).items():
-            if rule == "Pad" and name in scan.columns:
-                column = scan.columns[name]
-                axes = len(column.commonest().shape)
-                shapes = np.array([form.shape if len(form.shape) == axes else (0,) * axes for form in column.forms])
-                shapes = shapes[column.ids[scan.plan.epoch_draws]].astype(float)
-                padded = np.maximum.reduceat(shapes, starts).prod(axis=1) @ scan.plan.sizes[scan.plan.sizes > 0]
-                share = 1 - shapes.prod(axis=1).sum() / max(padded, 1)
-                costs.append((f"Padded {words.named(name)}.", f"About {share:.0%} of its values are padding."))
-        return costs
 
 
-def _keys(report: Results, indices: list[Any]) -> list[Any]:
-    """`fixes` counts a stream's samples within each worker."""
-    scan = report.scan
-    if scan.stream_places is None:
-        return indices
-    return [tuple(place) if scan.setup.num_workers > 1 else place[1] for place in scan.stream_places[indices].tolist()]
+def _with(action: type, findings: list[Finding]) -> list[Finding]:
+    return [finding for finding in findings if isinstance(finding.repair, action)]
 
 
-def _rule(name: str, arguments: dict[str, Any]) -> Any:
-    dtype = {"dtype": getattr(torch, arguments["dtype"])} if "dtype" in arguments else {}
-    return getattr(fixes, name)(**arguments | dtype)
+def _check_nothing_else_is_lost(before: Results, after: Results) -> None:
+    """A generator that has raised just ends, which would pass for a healthy, shorter stream."""
+    broken = [finding for finding in before.findings if finding.kind == "load" and finding.indices]
+    if before.scan.setup.stream and broken and max(before.scan.faults) == len(before.scan.state) - 1:
+        raise _by_hand(broken)
+    if not after.scan.plan.epoch_batches:
+        raise _by_hand(_serious(before), "The repaired loader yields nothing.")
 
 
-def _cost_of(name: Field, rule: str, arguments: dict[str, Any]) -> str:
-    subject = words.named(name)
-    if rule == "Keep":
-        return words.sentence(f"{subject} arrives as a list, with one entry for each sample")
-    parts = [f"is cast to {arguments['dtype']}"] if "dtype" in arguments else []
-    if rule == "Pad":
-        extra = next((extra for extra in ("mask", "lengths") if extra in arguments), None)
-        parts.append(f"is padded with {arguments.get('value', 0)}")
-        parts.append(f"comes with its {extra}" if extra else "has no mask (Pad(mask=True) adds one)")
-    return words.sentence(f"{subject} {words.listed(parts)}") if parts else ""
+def _padding_costs(findings: list[Finding], scan: Scan) -> Iterator[tuple[str, str]]:
+    sizes = scan.plan.sizes
+    starts = scan.plan.starts[: scan.plan.epoch_batches][sizes > 0]
+    for rule in merged_rules(findings):
+        if rule.name == "Pad" and rule.field in scan.columns:
+            column = scan.columns[rule.field]
+            axes = len(column.commonest().shape)
+            shapes = np.array([form.shape if len(form.shape) == axes else (0,) * axes for form in column.forms])
+            shapes = shapes[column.ids[scan.plan.epoch_draws]].astype(float)
+            padded = np.maximum.reduceat(shapes, starts).prod(axis=1) @ sizes[sizes > 0]
+            share = 1 - shapes.prod(axis=1).sum() / max(padded, 1)
+            yield f"Padded {words.named(rule.field)}.", f"About {share:.0%} of its values are padding."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from nbhelpers.checks import merging, remedies
+from nbhelpers.checks import merging
 from nbhelpers.checks.collation import (
     bad_layout,
     deep_nesting,
@@ -41,6 +41,7 @@ from nbhelpers.checks.workers import (
     repeated_stream,
     shared_file,
 )
+from nbhelpers.fixes.apply import code_for
 from nbhelpers.model.findings import SEVERITIES, Finding
 
 Check = Callable[[Evidence], Iterable[Finding]]
@@ -94,7 +95,9 @@ def run_checks(evidence: Evidence) -> list[Finding]:
             merging.add(findings, finding)
     if not any(finding.severity == "error" for finding in findings):
         findings += unexplained_failure(evidence)
-    findings = [replace(with_steps(evidence, each), code=each.code or remedies.code_for(each)) for each in findings]
+    findings = [
+        replace(with_steps(evidence, each), code=each.code or code_for([each], evidence.scan)) for each in findings
+    ]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 

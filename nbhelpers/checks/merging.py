@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from nbhelpers.checks import remedies
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -32,16 +31,21 @@ def _merged(old: Finding, new: Finding) -> Finding | None:
         return replace(new, field=old.field, axes=old.axes, message=f"{new.message} {old.message}")
     if old.check == new.check and old.severity == new.severity:  # an image and its mask, or a renamed key
         also = f" {'It' if len(old.indices) == 1 else 'Each'} also {new.predicate}."
-        return replace(old, message=old.message + also, repair=remedies.combined(old.repair, new.repair))
+        repair = old.repair
+        if isinstance(repair, actions.Collate) and isinstance(new.repair, actions.Collate):
+            repair |= new.repair
+        return replace(old, message=old.message + also, repair=repair)
     if old.field == new.field and new.kind in ("values", "dtype") and new.severity != "note":
         return _with_wrong_values(old, new)
     return None
 
 
 def _with_wrong_values(old: Finding, new: Finding) -> Finding:
-    if old.kind == "values" or "to_hu" in old.repair:
+    if old.kind == "values":
         return old
     both = replace(old, message=f"{old.message} {words.sentence(new.message)}")
-    if new.kind == "values" and "rules" in old.repair:  # casting would only make the sample look healthy
+    if new.kind == "values" and isinstance(
+        old.repair, actions.Collate
+    ):  # casting would only make the sample look healthy
         return replace(both, remedy=new.remedy, repair=new.repair)
     return both

@@ -1,9 +1,11 @@
 """What `Report.fix` may do about a finding. `fixes/apply.py` turns each action into code, and so into a loader."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from nbhelpers.model.records import Field
+
+RuleName = Literal["Stack", "Pad", "Keep"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class FieldRule:
     """How one field is collated: `name` is a class in `nbhelpers.fixes`, and the rest are its arguments."""
 
     field: Field
-    name: Literal["Stack", "Pad", "Keep"]
+    name: RuleName
     dtype: str | None = None
     axes: tuple[int, ...] | None = None
     value: int | Literal["air"] | None = None
@@ -25,7 +27,7 @@ class FieldRule:
     empty: bool = False
 
     @property
-    def arguments(self) -> dict[str, object]:
+    def arguments(self) -> dict[str, Any]:
         """Those that are set."""
         given = {name: value for name, value in vars(self).items() if value is not None and value is not False}
         return {name: value for name, value in given.items() if name not in ("field", "name")}
@@ -35,7 +37,7 @@ class FieldRule:
         name = max(self.name, other.name, key=("Stack", "Pad", "Keep").index)
         if name == "Keep":
             return FieldRule(self.field, name)
-        return replace(self, name=name, **other.arguments)  # type: ignore[arg-type]
+        return replace(self, name=name, **other.arguments)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Collate:
     """Collate with `fixes.Collate`, which converts and stacks every field that has no rule."""
 
     rules: tuple[FieldRule, ...] = ()
+
+    @classmethod
+    def field(cls, field: Field, name: RuleName, **arguments: Any) -> "Collate":
+        """With a rule for one field."""
+        return cls((FieldRule(field, name, **arguments),))
 
     def __or__(self, other: "Collate") -> "Collate":
         by_field: dict[Field, FieldRule] = {}

@@ -1,9 +1,10 @@
 """What a diagnosis concludes: findings, and the place where an epoch stops."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field as default
 from typing import Any, Literal
+
+from nbhelpers.model.actions import Action
 
 Kind = Literal[
     "shape", "structure", "type", "dtype", "layout", "load", "crash", "hang", "length", "collate", "worker", "values",
@@ -11,6 +12,8 @@ Kind = Literal[
 ]  # fmt: skip
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+EXPLORE_CODE = "import nbhelpers as nbh\nexplorer = nbh.explore(loader)\nexplorer"
+"""The code of a finding that has no other."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,13 @@ class Finding:
     """The axes of `field` that are at fault."""
     details: tuple[tuple[str, str], ...] = ()
     """Labelled lines of evidence, such as ("origin", "Subset[402] -> list[212]")."""
-    repair: Mapping[str, Any] = default(default_factory=dict)
-    """What `Report.fix` may do about it, as plain data. Empty where only the user can repair it."""
+    repair: Action | None = None
+    """What `Report.fix` may do about it. None where only the user can repair it."""
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether `code` does more than open the explorer."""
+        return self.code not in ("", EXPLORE_CODE)
 
 
 @dataclass(frozen=True)

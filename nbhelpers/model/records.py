@@ -203,4 +203,4 @@ class Origin:
     def __str__(self) -> str:
         route = " -> ".join(f"{dataset}[{index!r}]" for dataset, index in self.hops)
         named = [f"{field} {value}" for field, value in self.names]
-        return ", ".join([route, *([f"file {self.path}"] if self.path else []), *named])
+        return ", ".join(filter(None, [route, self.path and f"file {self.path}", *named]))

@@ -36,13 +36,16 @@ class Timing:
     slowest: tuple[tuple[object, float], ...]
     """(index, seconds), slowest first."""
 
-    def __repr__(self) -> str:
-        slowest = ", ".join(f"index {index!r} ({duration(seconds)})" for index, seconds in self.slowest)
+    @property
+    def headline(self) -> str:
         return (
             f"{'Reading' if self.reading >= self.collating else 'Collating'} takes most of the time: "
             f"{duration(self.reading)} to read the samples, and about {duration(self.collating)} to collate them."
-            + (f"\nSlowest to load: {slowest}." if slowest else "")
         )
+
+    def __repr__(self) -> str:
+        slowest = ", ".join(f"index {index!r} ({duration(seconds)})" for index, seconds in self.slowest)
+        return self.headline + (f"\nSlowest to load: {slowest}." if slowest else "")
 
 
 def duration(seconds: float) -> str:

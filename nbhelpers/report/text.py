@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from nbhelpers.checks.remedies import LOOK
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Anatomy
 from nbhelpers.model.summary import Summary
@@ -38,7 +37,7 @@ def failure_rows(failure: Failure | None) -> list[tuple[str, str]]:
 def finding_lines(finding: Finding, already_shown: Sequence[tuple[str, str]] = ()) -> list[str]:
     rows = [("cause", finding.message), *finding.details, ("remedy", finding.remedy)]
     rows = [row for row in rows if row not in already_shown] + (
-        [("code", finding.code)] if finding.code != LOOK else []
+        [("code", finding.code)] if finding.has_own_code else []
     )
     return [f"{finding.severity.capitalize()} ({finding.kind}): {finding.headline}", *labelled(rows)]
 

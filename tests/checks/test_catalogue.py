@@ -2,7 +2,6 @@ import pytest
 
 import nbhelpers as nbh
 from nbhelpers import checks
-from nbhelpers.checks.remedies import LOOK
 from tests.checks.catalogue import FAULTS, HEALTHY
 from tests.loaders import alarms, diagnose, loader_of, needs_fork, noise, odd_at, only
 
@@ -53,7 +52,7 @@ def test_the_code_to_paste_runs_and_does_what_it_says(faulty):
     fault, loader, report = faulty
     finding, namespace = only(report), {"loader": loader}
     exec(finding.code, namespace)
-    if finding.code == LOOK:
+    if not finding.has_own_code:
         explorer = namespace["explorer"].wait()
         assert explorer.report.findings[0].check == fault.check
         explorer.close()

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Flaw
 
@@ -34,9 +33,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             if flaw not in _CAUSES or (flaw == Flaw.SPARSE and not evidence.setup.batched):
                 continue
             what, remedy = _CAUSES[flaw]
-            repair = remedies.rule(field, "Keep")
+            repair = actions.Collate.field(field, "Keep")
             if flaw != Flaw.SPARSE:
-                remedy, repair = f"{remedy} fixes.Collate does that too, and no value changes.", remedies.CONVERT
+                remedy, repair = f"{remedy} fixes.Collate does that too, and no value changes.", actions.Collate()
             message = (
                 f"In {words.count(len(rows), 'sample')}, {words.named(field)} is {what}. torch cannot collate that."
             )

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.forms import MAX_DEPTH
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.records import Flaw
 
@@ -26,6 +25,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     remedy = "Return a flat dict or tuple of what the model needs, with no links back to a parent."
     severity: Severity = "error" if evidence.uncollated[rows].any() else "note"
     if len(rows) < evidence.read and severity == "error":
-        yield evidence.blame("structure", severity, rows, predicate, message, remedy, repair=remedies.SKIP)
+        yield evidence.blame("structure", severity, rows, predicate, message, remedy, repair=actions.Skip())
     else:
         yield Finding("structure", severity, message, remedy, headline=f"a sample {predicate}")

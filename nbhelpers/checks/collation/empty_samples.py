@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.collation.odd_shapes import contrast
 from nbhelpers.checks.collation.padding import is_in_hu
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -34,5 +33,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             f"Padding would turn {'it' if len(rows) == 1 else 'each'} into a blank {blank}.",
             field=field,
             axes=axes,
-            repair=remedies.SKIP,
+            repair=actions.Skip(),
         )

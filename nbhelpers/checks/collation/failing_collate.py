@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Fault, Field, Form
 from nbhelpers.scan.differences import Difference
@@ -123,7 +122,7 @@ def _odd_samples(evidence: Evidence, difference: Difference, rows: np.ndarray, f
         field=field,
         axes=() if difference.axis is None else (difference.axis,),
         details=_details(fault),
-        repair=remedies.SKIP,
+        repair=actions.Skip(),
     )
 
 
@@ -139,7 +138,7 @@ def _refused_samples(evidence: Evidence, rows: list[int]) -> Finding:
         _OWN,
         field=field,
         details=_details(fault),
-        repair=remedies.SKIP,
+        repair=actions.Skip(),
     )
 
 

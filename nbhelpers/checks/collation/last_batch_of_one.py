@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -22,5 +21,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         "Batch normalisation cannot train on it, and squeeze() removes its batch axis.",
         "For training, set drop_last=True, which leaves out one sample in each epoch.",
         headline="the last batch has one sample",
-        repair=remedies.settings(drop_last=True) if setup.groups_freely else {},
+        repair=actions.SetDropLast(True) if setup.groups_freely else None,
     )

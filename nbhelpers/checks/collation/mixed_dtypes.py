@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.records import Flaw
 from nbhelpers.scan.differences import Difference
@@ -99,7 +98,7 @@ def _mixed(evidence: Evidence, difference: Difference) -> Finding:
         common = torch.float32 if common and not common.is_complex else common
     name = str(common).removeprefix("torch.")
     remedy = "Give the field one dtype in the dataset" + (f", or cast it to {name} when collating." if common else ".")
-    repair = remedies.rule(field, "Stack", dtype=name) if common and not evidence.setup.collate else {}
+    repair = actions.Collate.field(field, "Stack", dtype=name) if common and not evidence.setup.collate else None
     if not len(rows):
         headline = f"{words.named(field)} has mixed dtypes"
         return Finding("dtype", severity, message, remedy, field=field, headline=headline, repair=repair)
@@ -115,7 +114,7 @@ def _too_large(evidence: Evidence, difference: Difference, rows: np.ndarray) -> 
     )
     remedy, repair = (
         "If it is an id or a hash, return it as a string, or keep the field as a list.",
-        remedies.rule(field, "Keep"),
+        actions.Collate.field(field, "Keep"),
     )
     if len(blamed := np.intersect1d(rows, evidence.blamed(difference))):
         predicate = f"has too large an integer in {words.named(field)}"

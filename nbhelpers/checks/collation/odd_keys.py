@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 _RULE = (
@@ -29,17 +28,17 @@ def check(evidence: Evidence) -> Iterator[Finding]:
                 keep,
                 field=field,
                 headline=f"only some samples have the key {field!r}",
-                repair=remedies.rule(field, "Keep"),
+                repair=actions.Collate.field(field, "Keep"),
             )
         elif not len(rows):
             what = f"the key {field!r} is {'added' if extra else 'missing'}"
             yield evidence.by_chance("structure", severity, difference.rows, what, field=field)
         elif extra:
-            predicate, repair = f"has an extra key {field!r}", remedies.rule(field, "Keep")
+            predicate, repair = f"has an extra key {field!r}", actions.Collate.field(field, "Keep")
             yield evidence.blame("structure", severity, rows, predicate, message, keep, field=field, repair=repair)
         else:
             remedy = "Add the key to these samples, or skip them, which drops them from training."
             predicate = f"lacks the key {field!r}"
             yield evidence.blame(
-                "structure", severity, rows, predicate, message, remedy, field=field, repair=remedies.SKIP
+                "structure", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip()
             )

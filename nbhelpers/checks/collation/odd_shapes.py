@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.collation.padding import is_boxes, padding_for
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind
 from nbhelpers.model.records import Field, Form
 from nbhelpers.scan.differences import Difference
@@ -95,7 +94,7 @@ def _culprits(
         what = f"shape {odd.shape}" if alike else "another shape"
     remedy, repair = (
         f"{_likely_cause(odd, usual)} Or skip these samples, which drops them from training.",
-        remedies.SKIP,
+        actions.Skip(),
     )
     if counts_boxes:
         remedy = "These only have another number of boxes. Pad the lists, with a mask that marks the real boxes."

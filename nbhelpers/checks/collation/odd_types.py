@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Flaw, Form
 from nbhelpers.scan.differences import UNCOLLATABLE, Difference
@@ -69,19 +68,21 @@ def _in_every_sample(evidence: Evidence, field: Field, rows: np.ndarray) -> Iter
         else _ADVICE.get(form.family, "Convert it to a tensor, a number or a string, or keep it as a list."),
         field=field,
         headline=f"{words.named(field)} is {_a(form)}, which torch cannot collate",
-        repair={} if nothing else remedies.CONVERT if converts else remedies.rule(field, "Keep"),
+        repair=None if nothing else actions.Collate() if converts else actions.Collate.field(field, "Keep"),
     )
 
 
-def _repair(evidence: Evidence, difference: Difference) -> tuple[str, remedies.Repair]:
+def _repair(evidence: Evidence, difference: Difference) -> tuple[str, actions.Action | None]:
     kinds, field = {difference.usual, *difference.variants}, difference.field
     if "image" not in kinds and (kinds <= _NUMERIC or kinds == {"text", "path"}):
-        return "Return one type everywhere. fixes.Collate converts these without changing a value.", remedies.CONVERT
+        return "Return one type everywhere. fixes.Collate converts these without changing a value.", actions.Collate()
     share = len(difference.rows) / (len(difference.rows) + len(difference.agreeing))
     if "none" in kinds and field is not None and share > OPTIONAL_SHARE:
-        return "Give it a stand-in value, or keep the field as a list, None included.", remedies.rule(field, "Keep")
+        return "Give it a stand-in value, or keep the field as a list, None included.", actions.Collate.field(
+            field, "Keep"
+        )
     cause = "Look for an except block or a lookup that gives None. " if "none" in kinds else ""
-    return f"{cause}Repair these samples, or skip them, which drops them from training.", remedies.SKIP
+    return f"{cause}Repair these samples, or skip them, which drops them from training.", actions.Skip()
 
 
 def _culprits(evidence: Evidence, difference: Difference, rows: np.ndarray) -> Finding:
@@ -119,10 +120,10 @@ def _mixed(evidence: Evidence, difference: Difference) -> Finding:
         "type",
         evidence.severity(difference.rows),
         words.sentence(f"{words.named(field)} is {words.listed(shares)}. The first sample of a batch sets the rule"),
-        "Return one type everywhere." if repair is remedies.SKIP else remedy,
+        "Return one type everywhere." if repair == actions.Skip() else remedy,
         field=field,
         headline=f"{words.named(field)} has mixed types",
-        repair={} if repair is remedies.SKIP else repair,
+        repair=None if repair == actions.Skip() else repair,
     )
 
 
@@ -136,7 +137,7 @@ def _not_numbers(evidence: Evidence, difference: Difference, rows: np.ndarray) -
         message = f"At {evidence.index(blamed[0])}, {words.named(field)} is {what}, which cannot become a tensor."
         predicate = f"has {what} in {words.named(field)}"
         remedy += " Or skip these samples."
-        yield evidence.blame("type", "error", blamed, predicate, message, remedy, field=field, repair=remedies.SKIP)
+        yield evidence.blame("type", "error", blamed, predicate, message, remedy, field=field, repair=actions.Skip())
     else:
         yield Finding(
             "type",
@@ -147,5 +148,5 @@ def _not_numbers(evidence: Evidence, difference: Difference, rows: np.ndarray) -
             remedy,
             field=field,
             headline=f"{words.named(field)} is {what}",
-            repair=remedies.CONVERT if form.dtype in ("str", "object") else remedies.rule(field, "Keep"),
+            repair=actions.Collate() if form.dtype in ("str", "object") else actions.Collate.field(field, "Keep"),
         )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.hu import Verdict
 from nbhelpers.measure.statistics import HU_VERDICT
+from nbhelpers.model import actions
 from nbhelpers.model.records import Field, Form
 
 
@@ -22,12 +22,12 @@ def is_boxes(field: Field, form: Form, axes: tuple[int, ...]) -> bool:
     return axes == (0,) and len(form.shape) == 2 and (form.shape[1] == 4 or named)
 
 
-def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: bool = False) -> remedies.Repair:
+def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: bool = False) -> actions.Collate | None:
     """`boxes` is for a box list and the fields that go with it."""
     column = evidence.scan.columns[field]
     form = next((form for form in column.forms if form.dtype), column.commonest())
     if form.dtype in ("", "str"):  # a list of records or words
-        return remedies.rule(field, "Keep") if field is not None else {}
+        return actions.Collate.field(field, "Keep") if field is not None else None
     arguments: dict = {"axes": axes}
     if is_in_hu(evidence, field):
         arguments["value"] = "air"
@@ -40,4 +40,4 @@ def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: 
     extra = "mask" if len(axes) == 1 else "lengths"
     if (in_dict and f"{field}_{extra}" not in evidence.scan.columns) or is_boxes(field, form, axes):
         arguments[extra] = True
-    return remedies.rule(field, "Pad", **arguments)
+    return actions.Collate.field(field, "Pad", **arguments)

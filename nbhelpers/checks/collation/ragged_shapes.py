@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.collation.odd_shapes import kind_of, matters
 from nbhelpers.checks.collation.padding import is_boxes, is_in_hu, padding_for
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form
 from nbhelpers.scan.differences import Difference
@@ -85,24 +84,24 @@ def _finding(evidence: Evidence, fields: list[list[Difference]]) -> Finding:
 
 def _remedy(
     evidence: Evidence, fields: list[list[Difference]], field: Field, boxes: bool
-) -> tuple[str, remedies.Repair]:
-    repair = remedies.CONVERT
+) -> tuple[str, actions.Action | None]:
+    repair = actions.Collate()
     for own in fields:
         form = evidence.form(own[0].field, own[0].agreeing[0])
         if own[0].axis is None and not boxes:
-            return "Give every sample the same number of axes. Padding cannot add one.", {}
+            return "Give every sample the same number of axes. Padding cannot add one.", None
         if not boxes and len(form.shape) >= 3 and any({each.usual, *each.variants} <= {1, 3, 4} for each in own):
-            return "Open every image in one mode, as with .convert('RGB'). Padding would invent a channel.", {}
+            return "Open every image in one mode, as with .convert('RGB'). Padding would invent a channel.", None
         if not (padding := padding_for(evidence, own[0].field, _axes(own), boxes)):
-            return "Return the same number of items for every sample.", {}
-        repair = remedies.combined(repair, padding)
+            return "Return the same number of items for every sample.", None
+        repair = repair | padding
     if boxes:
         return (
             "Pad the box lists, with a mask that marks the real boxes. torchvision's detectors take plain lists "
             "instead: use collate_fn=fixes.DetectionLists().",
             repair,
         )
-    if repair["rules"][0][1] == "Keep":
+    if repair.rules[0].name == "Keep":
         return "Keep it as a list with one entry for each sample.", repair
     filler = "air (-1000 HU)" if is_in_hu(evidence, field) else "zeros"
     return (

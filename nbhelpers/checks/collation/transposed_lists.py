@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 LONG = 8
@@ -45,5 +45,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         else "Return a tensor or a numpy array in its place. fixes.Collate makes one row of each list too.",
         field=field,
         headline=f"{words.named(field)} comes out transposed",
-        repair={"rules": [(name, "Stack", {}) for name in fields if forms[name].type == "tuple"]},
+        repair=actions.Collate(
+            tuple(actions.FieldRule(name, "Stack") for name in fields if forms[name].type == "tuple")
+        ),
     )

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.facts import findings_across
+from nbhelpers.fixes.apply import code_for
+from nbhelpers.model import actions
 from nbhelpers.model.findings import Finding
 
 
@@ -20,5 +21,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         blamed = evidence.blame(finding.kind, finding.severity, rows, predicate, finding.message, finding.remedy)
         if finding.severity != "note":
             # Whether to train on a tilted or gapped scan is the user's call, so fix() drops none.
-            blamed = replace(blamed, code=remedies.code_for(replace(blamed, repair=remedies.SKIP)))
+            blamed = replace(blamed, code=code_for([replace(blamed, repair=actions.Skip())], scan))
         yield blamed

@@ -4,23 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.hu import FAULTS, Verdict
 from nbhelpers.measure.statistics import HU_SHUFFLED, HU_VERDICT, HU_WEAK
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 
 _DENSEST_AIR = -900
 _CORRECTIONS = {
-    Verdict.RESCALE_SKIPPED: {"add": -1024},
-    Verdict.RESCALE_TWICE: {"add": 1024},
-    Verdict.PLUS_32768: {"add": -32768},
-    Verdict.PLUS_8192: {"add": -8192},
-    Verdict.MINUS_8192: {"add": 8192},
-    Verdict.CAST_TO_UINT16: {"signed_bits": 16},
-    Verdict.UNSIGNED_12_BIT: {"signed_bits": 12},
+    Verdict.RESCALE_SKIPPED: actions.RestoreHU(add=-1024),
+    Verdict.RESCALE_TWICE: actions.RestoreHU(add=1024),
+    Verdict.PLUS_32768: actions.RestoreHU(add=-32768),
+    Verdict.PLUS_8192: actions.RestoreHU(add=-8192),
+    Verdict.MINUS_8192: actions.RestoreHU(add=8192),
+    Verdict.CAST_TO_UINT16: actions.RestoreHU(signed_bits=16),
+    Verdict.UNSIGNED_12_BIT: actions.RestoreHU(signed_bits=12),
 }
 
 
@@ -45,7 +44,7 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, tota
         if not len(rows) or not (known_ct or (sure >= total / 4 and len(rows) >= total / 2)):
             continue
         remedy = f"{fault.remedy} The values can also be corrected as they are read, and nothing is lost."
-        repair = {"to_hu": _CORRECTIONS[verdict]}
+        repair = _CORRECTIONS[verdict]
         subject = words.in_field(field)
         if right:
             message = (
@@ -80,7 +79,7 @@ def _blank(evidence: Evidence, field: Field, right: int) -> Iterator[Finding]:
             "Look for a fallback that returns zeros, or an empty scan that was padded. "
             "Or skip these samples, which drops them from training.",
             field=field,
-            repair=remedies.SKIP,
+            repair=actions.Skip(),
         )
 
 
@@ -112,6 +111,6 @@ def _order(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Find
     remedy = "Sort DICOM files by position, as nbh.read_volume does. By name, 10 comes before 2."
     if len(rows) <= np.count_nonzero(codes & ~np.uint8(HU_WEAK)) / 2:
         predicate = "has its slices out of order"
-        yield evidence.blame("values", "warning", rows, predicate, message, remedy, field=field, repair=remedies.SKIP)
+        yield evidence.blame("values", "warning", rows, predicate, message, remedy, field=field, repair=actions.Skip())
     else:
         yield Finding("values", "warning", message, remedy, field=field, headline="the slices are out of order")

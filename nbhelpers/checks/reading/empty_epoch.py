@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -29,7 +28,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             "drops a short batch. The body of the loop never runs.",
             "Lower the batch size, or keep the short batch.",
             headline="the loader yields no batches",
-            repair=remedies.settings(drop_last=False),
+            repair=actions.SetDropLast(False),
         )
         return
     cause = "The sampler yields no index" if setup.length and not setup.stream else "The dataset is empty"

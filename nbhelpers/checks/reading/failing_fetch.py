@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -30,7 +29,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             "with one sample for each index.",
             "Return a list of samples, or use a collate function that passes the batch through. Nothing is lost.",
             headline="__getitems__ does not return a list of samples",
-            repair={} if setup.collate else {"already_collated": True},
+            repair=None if setup.collate else actions.PassBatchThrough(),
         )
     elif failed:
         yield Finding(
@@ -40,5 +39,4 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             "Make it take indices in any order and with repeats, or remove it so that torch uses __getitem__.",
             headline="__getitems__ fails on a whole batch",
             details=(("in", failed.fault.where),) if failed.fault.where else (),
-            code=remedies.LOOK,
         )

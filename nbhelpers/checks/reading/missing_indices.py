@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import State
 
@@ -54,7 +53,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
                 "whole list" + (" and fails." if failing else ", and each batch has an extra axis of size 1."),
                 "Pass it as batch_sampler= instead. Nothing is lost.",
                 headline="a batch sampler was passed as sampler",
-                repair={"sampler_as_batch_sampler": True},
+                repair=actions.UseAsBatchSampler(),
             )
         return
     rows = past_the_end(evidence)
@@ -74,5 +73,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         "lies past the end of the data",
         f"{cause} ({fault}).",
         f"{remedy} Skipping these indices loses no data.",
-        repair=remedies.SKIP,
+        repair=actions.Skip(),
     )

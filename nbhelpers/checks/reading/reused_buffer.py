@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -24,7 +24,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         "Return a new array or dict each time, with .copy() or .clone().",
         field=fields[0],
         headline="every sample is a view of one buffer",
-        code="import copy\nfrom nbhelpers import fixes\n"
-        "loader = fixes.rebuild(loader, dataset=fixes.Transformed(loader.dataset, copy.copy))",
-        repair={"copy": True},
+        repair=actions.CopySamples(),
     )

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.reading.missing_indices import given_lists, is_missing_label, past_the_end
 from nbhelpers.ct.volume import VolumeError
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Fault
 
@@ -85,7 +84,7 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
         remedy = _LABELS
     if stream:
         remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
-    repair = remedies.SKIP if fault.kind == "raise" or not stream else {}
+    repair = actions.Skip() if fault.kind == "raise" or not stream else None
     details = (*_line(fault), *_other_errors(evidence, rows))
     return evidence.blame(
         _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=details, repair=repair

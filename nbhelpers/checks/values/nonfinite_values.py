@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 _CAUSES = "Look for a division by a zero range or deviation, the log of 0, or a missing value in a table."
@@ -29,7 +28,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             remedy = f"{_CAUSES} Or skip these samples, which drops them from training."
             predicate = f"holds {what}" + words.in_field(field)
             yield evidence.blame(
-                "values", "warning", rows, predicate, message, remedy, field=field, repair=remedies.SKIP
+                "values", "warning", rows, predicate, message, remedy, field=field, repair=actions.Skip()
             )
         elif len(outliers.agreeing):
             yield evidence.by_chance(

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -30,5 +29,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             f"At {evidence.index(rows[0])}, {words.named(field)} holds {odd}; a typical sample holds {usual}.",
             f"Check whether these samples {step}, or use another unit. Or skip them, which drops them from training.",
             field=field,
-            repair=remedies.SKIP,
+            repair=actions.Skip(),
         )

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.forms import join
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form
 
@@ -103,7 +102,7 @@ def _finding(
     evidence: Evidence, field: Field, expected: Expected, forms: dict[Field, Form], first: int, total: int
 ) -> Finding:
     form, subject = forms.get(field), "the batch" if field is None else words.named(field)
-    repair: remedies.Repair = {}
+    repair: actions.Action | None = None
     code = ""
     if form is None:
         names = [name for name in forms if name is not None]
@@ -121,7 +120,7 @@ def _finding(
             remedy = "Return a tensor or a numpy array from the dataset, and unpack the batch in the loop."
         elif expected.shape is None or _fits(form.shape, expected.shape):
             remedy = f"Cast it with .to(torch.{expected.dtype}), in the dataset or when collating."
-            repair = {} if evidence.setup.collate else remedies.rule(field, "Stack", dtype=expected.dtype)
+            repair = None if evidence.setup.collate else actions.Collate.field(field, "Stack", dtype=expected.dtype)
         else:
             remedy, code = _reshaping(evidence, form.shape, expected.shape, first)
     headline = f"{subject} is not {expected}"

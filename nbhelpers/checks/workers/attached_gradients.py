@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Flaw
 
@@ -25,7 +24,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         remedy = (
             "Call .detach() in the dataset, or compute it under torch.no_grad(). Or use no workers, which is slower."
         )
-        repair = remedies.settings(num_workers=0)
+        repair = actions.SetWorkers(0)
         if len(blamed := np.intersect1d(rows, evidence.blamed(difference))):
             predicate = f"requires grad in {words.named(field)}"
             yield evidence.blame("worker", "error", blamed, predicate, message, remedy, field=field, repair=repair)

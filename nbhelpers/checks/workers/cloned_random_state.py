@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -25,5 +24,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         "with get_worker_info().seed in worker_init_fn. Or use no workers, which is slower.",
         field=fields[0],
         headline="the workers repeat the same random draws",
-        repair=remedies.settings(num_workers=0),
+        repair=actions.SetWorkers(0),
     )

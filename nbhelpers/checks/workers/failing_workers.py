@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 _NO_WORKERS = "Or use no workers, which is slower."
@@ -42,5 +41,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         field=field,
         headline=headline,
         details=(("error", str(trial.fault)), *((("in", trial.fault.where),) if trial.fault.where else ())),
-        repair=remedies.settings(num_workers=0),
+        repair=actions.SetWorkers(0),
     )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import actions
 from nbhelpers.model.findings import Finding
 
 MIN_SAMPLES = 4
@@ -27,7 +27,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         "In __iter__, let each worker take its own share, using the id and num_workers of get_worker_info(). "
         "Or use one worker, which is slower.",
         headline="every worker repeats the whole stream",
-        repair=remedies.settings(num_workers=1),
+        repair=actions.SetWorkers(1),
     )
 
 

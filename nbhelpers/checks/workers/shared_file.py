@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks import remedies
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.model import words
+from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
@@ -23,5 +22,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         "Open the file inside __getitem__, or on first use in each worker. Or use no workers, which is slower.",
         field=next(iter(garbled or arrays), None),
         headline="the workers share one open file",
-        repair=remedies.settings(num_workers=0),
+        repair=actions.SetWorkers(0),
     )

@@ -7,8 +7,9 @@ until it is named here, and a name here never changes.
 import dataclasses
 from collections.abc import Callable
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
+from nbhelpers.model import actions
 from nbhelpers.model.findings import SEVERITIES, Failure, Finding
 from nbhelpers.model.records import BatchFault, Fault, Flaw, Form, Part, Setup, Step, Value
 from nbhelpers.report.storage.archive import require
@@ -83,6 +84,30 @@ def _setup(**saved: Any) -> Setup:
     return Setup(**unknown | saved)
 
 
+def _dump_action(action: Any) -> Any:
+    if isinstance(action, actions.Collate):
+        return dump_value({"rules": [(rule.field, rule.name, rule.arguments) for rule in action.rules]})
+    return dump_value({type(action).__name__: vars(action)} if action else {})
+
+
+def _load_action(data: Any) -> Any:
+    for name, content in load_value(data).items():
+        if name == "rules":
+            return actions.Collate(tuple(actions.FieldRule(field, rule, **more) for field, rule, more in content))
+        if name == "settings":
+            [(setting, value)] = content.items()
+            return actions.SetWorkers(value) if setting == "num_workers" else actions.SetDropLast(value)
+        kinds = {kind.__name__: kind for kind in get_args(actions.Action)} | {
+            "skip": actions.Skip,
+            "copy": actions.CopySamples,
+            "to_hu": actions.RestoreHU,
+            "already_collated": actions.PassBatchThrough,
+            "sampler_as_batch_sampler": actions.UseAsBatchSampler,
+        }
+        return kinds[name](**{} if content is True else content)
+    return None
+
+
 TEXT, INTEGER, FLAG = scalar(str), scalar(int), scalar(bool)
 VALUE = Codec(dump_value, load_value)
 NUMBER = Codec(lambda value: dump_value(float(value)), lambda data: float(load_value(data)))
@@ -139,7 +164,7 @@ FINDING = record(
     check=TEXT,
     axes=many(INTEGER),
     details=pairs(TEXT, TEXT),
-    repair=VALUE,
+    repair=Codec(_dump_action, _load_action),
 )
 FAILURE = record(
     lambda **saved: Failure(index=None, **saved),

@@ -1,7 +1,6 @@
 """The findings with their remedies, and a repair's before and after."""
 
 from nbhelpers.api.repair import NoFix, Repair
-from nbhelpers.checks.remedies import LOOK
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.report.html import DETAIL_TAGS, MARKS, text
@@ -48,7 +47,7 @@ def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> 
         rows.append(("index", f'<div class="nbx-chips">{"".join(chips)}</div>'))
     rows += [(label, _detail(label, value)) for label, value in finding.details if label not in shown_elsewhere]
     rows.append(("remedy", text(finding.remedy)))
-    if finding.code not in ("", LOOK):
+    if finding.has_own_code:
         rows.append(
             ("code", f'<div class="nbx-code"><pre>{text(finding.code)}</pre><button data-copy>Copy</button></div>')
         )
