@@ -1,15 +1,24 @@
 PYTHON ?= python3
+JOBS ?= 2
 BIN := .venv/bin
-LIBRARIES := libraries vision mxnet
+PARALLEL := --numprocesses $(JOBS) --no-loadscope-reorder
+# Something of every layer, with no browser, kernel or cluster.
+QUICK := nbhelpers tests/interface
 
-.PHONY: lab test lint notebooks site benchmarks test-libraries test-torch-range
+# The tests start many interpreters, and without cached bytecode each of them compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: lab test quick lint notebooks site benchmarks library-environments test-libraries test-torch-range
 
 # Jupyter refuses root, the usual user of a container. default_url puts the lesson in the printed link too.
 lab: .venv/.has-lab  ## Open the first lesson
 	$(BIN)/jupyter lab notebooks --allow-root --LabApp.default_url=/lab/tree/01_the_ct_loader_that_dies_at_index_400.ipynb
 
 test: .venv/.has-dev  ## Run the tests, the doctests and the notebooks
-	$(BIN)/pytest --doctest-modules --nbval --nbval-current-env
+	$(BIN)/pytest $(PARALLEL) --doctest-modules --nbval --nbval-current-env
+
+quick: .venv/.has-dev  ## Run a part of the tests, in under a minute
+	$(BIN)/pytest $(PARALLEL) --doctest-modules $(QUICK)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check
@@ -26,21 +35,27 @@ site: .venv/.has-dev  ## Export the course to site/ as static HTML
 benchmarks: .venv/.has-dev
 	$(BIN)/python -m benchmarks
 
-test-libraries:  ## Test other libraries' loaders, in an environment for each file of requirements
-	set -e; for name in $(LIBRARIES); do \
-	  $(PYTHON) -m venv .venv-$$name; \
-	  .venv-$$name/bin/pip install --quiet -r requirements/$$name.txt -e . pytest; \
-	  .venv-$$name/bin/pytest tests/libraries; \
-	done
+# MXNet needs an older numpy than the other libraries, and so an environment of its own.
+library-environments: .venv-libraries/.ready .venv-mxnet/.ready
+
+test-libraries: library-environments  ## Test other libraries' loaders
+	.venv-libraries/bin/pytest $(PARALLEL) --require-libraries tests/libraries --ignore tests/libraries/test_gluon.py
+	.venv-mxnet/bin/pytest --require-libraries tests/libraries/test_gluon.py
 
 test-torch-range:  ## Test on the oldest and the newest torch that pyproject.toml allows
 	set -e; for version in 2.4.0 2.14.1; do \
 	  $(PYTHON) -m venv .venv-torch-$$version; \
 	  .venv-torch-$$version/bin/pip install --quiet torch==$$version -e ".[dev]"; \
-	  .venv-torch-$$version/bin/pytest tests --ignore=tests/course; \
+	  .venv-torch-$$version/bin/pytest $(PARALLEL) tests --ignore=tests/course; \
 	done
 
 .venv/.has-%: pyproject.toml requirements/tested.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint requirements/tested.txt --editable ".[$*]"
+	touch $@
+
+# The tests import little of these large libraries, so compiling on first import is far quicker than compiling them all.
+.venv-%/.ready: pyproject.toml requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --no-compile --requirement requirements/$*.txt --editable . pytest pytest-xdist
 	touch $@

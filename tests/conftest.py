@@ -1,3 +1,4 @@
+import importlib
 import os
 import signal
 
@@ -10,6 +11,28 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 torch.set_num_threads(1)
 # When the garbage collector ends a crashed epoch, torch waits this long for each of its workers; by default 5 s.
 _utils.MP_STATUS_CHECK_INTERVAL = 0.2
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-libraries", action="store_true", help="fail where a missing library would skip a test")
+
+
+def pytest_configure(config):
+    if config.getoption("--require-libraries"):
+        pytest.importorskip = lambda name, *_, **__: importlib.import_module(name)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Run a file in one process: a notebook's cells share a kernel, and a module's tests share its fixtures."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            # All browser tests share one JupyterLab.
+            return "browser" if nodeid.startswith("tests/browser/") else super()._split_scope(nodeid)
+
+    return Scheduling(config, log)
 
 
 @pytest.fixture

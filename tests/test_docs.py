@@ -12,8 +12,11 @@ from tests.loaders import needs_fork
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The examples in checks.md have a test of their own.
+PAGES_WITH_EXAMPLES = [page for page in PAGES if page.name != "checks.md" and "```python" in page.read_text("utf-8")]
 # A text block straight after a Python block is what that block prints.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
+LINK = re.compile(r"\]\((?!https?:|#)([^)#\s]+)")
 
 
 def text_of(name):
@@ -21,20 +24,27 @@ def text_of(name):
 
 
 @needs_fork
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "checks.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    text = page.read_text(encoding="utf-8")
+    examples = EXAMPLE.findall(text)
+    assert len(examples) == text.count("```python"), "An example is indented or not closed, so it would not run."
+    assert any(shown or re.search(r"^ *assert ", code, re.MULTILINE) for code, shown in examples), (
+        "No example on this page shows its output or asserts a result."
+    )
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
-    for code, shown in EXAMPLE.findall(page.read_text(encoding="utf-8")):
+    for code, shown in examples:
         exec(code, namespace)
         printed = capsys.readouterr().out
-        assert " ".join(shown.split()) in " ".join(printed.split())
+        if shown:
+            assert " ".join(shown.split()) in " ".join(printed.split())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_links_lead_to_files():
+    links = [(page, link) for page in PAGES for link in LINK.findall(page.read_text(encoding="utf-8"))]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
 @needs_fork
