@@ -36,8 +36,8 @@ def test_pages_load_nothing_from_elsewhere(pages):
 
 def test_every_solution_is_folded(pages):
     folded = [block.text for page in pages.values() for block in page.select("details:not([open]) pre")]
-    for name in EXERCISES:
-        assert any(f'check("{name}"' in block for block in folded), name
+    assert EXERCISES
+    assert [name for name in EXERCISES if not any(f'check("{name}"' in block for block in folded)] == []
 
 
 def test_refresh_saves_outputs_but_no_widget(tmp_path):

@@ -16,7 +16,9 @@ pytestmark = pytest.mark.skipif(not REAL.is_dir(), reason="the real CT files are
 
 
 def test_every_file_matches_an_independent_reader():
-    for name, expected in json.loads((REAL / "expected.json").read_text()).items():
+    files = json.loads((REAL / "expected.json").read_text())
+    assert files
+    for name, expected in files.items():
         scan = read_volume(REAL / name)
         assert list(scan.shape) == expected["shape"], name
         assert scan.spacing == (expected["spacing"] and pytest.approx(expected["spacing"], abs=1e-3)), name

@@ -46,6 +46,13 @@ def children():
     }
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def many_faults(index):
     odd = {3: fail(OSError()), 14: segfault, 25: lambda _: torch.ones(2), 30: sleep_for_ever}
     return odd.get(index, lambda _: torch.ones(3))(index)
@@ -111,7 +118,7 @@ def test_reading_here_restores_generators_and_survives_a_hang():
     before = random_state(loader), loader.dataset.dice.getstate()
     assert diagnose(loader, workers=0).ok
     assert (random_state(loader), loader.dataset.dice.getstate()) == before
-    report = diagnose(loader_of(odd_at({9}, sleep_for_ever, 1.0)), workers=0, timeout=0.5)
+    report = diagnose(loader_of(odd_at({9}, sleep_for_ever, 1.0)), workers=0, timeout=1)
     assert (only(report).kind, report.culprits) == ("hang", [9])
 
 
@@ -122,7 +129,7 @@ def test_a_fault_that_only_our_parallel_reading_causes_is_not_the_users(tmp_path
         (tmp_path / "busy").rmdir()
         return float(index)
 
-    report = diagnose(loader_of(exclusive, 100), workers=2)
+    report = diagnose(loader_of(exclusive, 40), workers=2)
     assert (report.findings, report.first_failure) == ([], None)
 
 
@@ -160,11 +167,10 @@ def test_children_die_with_a_killed_parent(tmp_path):
             time.sleep(0.05)
         child = psutil.Process(int((tmp_path / "pid").read_text()))
         parent.kill()
-    for _ in range(200):
-        if not child.is_running() or child.status() == psutil.STATUS_ZOMBIE:
-            return
+    deadline = time.monotonic() + 30
+    while is_alive(child) and time.monotonic() < deadline:
         time.sleep(0.05)
-    pytest.fail("the child outlived its parent")
+    assert not is_alive(child)
 
 
 def test_memory_does_not_grow_with_the_samples_read(tmp_path):

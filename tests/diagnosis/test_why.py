@@ -120,6 +120,8 @@ def test_a_loader_that_was_made_in_the_for_line_and_an_error_that_was_wrapped():
             raise ValueError("training failed") from error
     except ValueError:
         assert nbh.why(progress=False).culprits == [9]
+    else:
+        pytest.fail("The loop did not fail.")
 
 
 @pytest.mark.parametrize(

@@ -51,9 +51,11 @@ def test_steps_and_jumps_stay_inside_the_epoch(explore):
 def test_an_index_leads_to_the_batch_that_torch_puts_it_in(explore):
     loader = loaders.vectors(odd=(), shuffle=True, generator=torch.Generator().manual_seed(3))
     explorer = explore(loader).wait()
-    for number, (_, indices) in enumerate(loader):
+    numbers = []
+    for _, indices in loader:
         explorer.index = int(indices[-1])
-        assert explorer.batch == number
+        numbers.append(explorer.batch)
+    assert numbers == list(range(10))
 
 
 def test_a_culprit_that_the_epoch_leaves_out_is_shown(explore):
