@@ -3,7 +3,8 @@ JOBS ?= 2
 BIN := .venv/bin
 PARALLEL := --numprocesses $(JOBS) --no-loadscope-reorder
 # Something of every layer, with no browser, kernel or cluster.
-QUICK := nbhelpers tests/interface
+QUICK := nbhelpers tests/interface tests/checks/test_expect.py tests/checks/test_steps.py tests/ct/test_dicom.py \
+  tests/diagnosis/test_repair.py tests/fixes/test_collate.py tests/sharing/test_formats.py tests/viewer/test_widget.py
 
 # The tests start many interpreters, and without cached bytecode each of them compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import signal
@@ -20,6 +21,11 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--require-libraries"):
         pytest.importorskip = lambda name, *_, **__: importlib.import_module(name)
+
+
+def pytest_collection_finish():
+    # Spares each garbage collection, and each search of the heap by why(), the objects of all imported modules.
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)
