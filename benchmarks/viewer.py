@@ -21,7 +21,7 @@ def report(name: str, action: Callable[[], object]) -> None:
 
 def open_and_display(scan: np.ndarray) -> None:
     viewer = view_volume(scan)
-    viewer._repr_mimebundle_()
+    viewer.still()
     viewer.close()
 
 

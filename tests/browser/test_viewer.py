@@ -1,10 +1,12 @@
 """The slice viewer in JupyterLab. The tests share one notebook, and each opens a viewer in a cell of its own."""
 
 import base64
+import io
 import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from nbhelpers.ct.windows import PRESETS, apply_window
 from tests.viewer.scans import body
@@ -240,7 +242,7 @@ def test_the_cache_is_bounded_and_the_saved_notebook_is_small(notebook, show):
     assert 32 * 2**20 < int(cached.get_attribute("data-cached-bytes")) <= 64 * 2**20
     saved = notebook.save()
     assert "widgets" not in saved["metadata"]
-    assert "image/png" in saved["cells"][-1]["outputs"][0]["data"]
+    assert "image/png" in saved["cells"][-1]["outputs"][1]["data"]
     assert len(json.dumps(saved["cells"][-1])) < 100_000
 
 
@@ -248,3 +250,25 @@ def test_plots_show_inline_without_pyplot(notebook):
     cell = notebook.add_cell("from nbhelpers import plots\nplots.montage(scan)")
     expect(cell.locator(".jp-OutputArea img")).to_have_count(1)
     assert notebook.run("import sys; 'matplotlib.pyplot' in sys.modules") == "False"
+
+
+def test_a_reopened_notebook_shows_the_last_picture_and_nothing_else(notebook, show):
+    """This shuts the shared kernel down, so it comes last."""
+    cell, page = show("np.arange(0, 250, 10).repeat(64).reshape(25, 8, 8), (256, 128), slice=0"), notebook.page
+    still = cell.locator(".nbh-saved img")
+    notebook.run("viewer.slice = 5")
+    expect(still).to_have_attribute("alt", "Volume: axial slice 5 of 25, window 256/128")
+    picture(cell, index=5).press("PageUp")
+    expect(still).to_have_attribute("alt", "Volume: axial slice 15 of 25, window 256/128")
+    expect(still).to_be_hidden()
+
+    assert notebook.save()["cells"][-1]["outputs"][0]["data"]["text/plain"] in ("", [])
+    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.reload()
+    expect(cell.get_by_text("model not found")).to_be_attached()
+    expect(still).to_be_visible()
+    assert cell.locator(".jp-OutputArea").inner_text().strip() == (
+        "(25, 8, 8) int64, own scale; axial slice 15 of 25, window 256/128"
+    )
+    png = base64.b64decode(still.get_attribute("src").partition(",")[2])
+    assert Image.open(io.BytesIO(png)).convert("L").getpixel((160, 160)) == 150

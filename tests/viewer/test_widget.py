@@ -52,7 +52,7 @@ def test_layouts_give_the_same_slice(data, options):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_odd_values_get_a_window_and_a_still_picture_but_no_unit(data):
     viewer = view_volume(data)
-    bundle, _ = viewer._repr_mimebundle_()
+    bundle = viewer.still()
     assert viewer.window.width > 0
     assert bundle["image/png"]
     assert "own scale" in bundle["text/plain"]

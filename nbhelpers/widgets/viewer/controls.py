@@ -1,6 +1,7 @@
 """The viewer's controls. Each is a trait, kept the same in Python and in the browser."""
 
 import math
+import threading
 from typing import Any
 
 import anywidget
@@ -10,24 +11,32 @@ from nbhelpers.ct.planes import PLANES, check_index, plane_named
 from nbhelpers.ct.windows import PRESETS, Window, as_window, preset_name
 from nbhelpers.widgets.viewer.scene import Scene
 
-# The kernel must not echo the browser's updates: a late echo would undo what the user has done since.
-_SHARED = {"sync": True, "echo_update": False}
-
 
 class Controls(anywidget.AnyWidget):
-    window = traitlets.Any(PRESETS["abdomen"], help="(width, level); takes a preset's name too").tag(**_SHARED)
-    compare_window = traitlets.Any(None, help="The second volume's window; None shares `window`").tag(**_SHARED)
-    plane = traitlets.Unicode("axial", help="The plane of the large picture").tag(**_SHARED)
-    position = traitlets.Any((0, 0, 0), help="The voxel (z, y, x) under the crosshair").tag(**_SHARED)
+    window = traitlets.Any(PRESETS["abdomen"], help="(width, level); takes a preset's name too").tag(sync=True)
+    compare_window = traitlets.Any(None, help="The second volume's window; None shares `window`").tag(sync=True)
+    plane = traitlets.Unicode("axial", help="The plane of the large picture").tag(sync=True)
+    position = traitlets.Any((0, 0, 0), help="The voxel (z, y, x) under the crosshair").tag(sync=True)
     slice = traitlets.CInt(0, help="The number of the slice in `plane`")
-    zoom = traitlets.CFloat(1, min=1, max=32).tag(**_SHARED)
-    pan = traitlets.Any((0.0, 0.0, 0.0), help="The view's offset (z, y, x), as fractions of the volume").tag(**_SHARED)
-    mask_opacity = traitlets.CFloat(0.35, min=0, max=1).tag(**_SHARED)
-    compact = traitlets.Bool(False, help="Show one plane, not three").tag(**_SHARED)
-    crosshair = traitlets.Bool(True).tag(**_SHARED)
-    histogram = traitlets.Bool(True).tag(**_SHARED)
+    zoom = traitlets.CFloat(1, min=1, max=32).tag(sync=True)
+    pan = traitlets.Any((0.0, 0.0, 0.0), help="The view's offset (z, y, x), as fractions of the volume").tag(sync=True)
+    mask_opacity = traitlets.CFloat(0.35, min=0, max=1).tag(sync=True)
+    compact = traitlets.Bool(False, help="Show one plane, not three").tag(sync=True)
+    crosshair = traitlets.Bool(True).tag(sync=True)
+    histogram = traitlets.Bool(True).tag(sync=True)
 
     _scene = Scene()
+    # JupyterLab may deliver the browser's messages on another thread while a cell runs. All viewers share the lock,
+    # so that two which observe each other cannot deadlock.
+    _lock = threading.RLock()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        with self._lock:
+            super().__setattr__(name, value)
+
+    def voxel_in(self, slot: int) -> tuple[int, ...]:
+        """The voxel under the crosshair in the first (0) or second (1) volume."""
+        return self._scene.voxel(slot, self.position)
 
     @property
     def preset(self) -> str | None:

@@ -77,10 +77,9 @@ class Scene:
     def count(self, letter: str) -> int:
         return max([1, *(stack.count(letter) for stack in self.stacks)])
 
-    def index(self, stack: Stack, plane: str, position: tuple[int, ...]) -> int:
-        """The slice of `stack` that is as far through it as `position` is through the primary volume."""
-        axis = PLANES[plane].through
-        return (2 * position[axis] + 1) * stack.voxels.shape[axis] // (2 * self.shape[axis])
+    def voxel(self, slot: int, position: tuple[int, ...]) -> tuple[int, ...]:
+        """The voxel of a volume that is as far along each axis as `position` is in the primary volume."""
+        return tuple(map(_rescale, position, self.shape, self.stacks[slot].voxels.shape))
 
     def frame(self, slot: int, plane: str, index: int) -> dict[str, Any]:
         """One slice with its true values, so that the browser can window it and read it out."""
@@ -100,7 +99,7 @@ class Scene:
     def frames_at(self, plane: str, position: tuple[int, ...], *, only_cheap: bool) -> list[dict[str, Any]]:
         """The slices through `position`. Cutting across a large memory map reads all of it, so that is not cheap."""
         return [
-            self.frame(slot, plane, self.index(stack, plane, position))
+            self.frame(slot, plane, self.voxel(slot, position)[PLANES[plane].through])
             for slot, stack in enumerate(self.stacks)
             if not stack.problem and not (only_cheap and stack.voxels.nbytes > MOST_BYTES_CUT_EAGERLY)
         ]
@@ -127,6 +126,10 @@ def summary(stack: Stack) -> str:
     if stack.spacing:
         parts.append(millimetres(stack.spacing))
     return ", ".join(parts)
+
+
+def _rescale(index: int, size: int, new_size: int) -> int:
+    return (2 * index + 1) * new_size // (2 * size)
 
 
 def _describe(source: VolumeInput, stack: Stack) -> dict[str, Any]:

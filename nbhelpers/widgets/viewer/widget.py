@@ -1,19 +1,18 @@
 """The viewer's Python half: it holds the volumes and hands the browser the slices that it asks for."""
 
-import base64
 import contextlib
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 import traitlets
 
-from nbhelpers.ct.planes import PLANES, Stack
-from nbhelpers.ct.windows import Window, WindowLike, as_window
+from nbhelpers.ct.planes import PLANES
+from nbhelpers.ct.windows import WindowLike, as_window
+from nbhelpers.widgets.static_copy import StaticCopy
 from nbhelpers.widgets.viewer import assets
 from nbhelpers.widgets.viewer.controls import Controls
 from nbhelpers.widgets.viewer.scene import Scene, VolumeInput, summary
-from nbhelpers.widgets.viewer.still import still
+from nbhelpers.widgets.viewer.still import still_bundle
 
 
 class VolumeViewer(Controls):
@@ -24,17 +23,19 @@ class VolumeViewer(Controls):
 
     error = traitlets.Unicode(help="What went wrong in answering the browser, if anything did").tag(sync=True)
     _description = traitlets.Dict(Scene().describe()).tag(sync=True)
+    _applied = traitlets.Unicode(help="The id of the browser's last request to change controls").tag(sync=True)
     # The slices at the last position set from Python, so that they appear even while the kernel is busy.
     _axial: Any = traitlets.List().tag(sync=True)
     _coronal: Any = traitlets.List().tag(sync=True)
     _sagittal: Any = traitlets.List().tag(sync=True)
 
     def __init__(self, **controls: Any) -> None:
-        self._lock = threading.RLock()  # JupyterLab may deliver the browser's messages on another thread
+        self._copy = StaticCopy(self.still)
         self._pushing = True
         self._pushed: dict[str, tuple[int, int, bool]] = {}
         super().__init__(**controls)
         self.on_msg(self._answer)
+        self.observe(self._refresh_copy, [*Controls.class_own_traits(), "_description"])
 
     def show(
         self,
@@ -65,7 +66,7 @@ class VolumeViewer(Controls):
             sources.append(VolumeInput.read(compare, compare_mask, other_spacing, hu, compare_caption))
         self._present(Scene.open(tuple(sources), axes, channel, item), window)
 
-    def _start(self, scan: Any, window: WindowLike | None, mask: Any, options: dict[str, Any]) -> None:
+    def start(self, scan: Any, window: WindowLike | None, mask: Any, options: dict[str, Any]) -> None:
         """`show`, then set the controls among `options`, and only then send the slices. `slice` depends on `plane`."""
         names = [name for name in Controls.class_own_traits() if name in options]
         controls = {name: options.pop(name) for name in sorted(names, key=lambda name: name == "slice")}
@@ -81,7 +82,8 @@ class VolumeViewer(Controls):
         self._present(Scene())
 
     def close(self) -> None:
-        """Remove the viewer from the page, and let go of the volumes."""
+        """Let go of the volumes, and leave a still picture in the viewer's place."""
+        self._copy.flush()
         was_open = self.comm is not None
         super().close()
         if was_open:
@@ -154,6 +156,11 @@ class VolumeViewer(Controls):
                     frames = self._scene.frames_at(plane, self.position, only_cheap=plane != self.plane)
                     setattr(self, f"_{plane}", frames)
 
+    def _refresh_copy(self, _: Any) -> None:
+        # While the user scrolls, drawing the copy would delay the slices. `_apply` refreshes it at the next pause.
+        if self._pushing:
+            self._copy.refresh_soon()
+
     @contextlib.contextmanager
     def _without_pushing(self) -> Iterator[None]:
         before, self._pushing = self._pushing, False
@@ -170,17 +177,25 @@ class VolumeViewer(Controls):
         except Exception as error:
             self.error = f"{type(error).__name__}: {error}"
 
-    def set_state(self, sync_data: dict[str, Any]) -> None:
-        # When the browser moves, it fetches the slices that it lacks by itself.
-        with self._lock, self._showing_errors(), self._without_pushing():
-            super().set_state(sync_data)
-
     def _answer(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         with self._showing_errors():
             if message.get("choose") in ("axes", "channel", "item"):
                 setattr(self, message["choose"], message["value"])
+            elif "changes" in message:
+                self._apply(message)
             elif "wanted" in message:
                 self._send_frames(message)
+
+    def _apply(self, request: dict[str, Any]) -> None:
+        """Set the controls that the user changed. state.js explains why the browser does not set them itself."""
+        # No slices are pushed, because the browser fetches those that it lacks.
+        with self._lock, self.hold_sync(), self._without_pushing():
+            self._applied = request["id"]
+            for name, value in request["changes"].items():
+                with self._showing_errors():
+                    self.set_trait(name, value)
+        if request["paused"]:
+            self._copy.refresh_soon()
 
     def _send_frames(self, request: dict[str, Any]) -> None:
         scene, answer = self._scene, {"answers": request["id"], "failed": True}
@@ -192,14 +207,6 @@ class VolumeViewer(Controls):
             answer["failed"] = False
         finally:
             self.send(answer)
-
-    def _views(self) -> list[tuple[Stack, int, Window]]:
-        windows = (self.window, self.compare_window or self.window)
-        return [
-            (stack, self._scene.index(stack, self.plane, self.position), window)
-            for stack, window in zip(self._scene.stacks, windows, strict=False)
-            if not stack.problem
-        ]
 
     def __repr__(self) -> str:
         scene = self._scene
@@ -213,14 +220,13 @@ class VolumeViewer(Controls):
             lines += [f"    {note}" for note in (stack.problem, *stack.notes) if note]
         return "\n".join(lines)
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        bundle = super()._repr_mimebundle_(**options)
-        data = bundle[0] if isinstance(bundle, tuple) else bundle
-        if data is not None:
-            data["text/plain"] = repr(self)
-            if views := self._views():
-                data["image/png"] = base64.b64encode(still(views, self.plane, self.mask_opacity)).decode()
-        return bundle
+    def still(self) -> dict[str, str]:
+        """What is on screen, as a MIME bundle for a saved notebook."""
+        with self._lock:
+            return {"text/plain": repr(self), **still_bundle(self._scene, self)}
+
+    def _ipython_display_(self) -> None:
+        self._copy.display(self)
 
 
 def view_volume(scan: Any, window: WindowLike | None = None, mask: Any = None, **options: Any) -> VolumeViewer:
@@ -241,7 +247,7 @@ def view_volume(scan: Any, window: WindowLike | None = None, mask: Any = None, *
     """
     viewer = VolumeViewer()
     try:
-        viewer._start(scan, window, mask, options)
+        viewer.start(scan, window, mask, options)
     except BaseException:
         viewer.close()
         raise

@@ -7,19 +7,19 @@ import { Toolbar } from "./toolbar.js";
 const PUSHED = ["_axial", "_coronal", "_sagittal"];
 const WATCHED = [
   ...PUSHED, "_description", "window", "compare_window", "plane", "position", "zoom", "pan",
-  "mask_opacity", "compact", "crosshair", "histogram", "error",
+  "mask_opacity", "compact", "crosshair", "histogram", "error", "_applied",
 ];
 
 class Viewer {
   constructor(model) {
-    const state = (this.state = new State(model));
+    const state = (this.state = new State(model, () => this.invalidate()));
     this.frames = new Frames(state);
     this.toolbar = new Toolbar(state);
     this.columns = [0, 1].map((slot) => new Column(state, this.frames, slot));
     this.error = h("div", "nbv-error", { role: "alert", title: "Click to dismiss" });
     this.error.onclick = () => state.set({ error: "" });
     const columns = h("div", "nbv-columns", {}, ...this.columns.map((column) => column.element));
-    this.element = h("div", "nbh-viewer", {}, this.toolbar.element, this.toolbar.help, this.error, columns);
+    this.element = h("div", "nbh-viewer nbh-live", {}, this.toolbar.element, this.toolbar.help, this.error, columns);
     // Keep plain keys from the notebook, where "d, d" deletes the cell; Escape and Shift + Enter still reach it.
     this.element.onkeydown = (event) => {
       if (!(event.ctrlKey || event.metaKey || event.shiftKey || event.key === "Escape")) event.stopPropagation();
@@ -73,7 +73,7 @@ class Viewer {
   }
 
   dispose() {
-    this.state.syncBy = null; // a closed widget cannot send its state
+    this.state.cancelSync(); // a closed widget cannot send
     this.frames.close();
     for (const column of this.columns) column.dispose();
   }
@@ -83,6 +83,7 @@ function render({ model, el }) {
   const viewer = new Viewer(model);
   const listeners = WATCHED.map((name) => [`change:${name}`, () => viewer.invalidate()]);
   listeners.push(
+    ["change:_applied", () => viewer.state.acknowledge()],
     ["change:position", () => (viewer.frames.failed = false)],
     ["msg:custom", (message, buffers) => {
       viewer.frames.receive(message, buffers);

@@ -4,31 +4,62 @@ import { clamp } from "./dom.js";
 const SYNC_PAUSE = 200; // ms
 const SYNC_AT_LEAST_EVERY = 1000;
 
-/** The controls' values, and the arithmetic that links planes and volumes. */
+/**
+ * The controls' values, and the arithmetic that links planes and volumes.
+ *
+ * Only the kernel writes to the model. The user's changes are shown at once, sent as requests, and forgotten when the
+ * kernel has applied them. If both sides wrote, updates that crossed in transit would leave them disagreeing for good.
+ */
 export class State {
-  constructor(model) {
-    this.model = model;
+  constructor(model, onChange) {
+    Object.assign(this, { model, onChange });
+    this.unsent = {};
+    this.requests = []; // sent but not yet applied, oldest first
     this.active = 0; // the volume whose window the toolbar edits
   }
 
   get(name) {
-    return this.model.get(name);
+    if (name in this.unsent) return this.unsent[name];
+    const request = this.requests.findLast(({ changes }) => name in changes);
+    return request ? request.changes[name] : this.model.get(name);
   }
 
   set(changes) {
-    for (const [name, value] of Object.entries(changes)) this.model.set(name, value);
+    Object.assign(this.unsent, changes);
+    this.onChange();
     this.syncBy ??= performance.now() + SYNC_AT_LEAST_EVERY;
-    clearTimeout(this.syncing);
-    this.syncing = setTimeout(() => this.sync(), Math.min(SYNC_PAUSE, this.syncBy - performance.now()));
+    if (performance.now() > this.syncBy) this.send(false);
+    clearTimeout(this.pause);
+    this.pause = setTimeout(() => this.sync(), SYNC_PAUSE);
   }
 
+  /** Send the user's changes without waiting for a pause. */
   sync() {
-    if (this.syncBy) this.model.save_changes();
+    if (this.pause) this.send(true);
+    this.cancelSync();
+  }
+
+  cancelSync() {
+    clearTimeout(this.pause);
+    this.pause = null;
+  }
+
+  send(paused) {
+    const request = { id: String(Math.random()), changes: this.unsent, paused };
+    this.requests.push(request);
+    this.unsent = {};
     this.syncBy = null;
+    this.model.send(request);
+  }
+
+  /** Forget the requests that the kernel has applied. */
+  acknowledge() {
+    this.requests.splice(0, 1 + this.requests.findIndex(({ id }) => id === this.model.get("_applied")));
   }
 
   /** Ask Python to read the array differently. */
   choose(name, value) {
+    this.sync();
     this.model.send({ choose: name, value });
   }
 
