@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from nbhelpers.checks import run_checks
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.loaders.spec import spec_of
+from nbhelpers.loaders.adapters import spec_of
 from nbhelpers.model.records import Fault, Field
 from nbhelpers.report.results import Results, Source
 from nbhelpers.report.storage.saved import current_versions

@@ -13,16 +13,16 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 
 from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.recovery import recover_plan, witness
 from nbhelpers.api.report import Report
-from nbhelpers.api.watching import unwatched
 from nbhelpers.loaders import torch_internals
+from nbhelpers.loaders.watched import unwatched
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.process.faults import fault_of
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
-from nbhelpers.scan.recovery import recover_plan, witness
 from nbhelpers.scan.scanner import Options
 
 MAX_CANDIDATES = 6

@@ -17,10 +17,10 @@ from torch.utils.data import (
 
 from nbhelpers.fixes.buckets import BucketSampler
 from nbhelpers.fixes.filtered import Filtered
-from nbhelpers.fixes.keys import in_order, key_set, plain_key
-from nbhelpers.fixes.loaders import rebuild, torch_loader
+from nbhelpers.fixes.loaders import rebuild
 from nbhelpers.fixes.streams import read_on
-from nbhelpers.loaders.torchio_queue import is_patch_queue
+from nbhelpers.loaders.adapters import layers_of, torch_loader
+from nbhelpers.loaders.keys import in_order, key_set, plain
 
 _MOST_WEIGHTS = 2**24  # torch.multinomial's limit
 
@@ -34,30 +34,22 @@ def without(loader: DataLoader, indices: Iterable[Any]) -> DataLoader:
     In a stream, an index is a position, or (worker, position) if there are several workers. The stream still has to
     produce that sample, so this cannot get past a crash, a hang, or a generator that raises.
     """
-    loader = torch_loader(loader)
     excluded = key_set(indices)
-    if not excluded:
-        return rebuild(loader)
-    if is_patch_queue(loader.dataset):
-        return rebuild(loader, dataset=_queue_without(loader.dataset, excluded))
+    return rebuild(loader, **_settings_without(loader, excluded)) if excluded else rebuild(loader)
+
+
+def _settings_without(outermost: Any, excluded: frozenset[Any]) -> dict[str, Any]:
+    for adapter, layer in layers_of(outermost):
+        if settings := adapter.leave_out(layer, lambda sampler, dataset: _keys_without(sampler, excluded, dataset)):
+            return settings
+    loader = torch_loader(outermost)
     if isinstance(loader.dataset, IterableDataset):
-        return rebuild(loader, dataset=_stream_without(loader, excluded))
+        return {"dataset": _stream_without(loader, excluded)}
     if loader.batch_size is None and loader.batch_sampler is not None:
-        return rebuild(loader, batch_sampler=_batches_without(loader.batch_sampler, excluded, loader.dataset))
+        return {"batch_sampler": _batches_without(loader.batch_sampler, excluded, loader.dataset)}
     if type(loader.sampler) in (BatchSampler, BucketSampler) and not any(isinstance(key, tuple) for key in excluded):
-        return rebuild(loader, sampler=_batches_without(loader.sampler, excluded, loader.dataset))
-    return rebuild(loader, sampler=_keys_without(loader.sampler, excluded, loader.dataset))
-
-
-def _queue_without(queue: Any, excluded: frozenset[Any]) -> Any:
-    """A TorchIO Queue ignores the loader's indices, so these are subjects, and its own sampler leaves them out."""
-    subjects, sampler = queue.subjects_dataset, queue.subject_sampler
-    if sampler is None:
-        sampler = (RandomSampler if queue.shuffle_subjects else SequentialSampler)(subjects)
-    names = "max_length", "samples_per_volume", "sampler", "num_workers", "shuffle_patches", "verbose"
-    settings = {name: getattr(queue, name) for name in names}
-    kept = _keys_without(sampler, excluded, subjects)
-    return type(queue)(subjects, subject_sampler=kept, shuffle_subjects=False, start_background=False, **settings)
+        return {"sampler": _batches_without(loader.sampler, excluded, loader.dataset)}
+    return {"sampler": _keys_without(loader.sampler, excluded, loader.dataset)}
 
 
 def _batches_without(batches: Any, excluded: frozenset[Any], dataset: Any) -> Any:
@@ -94,7 +86,7 @@ def _keys_without(sampler: Any, excluded: frozenset[Any], dataset: Any) -> Any:
 
 
 def _kept(keys: Iterable[Any], excluded: frozenset[Any]) -> list[Any]:
-    kept = [key for key in keys if plain_key(key) not in excluded]
+    kept = [key for key in keys if plain(key) not in excluded]
     if not kept:
         raise ValueError("Leaving these indices out leaves no samples at all. Repair the dataset instead.")
     return kept
@@ -123,8 +115,8 @@ class _Shards(DistributedSampler):
     def __init__(self, original: DistributedSampler, indices: list[int]) -> None:
         self.original, self.indices = original, indices
         settings = original.num_replicas, original.rank, original.shuffle, original.seed, original.drop_last
-        plain: DistributedSampler = DistributedSampler(indices, *settings)  # type: ignore[arg-type]
-        vars(self).update(vars(plain))
+        over_kept: DistributedSampler = DistributedSampler(indices, *settings)  # type: ignore[arg-type]
+        vars(self).update(vars(over_kept))
 
     def set_epoch(self, epoch: int) -> None:
         self.original.set_epoch(epoch)

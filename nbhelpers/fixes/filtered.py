@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import Sampler
 
-from nbhelpers.fixes.keys import plain_key
+from nbhelpers.loaders.keys import plain
 from nbhelpers.process.randomness import preserved
 
 _TRIAL_EPOCHS = 3
@@ -64,13 +64,13 @@ class Filtered(Sampler):
             yield from itertools.islice(itertools.cycle(spare), max(length - self._lost - served, 0))
 
     def _clean(self, item: Any) -> Any:
-        if not self.batches and plain_key(item) in self.excluded:
+        if not self.batches and plain(item) in self.excluded:
             return _NOTHING
         # With batch_size=None, a key can be a whole batch of indices.
         if not (self.batches or isinstance(item, list) or getattr(item, "ndim", 0) > 0):
             return item
         keys: Any = item if isinstance(item, Sized) else list(item)
-        places = [place for place, key in enumerate(keys) if plain_key(key) not in self.excluded]
+        places = [place for place, key in enumerate(keys) if plain(key) not in self.excluded]
         if len(places) == len(keys):
             return keys
         return _take(keys, list(itertools.islice(itertools.cycle(places), len(keys)))) if places else _NOTHING
@@ -94,7 +94,7 @@ class Filtered(Sampler):
         items = [list(item) if self.batches else item for item in itertools.islice(sampler, length)]
         drawn = itertools.chain.from_iterable(items) if self.batches else items
         lost = [item for item in items if self._clean(item) is _NOTHING]
-        return Counter(map(plain_key, drawn)), Counter(map(plain_key, lost))
+        return Counter(map(plain, drawn)), Counter(map(plain, lost))
 
 
 class _Resumable(Iterator[Any]):

@@ -2,8 +2,7 @@
 
 import copy
 import inspect
-import warnings
-from collections.abc import Iterator, Sized
+from collections.abc import Sized
 from typing import Any
 
 from torch.utils.data import (
@@ -16,9 +15,7 @@ from torch.utils.data import (
     default_convert,
 )
 
-from nbhelpers.loaders import torch_internals
-from nbhelpers.loaders.gluon import is_gluon_loader
-from nbhelpers.loaders.target import as_loader
+from nbhelpers.loaders.adapters import rewrapped, torch_loader
 
 _SETTINGS = tuple(inspect.signature(DataLoader.__init__).parameters)[1:]
 _ORDER = ("batch_size", "shuffle", "sampler", "batch_sampler", "drop_last")
@@ -32,7 +29,7 @@ def rebuild(loader: DataLoader, **changes: Any) -> DataLoader:
     replaces `batch_size` and `shuffle`. The dataset, sampler and generator are shared with `loader`, not copied, so
     your calls to `sampler.set_epoch` still count. No sample is read and no random number is drawn.
     """
-    loader = torch_loader(loader)
+    outermost, loader = loader, torch_loader(loader)
     if unknown := [name for name in changes if name not in _SETTINGS]:
         raise TypeError(f"A DataLoader has no setting {unknown[0]!r}. Its settings are {', '.join(_SETTINGS)}.")
     settings = {name: getattr(loader, name) for name in _SETTINGS if name not in _ORDER and hasattr(loader, name)}
@@ -42,14 +39,7 @@ def rebuild(loader: DataLoader, **changes: Any) -> DataLoader:
         settings["collate_fn"] = None
     settings.update(changes)
     settings.update(_order(loader, changes))
-    return _as_subclass(loader, DataLoader(**settings))
-
-
-def torch_loader(loader: Any) -> DataLoader:
-    """A watched loader or Gluon's becomes the DataLoader that stands for it."""
-    if not (isinstance(loader, DataLoader) or is_gluon_loader(loader) or hasattr(loader, "_watched")):
-        raise TypeError(f"Expected a DataLoader, not a {type(loader).__name__}. Wrap a dataset in DataLoader first.")
-    return as_loader(loader)
+    return rewrapped(outermost, DataLoader(**settings))
 
 
 def _order(loader: DataLoader, changes: dict[str, Any]) -> dict[str, Any]:
@@ -95,26 +85,3 @@ def _follow(sampler: Any, loader: DataLoader, changes: dict[str, Any]) -> Any:
         sampler = copy.copy(sampler)
         vars(sampler).update(links)
     return sampler
-
-
-def _as_subclass(loader: DataLoader, plain: DataLoader) -> DataLoader:
-    """Give `plain` the class of `loader` without running its constructor: MONAI's rewinds torch's generator."""
-    if type(loader) is DataLoader:
-        return plain
-    extras = {name: value for name, value in vars(loader).items() if name not in vars(plain)}
-    if any(isinstance(value, DataLoader | Iterator) for value in extras.values()):
-        warnings.warn(
-            f"A {type(loader).__name__} holds a loader or an iterator of its own, which would ignore the changes. "
-            "The result is a plain DataLoader.",
-            stacklevel=3,
-        )
-        return plain
-    rebuilt = object.__new__(type(loader))
-    vars(rebuilt).update({name: plain.dataset if value is loader.dataset else value for name, value in extras.items()})
-    vars(rebuilt).update(vars(plain))
-    if loader.batch_size and plain.batch_size:  # torchdata makes a batch sampler of its own, which saves its state
-        batches = copy.copy(loader.batch_sampler)
-        vars(batches).update(vars(plain.batch_sampler))
-        vars(rebuilt)["batch_sampler"] = batches
-    torch_internals.hand_over_state(loader, rebuilt)
-    return rebuilt

@@ -7,7 +7,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from nbhelpers.fixes.keys import in_order, plain_key
+from nbhelpers.loaders.keys import in_order, plain
 
 
 class SkipLog:
@@ -23,7 +23,7 @@ class SkipLog:
         self._written: set[Any] = set()
 
     def add(self, index: Any, reason: str) -> None:
-        index = plain_key(index)
+        index = plain(index)
         if index not in self._written:
             self._written.add(index)
             line = json.dumps({"index": index, "reason": reason[:500]}, default=repr) + "\n"
@@ -33,7 +33,7 @@ class SkipLog:
 
     def read(self) -> dict[Any, str]:
         finished_lines = self.path.read_bytes().split(b"\n")[:-1] if self.path.exists() else []
-        reasons = {plain_key(entry["index"]): entry["reason"] for entry in map(json.loads, finished_lines)}
+        reasons = {plain(entry["index"]): entry["reason"] for entry in map(json.loads, finished_lines)}
         return {index: reasons[index] for index in in_order(reasons)}
 
 

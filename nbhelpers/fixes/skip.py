@@ -11,9 +11,9 @@ from torch.utils.data import Dataset, IterableDataset
 
 from nbhelpers.fixes.arguments import check_dataset
 from nbhelpers.fixes.code import call
-from nbhelpers.fixes.keys import plain_key
 from nbhelpers.fixes.record import SkipLog
 from nbhelpers.fixes.streams import read_on
+from nbhelpers.loaders.keys import plain
 
 _SURVEY = 100
 _SUSPICIOUS = 8
@@ -89,14 +89,14 @@ class SkipBad(Dataset):
         try:
             sample = self.dataset[index]
         except self.errors as error:
-            if isinstance(error, IndexError) and isinstance(key := plain_key(index), int) and key >= len(self):
+            if isinstance(error, IndexError) and isinstance(key := plain(index), int) and key >= len(self):
                 raise  # the end of the dataset, which a `for` loop over it waits for
             reason: str | None = _describe(error)
         else:
             reason = self._objection(sample)
         if reason is None:
             return sample
-        self._last_reason = f"index {plain_key(index)!r} {reason}"
+        self._last_reason = f"index {plain(index)!r} {reason}"
         if record:
             self._record.add(index, reason)
         return _BAD

@@ -10,8 +10,8 @@ from torch.utils.data import Dataset, IterableDataset
 from nbhelpers.fixes.arguments import check_dataset
 from nbhelpers.fixes.code import call, literal
 from nbhelpers.fixes.fields import get_field, label, map_leaves, replace_field
-from nbhelpers.fixes.keys import in_order, key_set, plain_key
 from nbhelpers.fixes.streams import Mapped
+from nbhelpers.loaders.keys import in_order, key_set, plain
 
 
 class Transformed(Dataset):
@@ -56,7 +56,7 @@ class Transformed(Dataset):
         return call(self, "dataset", literal(self.function), field=self.field, indices=indices)
 
     def _apply(self, sample: Any, index: Any) -> Any:
-        if self.indices is not None and plain_key(index) not in self.indices:
+        if self.indices is not None and plain(index) not in self.indices:
             return sample
         try:
             value = self.function(map_leaves(get_field(sample, self.field), _copied))
@@ -64,7 +64,7 @@ class Transformed(Dataset):
                 raise ValueError(f"{literal(self.function)} returned None. It must return the new value.")
             return replace_field(sample, self.field, value)
         except Exception as error:
-            error.add_note(f"Raised while transforming {label(self.field)} at index {plain_key(index)!r}.")
+            error.add_note(f"Raised while transforming {label(self.field)} at index {plain(index)!r}.")
             raise
 
 

@@ -1,6 +1,7 @@
-"""The distinct keys that a sampler draws. Row `r` of a scan is the sample at key `r`."""
+"""Keys: what a sampler yields and a dataset takes. An index is a key in its plain form, as the user sees it."""
 
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -8,9 +9,14 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+IDENTIFIER = re.compile(r"(?i:(^|[_/ ])(id|uid|uuid|key|name|filename|file|path|folder))$|[a-z]I[Dd]$")
+"""The name of a field or a column that identifies its sample."""
+
 
 @dataclass(frozen=True)
 class Keys:
+    """The distinct keys that a sampler draws. Row `r` of a scan is the sample at the `r`th of them."""
+
     indices: np.ndarray
     """What the user is told: sorted integers, or else hashable objects."""
     kind: Literal["int", "numpy", "tensor", "other"] = "int"
@@ -77,9 +83,24 @@ def _is_integer(key: Any) -> bool:
 
 
 def plain(key: Any) -> Hashable:
-    """A key as the user is told it: Python numbers, and tuples for lists."""
+    """A key that can be compared and shown. Tensors hash by identity, and lists and slices do not hash at all."""
+    if type(key) is int:
+        return key
     if isinstance(key, torch.Tensor | np.ndarray | np.generic):
         key = key.tolist()
     if isinstance(key, list | tuple):
         return tuple(map(plain, key))
-    return key if isinstance(key, Hashable) else repr(key)
+    return key if isinstance(key, Hashable) and not isinstance(key, slice) else repr(key)
+
+
+def key_set(indices: Iterable[Any]) -> frozenset[Any]:
+    if isinstance(indices, str | bytes) or not isinstance(indices, Iterable):
+        raise TypeError(f"indices must be a list, such as [{indices!r}].")
+    keys = frozenset(map(plain, indices))
+    if any(isinstance(key, bool) for key in keys):
+        raise TypeError("indices holds True and False. Turn a mask into indices with np.flatnonzero(mask).")
+    return keys
+
+
+def in_order(keys: Iterable[Any]) -> list[Any]:
+    return sorted(keys, key=lambda key: (0, key, "") if isinstance(key, int) else (1, 0, repr(key)))

@@ -6,19 +6,17 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from nbhelpers.loaders import gluon
-from nbhelpers.loaders.resources import attributes
+from nbhelpers.loaders.adapters import is_loader, torch_loader
 
 
 def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[Any], Any] | None = None) -> Any:
     """A loader as it is; a dataset or a folder of scans inside a plain loader."""
-    target = attributes(target).get("_watched", target)
-    if isinstance(target, DataLoader) or gluon.is_gluon_loader(target):
+    if is_loader(target):
         if batch_size is not None or collate_fn is not None:
             raise TypeError(
                 "A DataLoader has its own batch_size and collate_fn. Leave them out, or pass loader.dataset with them."
             )
-        return target if isinstance(target, DataLoader) else gluon.as_torch_loader(target)
+        return torch_loader(target)
     if isinstance(target, str | os.PathLike):
         from nbhelpers.ct.folder import VolumeFolder  # the readers are slow to import
 

@@ -1,17 +1,20 @@
-"""Every private attribute of torch that nbhelpers relies on. Each raises `Unavailable` if this torch lacks it."""
+"""What a diagnosis needs of torch's private attributes. Each function raises `Unavailable` if this torch lacks one."""
 
 import contextlib
 import copy
+import dis
 import gc
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FrameType, GeneratorType
+from types import CodeType, FrameType, GeneratorType
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, DataLoader, dataloader
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset, dataloader
+
+from nbhelpers.loaders.keys import plain
 
 _LIST_ITERATOR: type = type(iter([]))
 
@@ -33,21 +36,8 @@ def workers_already_started(loader: DataLoader) -> bool:
     return bool(loader.persistent_workers) and _private(loader, "_iterator") is not None
 
 
-def state_to_resume(loader: DataLoader) -> dict[str, Any] | None:
-    """Where torchdata's StatefulDataLoader will go on from. Its own `state_dict()` may start an epoch."""
-    if getattr(loader, "_initial_iter_for_state_dict", False):
-        return _private(loader, "_iterator").state_dict()
-    return getattr(loader, "next_iter_state", None)
-
-
-def hand_over_state(old: DataLoader, new: DataLoader) -> None:
-    """Let a rebuilt StatefulDataLoader go on from where the old one would have."""
-    if (state := state_to_resume(old)) is not None:
-        new.load_state_dict(state)  # type: ignore[attr-defined]
-
-
-def stand_in(loader: DataLoader, **parts: Any) -> DataLoader:
-    """A copy with other parts and no running epoch. torch forbids assigning them, and constructors draw numbers."""
+def copy_with(loader: DataLoader, **parts: Any) -> DataLoader:
+    """A copy with other settings and no running epoch. torch forbids assigning to some of the settings."""
     copied = copy.copy(loader)
     vars(copied).update(parts, _iterator=None)
     return copied
@@ -82,10 +72,20 @@ def worker_info(worker: int, num_workers: int, seed: int, dataset: Any) -> Itera
         module._worker_info = before
 
 
-def fetchers() -> tuple[type, type]:
-    """The classes whose `fetch(indices)` reads and collates one batch."""
-    module = _private(dataloader, "_utils.fetch")
-    return _private(module, "_MapDatasetFetcher"), _private(module, "_IterableDatasetFetcher")
+def iterator_class() -> type:
+    return _private(dataloader, "_BaseDataLoaderIter")
+
+
+def fetcher_class() -> type:
+    """The base of the classes whose `fetch(indices)` reads and collates one batch."""
+    return _private(dataloader, "_utils.fetch._BaseDatasetFetcher")
+
+
+def reads_in_bulk(dataset: Any) -> bool:
+    """Whether the dataset has a `__getitems__` that is more than torch's loop over `__getitem__`."""
+    while type(dataset) is Subset:
+        dataset = dataset.dataset
+    return callable(getattr(dataset, "__getitems__", None))
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Epoch:
 
 
 def is_iterator(candidate: Any) -> bool:
-    return isinstance(candidate, _private(dataloader, "_BaseDataLoaderIter"))
+    return isinstance(candidate, iterator_class())
 
 
 def epoch_of(iterator: Any) -> Epoch:
@@ -135,38 +135,49 @@ class Fetch:
     samples: list[Any] | None
     """None if the exception came from reading, and not from collating."""
     position: int | None
-    """Of the sample that raised."""
+    """Of the sample that raised, if one did and the traceback says which."""
 
 
 def fetch_in(frames: list[FrameType]) -> Fetch | None:
     """None if the exception did not pass through a fetch in this process."""
-    by_key, by_order = fetchers()
     for depth, frame in enumerate(frames):
         names = frame.f_locals
         fetcher = names.get("self")
-        if not isinstance(fetcher, by_key | by_order) or "possibly_batched_index" not in names:
+        if not isinstance(fetcher, fetcher_class()):
+            continue
+        if recorded := [value for value in names.values() if type(value) is Fetch]:  # by a watched loader
+            return recorded[0]
+        if "possibly_batched_index" not in names:
             continue
         batched, asked = _private(fetcher, "auto_collation"), names["possibly_batched_index"]
         keys = list(asked) if batched else [asked]
         inner = frames[depth + 1] if depth + 1 < len(frames) else None
         if not batched:
             return Fetch(keys, [names["data"]], None) if "data" in names else Fetch(keys, None, 0)
-        if isinstance(fetcher, by_order):
+        if isinstance(_private(fetcher, "dataset"), IterableDataset):
             collating = inner is not None and any(value is names["data"] for value in inner.f_locals.values())
             return Fetch(keys, names["data"], None) if collating else Fetch(keys, None, len(names["data"]))
         if "data" in names:
             return Fetch(keys, names["data"], None)
-        return Fetch(keys, None, _position_being_read(keys, frames[depth:]))
+        return Fetch(keys, None, _position_being_read(_private(fetcher, "dataset"), keys, frames[depth:]))
     return None
 
 
-def _position_being_read(keys: list[Any], frames: list[FrameType]) -> int | None:
-    """torch's own loops over a batch, in the fetcher and in `Subset`, call their variable `idx`."""
+def _position_being_read(dataset: Any, keys: list[Any], frames: list[FrameType]) -> int | None:
+    """From the argument of the dataset's `__getitem__`. torch's own loop variable is gone from Python 3.12 on."""
+    while type(dataset) is Subset:
+        dataset, keys = dataset.dataset, [dataset.indices[key] for key in keys]
     for frame in frames:
-        if not frame.f_globals.get("__name__", "").startswith("torch.utils.data"):
-            break
-        # A Subset of a Subset hands on a translated list, in the same order.
-        keys = frame.f_locals.get("indices", keys)
-        if "idx" in frame.f_locals:
-            return next((place for place, key in enumerate(keys) if key == frame.f_locals["idx"]), None)
+        code = frame.f_code
+        owner, key, *_ = *code.co_varnames[: code.co_argcount], None, None
+        if code.co_name == "__getitem__" and owner and key and frame.f_locals.get(owner) is dataset:
+            if _is_assigned(code, key):
+                return None
+            given = plain(frame.f_locals.get(key))
+            return next((place for place, each in enumerate(keys) if plain(each) == given), None)
     return None
+
+
+def _is_assigned(code: CodeType, name: str) -> bool:
+    stored = (step.argval for step in dis.get_instructions(code) if step.opname.startswith(("STORE_FAST", "STORE_DE")))
+    return any(name in (names if isinstance(names, tuple) else [names]) for names in stored)

@@ -13,7 +13,7 @@ from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.measure.measurer import Measurer, Signature
 from nbhelpers.model.records import Anatomy, BatchFault, Fault
 from nbhelpers.process.child import PHASE, POSITION, Phase, Slot
-from nbhelpers.scan.narrowing import rejected_by, where_default_trips
+from nbhelpers.scan.blame import own_copy, rejected_by, where_default_trips
 from nbhelpers.scan.reader import attempt
 from nbhelpers.scan.table import Chunk
 
@@ -147,7 +147,10 @@ class BatchRecorder:
         if not setup.collate:
             position, field = attempt(where_default_trips, samples)[0] or (None, None)
             return failed._replace(position=position, field=field)
-        rejected = rejected_by(self._try, samples, failed.fault)
+        rejected = {
+            position: BatchFault("collate", own, position) if own else BatchFault("collate", failed.fault)
+            for position, own in rejected_by(self._try, samples).items()
+        }
         self.chunk.rejected.update({rows[position]: fault for position, fault in rejected.items()})
         if any(fault.position is not None for fault in rejected.values()) or 0 < len(rejected) <= len(rows) / 2:
             self._fruitless = 0
@@ -156,10 +159,3 @@ class BatchRecorder:
     def _try(self, samples: list[Any]) -> Fault | None:
         self.slot[POSITION] += 1  # each try has its own time limit
         return attempt(self.spec.collate_fn, own_copy(samples))[1]
-
-
-def own_copy(samples: Any) -> Any:
-    """Collate functions sort their list, and pop from or write to its dicts. We still need those afterwards."""
-    if type(samples) is not list:
-        return samples
-    return [sample.copy() if type(sample) in (dict, list) else sample for sample in samples]

@@ -1,46 +1,98 @@
 """Follows an index through wrappers to the sample's own record. It looks at attributes and reads no sample."""
 
-import bisect
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch.utils.data import ConcatDataset, Subset
+import torch
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 
-from nbhelpers.loaders.filenames import IDENTIFIER, files_in
+from nbhelpers.loaders.adapters import spec_of
+from nbhelpers.loaders.filenames import Files, files_in
+from nbhelpers.loaders.keys import IDENTIFIER, keys_of, plain
 from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.spec import length_of
-from nbhelpers.model.records import Origin, Setup
-from nbhelpers.scan.table import Scan
+from nbhelpers.measure.measurer import Measurer
+from nbhelpers.model.records import Origin
+from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.table import Chunk, Scan
 
 MAX_HOPS = 32
 MAX_NAMES = 2
 
 
+class Route(NamedTuple):
+    """Rows that pass through the same datasets, outermost first, with their keys in each."""
+
+    rows: np.ndarray
+    datasets: tuple[Any, ...]
+    keys: tuple[np.ndarray, ...]
+
+    def only(self, chosen: np.ndarray) -> "Route":
+        return Route(self.rows[chosen], self.datasets, tuple(keys[chosen] for keys in self.keys))
+
+    def into(self, dataset: Any, keys: np.ndarray) -> "Route":
+        return Route(self.rows, (*self.datasets, dataset), (*self.keys, keys))
+
+
 def hops_to(dataset: Any, key: Any) -> list[tuple[Any, Any]]:
-    """(dataset, key) at each level, outermost first. Stops where the key does not fit."""
-    hops = [(dataset, key)]
-    while len(hops) < MAX_HOPS and not isinstance(key, list | tuple | str):
-        try:
-            if isinstance(dataset, Subset):
-                dataset, key = dataset.dataset, dataset.indices[key]
-            elif isinstance(dataset, ConcatDataset):
-                key = key + len(dataset) if key < 0 else key
-                part = bisect.bisect_right(dataset.cumulative_sizes, key)
-                dataset, key = dataset.datasets[part], key - (dataset.cumulative_sizes[part - 1] if part else 0)
-            elif (inner := wrapped_by(dataset)) is not None:
-                dataset = inner
-            else:
-                break
-        except (IndexError, KeyError, TypeError):
-            break
-        key = key.item() if getattr(key, "ndim", None) == 0 else key
-        hops.append((dataset, key))
-    return hops
+    """(dataset, key) at each level, outermost first."""
+    [route] = _followed(Route(np.zeros(1, np.intp), (dataset,), (_as_array([key]),)))
+    return [
+        (dataset, key),
+        *((inner, keys.item()) for inner, keys in zip(route.datasets[1:], route.keys[1:], strict=True)),
+    ]
 
 
-def wrapped_by(dataset: Any) -> Any:
-    """The one dataset inside a wrapper that adds a transform: as long as the wrapper, which has no index table."""
+def _followed(route: Route) -> Iterator[Route]:
+    """As far inwards as each key fits. It takes many keys at once, since a saved report has the origin of every row."""
+    dataset, keys = route.datasets[-1], route.keys[-1]
+    left = np.ones(len(keys), bool)
+    whole = np.flatnonzero([_is_index(key) for key in keys] if keys.dtype == object else left)
+    if len(route.datasets) < MAX_HOPS and len(whole):
+        for chosen, inner, inner_keys in _one_level_in(dataset, keys[whole].astype(np.int64)):
+            left[whole[chosen]] = False
+            yield from _followed(route.only(whole[chosen]).into(inner, inner_keys))
+    if left.any():
+        yield route.only(left)
+
+
+def _one_level_in(dataset: Any, keys: np.ndarray) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
+    """For each dataset directly inside: the places in `keys` that lead to it, the dataset, and their keys in it."""
+    if not isinstance(dataset, Subset | ConcatDataset):
+        if (inner := _wrapped_by(dataset)) is not None:
+            yield np.arange(len(keys)), inner, keys
+        return
+    size = len(dataset.indices) if isinstance(dataset, Subset) else dataset.cumulative_sizes[-1]
+    places = np.flatnonzero((-size <= keys) & (keys < size))
+    keys = keys[places] % max(size, 1)
+    if isinstance(dataset, ConcatDataset):
+        starts = np.array([0, *dataset.cumulative_sizes])
+        parts = np.searchsorted(starts, keys, side="right") - 1
+        order = np.argsort(parts, kind="stable")
+        for chosen in filter(len, np.split(order, np.flatnonzero(np.diff(parts[order])) + 1)):
+            part = parts[chosen[0]]
+            yield places[chosen], dataset.datasets[part], keys[chosen] - starts[part]
+    elif isinstance(indices := dataset.indices, np.ndarray | torch.Tensor):
+        yield places, dataset.dataset, _as_array(indices[keys].tolist())
+    else:
+        if hasattr(indices, "keys"):  # a pandas Series is indexed by its labels
+            labelled = np.array([key in indices for key in keys.tolist()], bool)
+            places, keys = places[labelled], keys[labelled]
+        yield places, dataset.dataset, _as_array([indices[key] for key in keys.tolist()])
+
+
+def _as_array(keys: list[Any]) -> np.ndarray:
+    keys = [plain(key) for key in keys]
+    return np.fromiter(keys, np.int64 if all(map(_is_index, keys)) else object, len(keys))
+
+
+def _is_index(key: Any) -> bool:
+    return type(key) is int and abs(key) < 2**63
+
+
+def _wrapped_by(dataset: Any) -> Any:
+    """The dataset inside a wrapper that passes indices on: its only indexable attribute of the same length."""
     size, held = length_of(dataset), attributes(dataset).values()
     tables = [inner for inner in held if not isinstance(inner, str) and hasattr(inner, "__getitem__")]
     tables = [inner for inner in tables if length_of(inner) == size]
@@ -56,17 +108,33 @@ class Origins:
         self.fields = _identifying_fields(scan)
 
     def __call__(self, row: int) -> Origin:
-        scan = self._scan
-        if scan.stream_places is not None:
-            worker, position = scan.stream_places[row].tolist()
-            return origin_of(scan, row, ((stream_name(scan.setup, worker), position),), [], self.fields)
-        hops = hops_to(self.dataset, scan.index(row))
-        route = tuple((type(dataset).__name__, key) for dataset, key in hops)
-        return origin_of(scan, row, route, files_in(*hops[-1]), self.fields)
+        [(route, names, [files])] = self.routes(np.array([row]))
+        hops = tuple((name, keys.item()) for name, keys in zip(names, route.keys, strict=True))
+        return origin_of(self._scan, row, hops, files, self.fields)
+
+    def routes(self, rows: np.ndarray) -> Iterator[tuple[Route, tuple[str, ...], list[Files]]]:
+        """Each route that some of the rows take, with the names of its datasets and the files of each of its rows."""
+        scan, setup = self._scan, self._scan.setup
+        if scan.stream_places is None:
+            for route in _followed(Route(rows, (self.dataset,), (scan.plan.keys.indices[rows],))):
+                names = tuple(type(dataset).__name__ for dataset in route.datasets)
+                yield route, names, files_in(route.datasets[-1], route.keys[-1].tolist())
+            return
+        workers, positions = scan.stream_places[rows].T
+        for worker in np.unique(workers).tolist():
+            route = Route(rows, (self.dataset,), (positions,)).only(workers == worker)
+            name = f"worker {worker}'s {setup.dataset}" if setup.num_workers > 1 else setup.dataset
+            yield route, (name,), [()] * len(route.rows)
 
 
-def stream_name(setup: Setup, worker: int) -> str:
-    return f"worker {worker}'s {setup.dataset}" if setup.num_workers > 1 else setup.dataset
+def origin_in(dataset: Any, key: Any, sample: Any) -> Origin:
+    """The origin of one sample, through a scan of just that sample. `sample` is None if it could not be read."""
+    keys, draws = keys_of([key])
+    scan = Scan(spec_of(DataLoader(dataset, sampler=[key])).setup, Plan(keys, draws, np.arange(2), 1))
+    measurer = Measurer()
+    measurer.add([0], [sample])
+    scan.absorb(Chunk(measurer.take(), [0], [0.0]))
+    return Origins(scan, dataset)(0)
 
 
 def origin_of(

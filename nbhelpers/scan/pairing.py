@@ -8,7 +8,7 @@ from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.model.records import Fault, Pairing
 from nbhelpers.process.child import PHASE, TASK, Phase, Slot
-from nbhelpers.scan.batches import own_copy
+from nbhelpers.scan.blame import own_copy
 from nbhelpers.scan.differences import Difference
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan

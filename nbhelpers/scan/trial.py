@@ -16,7 +16,7 @@ from nbhelpers.model.records import Field, Flaw, State, Trial
 from nbhelpers.process import files
 from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
 from nbhelpers.process.executors import Executor, run_alone
-from nbhelpers.scan.batches import own_copy
+from nbhelpers.scan.blame import own_copy
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
 

@@ -1,9 +1,11 @@
+import copy
+import pickle
 import random
 import traceback
 
 import pytest
 import torch
-from torch.utils.data import DataLoader, Subset, TensorDataset, get_worker_info
+from torch.utils.data import DataLoader, Subset, TensorDataset, default_collate, get_worker_info
 
 import nbhelpers as nbh
 from tests.checks.catalogue import pad_to_20
@@ -48,6 +50,94 @@ def test_it_stands_in_for_the_loader_and_leaves_it_alone():
     assert vars(loader) == before
     with pytest.raises(TypeError, match="takes a DataLoader"):
         nbh.watch(loader.dataset)
+
+
+def test_it_is_a_loader_of_the_same_class_and_can_be_copied():
+    class Doubling(DataLoader):
+        def __iter__(self):
+            return (2 * batch for batch in super().__iter__())
+
+    watched = nbh.watch(Doubling(range(4), 2))
+    assert isinstance(watched, Doubling) and nbh.watch(watched) is watched
+    assert watched.collate_fn == default_collate
+    assert [batch.tolist() for batch in watched] == [[0, 2], [4, 6]]
+    assert type(nbh.fixes.without(watched, [0])) is Doubling
+    watched = nbh.watch(DataLoader([torch.ones(3)] * 3 + [torch.ones(2)], 4))
+    for clone in (copy.copy(watched), copy.deepcopy(watched), pickle.loads(pickle.dumps(watched))):
+        assert vars(clone) is not vars(watched)
+        assert plain_epoch(clone)[1].failure.index == 3
+
+
+def test_watching_anew_in_each_epoch_keeps_persistent_workers():
+    def epochs(wrap):
+        torch.manual_seed(0)
+        loader = loader_of(lambda _: torch.rand(2), shuffle=True, num_workers=1, persistent_workers=True)
+        return [batch.tolist() for _ in range(3) for batch in wrap(loader)]
+
+    assert epochs(nbh.watch) == epochs(lambda loader: loader)
+
+
+def test_the_loader_itself_is_not_watched():
+    loader = loader_of(odd_at({5}, fail(OSError()), 1.0))
+    watched = nbh.watch(loader)
+    assert not hasattr(plain_epoch(loader)[1], "failure")
+    assert plain_epoch(watched)[1].failure.index == 5
+
+
+@WORKERS
+def test_a_plain_loader_made_from_its_settings_is_watched(workers):
+    watched = nbh.watch(loader_of(odd_at({5}, fail(OSError()), 1.0)))
+    rebuilt = DataLoader(watched.dataset, 2, collate_fn=watched.collate_fn, num_workers=workers)
+    _, error = plain_epoch(rebuilt)
+    assert (error.failure.batch, error.failure.index) == (2, 5)
+    assert nbh.why(error, progress=False).first_failure.index == 5
+
+
+def test_a_loader_that_starts_its_iterator_in_the_constructor():
+    class Endless(DataLoader):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.iterator = super().__iter__()
+
+        def __iter__(self):
+            yield from self.iterator
+
+    assert plain_epoch(nbh.watch(Endless(Made(odd_at({5}, fail(OSError()), 1.0)), 4)))[1].failure.index == 5
+
+
+@WORKERS
+def test_a_dataset_that_reads_a_whole_batch_at_once(workers):
+    class Bulk(Made):
+        def __getitems__(self, indices):
+            return [self[index] for index in indices]
+
+    _, error = plain_epoch(nbh.watch(DataLoader(Bulk(odd_at({6}, fail(OSError()), 1.0)), 4, num_workers=workers)))
+    assert (error.failure.position, error.failure.index) == (2, 6)
+
+
+class ReadsAhead(DataLoader):
+    def __iter__(self):
+        batches = super().__iter__()
+        held = next(batches)
+        for upcoming in batches:
+            yield held.clone()
+            held = upcoming
+        yield held.clone()
+
+
+class DropsSome(DataLoader):
+    def __iter__(self):
+        return (batch for number, batch in enumerate(super().__iter__()) if number % 3 != 1)
+
+
+@pytest.mark.parametrize("kind", [DataLoader, ReadsAhead, DropsSome])
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
+def test_last_indices_are_those_of_the_batch_in_hand(kind, options):
+    watched = nbh.watch(kind(range(22), 4, shuffle=True, **options))
+    assert watched.last_indices is None
+    next(iter(watched))
+    pairs = [(watched.last_indices, batch.tolist()) for _ in range(2) for batch in watched]
+    assert len(pairs) >= 8 and all(indices == values for indices, values in pairs)
 
 
 def test_spawned_workers():

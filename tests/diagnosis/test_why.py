@@ -106,6 +106,16 @@ def test_it_says_when_the_order_is_lost():
     assert "could not be recovered" in flat(report)
 
 
+def test_a_dataset_that_overwrites_its_index_argument():
+    class Shifted(Made):
+        def __getitem__(self, index):
+            index = index - 1
+            return 1 / (index - 5)
+
+    report = why(train(DataLoader(Shifted(None), 4))[1])
+    assert (report.first_failure.batch, report.first_failure.index, report.culprits) == (1, 6, [6])
+
+
 def test_a_stream():
     steps, error = train(DataLoader(Streamed(lambda: map(TWO_SHORT, range(40))), 4))
     assert (why(error).first_failure.batch, why(error).culprits) == (steps, [9])

@@ -149,8 +149,7 @@ def test_origins_are_not_looked_up_row_by_row(tmp_path, monkeypatch):
     dataset = Subset(ConcatDataset([TensorDataset(torch.ones(300, 2))] * 2), torch.randperm(600))
     report = diagnose(DataLoader(dataset, batch_size=100))
     with monkeypatch.context() as patch:
-        for slow in ("hops_to", "files_in"):
-            patch.setattr(f"nbhelpers.report.storage.tabulate.{slow}", fail(AssertionError(slow)))
+        patch.setattr("nbhelpers.scan.origin.Origins.__call__", fail(AssertionError("row by row")))
         loaded = reloaded(report, tmp_path)
     assert_same(loaded, report)
 

@@ -104,7 +104,7 @@ def _with_batch(plan: Plan, number: int, rows: np.ndarray) -> Plan:
     return replace(plan, draws=draws, order="unpredictable")
 
 
-def witness(spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, fault: Fault) -> Chunk:
+def witness(spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, fault: Fault) -> Chunk | None:
     """The failed batch as the traceback holds it, which a random transform would not make again."""
     rows = _rows_of(plan, number)
     if fetch is not None and fetch.position is not None:
@@ -112,6 +112,8 @@ def witness(spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, faul
         return Chunk(
             rows=[row], seconds=[0], faults={row: fault}, batches={number: BatchFault("read", fault, fetch.position)}
         )
+    if fetch is not None and fetch.samples is None:  # a sample raised, and the scan will find which
+        return None
     # A custom collate function may have sorted or changed the samples before it failed.
     if fetch is not None and type(fetch.samples) is list and len(fetch.samples) == len(rows) and not spec.setup.collate:
         recorder = BatchRecorder(spec, [0, 0, 0])
