@@ -5,6 +5,7 @@ dependencies:
   - python>=3.11,<3.14
   - pytorch-cpu>=2.4,<2.15
   - anywidget>=0.9
+  - cattrs>=24.1
   - cloudpickle>=3
   - ipywidgets>=8.1
   - jupyterlab>=4.2

@@ -82,7 +82,7 @@ BAD = {
     "truncated": (lambda: FORMAT_1.read_bytes()[:-100], "its end is missing"),
     "another zip": (lambda: zipped({"data.pkl": b""}, {}), "a zip file, but not a report"),
     "another manifest": (lambda: zipped({"manifest.json": "[]"}), "a zip file, but not a report"),
-    "newer": (lambda: zipped({"manifest.json": '{"format": "nbhelpers-report", "version": 2}'}, {}), "Upgrade"),
+    "newer": (lambda: zipped({"manifest.json": '{"format": "nbhelpers-report", "version": 3}'}, {}), "Upgrade"),
     "no version": (lambda: edited("manifest.json", version="1"), "damaged"),
     "bomb": (lambda: zipped({"scan.json": b" " * 70 * 2**20}), "would unpack to 70 MiB"),
     "deep": (lambda: zipped({"scan.json": "[" * 100_000}), "damaged"),

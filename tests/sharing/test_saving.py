@@ -11,7 +11,8 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorD
 
 import nbhelpers as nbh
 from nbhelpers.model.records import Flaw
-from nbhelpers.report.storage import archive, schema
+from nbhelpers.report.storage import archive
+from nbhelpers.report.storage.records import dump_record, load_record
 from tests.loaders import Made, Streamed, diagnose, fail, loader_of, needs_fork, odd_at, segfault
 from tests.sharing.reports import Photos, assert_same, interrupted, marked, photos
 
@@ -162,4 +163,4 @@ def test_a_report_that_packs_like_a_bomb_still_opens(tmp_path, monkeypatch):
 
 
 def test_every_flaw_has_a_name_in_the_format():
-    assert [schema.FLAW.load(schema.FLAW.dump(flaw)) for flaw in Flaw] == list(Flaw)
+    assert [load_record(dump_record(flaw), Flaw) for flaw in Flaw] == list(Flaw)

@@ -15,7 +15,7 @@ import numpy as np
 from nbhelpers.report.storage.atomic import PathLike, replacing
 
 FORMAT = "nbhelpers-report"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 MAX_UNPACKED = 8 * 2**30
 FREE_UNPACKED = 64 * 2**20
@@ -24,11 +24,12 @@ _AGAIN = "Get a fresh copy, or diagnose the loader and save it again."
 # What zipfile, json and numpy raise on bad bytes, and our decoders on a document of the wrong shape.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, TypeError, LookupError, RuntimeError, OverflowError,
+    AttributeError,
 )  # fmt: skip
 
 
 class _Refusal(Exception):
-    """Completes a sentence that starts with the file's name."""
+    """Why a file is not opened. The message goes after the file's name."""
 
 
 def require(condition: Any, problem: str) -> None:
@@ -40,23 +41,28 @@ def _allowance(packed: int) -> int:
     return min(max(FREE_UNPACKED, MAX_RATIO * packed), MAX_UNPACKED)
 
 
-class Writer:
-    def __init__(self, versions: dict[str, str]) -> None:
-        self._members: dict[str, bytes] = {}
-        self.document(MANIFEST, {"format": FORMAT, "version": VERSION, "versions": versions})
+class Members:
+    def __init__(self) -> None:
+        self.members: dict[str, bytes] = {}
 
     def document(self, name: str, content: dict[str, Any]) -> None:
-        self._members[name] = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
+        self.members[name] = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
 
-    def array(self, name: str, values: Any, dtype: str) -> str:
+    def array(self, name: str, values: Any, dtype: Any) -> str:
         """Returns the member's name."""
         data = io.BytesIO()
         np.lib.format.write_array(data, np.ascontiguousarray(values, dtype), (1, 0), allow_pickle=False)
-        self._members[f"{name}.npy"] = data.getvalue()
+        self.members[f"{name}.npy"] = data.getvalue()
         return f"{name}.npy"
 
+
+class Writer(Members):
+    def __init__(self, versions: dict[str, str]) -> None:
+        super().__init__()
+        self.document(MANIFEST, {"format": FORMAT, "version": VERSION, "versions": versions})
+
     def write(self, path: PathLike) -> None:
-        unpacked = sum(map(len, self._members.values()))
+        unpacked = sum(map(len, self.members.values()))
         if unpacked > MAX_UNPACKED:
             raise ValueError(f"This report is over {MAX_UNPACKED >> 30} GiB. Diagnose fewer samples, with limit=.")
         with replacing(path) as file:
@@ -68,13 +74,15 @@ class Writer:
 
     def _pack(self, file: BinaryIO, compression: int) -> None:
         with zipfile.ZipFile(file, "w") as archive:
-            for name, data in self._members.items():
+            for name, data in self.members.items():
                 archive.writestr(zipfile.ZipInfo(name), data, compression, compresslevel=1)
 
 
 class Reader:
     def __init__(self, archive: zipfile.ZipFile, packed: int) -> None:
         self._archive = archive
+        self.upgraded = Members()
+        """Stand in for the members of an older format."""
         if MANIFEST not in archive.namelist():
             raise _Refusal(f"is a zip file, but not a report from report.save(): it has no {MANIFEST}.")
         self._left = _allowance(packed)
@@ -100,18 +108,21 @@ class Reader:
     def document(self, name: str) -> Any:
         return json.loads(self._bytes(name))
 
-    def array(self, name: str, dtype: str, length: int | None = None, below: int | None = None) -> np.ndarray:
-        """A flat array. With `below`, its values are places in something of that length."""
+    def array(self, name: str, dtype: Any, length: int | None = None, below: int | None = None) -> np.ndarray:
+        """A flat array, of any plain dtype if that is None. With `below`, its values are from 0 to below that."""
         data = io.BytesIO(self._bytes(name))
         require(np.lib.format.read_magic(data) == (1, 0), f"{name} is not in .npy format 1.0")
         shape, _, found = np.lib.format.read_array_header_1_0(data)
-        require(found == np.dtype(dtype) and len(shape) == 1, f"{name} is not a flat array of {np.dtype(dtype)}")
-        values = np.frombuffer(data.getvalue(), dtype, offset=data.tell()).copy()
+        wanted = found if dtype is None else np.dtype(dtype)
+        require(found == wanted and len(shape) == 1, f"{name} is not a flat array of {wanted}")
+        values = np.frombuffer(data.getvalue(), found, offset=data.tell()).copy()  # it refuses Python objects
         require(len(values) == math.prod(shape) and length in (None, len(values)), f"{name} has the wrong length")
         require(below is None or ((values >= 0) & (values < below)).all(), f"{name} has a value out of range")
         return values
 
     def _bytes(self, name: str) -> bytes:
+        if name in self.upgraded.members:
+            return self.upgraded.members[name]
         member = self._archive.getinfo(name)
         require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), f"{name} is not deflated")
         self._left -= member.file_size

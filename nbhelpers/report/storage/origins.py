@@ -6,7 +6,7 @@ import numpy as np
 
 from nbhelpers.model.records import Origin
 from nbhelpers.report.storage.archive import Reader, Writer, require
-from nbhelpers.report.storage.schema import TEXT, many
+from nbhelpers.report.storage.records import load_record
 from nbhelpers.report.storage.values import dump_keys, load_keys
 from nbhelpers.scan.origin import origin_of
 from nbhelpers.scan.table import Scan
@@ -45,8 +45,8 @@ class OriginTable:
     @classmethod
     def load(cls, reader: Reader, scan: Scan) -> "OriginTable":
         content, rows = reader.document("origins.json"), len(scan.state)
-        routes, files = (list(many(many(TEXT)).load(content[name])) for name in ("routes", "files"))
-        name_fields = many(TEXT).load(content["name_fields"])
+        routes, files = (load_record(content[name], list[tuple[str, ...]]) for name in ("routes", "files"))
+        name_fields = load_record(content["name_fields"], tuple[str, ...])
         require(set(name_fields) <= set(scan.columns), "an origin names an unknown field")
         require(all(len(each) % 2 for each in files if each), "an origin's file has no name")
         return cls(
