@@ -1,30 +1,23 @@
 """Take samples apart by field name and put them together again, without touching the original."""
 
 import copy
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-MAX_DEPTH = 32
+from nbhelpers.measure.forms import MAX_DEPTH, children_of, container_family, join
+
 _COMMON_LEAVES = (int, float, str, np.ndarray, torch.Tensor)  # checked first, for speed
 
 
 def parts(value: Any) -> dict[Any, Any] | None:
     """The children of a mapping, dataclass, named tuple, tuple or list, by key. None for a leaf."""
-    if isinstance(value, _COMMON_LEAVES):
+    family = None if isinstance(value, _COMMON_LEAVES) else container_family(value)
+    if family is None or (family == "sequence" and not is_sequence(value)):  # `like` could not rebuild a range
         return None
-    if isinstance(value, Mapping):
-        return dict(value.items())
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=True))
-    if isinstance(value, tuple | list):
-        return dict(enumerate(value))
-    return None
+    return dict(children_of(value, family))
 
 
 def is_sequence(value: Any) -> bool:
@@ -48,10 +41,6 @@ def like(template: Any, children: dict[Any, Any]) -> Any:
     for name, child in children.items():
         object.__setattr__(record, name, child)
     return record
-
-
-def join(parent: str | None, key: Any) -> str:
-    return str(key) if parent is None else f"{parent}/{key}"
 
 
 def within(field: str | None, parent: str | None) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import xxhash
 
-from nbhelpers.model.records import Anatomy, Field, Flaw, Form, Part
+from nbhelpers.model.records import Anatomy, Family, Field, Flaw, Form, Part
 
 MAX_DEPTH = 32
 MAX_FIELDS = 512
@@ -47,18 +47,21 @@ def form_of(value: Any, is_sample: bool = False) -> Form:
         return Form("number", name, dtype, flaw=Flaw.OVERFLOW if too_large else Flaw.NONE)
     if value is None:
         return Form("none", name)
-    if isinstance(value, Mapping):
-        return Form("mapping", name)
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return Form("namedtuple", name)
-    if isinstance(value, Sequence):
+    if (family := container_family(value)) == "sequence":
         return _list_of_scalars(value, is_sample) or Form("sequence", name, shape=(len(value),))
-    return _other_form(value, name)
+    return Form(family, name) if family else _other_form(value, name)
+
+
+def container_family(value: Any) -> Family | None:
+    """None for what has no fields. The caller has ruled out `str` and `bytes`."""
+    if isinstance(value, Mapping):
+        return "mapping"
+    if isinstance(value, Sequence):
+        return "namedtuple" if isinstance(value, tuple) and hasattr(value, "_fields") else "sequence"
+    return "dataclass" if dataclasses.is_dataclass(value) and not isinstance(value, type) else None
 
 
 def _other_form(value: Any, name: str) -> Form:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return Form("dataclass", name)
     if isinstance(value, os.PathLike):
         return Form("path", "Path")
     if type(value).__module__.startswith("PIL.") and hasattr(value, "getbands"):
@@ -112,17 +115,19 @@ def _list_of_scalars(items: Sequence[Any], is_sample: bool) -> Form | None:
     return Form("sequence", name, "float" if floats else "int", tuple(shape), flaw)
 
 
-def items_of(value: Any, form: Form, most: int | None = MAX_POSITIONS) -> list[tuple[Any, Any]]:
-    """The (key, value) pairs inside a container. `most` bounds those of a list; None lifts every bound."""
-    if not form.is_container:
-        return []
-    if form.family == "mapping":
-        return [(key, value[key]) for key in itertools.islice(value, most and MAX_FIELDS)]
-    if form.family == "namedtuple":
-        return list(zip(value._fields, value, strict=True))
-    if form.family == "dataclass":
-        return [(part.name, getattr(value, part.name, None)) for part in dataclasses.fields(value)]
-    return list(enumerate(itertools.islice(value, most)))
+def children_of(value: Any, family: Family) -> Iterator[tuple[Any, Any]]:
+    """Every (key, value) pair inside a container."""
+    if family == "mapping":
+        return ((key, value[key]) for key in value)
+    if family == "dataclass":
+        return ((part.name, getattr(value, part.name, None)) for part in dataclasses.fields(value))
+    return zip(value._fields, value, strict=True) if family == "namedtuple" else enumerate(value)
+
+
+def items_of(value: Any, form: Form, most: int = MAX_POSITIONS) -> list[tuple[Any, Any]]:
+    """The children that are measured: the first `most` of a list, and none of a list of numbers."""
+    most = most if form.family == "sequence" else MAX_FIELDS
+    return list(itertools.islice(children_of(value, form.family), most)) if form.is_container else []
 
 
 def items_by_key(form: Form, rows: list[int], values: Any) -> dict[Any, tuple[list[int], Any]]:
