@@ -55,7 +55,8 @@ def _findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
     scope = "" if scan.finished and not scan.plan.cut else "the first " if scan.finished else "the "
     notes = f" {words.sentence(words.count(len(findings), 'note'))}" if findings else ""
     read = words.count(evidence.read, "sample") + ("" if scan.finished else " read so far")
-    return f"No fault found in {scope}{read}.{notes}"
+    gaps = " Some could not be fully measured." if any(scan.unmeasured()) else ""
+    return f"No fault found in {scope}{read}.{gaps}{notes}"
 
 
 def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterator[str]:
@@ -103,6 +104,11 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
     if slow := scan.confirmation.slow:
         listed = [f"{evidence.index(row)} ({duration(seconds)})" for row, seconds in slow.items()]
         yield f"Slowest to load, far behind the rest: {words.listed(listed)}."
+    for measure, field, rows, fault in scan.unmeasured():
+        yield (
+            f"The measure {measure!r} failed on {words.named(field)} at "
+            f"{words.and_more(evidence.index(rows[0]), len(rows))} ({fault}), so its checks did not cover that."
+        )
     yield from sorted(scan.limits)
 
 

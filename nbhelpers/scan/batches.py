@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,9 @@ from nbhelpers.scan.table import Chunk
 SEND_EVERY_SECONDS = 0.1
 MAX_PENDING_BYTES = 2**23
 MAX_FRUITLESS = 20
-"""Narrowing stops after this many batches in a row in which it singled nobody out: the fault is the field's."""
+"""After this many failing batches in a row with no culprit, the whole field is at fault, and narrowing stops."""
 SAMPLE = object()
-"""In place of what `__getitems__` returned, where that was a plain list of samples."""
+"""Marks a batch that was read as a plain list of samples, and not as one object from `__getitems__`."""
 
 
 class BatchRecorder:
@@ -61,7 +61,7 @@ class BatchRecorder:
         bulk: Any = SAMPLE,
         known: BatchFault | None = None,
     ) -> None:
-        """`faults` is by position. `known` stands in for collating where that killed an earlier child."""
+        """`faults` are by position. Given a `known` fault, such as an earlier crash, the batch is not collated."""
         self.slot[PHASE] = Phase.MEASURE
         self.chunk.rows.extend(rows)
         positions: Any = range(len(rows))
@@ -92,7 +92,7 @@ class BatchRecorder:
 
     def take(self) -> Chunk:
         chunk, self.chunk = self.chunk, Chunk()
-        chunk.blocks, chunk.gaps = self._measurer.take(), set(self._measurer.gaps)
+        chunk.blocks, chunk.gaps = self._measurer.take(), chunk.gaps | self._measurer.gaps
         chunk.rows, chunk.seconds = np.array(chunk.rows, np.int32), np.array(chunk.seconds, np.float32)
         self._due = time.monotonic() + SEND_EVERY_SECONDS
         return chunk
@@ -100,7 +100,7 @@ class BatchRecorder:
     def _outcome(self, rows: list[int], samples: list[Any], signature: Signature | None) -> Anatomy | BatchFault:
         setup = self.spec.setup
         if not setup.collate and signature is not None:
-            # torch's collate sees only forms, so one run speaks for every batch with the same ones.
+            # default_collate depends only on types, dtypes and shapes, so a batch like one that passed will pass.
             if (anatomy := self._passed.get((signature, len(rows)))) is not None:
                 return anatomy
             outcome = self._collate_alike(samples, signature)
@@ -109,7 +109,8 @@ class BatchRecorder:
         else:
             outcome = self._collate(samples if setup.batched else samples[0], len(samples))
         if isinstance(outcome, BatchFault):
-            self._due = 0 if not self._fruitless else self._due
+            if not self._fruitless:
+                self._due = 0  # show the failure at once
             return self._narrowed(rows, samples, outcome)
         return outcome
 
@@ -118,7 +119,7 @@ class BatchRecorder:
             return self._collate(samples[0], 1)
         if len(samples) <= 2 or max(np.prod(form.shape) for _, form in signature) * len(samples) < 2**22:
             return self._collate(samples, len(samples))
-        # Stacking large samples would double the memory, and two of them tell as much as all.
+        # Stacking large samples would double the memory. They all have one form, so collating two is enough.
         outcome = self._collate(samples[:2], 2)
         if isinstance(outcome, BatchFault):
             return outcome
@@ -136,7 +137,7 @@ class BatchRecorder:
             return BatchFault("collate", fault)
         self.chunk.collate_seconds += time.perf_counter() - start
         self.chunk.collated_samples += count
-        anatomy = attempt(anatomy_of, batch)[0] or ()
+        anatomy = self._or_gap("What a batch holds could not be listed", anatomy_of, batch) or ()
         return self._interned.setdefault(anatomy, anatomy)
 
     def _narrowed(self, rows: list[int], samples: list[Any], failed: BatchFault) -> BatchFault:
@@ -145,7 +146,8 @@ class BatchRecorder:
             return failed
         self._fruitless += 1
         if not setup.collate:
-            position, field = attempt(where_default_trips, samples)[0] or (None, None)
+            found = self._or_gap("A failing batch could not be narrowed down", where_default_trips, samples)
+            position, field = found or (None, None)
             return failed._replace(position=position, field=field)
         rejected = {
             position: BatchFault("collate", own, position) if own else BatchFault("collate", failed.fault)
@@ -155,6 +157,13 @@ class BatchRecorder:
         if any(fault.position is not None for fault in rejected.values()) or 0 < len(rejected) <= len(rows) / 2:
             self._fruitless = 0
         return failed._replace(position=min(rejected, default=None))
+
+    def _or_gap(self, problem: str, function: Callable[[Any], Any], argument: Any) -> Any:
+        """The result, or None and a sentence for the report's coverage."""
+        result, fault = attempt(function, argument)
+        if fault:
+            self.chunk.gaps.add(f"{problem} ({fault.type}).")
+        return result
 
     def _try(self, samples: list[Any]) -> Fault | None:
         self.slot[POSITION] += 1  # each try has its own time limit

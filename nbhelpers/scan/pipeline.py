@@ -33,7 +33,7 @@ def _steps_of(pipeline: Any) -> list[Any]:
 def steps_in(dataset: Any, key: Any) -> list[Any]:
     roots = [inner for inner, _ in hops_to(dataset, key)]
     steps = [step for _, held in reachable(*roots) for step in _steps_of(held)]
-    # A container that picks among its steps counts as one, or the rows of two samples would not line up.
+    # OneOf and its like count as one step, so that the traces of two samples have the same steps.
     return [step for step in steps if not _steps_of(step) or _PICKS_STEPS.search(name_of(step))]
 
 
@@ -48,19 +48,24 @@ class Tracing:
         with self.context.entered(spec, slot):
             for row, key in self.keys.items():
                 slot[PHASE], slot[TASK] = Phase.READ, row
-                observer, before = _Observer(steps_in(spec.dataset, key)), sys.getprofile()
-                sys.setprofile(observer)
+                profiler, before = _StepProfiler(steps_in(spec.dataset, key)), sys.getprofile()
+                sys.setprofile(profiler)
                 try:
                     _, fault = attempt(sample_reader(spec), key)
                 finally:
                     sys.setprofile(before)
-                steps = observer.steps
-                if fault and steps and observer.returned_nothing:
+                steps = profiler.steps
+                if fault and steps and profiler.returned_nothing:
                     steps[-1] = Step(steps[-1].name, {}, fault)
                 yield row, steps
 
 
-class _Observer:
+def _step(name: str, sample: Any) -> Step:
+    values, fault = attempt(values_of, sample)
+    return Step(f"{name} (not measured: {fault.type})", {}) if fault else Step(name, values)
+
+
+class _StepProfiler:
     """A profile function. It sees each step's frame return, with the result."""
 
     def __init__(self, steps: list[Any]) -> None:
@@ -79,10 +84,10 @@ class _Observer:
             self._enter(frame)
         elif event == "return" and self._running is not None and frame is self._running[0]:
             step, self._running = self._running[1], None
-            # After a step that makes a list of crops, the next ones run once for each. The first stands for all.
+            # After a step that makes a list of crops, later steps run once per crop. Keep the first crop's.
             repeats = self._listed and step is self._last
             if not repeats or result is None:
-                self.steps.append(Step(name_of(step), attempt(values_of, result)[0] or {}))
+                self.steps.append(_step(name_of(step), result))
             self._last, self._listed = step, self._listed or isinstance(result, list)
             self.returned_nothing = result is None
 
@@ -99,4 +104,4 @@ class _Observer:
             given = frame.f_locals.get(names[first]) if first < len(names) else None
             if first >= code.co_argcount and isinstance(given, tuple) and len(given) == 1:  # *inputs
                 given = given[0]
-            self.steps.append(Step("as loaded", attempt(values_of, given)[0] or {}))
+            self.steps.append(_step("as loaded", given))

@@ -32,7 +32,7 @@ class Shard:
     deadly_rows: dict[int, Fault] = field(default_factory=dict)
     deadly_batches: dict[int, BatchFault] = field(default_factory=dict)
     one_by_one: frozenset[int] = frozenset()
-    """Batches that killed a child while the slot could not name the sample."""
+    """Batches that crashed or hung outside the read of one sample. They are read again singly, to find it."""
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
         recorder, read, bulk = BatchRecorder(spec, slot, self.measures), sample_reader(spec), reads_in_bulk(spec)
@@ -67,7 +67,8 @@ class Shard:
                 else:
                     sample = read(key)
                     if careful:
-                        attempt(values_of, sample)  # a memory map is only read when its values are
+                        # A bad memory map crashes only when its values are read. What merely raises is recorded later.
+                        attempt(values_of, sample)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
@@ -82,7 +83,7 @@ class Shard:
     def _read_in_bulk(
         self, spec: LoaderSpec, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any]
     ) -> bool:
-        """False where the batch has to be read sample by sample to name the culprit."""
+        """Read through `__getitems__`. Returns False if that has crashed before, and the batch is still to read."""
         if number in self.one_by_one or not self.deadly_rows.keys().isdisjoint(rows):
             return False
         recorder.slot[PHASE], start = Phase.FETCH, time.perf_counter()
@@ -106,7 +107,7 @@ class Shard:
         return True
 
     def after(self, death: Aborted, scan: Scan) -> "Shard | None":
-        """Note what killed this shard, and return the shard that reads what is left."""
+        """Record the crash or hang that ended this shard, and return the shard that reads what is left."""
         left = scan.batch_state[self.numbers] == State.UNREAD
         if not left.any():
             return None

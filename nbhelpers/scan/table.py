@@ -47,7 +47,7 @@ class Column:
         self.faults: dict[str, Fault] = {}
         """For each measure that raised, one of its faults."""
         self.text_spans: np.ndarray | None = None
-        """Start in `text` times 256, plus length."""
+        """For each row, where its text starts in `text`, times 256, plus its length."""
         self.text = bytearray()
         self._id_of = {ABSENT: 0}
         self._blanks: dict[str, np.ndarray] = {}
@@ -159,7 +159,7 @@ class Confirmation:
     """What reading suspects again showed."""
 
     chance: dict[Topic, set[int]] = field(default_factory=dict)
-    """Rows that are no likelier to have the fault than any other."""
+    """Rows whose fault went away when they were read again, or came as often in other rows."""
     pairings: dict[int, Pairing] = field(default_factory=dict)
     steps: dict[int, list[Step]] = field(default_factory=dict)
     """A row after each transform."""
@@ -309,7 +309,7 @@ class Scan:
         return list(self.anatomies)[self.anatomy_ids[batch]]
 
     def lasting(self, topic: Topic, rows: np.ndarray) -> np.ndarray:
-        """Those of the rows that did not have the fault by mere chance."""
+        """Those of the rows whose fault did not turn out to be random."""
         return rows[~np.isin(rows, list(self.confirmation.chance.get(topic, ())))]
 
     def epoch_faults(self) -> dict[int, BatchFault]:
