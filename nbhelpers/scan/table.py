@@ -49,7 +49,7 @@ class Column:
         self.text_spans: np.ndarray | None = None
         """For each row, where its text starts in `text`, times 256, plus its length."""
         self.text = bytearray()
-        self._id_of = {ABSENT: 0}
+        self.id_of = {ABSENT: 0}
         self._blanks: dict[str, np.ndarray] = {}
 
     @property
@@ -63,8 +63,8 @@ class Column:
         return found
 
     def absorb(self, block: Block) -> None:
-        self.ids[block.rows] = self._id_of.setdefault(block.form, len(self.forms))
-        if len(self._id_of) > len(self.forms):
+        self.ids[block.rows] = self.id_of.setdefault(block.form, len(self.forms))
+        if len(self.id_of) > len(self.forms):
             self.forms.append(block.form)
         for name, results in block.results.items():
             self._blanks[name] = results.blank
@@ -113,7 +113,7 @@ class Column:
 
     def selected(self, rows: Any) -> "Column":
         other = copy.copy(self)
-        other.forms, other._id_of, other.ids = list(self.forms), dict(self._id_of), self.ids[rows]
+        other.forms, other.id_of, other.ids = list(self.forms), dict(self.id_of), self.ids[rows]
         other.by_measure = {name: results[rows] for name, results in self.by_measure.items()}
         other.faults = dict(self.faults)
         other.text_spans = None if self.text_spans is None else self.text_spans[rows]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import nbhelpers as nbh
+from nbhelpers.model import actions
 
 FOLDER = Path(__file__).with_name("format-1")
 REPORTS = ["collate-fault", "keys", "partial", "ragged", "stream", "transforms", "unreadable", "wrong-hu"]
@@ -65,3 +66,13 @@ def test_a_report_shows_in_every_view(name):
     explorer = nbh.explore(report).wait()
     assert explorer.report.verdict == report.verdict
     explorer.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "action"), [("unreadable", actions.Skip), ("ragged", actions.Collate), ("wrong-hu", actions.RestoreHU)]
+)
+def test_a_repair_opens_as_a_typed_action_and_is_saved_as_one(name, action, tmp_path):
+    report = nbh.Report.load(FOLDER / f"{name}.nbh")
+    assert isinstance(report.findings[0].repair, action)
+    report.save(tmp_path / "again.nbh")
+    assert nbh.Report.load(tmp_path / "again.nbh").findings == report.findings

@@ -1,7 +1,7 @@
 """Typed records as JSON, through cattrs. A member that is added to a saved class is saved; it needs a default."""
 
 from collections.abc import Mapping
-from enum import Enum
+from enum import Enum, IntEnum, StrEnum
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, get_args, get_origin
 
@@ -43,11 +43,13 @@ def _converter() -> "Converter":
     for scalar in (str, int, bool):
         converter.register_unstructure_hook(scalar, scalar)  # numpy's scalars are no JSON
         converter.register_structure_hook(scalar, _exactly)
+    for enum in (Enum, IntEnum, StrEnum):
+        converter.register_unstructure_hook(enum, lambda member: member.name.lower())
+        converter.register_structure_hook(enum, lambda name, kind: kind[name.upper()])
     converter.register_unstructure_hook(float, lambda value: dump_value(float(value)))
     converter.register_structure_hook(float, lambda data, _: float(load_value(data)))
     converter.register_structure_hook_func(_is_mapping, lambda data, kind: dict(load_record(data, _pairs(kind))))
     convert(lambda kind: kind is Any, dump_value, lambda data, _: load_value(data))
-    convert(_is_enum, lambda member: member.name.lower(), lambda name, kind: kind[name.upper()])
     convert(lambda kind: kind == Kind, str, lambda data, _: _exactly(data, str))  # a later release has more kinds
     convert(lambda kind: kind == Action | None, _dump_action, _load_action)
     return converter
@@ -57,10 +59,6 @@ def _exactly(data: Any, kind: type) -> Any:
     """cattrs would turn 3 into "3"."""
     require(type(data) is kind, f"found {'null' if data is None else type(data).__name__} in place of {kind.__name__}")
     return data
-
-
-def _is_enum(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, Enum)
 
 
 def _is_mapping(kind: Any) -> bool:
