@@ -3,12 +3,14 @@
 import numbers
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tqdm import tqdm
 
-from nbhelpers.checks import run_checks
+from nbhelpers.checks import CHECKS
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.running import needs_of, run_checks
 from nbhelpers.loaders.adapters import spec_of
 from nbhelpers.model.records import Fault, Field
 from nbhelpers.report.results import Results, Source
@@ -35,7 +37,7 @@ class Diagnosis:
     """One scan of a loader, whose checks can be run on a snapshot or on the finished scan."""
 
     def __init__(self, loader: Any, options: Options, expect: Mapping[Field, Any]) -> None:
-        self.scanner = Scanner(spec_of(loader), options)
+        self.scanner = Scanner(spec_of(loader), options, needs_of(CHECKS, self._evidence))
         self.source = Source(loader, options, expect, self.scanner.fetcher)
 
     def run(self, progress: bool, raised: Fault | None = None, **known: Any) -> Results:
@@ -50,10 +52,13 @@ class Diagnosis:
         return self.judge(scan, raised)
 
     def judge(self, scan: Scan, raised: Fault | None = None) -> Results:
-        origin = Origins(scan, self.scanner.spec.dataset)
-        evidence = Evidence(scan, origin, self.source.expect)
-        summary = summarize(evidence, run_checks(evidence), raised)
-        return Results(scan, origin, summary, current_versions(), self.source)
+        evidence = self._evidence(scan)
+        findings, outcomes = run_checks(CHECKS, evidence)
+        summary = replace(summarize(evidence, findings, raised), outcomes=outcomes)
+        return Results(scan, evidence.origin, summary, current_versions(), self.source)
+
+    def _evidence(self, scan: Scan) -> Evidence:
+        return Evidence(scan, Origins(scan, self.scanner.spec.dataset), self.source.expect)
 
 
 class _ProgressBar(tqdm):

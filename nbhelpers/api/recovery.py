@@ -10,6 +10,7 @@ import torch
 
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.loaders.torch_internals import Epoch, Fetch
+from nbhelpers.measure.base import Measures
 from nbhelpers.model.records import BatchFault, Fault
 from nbhelpers.process.randomness import RandomState, preserved
 from nbhelpers.scan.batches import BatchRecorder
@@ -104,7 +105,9 @@ def _with_batch(plan: Plan, number: int, rows: np.ndarray) -> Plan:
     return replace(plan, draws=draws, order="unpredictable")
 
 
-def witness(spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, fault: Fault) -> Chunk | None:
+def witness(
+    spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, fault: Fault, measures: Measures
+) -> Chunk | None:
     """The failed batch as the traceback holds it, which a random transform would not make again."""
     rows = _rows_of(plan, number)
     if fetch is not None and fetch.position is not None:
@@ -116,7 +119,7 @@ def witness(spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, faul
         return None
     # A custom collate function may have sorted or changed the samples before it failed.
     if fetch is not None and type(fetch.samples) is list and len(fetch.samples) == len(rows) and not spec.setup.collate:
-        recorder = BatchRecorder(spec, [0, 0, 0])
+        recorder = BatchRecorder(spec, [0, 0, 0], measures)
         recorder.chunk.seconds += [0] * len(rows)
         recorder.record(number, rows, fetch.samples, {})
         return recorder.take()

@@ -1,9 +1,6 @@
-"""One file for each check. A check is a pure function from the evidence to findings."""
+"""One file for each check. This is the one list of them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-
-from nbhelpers.checks import merging
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.collation import (
     bad_layout,
     deep_nesting,
@@ -19,8 +16,6 @@ from nbhelpers.checks.collation import (
     transposed_lists,
 )
 from nbhelpers.checks.ct import scan_geometry, wrong_hu
-from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.failure import unexplained_failure
 from nbhelpers.checks.reading import (
     empty_epoch,
     failing_fetch,
@@ -32,7 +27,6 @@ from nbhelpers.checks.reading import (
     unreadable_samples,
     wrong_length,
 )
-from nbhelpers.checks.steps import with_steps
 from nbhelpers.checks.values import nonfinite_values, off_scale, unmet_expectation
 from nbhelpers.checks.workers import (
     attached_gradients,
@@ -41,10 +35,6 @@ from nbhelpers.checks.workers import (
     repeated_stream,
     shared_file,
 )
-from nbhelpers.fixes.apply import code_for
-from nbhelpers.model.findings import SEVERITIES, Finding
-
-Check = Callable[[Evidence], Iterable[Finding]]
 
 # Causes come before their effects: a finding absorbs later ones that it explains.
 _MODULES = (
@@ -80,33 +70,4 @@ _MODULES = (
     single_item_batch,
     last_batch_of_one,
 )
-CHECKS: dict[str, Check] = {module.__name__.rpartition(".")[2]: module.check for module in _MODULES}
-
-
-def run_checks(evidence: Evidence) -> list[Finding]:
-    """Worst first."""
-    findings: list[Finding] = []
-    for name, check in CHECKS.items():
-        try:
-            found = [replace(finding, check=name) for finding in check(evidence)]
-        except Exception as error:
-            found = [_broken(name, error)]
-        for finding in found:
-            merging.add(findings, finding)
-    if not any(finding.severity == "error" for finding in findings):
-        findings += unexplained_failure(evidence)
-    findings = [
-        replace(with_steps(evidence, each), code=each.code or code_for([each], evidence.scan)) for each in findings
-    ]
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
-
-
-def _broken(name: str, error: Exception) -> Finding:
-    return Finding(
-        "internal",
-        "warning",
-        f"The check {name} failed with {error!r}, so that fault is neither found nor ruled out.",
-        "This is a bug in nbhelpers; please report it. The other findings stand.",
-        headline=f"the check {name} did not run",
-        check=name,
-    )
+CHECKS: dict[str, Check] = {module.CHECK.name: module.CHECK for module in _MODULES}

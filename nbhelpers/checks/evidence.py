@@ -1,19 +1,22 @@
 """What a check is given: the scan, and the comparisons that several checks share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from nbhelpers.checks.differences import Difference, Outliers, differences_in, typical_rows
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Field, Form, Origin, State
-from nbhelpers.scan.differences import Difference, differences_in, typical_rows
-from nbhelpers.scan.outliers import Outliers, outliers_in
 from nbhelpers.scan.table import Scan
 
 ORIGINS_SHOWN = 3
+
+
+class NotRun(Exception):
+    """A check does not apply to this loader. The message says why."""
 
 
 class Evidence:
@@ -26,10 +29,6 @@ class Evidence:
         return differences_in(self.scan)
 
     @cached_property
-    def outliers(self) -> list[Outliers]:
-        return list(outliers_in(self.scan))
-
-    @cached_property
     def typical(self) -> int | None:
         return next(iter(typical_rows(self.scan, self.differences)), None)
 
@@ -39,6 +38,7 @@ class Evidence:
 
     @cached_property
     def samples_meet(self) -> bool:
+        """Whether a batch can hold more than one sample."""
         return self.setup.batched and max(self.plan.sizes.max(initial=0), self.setup.batch_size or 0) > 1
 
     @cached_property
@@ -52,10 +52,16 @@ class Evidence:
     def collated(self) -> np.ndarray:
         return self.scan.in_batches(self.scan.batch_state == State.FINE)
 
-    def stock(self, *aspects: str) -> Iterator[Difference]:
-        """The differences that torch's own collate function meets. A custom one is judged by running it."""
-        if not self.setup.collate:
-            yield from (difference for difference in self.differences if difference.aspect in aspects)
+    def require(self, condition: object, reason: str) -> None:
+        """End the check as not run, unless the condition holds."""
+        if not condition:
+            raise NotRun(reason)
+
+    def require_default_collate(self) -> None:
+        self.require(not self.setup.collate, "The loader has its own collate function, which failing_collate tries.")
+
+    def differing(self, *aspects: str) -> list[Difference]:
+        return [difference for difference in self.differences if difference.aspect in aspects]
 
     def form(self, field: Field, row: Any) -> Form:
         return self.scan.columns[field].form(int(row))
@@ -65,7 +71,7 @@ class Evidence:
 
     def blamed(self, oddity: Difference | Outliers) -> np.ndarray:
         """Nobody where the field is ragged, every sample has the fault, or it strikes at random."""
-        if not len(oddity.agreeing) or (isinstance(oddity, Difference) and not oddity.clear):
+        if not oddity.clear:
             return oddity.rows[:0]
         return self.scan.lasting(oddity.topic, oddity.rows)
 
@@ -85,16 +91,15 @@ class Evidence:
     def blame(
         self, kind: Kind, severity: Severity, rows: Any, predicate: str, message: str, remedy: str, **more: Any
     ) -> Finding:
+        """A finding that blames these rows. `predicate` follows "index 5" in its headline."""
         rows = np.sort(np.asarray(rows, np.intp))
         indices = self.scan.indices(rows)
         details = [("origin", str(self.origin(row))) for row in rows[:ORIGINS_SHOWN].tolist()]
         if len(rows) > 1:
-            details.insert(0, ("indices", words.indices(indices).removeprefix("indices ")))
+            details.insert(0, ("indices", words.keys(indices)))
         others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
         more["details"] = (*details, *more.get("details", ()))
         headline = f"{self.index(rows[0])}{others} {predicate}"
-        if len(rows) == 1:
-            remedy = words.for_one(remedy)
         return Finding(kind, severity, message, remedy, indices=indices, headline=headline, predicate=predicate, **more)
 
     def by_chance(self, kind: Kind, severity: Severity, rows: Any, what: str, **more: Any) -> Finding:

@@ -30,7 +30,7 @@ class Stored:
 
 
 def finding(check: str, kind: Kind, severity: Severity, predicate: str, message: str, remedy: str) -> Finding:
-    return Finding(kind, severity, message, remedy, headline=f"the scan {predicate}", check=check)
+    return Finding(kind, severity, message, remedy, headline=f"the scan {predicate}", predicate=predicate, check=check)
 
 
 def listed(names: Sequence[object], limit: int = 3) -> str:

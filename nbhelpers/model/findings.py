@@ -55,6 +55,17 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """What came of one check."""
+
+    check: str
+    looks_for: str
+    result: Literal["passed", "found", "not run"]
+    reason: str = ""
+    """Why it did not run, or which other check's finding holds what it found."""
+
+
+@dataclass(frozen=True)
 class Failure:
     """Where a plain loop stops. Batch and position count from 0."""
 

@@ -1,5 +1,6 @@
 """The plain, frozen data that a scan is made of. Nothing here refers to the user's objects."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import Any, Literal, NamedTuple
@@ -79,6 +80,14 @@ class Value(NamedTuple):
     level: float
     """The median size of the values that are not zero."""
 
+    @property
+    def is_finite(self) -> bool:
+        return self.low > -math.inf and self.high < math.inf
+
+    @property
+    def peak(self) -> float:
+        return max(-self.low, self.high)
+
 
 class Fault(NamedTuple):
     """An exception, a crash or a hang, as text."""
@@ -91,6 +100,16 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.kind == "raise" and self.message else self.message or self.type
+
+    @property
+    def line(self) -> tuple[tuple[str, str], ...]:
+        """For `Finding.details`: where it was raised, if that is known."""
+        return (("in", self.where),) if self.where else ()
+
+    @property
+    def details(self) -> tuple[tuple[str, str], ...]:
+        """For `Finding.details`, where the message does not quote the error."""
+        return (("error", str(self)), *self.line)
 
     @property
     def ends_epoch_quietly(self) -> bool:

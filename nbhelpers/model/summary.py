@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import Anatomy
 
 
@@ -18,6 +18,8 @@ class Summary:
     coverage: tuple[str, ...]
     """Sentences on what was read and what was not, and on how long the order holds."""
     partial: bool
+    outcomes: tuple[Outcome, ...] = ()
+    """Of each check. A report in format 1 has none."""
 
     @property
     def tone(self) -> str:

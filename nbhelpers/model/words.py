@@ -1,6 +1,6 @@
 """Small pieces of English that the messages share."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 from nbhelpers.model.records import Field
@@ -9,8 +9,11 @@ LISTED = 8
 
 
 def count(number: int, noun: str) -> str:
-    plural = noun + ("es" if noun.endswith("ch") else "s")
-    return f"{number:,} {noun if number == 1 else plural}"
+    return f"{number:,} {noun if number == 1 else _plural(noun)}"
+
+
+def _plural(noun: str) -> str:
+    return "indices" if noun == "index" else noun + ("es" if noun.endswith("ch") else "s")
 
 
 def named(field: Field) -> str:
@@ -43,9 +46,12 @@ def key(index: Any) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def keys(items: Sequence[Any]) -> str:
+    return listed([*map(key, items[:LISTED]), *items[LISTED:]])
+
+
 def indices(items: Sequence[Any]) -> str:
-    shown = [*map(key, items[:LISTED]), *items[LISTED:]]
-    return ("index " if len(items) == 1 else "indices ") + listed(shown)
+    return ("index " if len(items) == 1 else "indices ") + keys(items)
 
 
 def number(value: float) -> str:
@@ -59,18 +65,14 @@ def span(low: float, high: float) -> str:
     return "" if low > high else number(low) if low == high else f"{number(low)} to {number(high)}"
 
 
-def for_one(remedy: str) -> str:
-    """Remedies are written for several samples."""
-    for several, one in (
-        ("these samples missed", "this sample missed"),
-        ("these samples were", "this sample was"),
-        ("or use another unit", "or uses another unit"),
-        ("these samples", "this sample"),
-        ("these indices", "this index"),
-        ("If they are", "If it is"),
-        ("so they must", "so it must"),
-        ("skip them", "skip it"),
-        ("drops them", "drops it"),
-    ):
-        remedy = remedy.replace(several, one)
-    return remedy
+def these(items: Sized, noun: str = "sample") -> str:
+    return f"this {noun}" if len(items) == 1 else f"these {_plural(noun)}"
+
+
+def them(items: Sized) -> str:
+    return "it" if len(items) == 1 else "them"
+
+
+def skip(items: Sized, named_before: bool = False) -> str:
+    """The remedy that many faults share, with its cost."""
+    return f"skip {them(items) if named_before else these(items)}, which drops {them(items)} from training"

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from nbhelpers.checks.differences import typical_rows
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.failure import Locator
 from nbhelpers.checks.steps import Trace, trace_of
@@ -21,7 +22,6 @@ from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Fault, Field, Form, Origin, State
 from nbhelpers.model.summary import Summary
 from nbhelpers.process.child import Aborted
-from nbhelpers.scan.differences import typical_rows
 from nbhelpers.scan.fetch import Fetcher, Sample
 from nbhelpers.scan.pipeline import Tracing
 from nbhelpers.scan.plan import Plan

@@ -26,11 +26,7 @@ SAMPLE = object()
 
 
 class BatchRecorder:
-    def __init__(self, spec: LoaderSpec, slot: Slot, measures: Measures | None = None) -> None:
-        if measures is None:
-            from nbhelpers.checks.ct.measures import HU, VOLUMES
-
-            measures = HU, VOLUMES
+    def __init__(self, spec: LoaderSpec, slot: Slot, measures: Measures) -> None:
         self.spec, self.slot = spec, slot
         self.chunk = Chunk()
         self._measurer = Measurer([each for each in measures if isinstance(each, Measure)])

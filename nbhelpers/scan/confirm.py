@@ -2,22 +2,20 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.statistics import values_of
-from nbhelpers.model.records import Field, Value
 from nbhelpers.process.child import PHASE, TASK, Aborted, Phase, Slot
 from nbhelpers.process.executors import Executor
 from nbhelpers.process.randomness import reseed
-from nbhelpers.scan.differences import Difference, differences_in, typical_rows
-from nbhelpers.scan.outliers import outliers_in
-from nbhelpers.scan.pairing import Pairs, rows_to_pair
+from nbhelpers.scan.needs import Reading, Rereads, Suspicion
+from nbhelpers.scan.pairing import Pairs
 from nbhelpers.scan.pipeline import Tracing, steps_in
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.slow import Retiming, slow_rows
@@ -30,19 +28,10 @@ MAX_TRACED = 4
 MIN_BUDGET_SECONDS = 2.0
 FALSE_BLAME_CHANCE = 1e-3
 
-Reading = Mapping[Field, Value] | None
-"""None where the read failed."""
-
-
-class Suspicion(NamedTuple):
-    topic: Topic
-    rows: np.ndarray
-    shows_in: Callable[[Reading], bool]
-
 
 @dataclass(frozen=True)
 class Rereading:
-    """A job that reads each of (number, key) with dice of its own, and yields (number, reading)."""
+    """A job that reads each of (number, key) with fresh random seeds, and yields (number, reading)."""
 
     context: WorkerContext
     reads: list[tuple[int, Any]]
@@ -56,24 +45,6 @@ class Rereading:
                 slot[TASK] = number
                 sample, fault = attempt(read, key)
                 yield number, None if fault else attempt(values_of, sample)[0] or {}
-
-
-def suspicions_in(scan: Scan, differences: list[Difference]) -> list[Suspicion]:
-    by_kind: dict[str, list[int]] = defaultdict(list)
-    for row, fault in scan.faults.items():
-        by_kind[fault.kind].append(row)
-    found = [
-        Suspicion((kind, None, None), np.array(rows), lambda reading: reading is None) for kind, rows in by_kind.items()
-    ]
-    oddities: list[Any] = [*(difference for difference in differences if difference.clear), *outliers_in(scan)]
-    for oddity in oddities:
-        if len(oddity.agreeing):
-            found.append(Suspicion(oddity.topic, oddity.rows, _in_values(oddity.shows_in)))
-    return found
-
-
-def _in_values(shows_in: Callable[[Mapping[Field, Value]], bool]) -> Callable[[Reading], bool]:
-    return lambda reading: reading is not None and shows_in(reading)
 
 
 class Confirmer:
@@ -143,16 +114,16 @@ class Confirmer:
                     jobs.append(replace(job, reads=rest))
 
 
-def confirm(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float) -> None:
+def confirm(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float, rereads: Rereads) -> None:
     context, confirmation = WorkerContext.of(scan.plan), scan.confirmation
-    differences = differences_in(scan)
-    suspicions = suspicions_in(scan, differences) if scan.fine.any() else []
+    suspicions = list(rereads.suspicions) if scan.fine.any() else []
     confirmation.chance = Confirmer(scan, executor, timeout).confirm(suspicions)
-    if not (typical := typical_rows(scan, differences)):
+    if rereads.typical is None:
         return
+    typical = [rereads.typical]
     confirmation.typical, [key] = typical[0], scan.plan.keys.to_read(typical)
     jobs: deque[Any] = deque()
-    if rows := rows_to_pair(scan, differences):
+    if rows := [pair.row for pair in rereads.pairs]:
         jobs.append(Pairs(context, key, _keys(scan, rows), int(scan.plan.sizes.max())))
     suspects = [scan.lasting(topic, rows)[:1] for topic, rows, _ in suspicions if topic[0] not in ("crash", "hang")]
     traced = [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]

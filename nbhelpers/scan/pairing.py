@@ -9,21 +9,7 @@ from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.model.records import Fault, Pairing
 from nbhelpers.process.child import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.blame import own_copy
-from nbhelpers.scan.differences import Difference
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
-from nbhelpers.scan.table import Scan
-
-MAX_VARIANTS, MAX_REJECTED = 12, 200
-
-
-def rows_to_pair(scan: Scan, differences: list[Difference]) -> list[int]:
-    if not scan.setup.collate or not scan.setup.batched or scan.plan.sizes.max(initial=0) < 2:
-        return []
-    rows = sorted(scan.rejected)[:MAX_REJECTED]
-    for difference in differences:
-        variants = list(difference.variants.values())[: MAX_VARIANTS if difference.clear else 2]
-        rows += [row for variant in variants for row in variant[:2].tolist()]
-    return list(dict.fromkeys(rows))
 
 
 @dataclass(frozen=True)

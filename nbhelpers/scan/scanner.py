@@ -19,6 +19,7 @@ from nbhelpers.scan import stream, trial
 from nbhelpers.scan.confirm import confirm
 from nbhelpers.scan.contact import MAX_PROBE_DEATHS, ProbeResult, run_probe
 from nbhelpers.scan.fetch import Fetcher
+from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.plan import Plan, default_limit, empty_plan
 from nbhelpers.scan.planner import plan_epoch
 from nbhelpers.scan.sweep import shards_of
@@ -39,9 +40,9 @@ class Scanner:
     """Call `run` once. `stop`, or an interrupt, ends it early and keeps what it has."""
 
     def __init__(
-        self, spec: LoaderSpec, options: Options, on_progress: Callable[["Scanner"], None] | None = None
+        self, spec: LoaderSpec, options: Options, needs: Needs, on_progress: Callable[["Scanner"], None] | None = None
     ) -> None:
-        self.spec, self.options, self.on_progress = spec, options, on_progress
+        self.spec, self.options, self.needs, self.on_progress = spec, options, needs, on_progress
         self.limit = options.limit or default_limit(spec)
         self.stage = "planning"
         self._scan = Scan(spec.setup, empty_plan())
@@ -171,8 +172,11 @@ class Scanner:
         # A hang costs a whole timeout, and confirming will try it again anyway.
         hangs = {row: fault for row, fault in contact.deaths.items() if fault.kind == "hang"}
         restarts = not isinstance(self.executor, InProcess)
+        measures = self.needs.measures
         jobs = deque(
-            stream.stream_shards(scan, self.limit, restarts) if setup.stream else shards_of(scan, shards, hangs)
+            stream.stream_shards(scan, self.limit, restarts, measures)
+            if setup.stream
+            else shards_of(scan, shards, hangs, measures)
         )
         absorb = stream.absorb if setup.stream else Scan.absorb
         for job, message in self.executor.run(jobs, self.options.timeout):
@@ -189,7 +193,7 @@ class Scanner:
         else:
             scan.columns = {field: scan.columns[field] for field in scan.fields()}
             self.stage = "confirming"
-            confirm(scan, self.spec, self.executor, self.options.timeout)
+            confirm(scan, self.spec, self.executor, self.options.timeout, self.needs.rereads(scan))
 
     def _give_up(self, deaths: dict[int, Fault]) -> None:
         rows, first = list(deaths), int(self._scan.plan.draws[0])

@@ -15,6 +15,7 @@ import numpy as np
 
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.base import Measures
 from nbhelpers.measure.forms import digests_of, walk
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
@@ -31,6 +32,7 @@ class StreamShard:
     """A job that reads one worker's stream."""
 
     context: WorkerContext
+    measures: Measures
     limit: int
     restarts: bool
     """Whether it may start the stream a second time, to see if there is a second epoch."""
@@ -39,7 +41,7 @@ class StreamShard:
     deadly_batch: tuple[int, BatchFault] | None = None
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
-        setup, recorder = spec.setup, BatchRecorder(spec, slot)
+        setup, recorder = spec.setup, BatchRecorder(spec, slot, self.measures)
         size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
         with self.context.entered(spec, slot):
             stream, count, failures = iter(spec.dataset), 0, 0
@@ -110,13 +112,13 @@ def _identity(sample: Any) -> tuple[int, int, int]:
     return hash(tuple(digests.values())) % 2**64, array, hash(tuple(texts)) % 2**64
 
 
-def stream_shards(scan: Scan, limit: int, restarts: bool) -> list[StreamShard]:
+def stream_shards(scan: Scan, limit: int, restarts: bool, measures: Measures) -> list[StreamShard]:
     workers = max(scan.setup.num_workers, 1)
     if workers > 1:
         scan.digests = np.zeros((0, 3), np.uint64)
     shares = [(limit + workers - 1 - worker) // workers for worker in range(workers)]
     return [
-        StreamShard(WorkerContext.of(scan.plan, worker), share, restarts)
+        StreamShard(WorkerContext.of(scan.plan, worker), measures, share, restarts)
         for worker, share in enumerate(shares)
         if share
     ]

@@ -24,7 +24,7 @@ class Shard:
     """A job that reads some of the batches."""
 
     context: WorkerContext
-    measures: Measures | None
+    measures: Measures
     keys: Keys
     numbers: np.ndarray
     sizes: np.ndarray
@@ -126,7 +126,7 @@ class Shard:
         return None
 
 
-def shards_of(scan: Scan, count: int, deadly_rows: dict[int, Fault], measures: Measures | None = None) -> list[Shard]:
+def shards_of(scan: Scan, count: int, deadly_rows: dict[int, Fault], measures: Measures) -> list[Shard]:
     """Shard `j` takes every `count`-th batch, as worker `j` does if the loader has `count` workers."""
     plan, workers = scan.plan, max(scan.setup.num_workers, 1)
     numbers, sizes = np.arange(len(plan.starts) - 1), np.diff(plan.starts)

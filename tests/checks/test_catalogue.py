@@ -2,6 +2,8 @@ import pytest
 
 import nbhelpers as nbh
 from nbhelpers import checks
+from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.report.results import Results
 from tests.checks.catalogue import FAULTS, HEALTHY
 from tests.loaders import alarms, diagnose, loader_of, needs_fork, noise, odd_at, only
 
@@ -14,8 +16,13 @@ def faulty(request):
     return request.param, loader, diagnose(loader, **request.param.options or {})
 
 
+def outcomes_of(report):
+    return {outcome.check: outcome for outcome in Results.of(report).summary.outcomes}
+
+
 def test_every_check_has_a_faulty_and_a_healthy_loader():
     assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS)
+    assert {name for check in checks.CHECKS.values() for name in check.explains} <= {*checks.CHECKS, ANY_CHECK}
 
 
 def test_one_cause_gives_one_finding(faulty):
@@ -24,6 +31,7 @@ def test_one_cause_gives_one_finding(faulty):
     assert (finding.check, finding.kind, finding.severity) == (fault.check, fault.kind, fault.severity)
     assert (report.culprits, finding.field) == (fault.culprits, fault.field)
     assert fault.says in finding.message
+    assert outcomes_of(report)[fault.check].result == "found"
     assert report.ok == (fault.severity == "note")
     if fault.fails_at is ...:
         assert report.first_failure is not None
@@ -48,7 +56,7 @@ def test_fix_repairs_or_declines_with_the_remedy(faulty):
         assert set(report.samples["index"]) - set(after.samples["index"]) <= set(fault.culprits)
 
 
-def test_the_code_to_paste_runs_and_does_what_it_says(faulty):
+def test_the_code_to_paste_runs_and_does_what_it_says(faulty, capsys):
     fault, loader, report = faulty
     finding, namespace = only(report), {"loader": loader}
     exec(finding.code, namespace)
@@ -56,7 +64,11 @@ def test_the_code_to_paste_runs_and_does_what_it_says(faulty):
         explorer = namespace["explorer"].wait()
         assert explorer.report.findings[0].check == fault.check
         explorer.close()
-    elif "fixes." in finding.code:
+    elif namespace["loader"] is loader:
+        assert capsys.readouterr().out.strip(), "code that repairs nothing has to show the fault"
+    elif "nbh.watch" in finding.code:
+        assert type(namespace["loader"]) is type(nbh.watch(loader))
+    else:
         after = diagnose(namespace["loader"], **fault.options or {})
         assert finding.headline not in [each.headline for each in after.findings]
         assert not alarms(after)
@@ -72,14 +84,30 @@ def test_a_healthy_loader_draws_no_finding(check):
 
 
 def test_a_check_that_fails_is_reported_and_loses_no_other(monkeypatch):
-    monkeypatch.setitem(checks.CHECKS, "odd_keys", lambda evidence: 1 / 0)
+    monkeypatch.setitem(checks.CHECKS, "odd_keys", Check("odd_keys", "", lambda evidence: 1 / 0))
     report = nbh.diagnose(loader_of(odd_at({5}, noise(0, 5), noise(0, 6))), progress=False)
     assert [(each.kind, each.check) for each in report.findings] == [("shape", "odd_shapes"), ("internal", "odd_keys")]
     assert "ZeroDivisionError" in report.findings[1].message
+    assert outcomes_of(report)["odd_keys"].result == "not run"
 
 
 def test_a_failure_that_no_check_explains_is_still_an_error(monkeypatch):
-    monkeypatch.setitem(checks.CHECKS, "odd_shapes", lambda evidence: [])
+    monkeypatch.setitem(checks.CHECKS, "odd_shapes", Check("odd_shapes", "", lambda evidence: []))
     report = diagnose(loader_of(odd_at({5}, noise(0, 5), noise(0, 6))))
     assert not report.ok
     assert report.first_failure.index == 5
+
+
+def test_a_check_that_did_not_run_says_why():
+    outcomes = outcomes_of(diagnose(loader_of(lambda index: noise(index, 5), collate_fn=list)))
+    assert list(outcomes) == list(checks.CHECKS)
+    assert (outcomes["nonfinite_values"].result, outcomes["failing_collate"].result) == ("passed", "passed")
+    for check, reason in {"odd_shapes": "own collate", "failing_workers": "no workers", "wrong_hu": "No field"}.items():
+        assert outcomes[check].result == "not run"
+        assert reason in outcomes[check].reason
+
+
+def test_no_check_of_samples_passes_if_none_can_be_read():
+    outcomes = outcomes_of(diagnose(loader_of(lambda index: 1 / 0)))
+    passed = {check for check, outcome in outcomes.items() if outcome.result == "passed"}
+    assert passed == {"failing_sampler", "empty_epoch", "narrow_sampler", "wrong_length"}

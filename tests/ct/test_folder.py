@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from torch.utils.data import DataLoader
 
-from nbhelpers.ct.facts import VolumeFacts, findings_across, recording
+from nbhelpers.checks.ct.scan_geometry import findings_across
+from nbhelpers.ct.facts import VolumeFacts, recording
 from nbhelpers.ct.folder import VolumeFolder
 from nbhelpers.ct.read import read_volume
 from nbhelpers.ct.volume import VolumeError

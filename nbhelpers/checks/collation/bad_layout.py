@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -26,8 +28,9 @@ _CAUSES = {
 }
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    for difference in evidence.stock("flaw"):
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require_default_collate()
+    for difference in evidence.differing("flaw"):
         field = difference.field
         for flaw, rows in difference.variants.items():
             if flaw not in _CAUSES or (flaw == Flaw.SPARSE and not evidence.setup.batched):
@@ -48,3 +51,11 @@ def check(evidence: Evidence) -> Iterator[Finding]:
                 message += " It strikes at random, so no sample is to blame."
             headline = f"{words.named(field)} {predicate}"
             yield Finding("layout", "error", message, remedy, field=field, headline=headline, repair=repair)
+
+
+CHECK = Check(
+    "bad_layout",
+    "arrays whose memory layout torch cannot collate",
+    find,
+    rereads=lambda evidence: suspicions(evidence.differing("flaw")),
+)

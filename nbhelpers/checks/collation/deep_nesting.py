@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import ANY_CHECK, Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.forms import MAX_DEPTH
 from nbhelpers.model import actions, words
@@ -11,12 +12,8 @@ from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.records import Flaw
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    found = [
-        each.variants[Flaw.TOO_DEEP]
-        for each in evidence.differences
-        if each.aspect == "flaw" and Flaw.TOO_DEEP in each.variants
-    ]
+def find(evidence: Evidence) -> Iterator[Finding]:
+    found = [each.variants[Flaw.TOO_DEEP] for each in evidence.differing("flaw") if Flaw.TOO_DEEP in each.variants]
     if not found:
         return
     rows = np.unique(np.concatenate(found))
@@ -28,3 +25,12 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         yield evidence.blame("structure", severity, rows, predicate, message, remedy, repair=actions.Skip())
     else:
         yield Finding("structure", severity, message, remedy, headline=f"a sample {predicate}")
+
+
+def _covers(own: Finding, later: Finding) -> Finding | None:
+    return own if later.indices and set(later.indices) <= set(own.indices) else None
+
+
+CHECK = Check(
+    "deep_nesting", "samples that contain themselves or are nested too deeply", find, explains={ANY_CHECK: _covers}
+)

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.collation.odd_shapes import contrast
 from nbhelpers.checks.collation.padding import is_in_hu
+from nbhelpers.checks.differences import suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    for difference in (difference for difference in evidence.differences if difference.aspect == "empty"):
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for difference in evidence.differing("empty"):
         field, rows = difference.field, evidence.blamed(difference)
         fails = evidence.uncollated[difference.rows].any()
         if evidence.setup.collate and fails:  # the collate check names these
@@ -29,9 +31,17 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             rows,
             "has no slices" if volume else "is empty" if field is None else f"has nothing in {words.named(field)}",
             contrast(evidence, field, rows[0], difference.agreeing),
-            f"Repair or skip {'this sample' if len(rows) == 1 else 'these samples'}. "
+            f"Repair or skip {words.these(rows)}. "
             f"Padding would turn {'it' if len(rows) == 1 else 'each'} into a blank {blank}.",
             field=field,
             axes=axes,
             repair=actions.Skip(),
         )
+
+
+CHECK = Check(
+    "empty_samples",
+    "scans, images and recordings of size 0",
+    find,
+    rereads=lambda evidence: suspicions(evidence.differing("empty")),
+)

@@ -1,23 +1,38 @@
 """The user's own collate function fails, on certain samples or on the dataset as it is."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Fault, Field, Form
-from nbhelpers.scan.differences import Difference
+from nbhelpers.scan.needs import Pair, Suspicion
 from nbhelpers.scan.table import ABSENT
 
-_OWN = "Handle these samples in the collate function, or skip them, which drops them from training."
+MAX_VARIANTS, MAX_REJECTED = 12, 200
+"""How many kinds of odd sample, and how many refused samples, are tried beside a typical one."""
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    if not evidence.setup.collate:
+def rereads(evidence: Evidence) -> Iterator[Suspicion | Pair]:
+    scan = evidence.scan
+    if not scan.setup.collate:
         return
+    yield from suspicions(evidence.differences)
+    if scan.setup.batched and scan.plan.sizes.max(initial=0) > 1:
+        yield from map(Pair, sorted(scan.rejected)[:MAX_REJECTED])
+        for difference in evidence.differences:
+            for rows in list(difference.variants.values())[: MAX_VARIANTS if difference.clear else 2]:
+                yield from map(Pair, rows[:2].tolist())
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(evidence.setup.collate, "The loader uses torch's own collate function.")
     scan = evidence.scan
     failures = [failed.fault for failed in scan.epoch_faults().values() if failed.stage == "collate"]
     blamed = np.zeros(len(scan.state), bool)
@@ -99,8 +114,8 @@ def _mostly_cleared(evidence: Evidence) -> bool:
     return sum(tried) > len(tried) / 2
 
 
-def _details(fault: Fault) -> tuple[tuple[str, str], ...]:
-    return (("error", str(fault)), *((("in", fault.where),) if fault.where else ()))
+def _remedy(rows: Sized) -> str:
+    return f"Handle {words.these(rows)} in the collate function, or {words.skip(rows, named_before=True)}."
 
 
 def _described(form: Form) -> str:
@@ -118,10 +133,10 @@ def _odd_samples(evidence: Evidence, difference: Difference, rows: np.ndarray, f
         f"is refused by {name}",
         f"{name} fails on {evidence.index(rows[0])}, where {words.named(field)} is {odd}; in a typical sample it is "
         f"{usual}.{axis}",
-        _OWN,
+        _remedy(rows),
         field=field,
         axes=() if difference.axis is None else (difference.axis,),
-        details=_details(fault),
+        details=fault.details,
         repair=actions.Skip(),
     )
 
@@ -135,9 +150,9 @@ def _refused_samples(evidence: Evidence, rows: list[int]) -> Finding:
         rows,
         f"is refused by {name}",
         f"{name} fails on batches that hold {evidence.index(rows[0])}, and works without it.{evidence_text}",
-        _OWN,
+        _remedy(rows),
         field=field,
-        details=_details(fault),
+        details=fault.details,
         repair=actions.Skip(),
     )
 
@@ -149,8 +164,8 @@ def _extreme_field(evidence: Evidence, rows: list[int]) -> tuple[Field, str]:
     for field in scan.leaves():
         column = scan.columns[field]
         measures = {"size": np.array([np.prod(form.shape) for form in column.forms])[column.ids]}
-        if column.statistics is not None:
-            measures |= {"lowest value": column.statistics["low"], "highest value": column.statistics["high"]}
+        if (ranges := column.results(RANGE)) is not None:
+            measures |= {"lowest value": ranges["low"], "highest value": ranges["high"]}
         for name, values in measures.items():
             rest = values[others & (column.ids > 0)]
             if len(rest) and ((values[rows] > rest.max()) | (values[rows] < rest.min())).all():
@@ -188,5 +203,8 @@ def _whole_field(evidence: Evidence, failures: list[Fault], ragged: Difference |
         remedy,
         field=cause.field if cause else None,
         headline=f"{name} {'raises ' + fault.type if fault.kind == 'raise' else 'does not return'}",
-        details=_details(fault),
+        details=fault.details,
     )
+
+
+CHECK = Check("failing_collate", "samples on which the loader's own collate function fails", find, rereads=rereads)

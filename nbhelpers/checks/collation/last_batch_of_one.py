@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(not evidence.plan.cut and not evidence.plan.fault, "The epoch was not read to its end.")
     plan, setup = evidence.plan, evidence.setup
     sizes = plan.sizes
-    if plan.cut or plan.fault or len(sizes) < 2 or sizes[-1] != 1 or sizes.max() == 1 or not evidence.scan.finished:
+    if len(sizes) < 2 or sizes[-1] != 1 or sizes.max() == 1 or not evidence.scan.finished:
         return
     if setup.stream and evidence.scan.faults:
         return
@@ -23,3 +25,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         headline="the last batch has one sample",
         repair=actions.SetDropLast(True) if setup.groups_freely else None,
     )
+
+
+CHECK = Check("last_batch_of_one", "a last batch of one sample", find)

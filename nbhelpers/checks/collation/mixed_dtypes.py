@@ -6,16 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.records import Flaw
-from nbhelpers.scan.differences import Difference
 
 _OF_LISTS = {"int": torch.int64, "float": torch.float64}
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     pairings = evidence.scan.confirmation.pairings
     for difference in evidence.differences:
         if difference.aspect == "dtype" and _all_numeric(difference):
@@ -24,8 +26,12 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             )
             if not evidence.setup.collate or reaches_batch:
                 yield _mixed(evidence, difference)
-    for difference in evidence.stock("flaw"):
-        if evidence.setup.batched and (rows := difference.variants.get(Flaw.OVERFLOW)) is not None:
+    for difference in evidence.differing("flaw"):
+        if (
+            evidence.setup.batched
+            and not evidence.setup.collate
+            and (rows := difference.variants.get(Flaw.OVERFLOW)) is not None
+        ):
             yield _too_large(evidence, difference, rows)
 
 
@@ -71,12 +77,12 @@ def _effect(evidence: Evidence, difference: Difference) -> tuple[Severity, str]:
 
 
 def _damage(evidence: Evidence, difference: Difference) -> str:
-    statistics = evidence.scan.columns[difference.field].statistics
-    if statistics is None:
+    ranges = evidence.scan.columns[difference.field].results(RANGE)
+    if ranges is None:
         return ""
     rows = np.concatenate([difference.rows, difference.agreeing])
     for name in (difference.usual, *difference.variants):
-        for value in (statistics["high"][rows].max(), statistics["low"][rows].min()):
+        for value in (ranges["high"][rows].max(), ranges["low"][rows].min()):
             dtype = _dtype(name)
             if dtype is not None and np.isfinite(value):
                 exact = torch.tensor(value, dtype=torch.float64)
@@ -121,3 +127,11 @@ def _too_large(evidence: Evidence, difference: Difference, rows: np.ndarray) -> 
         return evidence.blame("dtype", "error", blamed, predicate, message, remedy, field=field, repair=repair)
     headline = f"{words.named(field)} is too large for int64"
     return Finding("dtype", "error", message, remedy, field=field, headline=headline, repair=repair)
+
+
+CHECK = Check(
+    "mixed_dtypes",
+    "samples of another dtype",
+    find,
+    rereads=lambda evidence: suspicions(evidence.differing("dtype", "flaw")),
+)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -11,8 +13,9 @@ _RULE = (
 )
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    for difference in evidence.stock("key"):
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require_default_collate()
+    for difference in evidence.differing("key"):
         field, extra = difference.field, difference.usual is False
         having, lacking = (difference.rows, difference.agreeing)[:: 1 if extra else -1]
         severity = evidence.severity(difference.rows)
@@ -37,8 +40,13 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             predicate, repair = f"has an extra key {field!r}", actions.Collate.field(field, "Keep")
             yield evidence.blame("structure", severity, rows, predicate, message, keep, field=field, repair=repair)
         else:
-            remedy = "Add the key to these samples, or skip them, which drops them from training."
+            remedy = f"Add the key to {words.these(rows)}, or {words.skip(rows, named_before=True)}."
             predicate = f"lacks the key {field!r}"
             yield evidence.blame(
                 "structure", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip()
             )
+
+
+CHECK = Check(
+    "odd_keys", "missing and extra keys", find, rereads=lambda evidence: suspicions(evidence.differing("key"))
+)

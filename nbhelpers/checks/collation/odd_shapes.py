@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.collation.padding import is_boxes, padding_for
+from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind
 from nbhelpers.model.records import Field, Form
-from nbhelpers.scan.differences import Difference
 
 
 def kind_of(form: Form) -> Kind:
@@ -49,9 +51,10 @@ def _others_in(evidence: Evidence, field: Field, rows: np.ndarray) -> str:
     return f"{who} ({', '.join(sizes)})"
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require_default_collate()
     by_field: dict[Field, list[Difference]] = defaultdict(list)
-    for difference in evidence.stock("ndim", "size"):
+    for difference in evidence.differing("ndim", "size"):
         if difference.clear and matters(evidence, difference):
             by_field[difference.field].append(difference)
     box_rows = [np.zeros(0)]
@@ -93,7 +96,7 @@ def _culprits(
     else:
         what = f"shape {odd.shape}" if alike else "another shape"
     remedy, repair = (
-        f"{_likely_cause(odd, usual)} Or skip these samples, which drops them from training.",
+        f"{_likely_cause(odd, usual, rows)} Or {words.skip(rows)}.",
         actions.Skip(),
     )
     if counts_boxes:
@@ -112,7 +115,7 @@ def _culprits(
     )
 
 
-def _likely_cause(odd: Form, usual: Form) -> str:
+def _likely_cause(odd: Form, usual: Form, rows: np.ndarray) -> str:
     if usual.family == "sequence":
         return "Return the same number of items for every sample."
     changed = [(ours, theirs) for ours, theirs in zip(odd.shape, usual.shape, strict=False) if ours != theirs]
@@ -124,7 +127,23 @@ def _likely_cause(odd: Form, usual: Form) -> str:
     if len(usual.shape) >= 3 and len(changed) == 1 and max(changed[0]) <= 4:
         return "The number of channels differs. Open every image in one mode, as with .convert('RGB')."
     if sorted(odd.shape) == sorted(usual.shape):
-        return "The axes are in another order. Transpose these samples, or resize to a fixed height and width."
+        return f"The axes are in another order. Transpose {words.these(rows)}, or resize to a fixed height and width."
     if len(usual.shape) == 1:
         return "Give every sample one length, or pad each batch with fixes.Pad."
     return "Resize or crop every sample to one shape, and check that none is smaller than the crop."
+
+
+def _missing_slice(own: Finding, later: Finding) -> Finding | None:
+    """A scan with a gap in its slices is also shorter than the others."""
+    if not own.indices or (own.indices, own.severity) != (later.indices, later.severity):
+        return None
+    return replace(later, field=own.field, axes=own.axes, message=f"{later.message} {own.message}")
+
+
+CHECK = Check(
+    "odd_shapes",
+    "samples of another shape than the majority",
+    find,
+    rereads=lambda evidence: suspicions(evidence.differing("ndim", "size")),
+    explains={"scan_geometry": _missing_slice},
+)

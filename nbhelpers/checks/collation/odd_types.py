@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import UNCOLLATABLE, Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Flaw, Form
-from nbhelpers.scan.differences import UNCOLLATABLE, Difference
 
 OPTIONAL_SHARE = 0.25
 """A field that is None more often than this is optional, and its samples are not broken."""
@@ -23,8 +24,9 @@ _ADVICE = {
 }
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    for difference in evidence.stock("type"):
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require_default_collate()
+    for difference in evidence.differing("type"):
         kinds = {difference.usual, *difference.variants}
         if kinds in _COLLATE_ALIKE and not evidence.uncollated[difference.rows].any():
             continue
@@ -39,7 +41,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             yield evidence.by_chance(
                 "type", evidence.severity(difference.rows), difference.rows, what, field=difference.field
             )
-    for difference in evidence.stock("flaw"):
+    for difference in evidence.differing("flaw"):
         for flaw, rows in difference.variants.items():
             if flaw in (Flaw.NOT_NUMERIC, Flaw.HOLDS_NONE):
                 yield from _not_numbers(evidence, difference, rows)
@@ -59,10 +61,10 @@ def _in_every_sample(evidence: Evidence, field: Field, rows: np.ndarray) -> Iter
     yield Finding(
         "type",
         "error" if evidence.setup.batched else "warning",
-        words.sentence(f"{words.named(field)} is always {_a(form)}, and torch collates only tensors, numpy arrays, ")[
-            :-1
-        ]
-        + "numbers, strings, and dicts, lists and tuples of those.",
+        words.sentence(
+            f"{words.named(field)} is always {_a(form)}, and torch collates only tensors, numpy arrays, "
+            "numbers, strings, and dicts, lists and tuples of those"
+        ),
         "__getitem__ has to return the sample. Look for a missing return, also in the transforms."
         if nothing
         else _ADVICE.get(form.family, "Convert it to a tensor, a number or a string, or keep it as a list."),
@@ -72,7 +74,7 @@ def _in_every_sample(evidence: Evidence, field: Field, rows: np.ndarray) -> Iter
     )
 
 
-def _repair(evidence: Evidence, difference: Difference) -> tuple[str, actions.Action | None]:
+def _repair(difference: Difference, rows: np.ndarray) -> tuple[str, actions.Action | None]:
     kinds, field = {difference.usual, *difference.variants}, difference.field
     if "image" not in kinds and (kinds <= _NUMERIC or kinds == {"text", "path"}):
         return "Return one type everywhere. fixes.Collate converts these without changing a value.", actions.Collate()
@@ -82,13 +84,13 @@ def _repair(evidence: Evidence, difference: Difference) -> tuple[str, actions.Ac
             field, "Keep"
         )
     cause = "Look for an except block or a lookup that gives None. " if "none" in kinds else ""
-    return f"{cause}Repair these samples, or skip them, which drops them from training.", actions.Skip()
+    return f"{cause}Repair {words.these(rows)}, or {words.skip(rows, named_before=True)}.", actions.Skip()
 
 
 def _culprits(evidence: Evidence, difference: Difference, rows: np.ndarray) -> Finding:
     field = difference.field
     odd, usual = evidence.form(field, rows[0]), evidence.form(field, difference.agreeing[0])
-    what = _a(odd) if len(difference.variants) == 1 else "of another type"
+    what = _a(odd) if len(difference.variants) == 1 else "another type"
     message = (
         f"At {evidence.index(rows[0])}, {words.named(field)} is {_a(odd)}; "
         f"in {words.count(len(difference.agreeing), 'other sample')} it is {_a(usual)}."
@@ -97,13 +99,13 @@ def _culprits(evidence: Evidence, difference: Difference, rows: np.ndarray) -> F
         message += " After a string, torch lets anything into the batch; it raises only if such a sample comes first."
     else:
         message += evidence.why_it_runs(rows)
-    remedy, repair = _repair(evidence, difference)
+    remedy, repair = _repair(difference, rows)
     always = odd.family in UNCOLLATABLE and evidence.setup.batched and usual.family != "text"
     return evidence.blame(
         "type",
         "error" if always else evidence.severity(rows),
         rows,
-        f"is {what}" if field is None else f"has {what.replace('of another', 'another')} in {words.named(field)}",
+        f"is {what}" if field is None and len(difference.variants) == 1 else f"has {what}{words.in_field(field)}",
         message,
         remedy,
         field=field,
@@ -115,7 +117,7 @@ def _mixed(evidence: Evidence, difference: Difference) -> Finding:
     field = difference.field
     groups = [difference.agreeing, *difference.variants.values()]
     shares = [f"{_a(evidence.form(field, rows[0]))} in {words.count(len(rows), 'sample')}" for rows in groups]
-    remedy, repair = _repair(evidence, difference)
+    remedy, repair = _repair(difference, difference.rows)
     return Finding(
         "type",
         evidence.severity(difference.rows),
@@ -136,7 +138,7 @@ def _not_numbers(evidence: Evidence, difference: Difference, rows: np.ndarray) -
     if len(blamed := np.intersect1d(rows, evidence.blamed(difference))):
         message = f"At {evidence.index(blamed[0])}, {words.named(field)} is {what}, which cannot become a tensor."
         predicate = f"has {what} in {words.named(field)}"
-        remedy += " Or skip these samples."
+        remedy += f" Or skip {words.these(blamed)}."
         yield evidence.blame("type", "error", blamed, predicate, message, remedy, field=field, repair=actions.Skip())
     else:
         yield Finding(
@@ -150,3 +152,11 @@ def _not_numbers(evidence: Evidence, difference: Difference, rows: np.ndarray) -
             headline=f"{words.named(field)} is {what}",
             repair=actions.Collate() if form.dtype in ("str", "object") else actions.Collate.field(field, "Keep"),
         )
+
+
+CHECK = Check(
+    "odd_types",
+    "values of another type, or of one that torch cannot collate",
+    find,
+    rereads=lambda evidence: suspicions(evidence.differing("type", "flaw")),
+)

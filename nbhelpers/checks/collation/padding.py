@@ -2,18 +2,17 @@
 
 import numpy as np
 
+from nbhelpers.checks.ct.measures import HU, HU_VERDICT
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.hu import Verdict
-from nbhelpers.measure.statistics import HU_VERDICT
 from nbhelpers.model import actions
 from nbhelpers.model.records import Field, Form
 
 
 def is_in_hu(evidence: Evidence, field: Field) -> bool:
-    statistics = evidence.scan.columns[field].statistics
-    if statistics is None:
+    if (results := evidence.scan.columns[field].results(HU)) is None:
         return False
-    verdicts = statistics["hu"] & HU_VERDICT
+    verdicts = results["code"] & HU_VERDICT
     return bool(np.isin(verdicts, (Verdict.HU, Verdict.HU_PADDED)).sum() > np.count_nonzero(verdicts) / 2)
 
 

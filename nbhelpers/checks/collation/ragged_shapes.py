@@ -5,20 +5,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.collation.odd_shapes import kind_of, matters
 from nbhelpers.checks.collation.padding import is_boxes, is_in_hu, padding_for
+from nbhelpers.checks.differences import Difference
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form
-from nbhelpers.scan.differences import Difference
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    if not evidence.samples_meet:
-        return
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require_default_collate()
+    evidence.require(evidence.samples_meet, "No batch holds more than one sample.")
     by_field: dict[Field, list[Difference]] = defaultdict(list)
-    for difference in evidence.stock("ndim", "size"):
+    for difference in evidence.differing("ndim", "size"):
         if not difference.clear and matters(evidence, difference) and not _inside(evidence, difference.field, by_field):
             by_field[difference.field].append(difference)
     # Boxes and their labels, or an image and its mask, vary together: one cause.
@@ -109,3 +110,6 @@ def _remedy(
         "fixes.BucketSampler keeps the padding small by changing the order.",
         repair,
     )
+
+
+CHECK = Check("ragged_shapes", "fields whose size varies from sample to sample", find)

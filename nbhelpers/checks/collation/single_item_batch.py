@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require_default_collate()
     anatomies = list(evidence.scan.anatomies)[1:]
-    if not anatomies or evidence.setup.collate or len(anatomies[0]) != 2:
+    if not anatomies or len(anatomies[0]) != 2:
         return
     whole, inner = (part.form for part in anatomies[0])
     if whole.family == "sequence" and whole.shape == (1,) and inner.is_array:
@@ -22,3 +24,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             headline="each batch is a list of one tensor",
             code="for (x,) in loader:\n    print(x.shape)\n    break",
         )
+
+
+CHECK = Check("single_item_batch", "batches that are a list of one tensor", find)

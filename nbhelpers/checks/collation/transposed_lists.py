@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -10,9 +11,9 @@ LONG = 8
 """A shorter list, such as [height, width], is often meant to be unpacked."""
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.setup.collate or not evidence.setup.batched:
-        return
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require_default_collate()
+    evidence.require(evidence.setup.batched, "The loader does not batch its samples.")
     uneven = {
         difference.field for difference in evidence.differences if difference.aspect == "size" and not difference.clear
     }
@@ -49,3 +50,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             tuple(actions.FieldRule(name, "Stack") for name in fields if forms[name].type == "tuple")
         ),
     )
+
+
+CHECK = Check("transposed_lists", "lists that come out regrouped", find)

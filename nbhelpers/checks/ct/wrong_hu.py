@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.ct.measures import HU, HU_SHUFFLED, HU_VERDICT, HU_WEAK
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.hu import FAULTS, Verdict
-from nbhelpers.measure.statistics import HU_SHUFFLED, HU_VERDICT, HU_WEAK
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
@@ -23,10 +25,10 @@ _CORRECTIONS = {
 }
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for field, column in evidence.scan.columns.items():
-        if column.statistics is not None and column.statistics["hu"].any():
-            codes = np.where(evidence.scan.fine, column.statistics["hu"], 0)
+        if (results := column.results(HU)) is not None and results["code"].any():
+            codes = np.where(evidence.scan.fine, results["code"], 0)
             right = int(np.isin(codes & HU_VERDICT, (Verdict.HU, Verdict.HU_PADDED)).sum())
             yield from _scale(evidence, field, codes, right, int((evidence.scan.fine & (column.ids > 0)).sum()))
             yield from _blank(evidence, field, right)
@@ -65,8 +67,7 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, tota
 def _blank(evidence: Evidence, field: Field, right: int) -> Iterator[Finding]:
     """A patch or a slice can be all air, but no part of a scan is all one other value."""
     column, fine = evidence.scan.columns[field], evidence.scan.fine
-    assert column.statistics is not None
-    low, high = column.statistics["low"], column.statistics["high"]
+    low, high = (column.by_measure[RANGE.name][end] for end in ("low", "high"))
     rows = np.flatnonzero(fine & (low == high) & (low > _DENSEST_AIR) & np.isfinite(low))
     if len(rows) and right > fine.sum() / 2:
         yield evidence.blame(
@@ -76,8 +77,7 @@ def _blank(evidence: Evidence, field: Field, right: int) -> Iterator[Finding]:
             "is a blank scan" + words.in_field(field),
             f"At {evidence.index(rows[0])}, every value of {words.named(field)} is {low[rows[0]]:g}. "
             "Most samples are CT scans, with air and tissue.",
-            "Look for a fallback that returns zeros, or an empty scan that was padded. "
-            "Or skip these samples, which drops them from training.",
+            f"Look for a fallback that returns zeros, or an empty scan that was padded. Or {words.skip(rows)}.",
             field=field,
             repair=actions.Skip(),
         )
@@ -114,3 +114,18 @@ def _order(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Find
         yield evidence.blame("values", "warning", rows, predicate, message, remedy, field=field, repair=actions.Skip())
     else:
         yield Finding("values", "warning", message, remedy, field=field, headline="the slices are out of order")
+
+
+def _seen_in_the_file(own: Finding, later: Finding) -> Finding | None:
+    """`read_volume` reports the same wrong values, for the file that they come from."""
+    within = not own.indices or (later.indices and set(later.indices) <= set(own.indices))
+    return own if within and (later.kind, later.severity) == ("values", own.severity) else None
+
+
+CHECK = Check(
+    "wrong_hu",
+    "CT values that are not in Hounsfield units, blank scans and shuffled slices",
+    find,
+    measures=[HU],
+    explains={"scan_geometry": _seen_in_the_file},
+)

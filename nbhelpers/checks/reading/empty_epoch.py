@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     plan, setup = evidence.plan, evidence.setup
     if plan.single_use:
         yield Finding(
@@ -40,3 +41,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         headline=cause.lower(),
         code="import os\nprint(os.getcwd(), loader.dataset)",
     )
+
+
+CHECK = Check("empty_epoch", "an epoch with no batches", find, needs_samples=False)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     setup, faults = evidence.setup, evidence.scan.epoch_faults().values()
     if failed := next((failed for failed in faults if failed.stage == "start"), None):
         starter = "worker_init_fn or the dataset's __iter__" if setup.num_workers else "the dataset's __iter__"
@@ -18,7 +19,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             words.sentence(f"Before any sample is read, {starter} fails: {failed.fault}"),
             f"Correct {starter}." + (" It is called with the worker's number." if not setup.stream else ""),
             headline=f"{starter} fails",
-            details=(("in", failed.fault.where),) if failed.fault.where else (),
+            details=failed.fault.line,
         )
     failed = next((failed for failed in faults if failed.stage == "fetch"), None)
     if failed and failed.field:
@@ -38,5 +39,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             words.sentence(f"__getitems__ fails on a batch whose samples it can read one at a time: {failed.fault}"),
             "Make it take indices in any order and with repeats, or remove it so that torch uses __getitem__.",
             headline="__getitems__ fails on a whole batch",
-            details=(("in", failed.fault.where),) if failed.fault.where else (),
+            details=failed.fault.line,
         )
+
+
+CHECK = Check("failing_fetch", "a failing __getitems__, __iter__ or worker_init_fn", find)

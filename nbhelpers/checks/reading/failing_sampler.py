@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(not evidence.setup.stream, "A stream has no sampler.")
     fault, setup = evidence.plan.fault, evidence.setup
     if fault is None:
         return
@@ -22,7 +24,10 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         words.sentence(f"The {setup.sampler} fails after {words.count(evidence.plan.epoch_batches, 'batch')}: {fault}"),
         remedy,
         headline="the sampler fails",
-        details=(("in", fault.where),) if fault.where else (),
+        details=fault.line,
         code="try:\n    print(next(iter(loader.batch_sampler or loader.sampler)))\nexcept Exception as error:\n"
         "    print(repr(error))",
     )
+
+
+CHECK = Check("failing_sampler", "a sampler that raises, crashes or hangs", find, needs_samples=False)

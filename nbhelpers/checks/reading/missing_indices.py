@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -41,7 +42,8 @@ def past_the_end(evidence: Evidence) -> np.ndarray:
     return np.flatnonzero(lacking & ((np.arange(len(lacking)) > last_present) | beyond))
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(not evidence.setup.stream, "A stream has no indices.")
     scan, setup = evidence.scan, evidence.setup
     if given_lists(evidence):
         failing = bool(scan.epoch_faults())
@@ -72,6 +74,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         rows,
         "lies past the end of the data",
         f"{cause} ({fault}).",
-        f"{remedy} Skipping these indices loses no data.",
+        f"{remedy} Skipping {words.these(rows, 'index')} loses no data.",
         repair=actions.Skip(),
     )
+
+
+CHECK = Check("missing_indices", "indices that the dataset does not have", find)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(not evidence.setup.stream, "A sample of a stream cannot be read twice.")
     probe, setup, plan = evidence.scan.probe, evidence.setup, evidence.plan
     if not probe.drifting and not probe.second_read:
         return
@@ -30,3 +32,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         code="import copy\ntrial = copy.deepcopy(loader.dataset)  # a copy, since reading does the damage\n"
         "print(trial[0])  # compare with a second trial[0]",
     )
+
+
+CHECK = Check("mutating_read", "reads that change the stored data", find)

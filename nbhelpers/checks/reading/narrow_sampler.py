@@ -1,23 +1,26 @@
-"""The sampler reaches only a sliver of the dataset."""
+"""The sampler reaches only a small part of the dataset."""
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
-SLIVER = 0.1
+SMALL_SHARE = 0.1
 REPEATS = 4
-"""A validation split is also a sliver, but it does not draw each sample this often."""
+"""A validation split is also a small part, but it does not draw each sample this often."""
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     plan, setup = evidence.plan, evidence.setup
-    if setup.stream or not setup.length or plan.keys.kind == "other" or plan.fault or not plan.epoch_batches:
+    evidence.require(not setup.stream and plan.keys.kind != "other", "The samples are not drawn by number.")
+    evidence.require(not plan.fault, "The sampler fails.")
+    if not setup.length or not plan.epoch_batches:
         return
     reach, draws, span = len(plan.keys), len(plan.epoch_draws), plan.sampler_span
     built_on_less = span is not None and span < setup.length
-    if not built_on_less and not (reach <= SLIVER * setup.length and draws >= REPEATS * reach):
+    if not built_on_less and not (reach <= SMALL_SHARE * setup.length and draws >= REPEATS * reach):
         return
     if built_on_less and setup.sampler == "WeightedRandomSampler":
         cause = f"It was given {words.count(span or 0, 'weight')}, and it needs one for each sample, not each class."
@@ -38,3 +41,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         code="from nbhelpers import fixes\n"
         f"loader = fixes.rebuild(loader, batch_size={int(plan.sizes.max()) if setup.batched else None}, shuffle=True)",
     )
+
+
+CHECK = Check("narrow_sampler", "a sampler that reaches little of the dataset", find, needs_samples=False)

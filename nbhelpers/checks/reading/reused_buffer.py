@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     if not (fields := evidence.scan.probe.overwritten):
         return
     effect = (
@@ -26,3 +27,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         headline="every sample is a view of one buffer",
         repair=actions.CopySamples(),
     )
+
+
+CHECK = Check("reused_buffer", "samples that share one buffer", find)

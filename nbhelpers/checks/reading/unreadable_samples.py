@@ -6,30 +6,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.reading.missing_indices import given_lists, is_missing_label, past_the_end
 from nbhelpers.ct.volume import VolumeError
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Fault
+from nbhelpers.scan.needs import Suspicion
 
 _KINDS: dict[str, Kind] = {"raise": "load", "crash": "crash", "hang": "hang"}
-_REMEDIES = {
-    "raise": "Repair this data or the line that raises, or skip these samples, which drops them from training.",
-    "crash": "Replace the file or skip these samples. try/except cannot catch a crash, so they must not be read.",
-    "hang": "Put a bound on the loop or the wait, or skip these samples. If they are just slow, raise timeout=.",
-}
 _LABELS = (
     "The index is looked up as a key. A pandas table keeps its old labels when it is filtered or split, so use "
     ".iloc[index] or .reset_index(drop=True). Skipping stops the error, but rows with higher labels stay unread."
 )
-_SCANS = "Do what the error says, or skip these samples, which drops them from training."
 OTHER_ERRORS_SHOWN = 4
 # What differs between two samples with one cause: quoted keys, paths, file names and numbers.
 _PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|[/\\\d]|\w\.\w""")
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def rereads(evidence: Evidence) -> Iterator[Suspicion]:
+    for kind in _KINDS:
+        if rows := [row for row, fault in evidence.scan.faults.items() if fault.kind == kind]:
+            yield Suspicion((kind, None, None), np.array(rows), lambda reading: reading is None)
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
     scan = evidence.scan
     if given_lists(evidence):
         return
@@ -49,16 +51,23 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             yield _culprits(evidence, lasting, severity)
         if len(lasting) < len(rows):
             what = f"reading a sample {_predicate(fault)}"
-            details = (("error", str(fault)), *_line(fault))
-            yield evidence.by_chance(_KINDS[kind], severity, np.setdiff1d(rows, lasting), what, details=details)
+            yield evidence.by_chance(_KINDS[kind], severity, np.setdiff1d(rows, lasting), what, details=fault.details)
 
 
 def _predicate(fault: Fault) -> str:
     return {"raise": f"raises {fault.type}", "crash": "kills the process", "hang": "never returns"}[fault.kind]
 
 
-def _line(fault: Fault) -> tuple[tuple[str, str], ...]:
-    return (("in", fault.where),) if fault.where else ()
+def _remedy(fault: Fault, rows: np.ndarray) -> str:
+    these, they, they_are = words.these(rows), *(("it", "it is") if len(rows) == 1 else ("they", "they are"))
+    if fault.kind == "crash":
+        return f"Replace the file or skip {these}. try/except cannot catch a crash, so {they} must not be read."
+    if fault.kind == "hang":
+        return f"Put a bound on the loop or the wait, or skip {these}. If {they_are} just slow, raise timeout=."
+    first = (
+        "Do what the error says" if fault.type == VolumeError.__name__ else "Repair this data or the line that raises"
+    )
+    return f"{first}, or {words.skip(rows)}."
 
 
 def _reading_fails(evidence: Evidence, row: int) -> str:
@@ -79,13 +88,13 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
             f"Reading {evidence.index(rows[0])} raises StopIteration, often from next() on something empty. "
             "The loop takes that for the end of the epoch, and silently leaves out every later batch."
         )
-    remedy = _SCANS if fault.type == VolumeError.__name__ else _REMEDIES[fault.kind]
+    remedy = _remedy(fault, rows)
     if is_missing_label(evidence, int(rows[0])):
         remedy = _LABELS
     if stream:
         remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     repair = actions.Skip() if fault.kind == "raise" or not stream else None
-    details = (*_line(fault), *_other_errors(evidence, rows))
+    details = (*fault.line, *_other_errors(evidence, rows))
     return evidence.blame(
         _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=details, repair=repair
     )
@@ -113,5 +122,8 @@ def _every_sample(evidence: Evidence, fault: Fault, severity: Severity, count: i
         words.sentence(f"None of the {words.count(count, 'sample')} tried can be read: {fault}"),
         remedy,
         headline=f"reading any sample {_predicate(fault)}",
-        details=_line(fault),
+        details=fault.line,
     )
+
+
+CHECK = Check("unreadable_samples", "samples that raise, crash or hang when read", find, rereads=rereads)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -9,9 +10,10 @@ from nbhelpers.model.findings import Finding
 TOLERANCE = 0.1
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     plan, setup, scan = evidence.plan, evidence.setup, evidence.scan
-    if plan.cut or plan.fault or not scan.finished or not plan.epoch_batches:
+    evidence.require(not plan.cut and not plan.fault, "The epoch was not read to its end.")
+    if not scan.finished or not plan.epoch_batches:
         return
     if setup.stream:
         owner, noun, claimed, real = "stream", "sample", setup.length, evidence.read
@@ -31,3 +33,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         headline="len(loader) is wrong",
         code="print(len(loader), sum(1 for _ in loader))",
     )
+
+
+CHECK = Check("wrong_length", "a wrong len(loader)", find, needs_samples=False)

@@ -4,19 +4,30 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.values.fields import numeric_fields
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 _CAUSES = "Look for a division by a zero range or deviation, the log of 0, or a missing value in a table."
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    for outliers in (outliers for outliers in evidence.outliers if outliers.aspect == "nonfinite"):
+def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
+    for field, rows, ranges in numeric_fields(evidence.scan):
+        odd = ~(np.isfinite(ranges["low"]) & np.isfinite(ranges["high"]))
+        # An attention mask is meant to hold 0 and minus infinity.
+        additive_mask = (ranges["high"] == 0).all() and odd.mean() > 0.5
+        if odd.any() and not additive_mask:
+            yield Outliers("nonfinite", field, rows[odd], rows[~odd], lambda value: not value.is_finite)
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for outliers in outliers_in(evidence):
         field, rows = outliers.field, evidence.blamed(outliers)
-        statistics = evidence.scan.columns[field].statistics
-        assert statistics is not None
-        nan = np.isnan(statistics["low"][outliers.rows])
+        nan = np.isnan(evidence.scan.columns[field].by_measure[RANGE.name]["low"][outliers.rows])
         what = "NaN" if nan.all() else "NaN or infinity" if nan.any() else "infinity"
         total = len(outliers.rows) + len(outliers.agreeing)
         place = "" if field is None else f"{words.named(field)} of "
@@ -25,7 +36,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             "One such value is enough to make the loss and the weights NaN."
         )
         if len(rows):
-            remedy = f"{_CAUSES} Or skip these samples, which drops them from training."
+            remedy = f"{_CAUSES} Or {words.skip(rows)}."
             predicate = f"holds {what}" + words.in_field(field)
             yield evidence.blame(
                 "values", "warning", rows, predicate, message, remedy, field=field, repair=actions.Skip()
@@ -38,3 +49,12 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(
                 "values", "warning", message, _CAUSES, field=field, headline=f"{words.named(field)} always holds {what}"
             )
+
+
+CHECK = Check(
+    "nonfinite_values",
+    "NaN and infinity",
+    find,
+    measures=[RANGE],
+    rereads=lambda evidence: suspicions(outliers_in(evidence)),
+)

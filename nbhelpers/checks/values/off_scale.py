@@ -1,33 +1,93 @@
 """A few samples are on another scale than the rest, such as 0 to 255 among 0 to 1."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.values.fields import numeric_fields
+from nbhelpers.measure.statistics import LEVEL, MIN_FOR_LEVEL, RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field, Form
+from nbhelpers.scan.table import Column
+
+MIN_SAMPLES = 8
+TIMES_LARGER, TIMES_SMALLER = 50, 100
+GAP = 8
+"""The empty stretch, as a factor, between the outliers and everything else. A long tail has none."""
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    for outliers in (outliers for outliers in evidence.outliers if outliers.aspect != "nonfinite"):
+def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
+    for field, rows, ranges in numeric_fields(evidence.scan):
+        column = evidence.scan.columns[field]
+        if (levels := column.results(LEVEL)) is not None and any(map(_has_a_scale, column.forms)):
+            usable = np.isfinite(ranges["low"]) & np.isfinite(ranges["high"])
+            usable &= column.where(_has_a_scale)[rows] & (levels["level"][rows] > 0)
+            if usable.sum() >= MIN_SAMPLES:
+                yield from _off_scale(column, field, rows[usable], ranges[usable], levels["level"][rows[usable]])
+
+
+def _has_a_scale(form: Form) -> bool:
+    """Token ids and counts have none, and a handful of numbers is no evidence."""
+    continuous = "float" in form.dtype or len(form.shape) >= 2
+    return form.is_array and continuous and math.prod(form.shape) >= MIN_FOR_LEVEL
+
+
+def _off_scale(
+    column: Column, field: Field, rows: np.ndarray, ranges: np.ndarray, level: np.ndarray
+) -> Iterator[Outliers]:
+    peak = np.maximum(-ranges["low"], ranges["high"])
+    usual_peak, usual_level = np.median(peak), np.median(level)
+    # The level shows that the whole sample is scaled, and not one cell.
+    larger = (peak >= TIMES_LARGER * usual_peak) & (level >= TIMES_LARGER * usual_level)
+    if (peak % 1 == 0).all() and ((peak > 1) & (peak < 255)).any():
+        larger &= peak != 255  # the label that segmentation losses ignore
+    if 0 < larger.sum() <= len(rows) / 3 and level[larger].min() >= GAP * np.quantile(level[~larger], 0.99):
+        yield Outliers("larger", field, rows[larger], rows[~larger], lambda value: value.peak > usual_peak * GAP)
+    # Quiet recordings and blank slices are healthy, so only pictures whose range is otherwise steady count.
+    smaller = (peak <= usual_peak / TIMES_SMALLER) & (level <= usual_level / TIMES_SMALLER)
+    smaller &= (ranges["low"] < ranges["high"]) & column.where(_is_picture)[rows]
+    if 0 < smaller.sum() <= len(rows) / 3 and np.quantile(peak[~smaller], 0.02) >= usual_peak / GAP:
+        yield Outliers("smaller", field, rows[smaller], rows[~smaller], lambda value: value.peak <= usual_peak / GAP)
+
+
+def _is_picture(form: Form) -> bool:
+    return sum(size > 4 for size in form.shape) >= 2
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for outliers in outliers_in(evidence):
         field, rows = outliers.field, evidence.blamed(outliers)
-        statistics = evidence.scan.columns[field].statistics
-        assert statistics is not None
-        usual = words.span(*(float(np.median(statistics[end][outliers.agreeing])) for end in ("low", "high")))
+        ranges = evidence.scan.columns[field].by_measure[RANGE.name]
+        usual = words.span(*(float(np.median(ranges[end][outliers.agreeing])) for end in ("low", "high")))
         if not len(rows):
             what = f"{words.named(field)} has far {outliers.aspect} values than the usual {usual}"
             yield evidence.by_chance("values", "warning", outliers.rows, what, field=field)
             continue
-        odd = words.span(*statistics[int(rows[0])].tolist()[:2])
-        step = "missed a scaling step, such as / 255" if outliers.aspect == "larger" else "were scaled twice"
+        odd = words.span(*ranges[int(rows[0])].tolist()[:2])
+        were, use = ("was", "uses") if len(rows) == 1 else ("were", "use")
+        step = "missed a scaling step, such as / 255" if outliers.aspect == "larger" else f"{were} scaled twice"
         yield evidence.blame(
             "values",
             "warning",
             rows,
             "is on another scale" + words.in_field(field),
             f"At {evidence.index(rows[0])}, {words.named(field)} holds {odd}; a typical sample holds {usual}.",
-            f"Check whether these samples {step}, or use another unit. Or skip them, which drops them from training.",
+            f"Check whether {words.these(rows)} {step}, or {use} another unit. "
+            f"Or {words.skip(rows, named_before=True)}.",
             field=field,
             repair=actions.Skip(),
         )
+
+
+CHECK = Check(
+    "off_scale",
+    "samples on another scale than the rest",
+    find,
+    measures=[RANGE, LEVEL],
+    rereads=lambda evidence: suspicions(outliers_in(evidence)),
+)

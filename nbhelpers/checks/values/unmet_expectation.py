@@ -2,11 +2,13 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.forms import join
 from nbhelpers.model import actions, words
@@ -63,7 +65,8 @@ def _dtype(dtype: Any) -> str:
     return str(found).removeprefix("torch.")
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(evidence.expect, "No expect= was given.")
     scan = evidence.scan
     ids, firsts, counts = np.unique(
         scan.anatomy_ids[: evidence.plan.epoch_batches], return_index=True, return_counts=True
@@ -169,3 +172,14 @@ def _tiling_code(evidence: Evidence, size: int) -> str:
         "grids = default_collate([loader.dataset[i] for i in range(len(loader.dataset))])  # whole again\n"
         f"loader = DataLoader(fixes.Tiles({grids}, size={size}), batch_size={evidence.setup.batch_size})"
     )
+
+
+def _same_remedy(own: Finding, later: Finding) -> Finding | None:
+    """An input and its target often lack the same axis."""
+    same = own.remedy == later.remedy and not own.repair
+    return replace(own, message=f"{own.message} {later.message}") if same else None
+
+
+CHECK = Check(
+    "unmet_expectation", "batches unlike what expect= says", find, explains={"unmet_expectation": _same_remedy}
+)

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.differences import suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Flaw
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    if not evidence.setup.num_workers or not evidence.setup.batched:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(evidence.setup.num_workers, "The loader has no workers.")
+    evidence.require_default_collate()
+    if not evidence.setup.batched:
         return
-    for difference in evidence.stock("flaw"):
+    for difference in evidence.differing("flaw"):
         if (rows := difference.variants.get(Flaw.GRADIENT)) is None:
             continue
         field = difference.field
@@ -31,3 +35,11 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         else:
             headline = f"{words.named(field)} requires grad"
             yield Finding("worker", "error", message, remedy, field=field, headline=headline, repair=repair)
+
+
+CHECK = Check(
+    "attached_gradients",
+    "tensors that require grad in a worker",
+    find,
+    rereads=lambda evidence: suspicions(evidence.differing("flaw")),
+)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(evidence.setup.num_workers, "The loader has no workers.")
+    evidence.require(not evidence.setup.stream, "A sample of a stream cannot be read twice.")
     probe, setup = evidence.scan.probe, evidence.setup
     fields = [field for field in probe.cloned if field not in probe.drifting]
     if not fields:
@@ -26,3 +29,6 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         headline="the workers repeat the same random draws",
         repair=actions.SetWorkers(0),
     )
+
+
+CHECK = Check("cloned_random_state", "workers that repeat the same random draws", find)

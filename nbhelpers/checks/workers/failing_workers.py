@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -9,8 +10,10 @@ from nbhelpers.model.findings import Finding
 _NO_WORKERS = "Or use no workers, which is slower."
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(evidence.setup.num_workers, "The loader has no workers.")
     trial = evidence.scan.trial
+    evidence.require(trial and (trial.batches or trial.fault), "The loader's real workers were not tried.")
     if trial is None or trial.fault is None:
         return
     field = trial.unsendable[0] if trial.unsendable else None
@@ -40,6 +43,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         f"{remedy} {_NO_WORKERS}",
         field=field,
         headline=headline,
-        details=(("error", str(trial.fault)), *((("in", trial.fault.where),) if trial.fault.where else ())),
+        details=trial.fault.details,
         repair=actions.SetWorkers(0),
     )
+
+
+CHECK = Check("failing_workers", "faults that only the loader's real workers have", find)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions
 from nbhelpers.model.findings import Finding
@@ -12,8 +13,9 @@ MIN_SAMPLES = 4
 SHARE = 0.9
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     scan, workers = evidence.scan, evidence.setup.num_workers
+    evidence.require(evidence.setup.stream and workers > 1, "It takes a stream with two or more workers.")
     if scan.digests is None or scan.stream_places is None:
         return
     ours, theirs = (scan.digests[scan.fine & (scan.stream_places[:, 0] == worker)] for worker in (0, 1))
@@ -36,3 +38,6 @@ def _repeats(one: np.ndarray, other: np.ndarray) -> bool:
     shorter, longer = sorted((one, other), key=len)
     distinct = len(np.unique(shorter))
     return distinct >= max(MIN_SAMPLES, SHARE * len(shorter)) and np.isin(shorter, longer).mean() >= SHARE
+
+
+CHECK = Check("repeated_stream", "a stream that every worker repeats", find)

@@ -1,15 +1,18 @@
 """Forked workers share the position of a file that was opened before they started."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     scan, setup = evidence.scan, evidence.setup
-    if not scan.probe.moved_files or setup.num_workers < 2 or setup.start_method != "fork":
+    evidence.require(setup.num_workers > 1 and setup.start_method == "fork", "It takes two or more forked workers.")
+    if not scan.probe.moved_files:
         return
     garbled = [field for field in (scan.trial.garbled if scan.trial else ()) if field not in scan.probe.varying]
     arrays = [field for field in scan.leaves() if scan.columns[field].commonest().is_array]
@@ -24,3 +27,11 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         headline="the workers share one open file",
         repair=actions.SetWorkers(0),
     )
+
+
+CHECK = Check(
+    "shared_file",
+    "an open file that the workers share",
+    find,
+    explains={"failing_workers": lambda own, later: replace(own, severity="error", details=later.details)},
+)

@@ -1,13 +1,15 @@
 """Where samples disagree: field by field and axis by axis, against the majority of the whole dataset."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Flaw, Form, Value
+from nbhelpers.scan.needs import Reading, Suspicion
 from nbhelpers.scan.table import ABSENT, Column, Scan, Topic
 
 Aspect = Literal["key", "type", "flaw", "ndim", "size", "empty", "dtype"]
@@ -34,10 +36,41 @@ class Difference:
     def topic(self) -> Topic:
         return self.aspect, self.field, self.axis
 
-    def shows_in(self, values: Mapping[Field, Value]) -> bool:
-        form = values[self.field].form if self.field in values else ABSENT
+    def shows_in(self, reading: Reading) -> bool:
+        if reading is None:
+            return False
+        form = reading[self.field].form if self.field in reading else ABSENT
         found = aspect_of(form, self.aspect, self.axis)
         return found is not None and found != self.usual
+
+
+@dataclass(frozen=True, eq=False)
+class Outliers:
+    """Rows whose values in one field are at fault, such as those that hold NaN."""
+
+    aspect: str
+    field: Field
+    rows: np.ndarray
+    agreeing: np.ndarray
+    """The rows whose values are fine."""
+    is_odd: Callable[[Value], bool]
+    """The same test, for a sample that is read again."""
+
+    @property
+    def topic(self) -> Topic:
+        return self.aspect, self.field, None
+
+    @property
+    def clear(self) -> bool:
+        return bool(len(self.agreeing))
+
+    def shows_in(self, reading: Reading) -> bool:
+        return reading is not None and self.field in reading and self.is_odd(reading[self.field])
+
+
+def suspicions(found: Iterable[Difference | Outliers]) -> list[Suspicion]:
+    """For `Check.rereads`. Only samples that could be blamed are worth reading again."""
+    return [Suspicion(each.topic, each.rows, each.shows_in) for each in found if each.clear]
 
 
 def aspect_of(form: Form, aspect: Aspect, axis: int | None = None) -> Hashable:
@@ -159,8 +192,7 @@ def typical_rows(scan: Scan, differences: list[Difference], count: int = 1) -> l
     for difference in differences:
         oddness[difference.rows] += 10 if difference.clear else 1
     oddness[list(scan.rejected)] += 20
-    for column in scan.columns.values():
-        if column.statistics is not None:
-            oddness += 5 * np.isnan(column.statistics["low"])
+    for _, rows, ranges in scan.results(RANGE):
+        oddness[rows] += 5 * np.isnan(ranges["low"])
     best = oddness.min(initial=1000)
     return np.flatnonzero(oddness == best)[:count].tolist() if best < 1000 else []

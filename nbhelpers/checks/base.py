@@ -1,0 +1,30 @@
+"""What a check states about itself. Each check's file exports one `Check`, which `checks.CHECKS` lists."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.measure.base import Measures
+from nbhelpers.model.findings import Finding
+from nbhelpers.scan.needs import Pair, Suspicion
+
+Merge = Callable[[Finding, Finding], Finding | None]
+"""Takes a check's own finding and a later one. Gives the finding that replaces both, or None if they are unrelated."""
+ANY_CHECK = "*"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    looks_for: str
+    """The fault in a few words, for the table of checks."""
+    find: Callable[[Evidence], Iterable[Finding]]
+    """A pure function. Where the check does not apply, it says why with `evidence.require`."""
+    measures: Measures = ()
+    """What the scan has to record for it, beside each field's type, dtype and shape."""
+    rereads: Callable[[Evidence], Iterable[Suspicion | Pair]] = lambda _evidence: ()
+    """The samples to read again before `find` runs. `Evidence.blamed` then leaves out those that were fine."""
+    explains: Mapping[str, Merge] = field(default_factory=dict)
+    """By the name of a check that comes later in the list, or `ANY_CHECK`."""
+    needs_samples: bool = True
+    """If so, it cannot pass unless a sample could be read."""

@@ -1,0 +1,120 @@
+"""Runs a list of checks: gathers what they need from the scan, and then their findings, one for each cause."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.evidence import Evidence, NotRun
+from nbhelpers.checks.failure import unexplained_failure
+from nbhelpers.checks.steps import with_steps
+from nbhelpers.fixes.apply import code_for
+from nbhelpers.measure.base import Measure
+from nbhelpers.model import actions, words
+from nbhelpers.model.findings import SEVERITIES, Finding, Outcome
+from nbhelpers.scan.needs import Needs, Pair, Rereads, Suspicion
+from nbhelpers.scan.table import Scan
+
+Checks = Mapping[str, Check]
+
+
+def needs_of(checks: Checks, evidence_of: Callable[[Scan], Evidence]) -> Needs:
+    measures = {measure.name: measure for check in checks.values() for measure in check.measures}
+    return Needs(tuple(measures.values()), lambda scan: _rereads(checks, evidence_of(scan)))
+
+
+def _rereads(checks: Checks, evidence: Evidence) -> Rereads:
+    wanted: list[Suspicion | Pair] = []
+    for check in checks.values():
+        try:
+            wanted += check.rereads(evidence)
+        except Exception as error:
+            evidence.scan.limits.add(f"The suspects of the check {check.name} were not read again: {error!r}.")
+    suspicions = {each.topic: each for each in wanted if isinstance(each, Suspicion)}
+    pairs = dict.fromkeys(each for each in wanted if isinstance(each, Pair))
+    return Rereads(list(suspicions.values()), list(pairs), evidence.typical)
+
+
+def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple[Outcome, ...]]:
+    """The findings, worst first, and each check's outcome."""
+    findings: list[Finding] = []
+    outcomes = []
+    for check in checks.values():
+        try:
+            found = [replace(finding, check=check.name) for finding in check.find(evidence)]
+            reason = "" if found else _gap(check, evidence.scan)
+        except NotRun as not_run:
+            found, reason = [], str(not_run)
+        except Exception as error:
+            found, reason = [], f"It failed with {error!r}."
+            findings.append(_broken(check.name, error))
+        holders = {_add(checks, findings, finding).check for finding in found}
+        if found and check.name not in holders:
+            reason = f"It is part of the finding of {words.listed(sorted(holders))}."
+        outcomes.append(
+            Outcome(check.name, check.looks_for, "found" if found else "not run" if reason else "passed", reason)
+        )
+    if not any(finding.severity == "error" for finding in findings):
+        findings += unexplained_failure(evidence)
+    findings = [
+        replace(with_steps(evidence, each), code=each.code or code_for([each], evidence.scan)) for each in findings
+    ]
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), tuple(outcomes)
+
+
+def _gap(check: Check, scan: Scan) -> str:
+    """Why a check that found nothing has not passed. Empty if it has."""
+    if not scan.finished:
+        return "The scan did not finish."
+    if check.needs_samples and not scan.fine.any():
+        return "No sample could be read."
+    names = {measure.name for measure in check.measures if isinstance(measure, Measure)}
+    if failed := next((each for each in scan.unmeasured() if each.measure in names), None):
+        return f"The measure {failed.measure!r} failed on {words.named(failed.field)} ({failed.fault})."
+    if names and not any(names & column.by_measure.keys() for column in scan.columns.values()):
+        return "No field holds the kind of values that it checks."
+    return ""
+
+
+def _add(checks: Checks, findings: list[Finding], new: Finding) -> Finding:
+    """Merge a finding into an earlier one that explains it, or else append it. Returns the one that holds it."""
+    for place, old in enumerate(findings):
+        if old.kind == "internal":
+            continue
+        explains = checks[old.check].explains
+        merge = explains.get(new.check) or explains.get(ANY_CHECK)
+        if both := (merge and merge(old, new)) or _on_the_same_samples(old, new):
+            findings[place] = both
+            return both
+    findings.append(new)
+    return new
+
+
+def _on_the_same_samples(old: Finding, new: Finding) -> Finding | None:
+    """Two findings on exactly the same samples have one cause, if they share their check or their field."""
+    if not old.indices or old.indices != new.indices:
+        return None
+    if old.check == new.check and old.severity == new.severity:  # an image and its mask, or a renamed key
+        also = f" {'It' if len(old.indices) == 1 else 'Each'} also {new.predicate}."
+        repair = old.repair
+        if isinstance(repair, actions.Collate) and isinstance(new.repair, actions.Collate):
+            repair |= new.repair
+        return replace(old, message=old.message + also, repair=repair)
+    if old.field != new.field or new.kind not in ("values", "dtype") or new.severity == "note":
+        return None
+    if old.kind == "values":
+        return old
+    both = replace(old, message=f"{old.message} {words.sentence(new.message)}")
+    # Casting or padding a sample whose values are wrong would only make it look healthy.
+    hides = new.kind == "values" and isinstance(old.repair, actions.Collate)
+    return replace(both, remedy=new.remedy, repair=new.repair) if hides else both
+
+
+def _broken(name: str, error: Exception) -> Finding:
+    return Finding(
+        "internal",
+        "warning",
+        f"The check {name} failed with {error!r}, so that fault is neither found nor ruled out.",
+        "This is a bug in nbhelpers; please report it. The other findings stand.",
+        headline=f"the check {name} did not run",
+        check=name,
+    )

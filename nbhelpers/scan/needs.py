@@ -1,0 +1,42 @@
+"""What the checks ask of a scan. They pass it in, so that the scan knows none of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nbhelpers.measure.base import Measures
+from nbhelpers.model.records import Field, Value
+from nbhelpers.scan.table import Scan, Topic
+
+Reading = Mapping[Field, Value] | None
+"""The fields of a sample that was read again. None where the read failed."""
+
+
+class Suspicion(NamedTuple):
+    """Rows that had a fault. Reading them again tells a bad sample from a fault that strikes at random."""
+
+    topic: Topic
+    rows: np.ndarray
+    shows_in: Callable[[Reading], bool]
+
+
+class Pair(NamedTuple):
+    """A row on which to run the user's collate function, beside a typical sample."""
+
+    row: int
+
+
+class Rereads(NamedTuple):
+    suspicions: Sequence[Suspicion] = ()
+    pairs: Sequence[Pair] = ()
+    typical: int | None = None
+    """The row to compare the others with."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    measures: Measures = ()
+    rereads: Callable[[Scan], Rereads] = lambda _scan: Rereads()
+    """Called in this process, once every sample has been read."""
