@@ -114,7 +114,7 @@ def differences_in(scan: Scan) -> list[Difference]:
 def _in_column(column: Column, field: Field, among: np.ndarray) -> Iterator[Difference]:
     among = among.copy()
     yield from _compare(column, field, "flaw", among)
-    for aspect in ("type", "empty", "ndim") if _never_empty_by_nature(column, among) else ("type", "ndim"):
+    for aspect in ("type", "empty", "ndim") if _empty_is_a_fault(column, among) else ("type", "ndim"):
         for difference in _compare(column, field, aspect, among):
             yield difference
             # Sizes and dtypes mean nothing across types or numbers of axes.
@@ -160,7 +160,7 @@ def _compare(
 
 
 def _is_clear(counts: np.ndarray, aspect: Aspect) -> bool:
-    """Sizes that vary by nature, such as box counts, also have a commonest value, but with many others around it."""
+    """Whether the majority is clear. For sizes it takes more, since box counts too have a commonest value."""
     total, others = counts.sum(), len(counts) - 1
     share = counts.max() / total
     if aspect != "size":
@@ -168,7 +168,7 @@ def _is_clear(counts: np.ndarray, aspect: Aspect) -> bool:
     return bool(share >= 0.85 or (share >= 0.75 and (others <= 2 or total <= 20)) or (share >= 2 / 3 and others == 1))
 
 
-def _never_empty_by_nature(column: Column, among: np.ndarray) -> bool:
+def _empty_is_a_fault(column: Column, among: np.ndarray) -> bool:
     """An image may have no boxes and no instance masks. A scan or a recording of size 0 is broken."""
     forms = [column.forms[number] for number in np.unique(column.ids[among]) if column.forms[number].is_array]
     empty, full = [form for form in forms if 0 in form.shape], [form for form in forms if 0 not in form.shape]

@@ -70,13 +70,13 @@ class Evidence:
         return f"index {words.key(self.scan.index(int(row)))}"
 
     def blamed(self, oddity: Difference | Outliers) -> np.ndarray:
-        """Nobody where the field is ragged, every sample has the fault, or it strikes at random."""
+        """The rows to blame: none if the field is ragged, every sample has the fault, or it strikes at random."""
         if not oddity.clear:
             return oddity.rows[:0]
         return self.scan.lasting(oddity.topic, oddity.rows)
 
     def severity(self, rows: np.ndarray) -> Severity:
-        """Of a mismatch that cannot be collated."""
+        """Of a mismatch that cannot be collated: an error if the rows share a batch with others, or ever can."""
         may_meet = self.samples_meet and self.setup.groups_freely and self.plan.order != "fixed"
         return "error" if may_meet or self.uncollated[rows].any() else "warning"
 

@@ -86,7 +86,7 @@ class Locator:
         )
 
     def _culprit(self, rows: list[int], failed: BatchFault) -> tuple[int | None, Finding | None]:
-        """torch trips where a sample differs from the first, which may be the odd one itself."""
+        """torch fails at the first sample that differs from position 0, but position 0 may be the odd one."""
         places = [failed.position] if failed.stage == "read" and failed.position is not None else range(len(rows))
         found = [
             (finding.field != failed.field and failed.stage != "read", place != failed.position, place, rank)

@@ -40,7 +40,7 @@ class Trace:
 
 
 def trace_of(ours: list[Step], typical: list[Step], field: Field, kind: str = "") -> Trace:
-    """`kind` is the finding's, so that photos of different sizes do not count as parting over a NaN."""
+    """Only a difference of the finding's `kind` counts: when a NaN is traced, different sizes do not."""
     rows, apart = [], []
     last = _value(ours[-1], field) if ours else None
     if kind == "values" and last is not None and (math.isnan(last.low) or math.inf in (-last.low, last.high)):

@@ -16,7 +16,7 @@ _UNSIGNED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64:
 
 
 class Unfit(ValueError):
-    """A value that a rule cannot take. Whoever knows the field's name completes the message."""
+    """A value that a rule cannot take. `Collate` adds the field's name to the message."""
 
     def __init__(self, position: int, problem: str) -> None:
         super().__init__(position, problem)
@@ -74,7 +74,7 @@ def _from_array(array: np.ndarray, position: int) -> torch.Tensor:
 
 
 def _common_dtype(values: Sequence[Any], tensors: list[torch.Tensor]) -> torch.dtype:
-    """Empty values have no say, and Python's numbers follow the arrays beside them where they fit."""
+    """Empty values are ignored. Python's numbers take the dtype of the arrays in the batch, if they fit in it."""
     filled = [(value, tensor) for value, tensor in zip(values, tensors, strict=True) if tensor.numel()]
     pairs = filled or list(zip(values, tensors, strict=True))
     everything = [tensor for _, tensor in pairs]

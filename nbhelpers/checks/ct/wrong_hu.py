@@ -41,7 +41,7 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, tota
     for verdict, fault in FAULTS.items():
         rows = np.flatnonzero(verdicts == verdict)
         sure = int((codes == verdict).sum())
-        # Among samples that are in HU, weak evidence will do. With none of those, most have to show it.
+        # Weak evidence is enough if other samples show that this field is CT. Otherwise most must have the fault.
         known_ct = right >= total / 4
         if not len(rows) or not (known_ct or (sure >= total / 4 and len(rows) >= total / 2)):
             continue

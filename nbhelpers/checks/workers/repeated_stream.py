@@ -34,7 +34,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _repeats(one: np.ndarray, other: np.ndarray) -> bool:
-    """Only values that tell one worker's samples apart can show that another has the same ones."""
+    """Whether two workers yield the same hashes. Hashes that repeat within one worker, as of labels, prove nothing."""
     shorter, longer = sorted((one, other), key=len)
     distinct = len(np.unique(shorter))
     return distinct >= max(MIN_SAMPLES, SHARE * len(shorter)) and np.isin(shorter, longer).mean() >= SHARE

@@ -1,0 +1,26 @@
+"""The plain, frozen data that a scan is made of. Nothing here refers to the user's objects."""
+
+from nbhelpers.model.records.faults import BatchFault, Fault, State
+from nbhelpers.model.records.forms import Anatomy, Family, Field, Flaw, Form, Part, Value
+from nbhelpers.model.records.origin import Origin
+from nbhelpers.model.records.setup import Setup
+from nbhelpers.model.records.trials import Pairing, Probe, Step, Trial
+
+__all__ = [
+    "Anatomy",
+    "BatchFault",
+    "Family",
+    "Fault",
+    "Field",
+    "Flaw",
+    "Form",
+    "Origin",
+    "Pairing",
+    "Part",
+    "Probe",
+    "Setup",
+    "State",
+    "Step",
+    "Trial",
+    "Value",
+]

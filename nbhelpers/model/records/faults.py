@@ -1,0 +1,51 @@
+"""What went wrong with a sample or a batch."""
+
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from nbhelpers.model.records.forms import Field
+
+
+class Fault(NamedTuple):
+    """An exception, a crash or a hang, as text."""
+
+    kind: Literal["raise", "crash", "hang"]
+    type: str
+    message: str
+    where: str = ""
+    """The innermost line of the user's own code."""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.kind == "raise" and self.message else self.message or self.type
+
+    @property
+    def line(self) -> tuple[tuple[str, str], ...]:
+        """For `Finding.details`: where it was raised, if that is known."""
+        return (("in", self.where),) if self.where else ()
+
+    @property
+    def details(self) -> tuple[tuple[str, str], ...]:
+        """For `Finding.details`, where the message does not quote the error."""
+        return (("error", str(self)), *self.line)
+
+    @property
+    def ends_epoch_quietly(self) -> bool:
+        return self.type == "StopIteration"
+
+
+class BatchFault(NamedTuple):
+    """Why a batch cannot be made, and where within it that shows first."""
+
+    stage: Literal["start", "read", "fetch", "collate", "send"]
+    """`start` is `worker_init_fn` or a stream's `__iter__`; `fetch` is a `__getitems__` that fails only as a whole."""
+    fault: Fault
+    position: int | None = None
+    field: Field = None
+
+
+class State(IntEnum):
+    """Of a sample or a batch."""
+
+    UNREAD = 0
+    FINE = 1
+    FAILED = 2

@@ -1,0 +1,26 @@
+"""The settings of a loader."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the loader is configured."""
+
+    dataset: str
+    length: int | None
+    stream: bool
+    batched: bool
+    batch_size: int | None
+    drop_last: bool
+    collate: str | None
+    """The name of the user's own collate function; None for torch's."""
+    sampler: str
+    groups_freely: bool
+    """Whether torch cuts the sampler's indices into batches, and no batch sampler of the user's composes them."""
+    num_workers: int
+    persistent: bool
+    start_method: str
+    in_order: bool
+    prefetched: int
+    """How many batches the sampler runs ahead of the loop."""

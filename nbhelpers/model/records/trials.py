@@ -1,0 +1,59 @@
+"""What the scan learns beyond one read of each sample."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nbhelpers.model.records.faults import Fault
+from nbhelpers.model.records.forms import Field, Value
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What reading a few samples several times showed."""
+
+    seconds: float = 0.0
+    """To read one sample and touch all its values. For a volume in memory, the second part is the whole cost."""
+    random: bool = False
+    varying: tuple[Field, ...] = ()
+    overwritten: tuple[Field, ...] = ()
+    """Fields of a sample that changed when another sample was read."""
+    drifting: tuple[Field, ...] = ()
+    """Fields that change with every read because the read changes the stored data."""
+    second_read: Fault | None = None
+    """Raised by the second read of a sample that the first read changed."""
+    cloned: tuple[Field, ...] = ()
+    """Random fields that came out the same under two different worker seeds."""
+    moved_files: tuple[str, ...] = ()
+    """Files that were open before the epoch and whose position reading moves, with no lock around it."""
+
+
+class Pairing(NamedTuple):
+    """The result of the user's collate function on one sample together with a typical one."""
+
+    fault: Fault | None
+    changes_dtypes: bool = False
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A short run of the loader's real workers."""
+
+    batches: int
+    """How many arrived."""
+    fault: Fault | None = None
+    batch: int = 0
+    """The batch of the epoch at which the fault struck."""
+    unpicklable: str = ""
+    """The part of the dataset or the loader that cannot be sent to a worker."""
+    unsendable: tuple[Field, ...] = ()
+    """Fields of a batch that a worker cannot send back."""
+    garbled: tuple[Field, ...] = ()
+    """Fields that came out differently than when read by one process."""
+
+
+class Step(NamedTuple):
+    """A sample after one transform."""
+
+    name: str
+    values: dict[Field, Value]
+    fault: Fault | None = None
