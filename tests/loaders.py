@@ -82,6 +82,10 @@ def diagnose(loader, **options):
     return report
 
 
+def flat(report):
+    return " ".join(str(report).split())
+
+
 def alarms(report):
     return [finding for finding in report.findings if finding.severity != "note"]
 

@@ -1,11 +1,13 @@
-"""Finds what a dataset holds beside its data: random generators, open files, threads and locks."""
+"""Finds what a dataset holds beside its data: random generators, open files, shared memory, threads and locks."""
 
 import functools
 import io
 import itertools
 import logging
 import multiprocessing.synchronize
+import queue
 import random
+import shelve
 import sqlite3
 import threading
 import types
@@ -21,7 +23,7 @@ from nbhelpers.process.randomness import GENERATOR_TYPES
 
 MAX_OBJECTS = 3000
 MAX_ITEMS = 24
-_OPAQUE = (str, bytes, int, float, type(None), type, types.ModuleType, np.ndarray, logging.Logger, logging.Handler)
+_OPAQUE = (str, bytes, int, float, type(None), type, types.ModuleType, logging.Logger, logging.Handler)
 _THREAD_LOCKS = (type(threading.Lock()), type(threading.RLock()))
 
 
@@ -32,7 +34,12 @@ class Resources:
     live_threads: bool = False
     thread_locks: bool = False
     process_locks: bool = False
-    bound_to_thread: bool = False
+    open_for_writing: bool = False
+    """A file or a database whose handle keeps state, which another process's writes would make stale."""
+    shared_memory: bool = False
+    """A writable memory map or a shared tensor, which pickling would turn into a copy."""
+    read_once: bool = False
+    """An iterator or a queue."""
     on_accelerator: bool = False
 
 
@@ -46,26 +53,45 @@ def resources_of(*roots: Any) -> Resources:
         found.live_threads |= isinstance(held, threading.Thread) and held.is_alive()
         found.thread_locks |= isinstance(held, _THREAD_LOCKS)
         found.process_locks |= isinstance(held, multiprocessing.synchronize.SemLock)
-        found.bound_to_thread |= isinstance(held, sqlite3.Connection)
+        found.open_for_writing |= _is_open_for_writing(held)
+        found.shared_memory |= _is_shared_memory(held)
+        found.read_once |= isinstance(held, Iterator | queue.Queue | queue.SimpleQueue) and not isinstance(
+            held, io.IOBase
+        )
         found.on_accelerator |= isinstance(held, torch.Tensor) and held.device.type not in ("cpu", "meta")
     return found
 
 
+def _is_open_for_writing(held: Any) -> bool:
+    module = type(held).__module__
+    if isinstance(held, io.IOBase):
+        return not isinstance(held, io.StringIO | io.BytesIO) and not held.closed and held.writable()
+    if module.startswith("h5py.") and hasattr(type(held), "file"):
+        return bool(held) and held.file.mode != "r"  # false once it is closed
+    return isinstance(held, sqlite3.Connection | shelve.Shelf) or module.startswith(("dbm.", "_dbm", "_gdbm"))
+
+
+def _is_shared_memory(held: Any) -> bool:
+    if isinstance(held, np.memmap):
+        return held.mode in ("r+", "w+")
+    return isinstance(held, torch.Tensor) and held.is_cpu and held.layout == torch.strided and held.is_shared()
+
+
 def reachable(*roots: Any) -> Iterator[tuple[str, Any]]:
     """Objects near the roots, nearest first, each with the expression that leads to it. Runs none of their code."""
-    queue = deque(("", root) for root in roots)
+    waiting = deque(("", root) for root in roots)
     seen: dict[int, Any] = {}
-    while queue and len(seen) < MAX_OBJECTS:
-        path, held = queue.popleft()
-        if isinstance(held, _OPAQUE) or id(held) in seen:
+    while waiting and len(seen) < MAX_OBJECTS:
+        path, held = waiting.popleft()
+        if isinstance(held, _OPAQUE) or type(held) is np.ndarray or id(held) in seen:
             continue
         seen[id(held)] = held
         yield path, held
-        queue.extend((path + step, inner) for step, inner in contents(held))
+        waiting.extend((path + step, inner) for step, inner in contents(held))
 
 
 def contents(held: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(held, (torch.Tensor, threading.Thread, io.IOBase, *GENERATOR_TYPES)):
+    if isinstance(held, (torch.Tensor, np.ndarray, threading.Thread, io.IOBase, *GENERATOR_TYPES)):
         return
     if isinstance(held, dict):
         yield from ((f"[{key!r}]", value) for key, value in itertools.islice(dict.items(held), MAX_ITEMS))

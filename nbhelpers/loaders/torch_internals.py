@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FrameType, GeneratorType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -64,12 +65,17 @@ def worker_info(worker: int, num_workers: int, seed: int, dataset: Any) -> Itera
     """Make `get_worker_info()` answer, which also switches `default_collate` to what it does inside a worker."""
     check_worker_info()
     module = _private(dataloader, "_utils.worker")
-    before = module._worker_info
-    module._worker_info = module.WorkerInfo(id=worker, num_workers=num_workers, seed=seed, dataset=dataset)
-    try:
+    info = module.WorkerInfo(id=worker, num_workers=num_workers, seed=seed, dataset=dataset)
+    storage = staticmethod(_unresizable_storage)
+    with patch.object(module, "_worker_info", info), patch.object(torch.UntypedStorage, "_new_shared", storage):
         yield
-    finally:
-        module._worker_info = before
+
+
+def _unresizable_storage(size: int, *, device: Any = "cpu") -> torch.UntypedStorage:
+    """Fails as a worker's shared memory does, without making a file in /dev/shm, which would count as a write."""
+    if torch.device(device).type != "cpu":
+        return torch.UntypedStorage(size, device=device)
+    return torch.from_numpy(np.empty(size, np.uint8)).untyped_storage()
 
 
 def iterator_class() -> type:

@@ -1,23 +1,22 @@
-"""The places where jobs run: child processes, or this process where no child can read the dataset."""
+"""Where jobs run: in child processes, or in this process where no child can do the work."""
 
 import contextlib
-import copy
 import signal
-import threading
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from multiprocessing.connection import wait
 from types import FrameType
 from typing import Any, Protocol
 
-from nbhelpers.loaders.resources import resources_of
-from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.process import files, randomness
-from nbhelpers.process.child import Aborted, Child, Done, Job, Parcel, Slot, start_method
+from nbhelpers.process import foreground
+from nbhelpers.process.child import Child, ask_to_stop
 from nbhelpers.process.faults import fault_of, hang_of
+from nbhelpers.process.jobs import SLOT_SIZE, Aborted, Access, Done, Job, Slot
+from nbhelpers.process.launcher import Launcher
 
 POLL_SECONDS = 0.05
 Messages = Generator[tuple[Any, Any], None, None]
@@ -27,22 +26,27 @@ Heartbeat = Callable[[], None]
 
 class Executor(Protocol):
     width: int
-    """How many jobs are worth running at once."""
-    startup_seconds: float
+    """How many jobs run at once."""
+
+    @property
+    def startup_seconds(self) -> float: ...
 
     def run(self, jobs: deque[Any], timeout: float) -> Messages:
-        """Yield (job, message) until `jobs` is empty. A job that dies ends with a `Aborted`; add its successor then."""
+        """Yield (job, message) until `jobs` is empty. A job that dies ends with `Aborted`; add its successor then."""
 
 
+@dataclass
 class Children:
-    """A fresh child for each job, so that every job sees the dataset as the user left it."""
+    """A fresh child for each job, so that every job sees the environment as the user left it."""
 
-    def __init__(self, spec: LoaderSpec, width: int, heartbeat: Heartbeat, method: str | None = None) -> None:
-        """Raises whatever pickling the dataset raises, where children are spawned."""
-        forks = (method or start_method()) == "fork"
-        self.spec = spec if forks else Parcel.pack(spec)
-        self.width, self.heartbeat = width, heartbeat
-        self.startup_seconds = 0.03 if forks else 3.0
+    launcher: Launcher
+    access: Access
+    width: int
+    heartbeat: Heartbeat
+
+    @property
+    def startup_seconds(self) -> float:
+        return 0.03 if self.launcher.forks else 3.0
 
     def run(self, jobs: deque[Any], timeout: float) -> Messages:
         running: dict[Child, Job] = {}
@@ -50,34 +54,37 @@ class Children:
             while jobs or running:
                 while jobs and len(running) < self.width:
                     job = jobs.popleft()
-                    running[Child(self.spec, job, timeout)] = job
+                    running[Child(self.launcher, job, timeout, self.access)] = job
                 self.heartbeat()
                 wait([child.connection for child in running], POLL_SECONDS)
                 for child, job in list(running.items()):
                     message = child.poll()
                     if isinstance(message, Done | Aborted):
-                        child.close()
                         del running[child]
+                        child.close()
                     if message is not None and not isinstance(message, Done):
                         yield job, message
         finally:
-            for child in running:
-                child.close()
+            try:
+                ask_to_stop(running)
+            finally:  # a second interrupt ends the waiting
+                for child in running:
+                    child.close()
 
 
-class Overdue(KeyboardInterrupt):
-    """Raised into a read that hangs in this process. Like an interrupt, it passes `except Exception`."""
+class TimedOut(KeyboardInterrupt):
+    """Raised into a job that hangs in this process. Like an interrupt, it passes `except Exception`."""
 
 
+@dataclass
 class InProcess:
-    """Restores random generators and file positions. It cannot survive a crash, or undo what a read changes."""
+    """It cannot survive a crash, or undo what a job changes."""
 
-    width = 1
-    startup_seconds = 0.0
-
-    def __init__(self, spec: LoaderSpec, heartbeat: Heartbeat) -> None:
-        self.spec, self.heartbeat = spec, heartbeat
-        self.resources = resources_of(spec.dataset, spec.collate_fn)
+    prepare: Callable[[], AbstractContextManager[Any]]
+    """Gives the argument for one job, and afterwards restores what can be restored."""
+    heartbeat: Heartbeat
+    width: int = 1
+    startup_seconds: float = 0.0
 
     def run(self, jobs: deque[Any], timeout: float) -> Messages:
         while jobs:
@@ -88,12 +95,9 @@ class InProcess:
                     self.heartbeat()
 
     def _messages(self, job: Job, timeout: float) -> Generator[Any, None, None]:
-        spec, slot = self.spec, [0, 0, 0]
-        if spec.setup.num_workers and spec.worker_init_fn:  # it may set attributes on the dataset
-            spec = replace(spec, dataset=copy.copy(spec.dataset))
-        with randomness.preserved(self.resources.generators), files.positions_preserved(self.resources.files):
-            spec.random_state.restore()
-            messages: Any = job(spec, slot)
+        slot = [0] * SLOT_SIZE
+        with self.prepare() as argument:
+            messages: Any = job(argument, slot)
             try:
                 while True:
                     with _alarm(slot, timeout):
@@ -101,34 +105,34 @@ class InProcess:
                     if message is None:
                         return
                     yield message
-            except Overdue as overdue:
-                yield Aborted(hang_of(timeout, str(overdue)), *slot)
+            except TimedOut as timed_out:
+                yield Aborted.at(hang_of(timeout, str(timed_out)), slot)
             except Exception as error:
-                yield Aborted(fault_of(error), *slot)
+                yield Aborted.at(fault_of(error), slot)
             finally:
                 messages.close()
 
 
-def can_interrupt_reads() -> bool:
-    return hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+def can_time_out() -> bool:
+    return hasattr(signal, "setitimer") and foreground.is_main_thread()
 
 
 @contextlib.contextmanager
 def _alarm(slot: Slot, timeout: float) -> Iterator[None]:
-    if not can_interrupt_reads() or signal.getitimer(signal.ITIMER_REAL)[0]:
+    if not can_time_out() or signal.getitimer(signal.ITIMER_REAL)[0]:
         yield
         return
     seen, since = list(slot), time.monotonic()
 
-    def look(_signal: int, frame: FrameType | None) -> None:
+    def check(_signal: int, frame: FrameType | None) -> None:
         nonlocal seen, since
         if slot != seen:
             seen, since = list(slot), time.monotonic()
         elif time.monotonic() - since > timeout:
             since = time.monotonic()
-            raise Overdue("".join(reversed(traceback.format_stack(frame))))
+            raise TimedOut("".join(reversed(traceback.format_stack(frame))))
 
-    before = signal.signal(signal.SIGALRM, look)
+    before = signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS, POLL_SECONDS)
     try:
         yield

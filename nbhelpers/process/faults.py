@@ -51,8 +51,8 @@ def crash_of(exit_code: int | None, dump: str) -> Fault:
     if exit_code is not None and -exit_code in list(signal.Signals):
         name = signal.Signals(-exit_code).name
         hint = ", which often means that memory ran out" if name == "SIGKILL" else ""
-        return Fault("crash", name, f"the process was killed by {name}{hint}", _users_line(_frames_in(dump)))
-    return Fault("crash", "exit", f"the process exited with code {exit_code}", _users_line(_frames_in(dump)))
+        return Fault("crash", name, f"the process was killed by {name}{hint}", users_line_in(dump))
+    return Fault("crash", "exit", f"the process exited with code {exit_code}", users_line_in(dump))
 
 
 def hang_of(seconds: float, dump: str) -> Fault:
@@ -62,13 +62,17 @@ def hang_of(seconds: float, dump: str) -> Fault:
     return Fault("hang", "wait" if waits else "hang", f"no answer within {seconds:g} s", _users_line(frames))
 
 
+def users_line_in(dump: str) -> str:
+    return _users_line(_frames_in(dump))
+
+
 def _frames_in(text: str) -> list[tuple[str, int, str]]:
     return [(file, int(line), function) for file, line, function in _DUMPED_FRAME.findall(text)]
 
 
 def _users_line(innermost_first: Iterable[tuple[str, int, str]]) -> str:
     for file, line, function in innermost_first:
-        if function == "_serve" and file.startswith(str(_PACKAGE)):  # further out is the user's call to diagnose
+        if function == "serve" and file.startswith(str(_PACKAGE)):  # further out is the user's call to diagnose
             break
         if file.endswith(".pyx"):  # a compiled library, whose frames have relative paths
             continue

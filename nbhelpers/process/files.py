@@ -1,74 +1,122 @@
-"""Keeps a child's reading from moving the positions of files that the user has open."""
+"""The files and shared memory that a forked child inherits, and how it keeps from disturbing the user through them."""
 
 import contextlib
 import ctypes
+import logging
 import mmap
 import os
+import stat
 import sys
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
+
+from nbhelpers.process import status
 
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 # For each file that this forked process has reopened: a descriptor of its own, and the position at the fork.
 _reopened: list[tuple[int, int]] = []
 
 
-def reopen_inherited() -> None:
-    """Forked processes share one position per open file. Opening each anew through /proc gives this one its own."""
+def open_descriptors() -> dict[int, tuple[os.stat_result, int]]:
+    """The status and the flags of each, leaving out the standard streams and log files. Empty outside Linux."""
     if sys.platform != "linux":
-        return
+        return {}
     import fcntl
 
+    found = {}
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2} - _log_descriptors():
+        with contextlib.suppress(OSError):  # the listing's own descriptor is closed by now
+            found[descriptor] = os.fstat(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    return found
+
+
+def _log_descriptors() -> set[int]:
+    """A log handler appends whole lines that nobody reads back as data, so children share it as workers do."""
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    handlers = [handler for logger in loggers for handler in getattr(logger, "handlers", ())]
+    files = [handler.stream for handler in handlers if isinstance(handler, logging.FileHandler)]
+    return {file.fileno() for file in files if file and not file.closed}
+
+
+def reopen_inherited() -> None:
+    """Forked processes share an open file's position and lock. Opening it anew through /proc ends that sharing."""
     _reopened.clear()
-    # Chosen before any is opened: the listing holds its own descriptor, whose number the first new one would take.
-    for descriptor in [int(name) for name in os.listdir("/proc/self/fd") if os.path.isfile(f"/proc/self/fd/{name}")]:
-        with contextlib.suppress(OSError):
-            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
-            if descriptor <= 2 or flags & os.O_WRONLY:
-                continue
-            position = os.lseek(descriptor, 0, os.SEEK_CUR)
-            own = os.open(f"/proc/self/fd/{descriptor}", flags & (os.O_ACCMODE | os.O_APPEND))
-            os.lseek(own, position, os.SEEK_SET)
-            os.dup2(own, descriptor, inheritable=False)
-            _reopened.append((own, position))
-
-
-def unshare_maps() -> None:
-    """A write through an inherited memory map would change the user's file. Map each again, copy-on-write."""
-    if sys.platform != "linux":
-        return
-    remap = ctypes.CDLL(None).mmap
-    remap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        shared = [line.rstrip("\n").split(maxsplit=5) for line in maps if " rw-s " in line]
-    for span, _, offset, _, inode, path in (entry for entry in shared if len(entry) == 6):
-        # Locks and shared values, our own slot among them, are files under /dev or deleted ones.
-        if path.startswith("/dev/") or not os.path.isfile(path) or os.stat(path).st_ino != int(inode):
-            continue
-        start, end = (int(address, 16) for address in span.split("-"))
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
-            remap(start, end - start, mmap.PROT_READ | mmap.PROT_WRITE, flags, file.fileno(), int(offset, 16))
+    for descriptor, (about, flags) in open_descriptors().items():
+        if stat.S_ISREG(about.st_mode) and not flags & os.O_WRONLY:
+            with contextlib.suppress(PermissionError):  # it was handed to the user's process by a more privileged one
+                position = os.lseek(descriptor, 0, os.SEEK_CUR)
+                own = os.open(f"/proc/self/fd/{descriptor}", flags & (os.O_ACCMODE | os.O_APPEND))
+                os.lseek(own, position, os.SEEK_SET)
+                os.dup2(own, descriptor, inheritable=False)
+                os.close(own)
+                _reopened.append((descriptor, position))
 
 
 def moved_since_fork() -> tuple[str, ...]:
+    """The names of the inherited files in which this process has read or sought."""
+    still_open = open_descriptors()
     return tuple(
-        os.path.basename(os.readlink(f"/proc/self/fd/{own}")).removesuffix(" (deleted)")
-        for own, position in _reopened
-        if os.lseek(own, 0, os.SEEK_CUR) != position
+        os.path.basename(os.readlink(f"/proc/self/fd/{descriptor}")).removesuffix(" (deleted)")
+        for descriptor, position in _reopened
+        if descriptor in still_open and os.lseek(descriptor, 0, os.SEEK_CUR) != position
     )
+
+
+def unshare_maps(locks_too: bool) -> bool:
+    """Make every writable shared memory map copy-on-write. Return whether there was one that can hold data."""
+    if sys.platform != "linux":
+        return False
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        shared = [line.rstrip("\n").split(maxsplit=5) for line in maps if " rw-s " in line]
+    by_inode = {about.st_ino: f"/proc/self/fd/{number}" for number, (about, _) in open_descriptors().items()}
+    holds_data = False
+    for span, _, offset, _, inode, path in (entry for entry in shared if len(entry) == 6):
+        is_device = path.startswith("/dev/") and not path.startswith(("/dev/shm/", "/dev/zero"))
+        is_lock = path.startswith("/dev/shm/sem.")
+        if is_device or not path.startswith("/") or status.PREFIX in path or (is_lock and not locks_too):
+            continue
+        start, end = (int(address, 16) for address in span.split("-"))
+        sources = [each for each in (path, by_inode.get(int(inode), "")) if os.path.isfile(each)]
+        source = next((each for each in sources if os.stat(each).st_ino == int(inode)), None)
+        _map_privately(start, end - start, source, int(offset, 16))
+        holds_data |= not is_lock
+    return holds_data
+
+
+def _map_privately(start: int, size: int, path: str | None, offset: int) -> None:
+    """Memory with no file to map again is copied."""
+    remap = ctypes.CDLL(None).mmap
+    remap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
+    protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
+    if path is None:
+        contents = bytes((ctypes.c_char * size).from_address(start))
+        remap(start, size, protection, flags | mmap.MAP_ANONYMOUS, -1, 0)
+        ctypes.memmove(start, contents, size)
+    else:
+        with open(path, "rb") as file:
+            remap(start, size, protection, flags, file.fileno(), offset)
+
+
+def holds_file_locks() -> bool:
+    """HDF5, for one, locks a file while it is open, and nobody else can then write to it."""
+    for descriptor in open_descriptors():
+        with open(f"/proc/self/fdinfo/{descriptor}") as about:
+            if "\nlock:" in about.read():
+                return True
+    return False
 
 
 @contextlib.contextmanager
 def positions_preserved(files: Sequence[IO[Any] | Any]) -> Iterator[None]:
+    """Of the files that are only read. Going back in one that is written would make the next write overwrite data."""
     positions = []
     for file in files:
-        with contextlib.suppress(OSError, ValueError):  # a pipe, or closed
-            if file.readable():
+        with contextlib.suppress(OSError, ValueError):  # a pipe, or a closed file, has no position
+            if file.readable() and not file.writable():
                 positions.append((file, file.tell()))
     try:
         yield
     finally:
         for file, position in positions:
-            with contextlib.suppress(OSError, ValueError):
+            if not file.closed:
                 file.seek(position)

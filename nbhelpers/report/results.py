@@ -21,7 +21,7 @@ from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Fault, Field, Form, Origin, State
 from nbhelpers.model.summary import Summary
-from nbhelpers.process.child import Aborted
+from nbhelpers.process.jobs import Aborted
 from nbhelpers.scan.fetch import Fetcher, Sample
 from nbhelpers.scan.pipeline import Tracing
 from nbhelpers.scan.plan import Plan

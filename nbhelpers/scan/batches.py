@@ -12,7 +12,7 @@ from nbhelpers.measure.base import Measure, Measures, Observer
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.measure.measurer import Measurer, Signature
 from nbhelpers.model.records import Anatomy, BatchFault, Fault
-from nbhelpers.process.child import PHASE, POSITION, Phase, Slot
+from nbhelpers.process.jobs import PHASE, POSITION, Phase, Slot
 from nbhelpers.scan.blame import own_copy, rejected_by, where_default_trips
 from nbhelpers.scan.reader import attempt
 from nbhelpers.scan.table import Chunk

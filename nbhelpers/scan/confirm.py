@@ -11,8 +11,8 @@ import numpy as np
 from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.statistics import values_of
-from nbhelpers.process.child import PHASE, TASK, Aborted, Phase, Slot
 from nbhelpers.process.executors import Executor
+from nbhelpers.process.jobs import PHASE, TASK, Aborted, Phase, Slot
 from nbhelpers.process.randomness import reseed
 from nbhelpers.scan.needs import Reading, Rereads, Suspicion
 from nbhelpers.scan.pairing import Pairs

@@ -7,7 +7,7 @@ from typing import Any
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.model.records import Fault, Pairing
-from nbhelpers.process.child import PHASE, TASK, Phase, Slot
+from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.blame import own_copy
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 

@@ -13,7 +13,7 @@ from nbhelpers.loaders.resources import attributes, reachable
 from nbhelpers.loaders.spec import LoaderSpec, function_in, name_of
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import Step
-from nbhelpers.process.child import PHASE, TASK, Phase, Slot
+from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 

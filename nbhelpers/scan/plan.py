@@ -22,8 +22,8 @@ from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.keys import Keys, keys_of, plain
 from nbhelpers.loaders.spec import LoaderSpec, length_of
 from nbhelpers.model.records import Fault
-from nbhelpers.process.child import PHASE, TASK, Phase, Slot
 from nbhelpers.process.faults import fault_of
+from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
 from nbhelpers.process.randomness import RandomState
 
 ENDLESS_LIMIT = 20_000

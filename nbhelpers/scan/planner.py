@@ -1,28 +1,40 @@
 """Runs the planning job where it leaves no trace: in a throw-away fork, or else on copies."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from torch.utils.data import BatchSampler
 
 from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.process.child import Aborted, start_method
-from nbhelpers.process.executors import Children, Heartbeat, InProcess, run_alone
-from nbhelpers.process.randomness import preserved
+from nbhelpers.process import foreground
+from nbhelpers.process.executors import Children, Heartbeat, run_alone
+from nbhelpers.process.jobs import Aborted, Access, WriteAttempt
+from nbhelpers.process.launcher import Launcher
+from nbhelpers.scan.placement import in_this_process, launcher_for
 from nbhelpers.scan.plan import Plan, Planning, detached, empty_plan, is_stock
 
 MIN_TIMEOUT = 10.0
 """A sampler may sort the whole dataset before its first batch."""
 
 
-def plan_epoch(spec: LoaderSpec, limit: int, timeout: float, heartbeat: Heartbeat, limits: set[str]) -> Plan:
-    timeout = max(timeout, MIN_TIMEOUT)
-    plan = _plan_once(spec, limit, timeout, heartbeat, limits)
+def plan_epoch(
+    spec: LoaderSpec,
+    limit: int,
+    timeout: float,
+    heartbeat: Heartbeat,
+    limits: set[str],
+    launcher: Launcher | None = None,
+) -> Plan:
+    plan_once = partial(
+        _plan_once, spec, Planning(limit), max(timeout, MIN_TIMEOUT), heartbeat, limits, launcher or launcher_for(spec)
+    )
+    plan = plan_once()
     if spec.stands_for_queue:
         return replace(_without_batch_of_one(plan), order="unpredictable")
     if plan.order != "fixed" and not is_stock(spec) and not plan.fault:
-        again = _plan_once(spec, limit, timeout, heartbeat, limits)
+        again = plan_once()
         if not np.array_equal(plan.keys.indices[plan.epoch_draws], again.keys.indices[again.epoch_draws]):
             return replace(plan, order="unpredictable")
     return plan
@@ -36,15 +48,25 @@ def _without_batch_of_one(plan: Plan) -> Plan:
     return replace(plan, draws=np.insert(plan.draws, end, plan.draws[0]), starts=plan.starts + (plan.starts >= end))
 
 
-def _plan_once(spec: LoaderSpec, limit: int, timeout: float, heartbeat: Heartbeat, limits: set[str]) -> Plan:
+def _plan_once(
+    spec: LoaderSpec, job: Planning, timeout: float, heartbeat: Heartbeat, limits: set[str], launcher: Launcher
+) -> Plan:
     held = resources_of(spec.source)
-    # torch's own samplers copy faithfully, which is quicker than a fork.
-    if start_method() == "fork" and not is_stock(spec) and not held.on_accelerator and not held.live_threads:
-        [result] = run_alone(Children(spec, 1, heartbeat), Planning(limit), timeout)
+    # Copying torch's own samplers is quicker than a fork, but borrows the global generators, which a cell may be using.
+    copies = is_stock(spec) and not foreground.is_background_thread()
+    if launcher.forks and not copies and not held.on_accelerator and not held.live_threads:
+        try:
+            result = run_alone(Children(launcher, Access.READ_ONLY, 1, heartbeat), job, timeout)[0]
+        except WriteAttempt:  # such as a sampler that reads samples for their lengths, and so fills a cache
+            result = foreground.call(lambda: run_alone(Children(launcher, Access.WRITE, 1, heartbeat), job, timeout))[0]
         if not isinstance(result, Aborted):
             return result
         if result.fault.kind != "raise":
             return empty_plan(result.fault)
+    return foreground.call(lambda: _plan_on_copies(spec, job, timeout, heartbeat, limits))
+
+
+def _plan_on_copies(spec: LoaderSpec, job: Planning, timeout: float, heartbeat: Heartbeat, limits: set[str]) -> Plan:
     try:
         copied = detached(spec)
     except Exception as error:
@@ -54,6 +76,7 @@ def _plan_once(spec: LoaderSpec, limit: int, timeout: float, heartbeat: Heartbea
         indices, size = range(spec.setup.length or 0), spec.setup.batch_size or 1
         in_order = BatchSampler(indices, size, spec.setup.drop_last) if spec.setup.batched else indices
         copied = detached(replace(spec, source=in_order))
-    with preserved(held.generators):  # a copied function still shares the generators in its closure
-        [result] = run_alone(InProcess(replace(copied, worker_init_fn=None), heartbeat), Planning(limit), timeout)
+    # A copied function still shares the generators in its closure.
+    executor = in_this_process(replace(copied, worker_init_fn=None), resources_of(spec.source, spec.dataset), heartbeat)
+    [result] = run_alone(executor, job, timeout)
     return empty_plan(result.fault) if isinstance(result, Aborted) else result

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,9 +13,10 @@ import torch
 from nbhelpers.loaders.resources import attributes, resources_of
 from nbhelpers.loaders.spec import LoaderSpec, length_of
 from nbhelpers.measure.forms import digests_of
-from nbhelpers.model.records import Fault, Field, Probe
+from nbhelpers.model.records import Fault, Field, Probe, Setup
 from nbhelpers.process import files
-from nbhelpers.process.child import PHASE, POSITION, TASK, Phase, Slot
+from nbhelpers.process.executors import Executor
+from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Phase, Slot
 from nbhelpers.process.randomness import RandomState, preserved
 from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.plan import Plan
@@ -23,6 +25,7 @@ from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 SAMPLES = 6
 SECONDS = 0.05
 """Past this, two samples are enough."""
+MAX_DEATHS = 3
 DRAWS = 48
 DRAW_SECONDS = 1.0
 Digests = dict[Field, int]
@@ -55,10 +58,10 @@ class Probing:
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed]:
         with self.context.entered(spec, slot):
-            yield from _Reading(spec, slot, self.keys).run(self.compares_workers)
+            yield from _Prober(spec, slot, self.keys).run(self.compares_workers)
 
 
-class _Reading:
+class _Prober:
     def __init__(self, spec: LoaderSpec, slot: Slot, keys: dict[int, Any]) -> None:
         self.spec, self.slot, self.keys = spec, slot, keys
         self.resources = resources_of(spec.dataset)
@@ -66,6 +69,8 @@ class _Reading:
         self._read = sample_reader(spec) if stream is None else lambda _key: next(stream)
 
     def read(self, row: int) -> tuple[Any, Fault | None]:
+        if self.slot[STOP]:
+            raise KeyboardInterrupt
         self.slot[PHASE], self.slot[TASK] = Phase.READ, row
         self.slot[POSITION] += 1
         return attempt(self._read, self.keys[row])
@@ -106,7 +111,7 @@ class _Reading:
         probe = replace(probe, varying=tuple(dict.fromkeys([*probe.varying, *varying])))
         if not varying or (_digests(sample) == held_before and self._stored(row) == stored_before):
             return probe
-        # A cache or a scratch buffer also changes the dataset. Only drift goes on when the dice are held still.
+        # A cache or a scratch buffer also changes the dataset. Only drift goes on with the random state held fixed.
         with preserved(self.resources.generators):
             third = _digests(self.read(row)[0])
         drifting = _changed(third, _digests(self.read(row)[0]))
@@ -156,9 +161,56 @@ def cloned_fields(one: Probed, other: Probed) -> tuple[Field, ...]:
     cloned = []
     for name in pairs[0][0][1]:
         ours, theirs = ([(row, digests.get(name)) for row, digests in side] for side in zip(*pairs, strict=True))
-        # Each change is a coin that both would have had to toss alike.
+        # Two rows are read in turn. The more often a row's value changes, the less likely a match is by chance.
         changes = sum(earlier != later for earlier, later in zip(ours, ours[2:], strict=False))
         fresh = len(set(ours)) == len(ours)
         if ours == theirs and (changes >= 6 or (fresh and changes >= 4)):
             cloned.append(name)
     return tuple(cloned)
+
+
+@dataclass
+class ProbeResult:
+    """How the first few reads went."""
+
+    probe: Probe
+    faults: dict[int, Fault]
+    readable: bool
+
+    @property
+    def deaths(self) -> dict[int, Fault]:
+        return {row: fault for row, fault in self.faults.items() if fault.kind != "raise"}
+
+    @property
+    def is_empty_stream(self) -> bool:
+        return not self.readable and 0 in self.faults and self.faults[0].ends_epoch_quietly
+
+
+def run_probe(executor: Executor, setup: Setup, plan: Plan, timeout: float) -> ProbeResult:
+    """It goes on past samples that kill it, and runs as two different workers where those could draw alike."""
+    rows = list(range(SAMPLES)) if setup.stream else rows_to_probe(plan)
+    keys = dict(zip(rows, rows if setup.stream else plan.keys.to_read(rows), strict=True))
+    # The second is another worker, or the only worker in another epoch.
+    compares = not setup.stream and (setup.num_workers > 1 or (setup.num_workers == 1 and not setup.persistent))
+    first = Probing(WorkerContext.of(plan), keys, compares)
+    other = (
+        WorkerContext.of(plan, 1) if setup.num_workers > 1 else replace(first.context, base_seed=plan.base_seed // 2)
+    )
+    jobs = deque([first, replace(first, context=other)] if compares else [first]) if keys else deque()
+    result, finished = ProbeResult(Probe(), {}, False), {}
+    for job, message in executor.run(jobs, timeout):
+        if isinstance(message, Probed):
+            finished[job.context] = message
+        elif isinstance(message, FirstRead):
+            result.readable |= message.fault is None
+            result.faults.update({message.row: message.fault} if message.fault else {})
+        elif message.phase == Phase.BOOT:
+            result.faults[-1] = message.fault._replace(kind="raise")
+        elif message.phase == Phase.READ and not setup.stream:
+            result.faults[message.task] = message.fault
+            if len(result.deaths) < MAX_DEATHS:
+                jobs.append(replace(job, keys={row: key for row, key in job.keys.items() if row != message.task}))
+    if first.context in finished:
+        cloned = cloned_fields(*finished.values()) if len(finished) == 2 else ()
+        result.probe = replace(finished[first.context].probe, cloned=cloned)
+    return result

@@ -10,15 +10,15 @@ from torch.utils.data import Subset
 from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model.records import Fault
-from nbhelpers.process.child import PHASE, Phase, Slot
 from nbhelpers.process.faults import fault_of
+from nbhelpers.process.jobs import PHASE, Phase, Slot
 from nbhelpers.process.randomness import RandomState
 from nbhelpers.scan.plan import Plan
 
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """Which of the loader's workers a job plays. Without workers it plays the user's process."""
+    """The seeds and worker info of one of the loader's workers, or the user's random state if it has none."""
 
     worker: int
     base_seed: int

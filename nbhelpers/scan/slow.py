@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.process.child import PHASE, TASK, Phase, Slot
+from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
 

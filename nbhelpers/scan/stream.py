@@ -4,10 +4,11 @@ While reading, sample `p` of batch `b` of worker `w` has the row `(b * workers +
 different times, so `settled` closes the gaps afterwards.
 """
 
+import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,13 +19,26 @@ from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.base import Measures
 from nbhelpers.measure.forms import digests_of, walk
 from nbhelpers.model.records import BatchFault, Fault, State
-from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
+from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.batches import BatchRecorder
 from nbhelpers.scan.reader import WorkerContext, attempt
 from nbhelpers.scan.table import Chunk, Scan
 
 MAX_FAULTS_IN_A_ROW = 10
+DRAIN_SECONDS = 10
+"""To finish a pass that writes, past the default limit. A stream may be endless."""
+CUT_SHORT = (
+    "The pass over the stream was closed before its end. If the stream caches its first pass or remembers its place, "
+    "delete that cache or reset it before training."
+)
+USED_UP = "This pass has used up the stream's source: the next epoch is empty until you refill or reset it."
+MAY_BE_USED_UP = "If the stream's source can be read only once, as a queue, a pipe or a generator, it is now used up."
+NEXT_PASS_UNSEEN = "The stream writes in every pass, so it was not started again to see what the next epoch gives."
 _END = object()
+
+
+class Ended:
+    """The message that a pass has reached the end of the stream."""
 
 
 @dataclass(frozen=True)
@@ -34,47 +48,59 @@ class StreamShard:
     context: WorkerContext
     measures: Measures
     limit: int
-    restarts: bool
-    """Whether it may start the stream a second time, to see if there is a second epoch."""
+    read_only: bool
+    """Whether the stream cannot write, so that it is safe to start it again and look for a second epoch."""
+    drains: bool = False
     deadly: tuple[int, Fault] | None = None
     """The row at which the stream killed an earlier child."""
     deadly_batch: tuple[int, BatchFault] | None = None
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
-        setup, recorder = spec.setup, BatchRecorder(spec, slot, self.measures)
-        size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
-        with self.context.entered(spec, slot):
-            stream, count, failures = iter(spec.dataset), 0, 0
-            for number in itertools.count(self.context.worker, workers):
-                slot[TASK], wanted = number, min(size, self.limit - count)
-                samples, faults = self._read(stream, recorder, range(number * size, number * size + wanted))
-                rows = list(range(number * size, number * size + len(samples)))
-                count, failures = count + len(rows), failures + len(faults) if faults else 0
-                if workers > 1:
-                    recorder.chunk.digests.update(zip(rows, map(_identity, samples), strict=True))
-                known = self.deadly_batch[1] if self.deadly_batch and self.deadly_batch[0] == number else None
-                if faults or len(rows) == size or (rows and not setup.drop_last):
-                    recorder.record(number, rows, samples, faults, known=known)
-                elif rows:
-                    recorder.measure_only(number, rows, samples)
-                if known or len(rows) < wanted or (self.deadly and self.deadly[0] in rows):
-                    break
-                if failures >= MAX_FAULTS_IN_A_ROW or count == self.limit:
-                    recorder.chunk.cut = count == self.limit and attempt(next, stream, _END)[0] is not _END
-                    break
-                del samples
-                if recorder.is_due():
-                    yield recorder.take()
-            intact = not (faults or known or recorder.chunk.cut or self.deadly)
-            yield recorder.take()
-            if count and intact and self.restarts and (setup.persistent or not setup.num_workers):
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk | Ended]:
+        setup = spec.setup
+        with self.context.entered(spec, slot), opened(spec.dataset) as stream:
+            count, ended = yield from self._batches(stream, BatchRecorder(spec, slot, self.measures))
+            if ended:
+                yield Ended()
+            if count and ended and self.read_only and (setup.persistent or not setup.num_workers):
                 yield Chunk(single_use=attempt(lambda: next(iter(spec.dataset), _END))[0] is _END)
+
+    def _batches(self, stream: Iterator[Any], recorder: BatchRecorder) -> Generator[Chunk, None, tuple[int, bool]]:
+        """Return the number of samples, and whether the stream came to its end."""
+        setup, slot, count, failures = recorder.spec.setup, recorder.slot, 0, 0
+        size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
+        for number in itertools.count(self.context.worker, workers):
+            slot[TASK], wanted = number, min(size, self.limit - count)
+            samples, faults = self._read(stream, recorder, range(number * size, number * size + wanted))
+            rows = list(range(number * size, number * size + len(samples)))
+            count, failed_before, failures = count + len(rows), failures, failures + len(faults) if faults else 0
+            if workers > 1:
+                recorder.chunk.digests.update(zip(rows, map(_identity, samples), strict=True))
+            known = self.deadly_batch[1] if self.deadly_batch and self.deadly_batch[0] == number else None
+            if faults or len(rows) == size or (rows and not setup.drop_last):
+                recorder.record(number, rows, samples, faults, known=known)
+            elif rows:
+                recorder.measure_only(number, rows, samples)
+            if known or len(rows) < wanted or (self.deadly and self.deadly[0] in rows):
+                break
+            if failures >= MAX_FAULTS_IN_A_ROW or count == self.limit:
+                recorder.chunk.cut = count == self.limit and attempt(next, stream, _END)[0] is not _END
+                break
+            del samples
+            if recorder.is_due():
+                yield recorder.take()
+        cut = recorder.chunk.cut
+        yield recorder.take()
+        if faults or known or self.deadly or (failed_before and not rows):  # a generator ends when it has raised
+            return count, False
+        return count, not cut or (self.drains and drain(stream, slot, DRAIN_SECONDS))
 
     def _read(self, stream: Iterator[Any], recorder: BatchRecorder, rows: range) -> tuple[list[Any], dict[int, Fault]]:
         samples: list[Any] = []
         faults: dict[int, Fault] = {}
         recorder.slot[PHASE] = Phase.READ
         for position, row in enumerate(rows):
+            if recorder.slot[STOP]:
+                raise KeyboardInterrupt
             recorder.slot[POSITION], start = position, time.perf_counter()
             deadly = self.deadly is not None and self.deadly[0] == row
             sample, fault = (None, self.deadly and self.deadly[1]) if deadly else attempt(next, stream, _END)
@@ -92,6 +118,8 @@ class StreamShard:
         """A stream cannot be resumed, so its successor reads it again and stops short of what killed this one."""
         size = scan.setup.batch_size or 1
         reported = death.task < len(scan.batch_state) and scan.batch_state[death.task] != State.UNREAD
+        if not self.read_only:  # the next pass may be another one, from a cache that the first has left
+            scan.breakdown = death.fault
         if not (self.deadly or self.deadly_batch or reported):
             if death.phase == Phase.READ:
                 return replace(self, deadly=(death.task * size + death.position, death.fault))
@@ -103,6 +131,28 @@ class StreamShard:
         return None
 
 
+@contextlib.contextmanager
+def opened(dataset: Any) -> Iterator[Iterator[Any]]:
+    """A pass over a stream. Closing a generator runs its `finally` blocks, and closes the files that it has open."""
+    stream = iter(dataset)
+    try:
+        yield stream
+    finally:
+        if isinstance(stream, Generator):
+            stream.close()
+
+
+def drain(stream: Iterator[Any], slot: Slot, seconds: float = math.inf) -> bool:
+    """Read on without looking, and return whether the end was reached."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not slot[STOP]:
+        slot[POSITION] += 1
+        sample, fault = attempt(next, stream, _END)
+        if fault or sample is _END:
+            return not fault
+    return False
+
+
 def _identity(sample: Any) -> tuple[int, int, int]:
     digests = attempt(digests_of, sample)[0] or {}
     forms = {part.field: part.form for part, _ in attempt(lambda: list(walk(sample)))[0] or []}
@@ -112,13 +162,15 @@ def _identity(sample: Any) -> tuple[int, int, int]:
     return hash(tuple(digests.values())) % 2**64, array, hash(tuple(texts)) % 2**64
 
 
-def stream_shards(scan: Scan, limit: int, restarts: bool, measures: Measures) -> list[StreamShard]:
+def stream_shards(
+    scan: Scan, limit: int, measures: Measures, read_only: bool, drains: bool = False
+) -> list[StreamShard]:
     workers = max(scan.setup.num_workers, 1)
     if workers > 1:
         scan.digests = np.zeros((0, 3), np.uint64)
     shares = [(limit + workers - 1 - worker) // workers for worker in range(workers)]
     return [
-        StreamShard(WorkerContext.of(scan.plan, worker), measures, share, restarts)
+        StreamShard(WorkerContext.of(scan.plan, worker), measures, share, read_only, drains)
         for worker, share in enumerate(shares)
         if share
     ]

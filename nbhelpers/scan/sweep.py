@@ -12,8 +12,8 @@ from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.base import Measures
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import BatchFault, Fault, State
-from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
 from nbhelpers.process.faults import fault_of
+from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.batches import SAMPLE, BatchRecorder
 from nbhelpers.scan.reader import WorkerContext, attempt, is_list_of_samples, reads_in_bulk, sample_reader
 from nbhelpers.scan.table import Chunk, Scan
@@ -59,6 +59,8 @@ class Shard:
         times, careful = [clock()], number in self.one_by_one
         slot[PHASE] = Phase.READ
         for position, key in enumerate(keys):
+            if slot[STOP]:
+                raise KeyboardInterrupt
             slot[POSITION] = position
             sample = None
             try:

@@ -1,4 +1,4 @@
-"""Runs the loader's real workers on the first few batches, for the faults that a played worker cannot show."""
+"""Runs the loader's real workers on the first few batches, for the faults that only real workers show."""
 
 import pickle
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.forms import digests_of, walk
 from nbhelpers.model.records import Field, Flaw, State, Trial
 from nbhelpers.process import files
-from nbhelpers.process.child import PHASE, POSITION, TASK, Aborted, Phase, Slot
 from nbhelpers.process.executors import Executor, run_alone
+from nbhelpers.process.jobs import PHASE, POSITION, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.blame import own_copy
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
@@ -39,6 +39,8 @@ class Trying:
         slot[PHASE] = Phase.START
         if setup.start_method != "fork" and (trial := _unpicklable(spec)):
             yield trial
+            return
+        if not self.batches:
             return
         trial, arrived = Trial(0), []
         # Spawned workers import torch first, which says nothing about the samples.
@@ -121,7 +123,7 @@ class _Discard:
         pass
 
 
-def _refusal(part: Any) -> Any:
+def _pickling_fault(part: Any) -> Any:
     """Why pickle refuses it, without keeping a copy of the data."""
     fault = attempt(pickle.Pickler(_Discard(), pickle.HIGHEST_PROTOCOL).dump, part)[1]
     # multiprocessing's own locks and values pickle only while a worker is being started.
@@ -131,11 +133,11 @@ def _refusal(part: Any) -> Any:
 def _unpicklable(spec: LoaderSpec) -> Trial | None:
     for name in ("dataset", "collate_fn", "worker_init_fn"):
         part = getattr(spec, name)
-        if fault := _refusal(part):
+        if fault := _pickling_fault(part):
             for _ in range(8):
                 inside = {f".{key}": value for key, value in attributes(part).items()}
                 inside |= {f"[{place}]": item for place, item in enumerate(part[:20])} if type(part) is list else {}
-                step = next((step for step, inner in inside.items() if _refusal(inner)), None)
+                step = next((step for step, inner in inside.items() if _pickling_fault(inner)), None)
                 if step is None:
                     break
                 name, part = name + step, inside[step]
@@ -143,16 +145,17 @@ def _unpicklable(spec: LoaderSpec) -> Trial | None:
     return None
 
 
-def try_workers(scan: Scan, executor: Executor, timeout: float) -> Trial:
+def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) -> Trial:
     """Batches that are known to fail are left out, since those would tell nothing new."""
     setup, plan, context = scan.setup, scan.plan, WorkerContext.of(scan.plan)
     compares = bool(scan.probe.moved_files) and setup.num_workers > 1 and setup.start_method == "fork"
     count = min(setup.num_workers, MAX_WORKERS) * (BATCHES_EACH_WITH_FILES if compares else BATCHES_EACH)
     fine = scan.batch_state[: plan.epoch_batches] == State.FINE
     numbers = np.flatnonzero(np.cumprod(fine) if setup.stream else fine)[:count].tolist()
-    if setup.stream and scan.batch_faults.keys() & range(2 * setup.num_workers):  # workers read ahead
+    unfinished_pass = setup.stream and writes
+    if unfinished_pass or (setup.stream and scan.batch_faults.keys() & range(2 * setup.num_workers)):  # they read ahead
         numbers = []
-    for number in _odd_batches(scan, fine):
+    for number in [] if unfinished_pass else _odd_batches(scan, fine):
         for result in run_alone(executor, Sending(context, plan.keys.to_read(plan.rows_of(number))), timeout):
             if isinstance(result, Trial):
                 return replace(result, batch=number)

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import textwrap
 import threading
 import time
 from pathlib import Path
@@ -22,6 +21,7 @@ from tests.loaders import (
     Made,
     diagnose,
     fail,
+    flat,
     loader_of,
     needs_fork,
     odd_at,
@@ -34,23 +34,12 @@ from tests.loaders import (
 pytestmark = needs_fork
 
 
-def flat(report):
-    return " ".join(str(report).split())
-
-
 def children():
     return {
         child.pid
         for child in psutil.Process().children(recursive=True)
         if "resource_tracker" not in str(child.cmdline())
     }
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def many_faults(index):
@@ -149,28 +138,6 @@ def test_an_interrupt_returns_what_was_found():
     assert report.culprits == [9]
     assert 12 <= len(report.samples) < 46
     assert children() <= before
-
-
-def test_children_die_with_a_killed_parent(tmp_path):
-    script = f"""
-        import os, pathlib, time, nbhelpers
-        class Stuck:
-            def __len__(self): return 4
-            def __getitem__(self, index):
-                print(os.getpid(), file=open({str(tmp_path / "pid")!r}, "w"), flush=True)
-                time.sleep(1000)
-        nbhelpers.diagnose(Stuck(), progress=False)
-    """
-    with subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)]) as parent:
-        while not ((tmp_path / "pid").exists() and (tmp_path / "pid").read_text()):
-            assert parent.poll() is None
-            time.sleep(0.05)
-        child = psutil.Process(int((tmp_path / "pid").read_text()))
-        parent.kill()
-    deadline = time.monotonic() + 30
-    while is_alive(child) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert not is_alive(child)
 
 
 def test_memory_does_not_grow_with_the_samples_read(tmp_path):

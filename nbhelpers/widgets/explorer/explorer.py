@@ -15,7 +15,7 @@ from nbhelpers.checks.values import unmet_expectation
 from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
-from nbhelpers.process.executors import InProcess
+from nbhelpers.process import foreground
 from nbhelpers.report.html import framed, report_html
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable, report_text
@@ -60,13 +60,15 @@ class Explorer:
         self._scanning: Scanning | None = None
         self._waited = isinstance(target, Report)
         self._report = target if isinstance(target, Report) else None
+        foreground.find_kernel_loop()
         if isinstance(target, Report):
             results = Results.of(target)
-            inline = results.source is None or isinstance(results.source.fetcher.executor, InProcess)
-            self._session = Session(None, lambda: inline)
+            if results.source:
+                results.source.fetcher.prepare_for_background()
+            self._session = Session(None)
             self._session.show_results(results, True)
         else:
-            self._session = session = Session(target.scanner, lambda: target.scanner.needs_this_thread)
+            self._session = session = Session(target.scanner)
             self._scanning = Scanning(target, session.show_progress, self._receive, session.show_error)
             self._scanning.start()
 

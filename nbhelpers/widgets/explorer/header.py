@@ -10,6 +10,7 @@ from nbhelpers.widgets.explorer.panel import tooltip
 _STAGES = {
     "planning": "Working out the epoch's order",
     "probing": "Reading the first samples",
+    "waiting": "Reading writes to disk, so it waits until no cell is running",
     "reading": "Reading",
     "confirming": "Reading the suspects again",
     "trying the workers": "Trying the loader's workers",

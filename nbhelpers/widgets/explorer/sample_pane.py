@@ -64,10 +64,7 @@ class SamplePane:
         assert row is not None
         rows = dict(filter(None, [(row, ""), results.reference_for(row, cursor.batch)]))
         self._fetched = fetched = {each: self._fetched[each] for each in rows if each in self._fetched}
-        try:
-            fetched |= {each: results.fetch(each) for each in rows if each not in fetched}
-        except KeyboardInterrupt:  # the scan was stopped meanwhile, and its last report comes next
-            return
+        fetched |= {each: results.fetch(each) for each in rows if each not in fetched}
         self._end_child(cursor, IDLE_SECONDS)
         samples = [ShownSample.of(results, each, fetched[each], cursor.field, label) for each, label in rows.items()]
         with self._lock:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from IPython import get_ipython
 
 from nbhelpers.api.diagnosis import Diagnosis
+from nbhelpers.process import foreground
 from nbhelpers.report.results import Results
 from nbhelpers.scan.scanner import Scanner
 
@@ -36,8 +37,9 @@ class Scanning:
 
     def start(self) -> None:
         """In the background if the dataset allows it. Otherwise nothing is read until `run_if_pending`."""
-        if not self.scanner.needs_this_thread:
-            self._thread = threading.Thread(target=self._run, name="nbhelpers scan", daemon=True)
+        if not self.scanner.placement.in_process:
+            self.scanner.prepare_for_background()
+            self._thread = threading.Thread(target=self._run_in_background, name="nbhelpers scan", daemon=True)
             self._thread.start()
             self._supersede()
 
@@ -49,6 +51,7 @@ class Scanning:
             for other, (other_cell, other_run) in list(_STARTED_BY.items()):
                 if other_cell == cell and other_run != run:
                     other.stop()
+                    other.fetcher.close()
             _STARTED_BY[self.scanner] = cell, run
 
     def run_if_pending(self) -> None:
@@ -60,10 +63,14 @@ class Scanning:
         """An interrupt stops the scan and keeps what it has, as in `diagnose`."""
         self.run_if_pending()
         try:
-            self.ended.wait()
+            foreground.wait_until(self.ended.is_set)
         except KeyboardInterrupt:
             self.scanner.stop()
-            self.ended.wait()
+            foreground.wait_until(self.ended.is_set)
+
+    def _run_in_background(self) -> None:
+        foreground.enter_background()
+        self._run()
 
     def _run(self) -> None:
         self.scanner.on_progress, self._report_due = self._follow, time.monotonic() + REPORT_SECONDS
@@ -79,7 +86,7 @@ class Scanning:
 
     def _follow(self, scanner: Scanner) -> None:
         now = time.monotonic()
-        if now < self._progress_due or threading.current_thread() is not self._thread:  # a fetch has a heartbeat too
+        if now < self._progress_due and scanner.stage != "waiting":
             return
         self._progress_due = now + PROGRESS_SECONDS
         self._on_progress()

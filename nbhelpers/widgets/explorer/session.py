@@ -41,12 +41,12 @@ _MOVES: dict[str, Callable[[Cursor, Any], Cursor]] = {
 class Session:
     """Clicks, the scan and the user's cells may each run on a different thread, so every change takes the lock."""
 
-    def __init__(self, scanner: Scanner | None, inline: Callable[[], bool]) -> None:
+    def __init__(self, scanner: Scanner | None) -> None:
         self._scanner, self.scanning = scanner, scanner is not None
         self._lock = threading.RLock()
         self.page = Page(self.act)
-        self._repairs = BackgroundJobs(self.show_error, inline)
-        self._pane = SamplePane(self.page, BackgroundJobs(self.show_error, inline))
+        self._repairs = BackgroundJobs(self.show_error)
+        self._pane = SamplePane(self.page, BackgroundJobs(self.show_error))
         self.cursor: Cursor | None = None
         self.closed = self._moved = False
         self._histograms: list[Histogram] = []

@@ -1,0 +1,139 @@
+"""Starts each child in the way that is safe for the thread that asks."""
+
+import contextlib
+import multiprocessing
+import os
+import sys
+import threading
+import types
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from nbhelpers.process import foreground
+from nbhelpers.process.fork_server import ForkServer
+from nbhelpers.process.jobs import Access, Environment, Job
+from nbhelpers.process.serving import serve
+
+START_METHOD_VARIABLE = "NBHELPERS_START_METHOD"
+
+starting = threading.Lock()
+"""Held while a child starts. Hold it to run the user's code on a thread beside one that may fork."""
+
+
+def start_method() -> str:
+    method = os.environ.get(START_METHOD_VARIABLE, "fork" if sys.platform == "linux" else "spawn")
+    if method not in ("fork", "spawn"):
+        raise ValueError(f"{START_METHOD_VARIABLE} is {method!r}. Set it to 'fork' or 'spawn', or unset it.")
+    return method
+
+
+class Pickled(NamedTuple):
+    """An environment for a child that is not forked."""
+
+    data: bytes
+    imports_main: bool = False
+
+
+class Started(NamedTuple):
+    process: Any
+    lacks_job: bool
+    lacks: Pickled | None = None
+    """The environment, if that has to be sent too."""
+
+
+class Launcher:
+    """The main thread forks, our background threads ask a fork server, and other threads spawn.
+
+    On a thread of the user's, such as a widget callback's, a cell may be running and cannot be waited for.
+    """
+
+    def __init__(self, environment: Environment, pickle: Callable[[], Pickled], any_thread_forks: bool = False) -> None:
+        self._environment, self._pickle, self._any_thread_forks = environment, pickle, any_thread_forks
+        self._servers: list[ForkServer] = []
+        self._pid = os.getpid()
+        weakref.finalize(self, _close, self._servers, self._pid)
+
+    @property
+    def forks(self) -> bool:
+        safe = self._any_thread_forks or foreground.is_main_thread() or foreground.is_background_thread()
+        return start_method() == "fork" and safe
+
+    @cached_property
+    def pickled(self) -> Pickled:
+        return self._pickle()
+
+    @cached_property
+    def refusal(self) -> str:
+        """Why the environment cannot be pickled, where children have to be spawned."""
+        if not self.forks:
+            try:
+                self.pickled  # noqa: B018
+            except Exception as error:
+                return str(error) or type(error).__name__
+        return ""
+
+    def start_server(self) -> None:
+        """Background threads then need not wait for the cells that follow."""
+        if start_method() == "fork" and foreground.is_main_thread() and not self._server:
+            self.close()
+            with _allowed_to_start():
+                self._servers.append(ForkServer(self._environment))
+
+    def start(self, connection: Connection, path: str, access: Access, job: Job) -> Started:
+        if self.forks and not foreground.is_background_thread():
+            return Started(_start("fork", connection, path, access, self._environment, job), lacks_job=False)
+        if self.forks and not self._server:
+            foreground.call(self.start_server)
+        if self.forks and (server := self._server):
+            return Started(server.start(connection, path, access), lacks_job=True)
+        pickled = self.pickled
+        process = _start("spawn", connection, path, access, None, None, hide_main=not pickled.imports_main)
+        return Started(process, lacks_job=True, lacks=pickled)
+
+    def close(self) -> None:
+        _close(self._servers, self._pid)
+
+    @property
+    def _server(self) -> ForkServer | None:
+        return next((server for server in self._servers if server.is_alive()), None)
+
+
+def _close(servers: list[ForkServer], owner: int) -> None:
+    while servers and os.getpid() == owner:  # and not a DataLoader worker that has inherited them
+        servers.pop().close()
+
+
+def _start(method: str, connection: Connection, path: str, access: Access, *given: Any, hide_main: bool = False) -> Any:
+    context: Any = multiprocessing.get_context(method)
+    process = context.Process(target=serve, args=(connection, path, access, os.getpid(), *given), daemon=True)
+    with _allowed_to_start(hide_main):
+        process.start()
+    return process
+
+
+@contextlib.contextmanager
+def _allowed_to_start(hide_main: bool = False) -> Iterator[None]:
+    """Start a child even from a daemon, such as a Dask worker, or from a script with no `__main__` guard."""
+    with starting, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        process, main = multiprocessing.current_process(), sys.modules["__main__"]
+        daemon, process.daemon = process.daemon, False
+        if hide_main:
+            sys.modules["__main__"] = types.ModuleType("__main__")
+        try:
+            yield
+        finally:
+            process.daemon, sys.modules["__main__"] = daemon, main
+
+
+def _unlock_in_child() -> None:
+    global starting
+    starting = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)

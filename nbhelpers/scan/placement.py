@@ -1,0 +1,159 @@
+"""Where a loader's samples are read, and by how many processes at once.
+
+Reading starts in read-only children, which can do no harm however many there are. If one is about to write, the scan
+starts again the way the user's own loop reads: in the loader's number of processes, while no cell is running.
+"""
+
+import contextlib
+import copy
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import cloudpickle
+
+from nbhelpers.loaders.resources import Resources, resources_of
+from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.process import files, randomness, write_guard
+from nbhelpers.process.cluster import Cluster, ClusterData
+from nbhelpers.process.executors import Children, Executor, Heartbeat, InProcess
+from nbhelpers.process.jobs import Access, Environment, Write, WriteAttempt
+from nbhelpers.process.launcher import Launcher, Pickled
+
+MAX_DEFAULT_WORKERS = 8
+_WRITES = {
+    Write.FILE: "writes files, or opens one for writing",
+    Write.PROGRAM: "starts another program, which may write files",
+    Write.CONNECTION: "connects to a server, and may write to it and to shared memory",
+    Write.OPEN_HANDLE: "writes to a file or a connection that was already open",
+    Write.OPEN_PIPE: "takes its data from a pipe, a queue or a socket",
+}
+
+
+@dataclass(frozen=True)
+class Placement:
+    spec: LoaderSpec
+    resources: Resources
+    workers: int | None
+    """As the user asked."""
+    forks: bool
+    cluster: ClusterData | None = None
+    in_process: str = ""
+    """Why samples are read in the user's process, if they are."""
+    write: WriteAttempt | None = None
+
+    @classmethod
+    def choose(cls, spec: LoaderSpec, workers: int | None, client: Any, launcher: Launcher) -> "Placement":
+        placement = cls(spec, resources_of(spec.dataset, spec.collate_fn), workers, launcher.forks)
+        if client is not None:
+            return replace(placement, cluster=ClusterData(client, _pickled_for_cluster(spec)))
+        return replace(placement, in_process=placement._why_no_child_can_read(launcher))
+
+    def _why_no_child_can_read(self, launcher: Launcher) -> str:
+        if self.workers == 0:
+            return "workers=0"
+        if self.resources.on_accelerator:
+            return "the dataset holds tensors on a GPU"
+        if self.forks and self.resources.live_threads:
+            return "the dataset holds running threads"
+        return launcher.refusal and f"the dataset cannot be pickled ({launcher.refusal})"
+
+    def after(self, attempt: WriteAttempt) -> "Placement":
+        """A child's writes must not leave the user's process with a stale view of them, or reach only some stores."""
+        resources, reason = self.resources, ""
+        uses_open_handle = resources.open_for_writing or attempt.write in (Write.OPEN_HANDLE, Write.OPEN_PIPE)
+        if uses_open_handle and not self.spec.setup.num_workers:
+            reason = "the dataset changes a file or a connection that this process has open"
+        elif resources.shared_memory and (self.cluster or not self.forks):
+            reason = "a child would write to its own copy of the dataset's memory map"
+        return replace(self, write=attempt, in_process=reason)
+
+    @property
+    def may_write(self) -> bool:
+        return bool(self.write or self.in_process)
+
+    @property
+    def loader_processes(self) -> int:
+        return max(self.spec.setup.num_workers, 1)
+
+    @property
+    def width(self) -> int:
+        """How many processes may read at once."""
+        if self.in_process:
+            return 1
+        return min(self._free_width, self.loader_processes) if self.write else self._free_width
+
+    @property
+    def _free_width(self) -> int:
+        if self.cluster:
+            return self.cluster.width
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return self.workers or min(
+            cores, MAX_DEFAULT_WORKERS if write_guard.sees_native_code() else self.loader_processes
+        )
+
+    def executor(self, launcher: Launcher, heartbeat: Heartbeat, width: int = 1) -> Executor:
+        access = Access.WRITE if self.write else Access.READ_ONLY
+        if self.in_process:
+            return in_this_process(self.spec, self.resources, heartbeat)
+        if self.cluster:
+            return Cluster(self.cluster, access, width, heartbeat)
+        return Children(launcher, access, width, heartbeat)
+
+    def notes(self) -> Iterator[str]:
+        """For the report's coverage."""
+        if self.write:
+            where = f" (in {self.write.where})" if self.write.where else ""
+            yield f"Reading {_WRITES[self.write.write]}{where}. That has happened here too, as in a real epoch."
+        if self.write and self.width < self._free_width and not self.spec.setup.stream:
+            yield (
+                f"Since reading may write, samples were read only {self.width} at a time, as in your "
+                "loop. That made the scan slower."
+            )
+        if self.in_process:
+            yield (
+                f"Samples were read in this process, because {self.in_process}. "
+                "A crash would have ended it, and whatever a read changes in the dataset has changed."
+            )
+
+
+def launcher_for(spec: LoaderSpec) -> Launcher:
+    return Launcher(_environment_of(spec), partial(_pickled, spec))
+
+
+def in_this_process(spec: LoaderSpec, resources: Resources, heartbeat: Heartbeat) -> InProcess:
+    @contextlib.contextmanager
+    def prepare() -> Iterator[LoaderSpec]:
+        sets_attributes = spec.setup.num_workers and spec.worker_init_fn
+        with randomness.preserved(resources.generators), files.positions_preserved(resources.files):
+            spec.random_state.restore()
+            yield replace(spec, dataset=copy.copy(spec.dataset)) if sets_attributes else spec
+
+    return InProcess(prepare, heartbeat)
+
+
+def _environment_of(spec: LoaderSpec) -> Environment:
+    return Environment(spec, spec.random_state, spec.default_dtype)
+
+
+def _pickled(spec: LoaderSpec) -> Pickled:
+    environment = _environment_of(spec.portable())
+    # The real workers of a script import its classes from the script, so a faithful trial must do the same.
+    if spec.setup.num_workers and hasattr(sys.modules["__main__"], "__file__"):
+        with contextlib.suppress(Exception):  # the trial reports what pickle refuses
+            return Pickled(pickle.dumps(environment), imports_main=True)
+    return Pickled(cloudpickle.dumps(environment))
+
+
+def _pickled_for_cluster(spec: LoaderSpec) -> bytes:
+    try:
+        return cloudpickle.dumps(_environment_of(spec.portable()))
+    except Exception as error:
+        raise TypeError(
+            f"The dataset or collate function cannot be pickled, so it cannot be sent to a cluster ({error}). "
+            "Open files and connections on first use instead of in __init__, or leave out client=."
+        ) from error
