@@ -5,6 +5,7 @@ from dataclasses import field as default
 from typing import Any, Literal
 
 from nbhelpers.model.actions import Action
+from nbhelpers.model.highlights import Highlight
 
 Kind = Literal[
     "shape", "structure", "type", "dtype", "layout", "load", "crash", "hang", "length", "collate", "worker", "values",
@@ -47,6 +48,8 @@ class Finding:
     """Labelled lines of evidence, such as ("origin", "Subset[402] -> list[212]")."""
     repair: Action | None = None
     """What `Report.fix` may do about it. None where only the user can repair it."""
+    highlight: Highlight | None = None
+    """What the pictures of its samples point out."""
 
     @property
     def has_own_code(self) -> bool:

@@ -10,6 +10,8 @@ import torch
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorDataset, get_worker_info
 
 import nbhelpers as nbh
+from nbhelpers.model import highlights
+from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Flaw
 from nbhelpers.report.storage import archive
 from nbhelpers.report.storage.records import dump_record, load_record
@@ -164,3 +166,17 @@ def test_a_report_that_packs_like_a_bomb_still_opens(tmp_path, monkeypatch):
 
 def test_every_flaw_has_a_name_in_the_format():
     assert [load_record(dump_record(flaw), Flaw) for flaw in Flaw] == list(Flaw)
+
+
+@pytest.mark.parametrize(
+    "highlight",
+    [
+        highlights.MarkValues((3.0, 255.0)),
+        highlights.MarkFractions(),
+        highlights.MarkBoxes("outside"),
+        highlights.Counterparts((highlights.Counterpart(3, ("a", 1), "file a.png"),), other_split=True),
+    ],
+)
+def test_a_finding_keeps_its_highlight(highlight):
+    finding = Finding("values", "warning", "", "", highlight=highlight)
+    assert load_record(dump_record(finding), Finding) == finding

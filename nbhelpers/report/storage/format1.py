@@ -33,14 +33,14 @@ def upgrade(reader: Reader) -> None:
 def _action(repair: dict[str, Any]) -> dict[str, Any] | None:
     match repair:
         case {"rules": rules}:
-            return {"action": "Collate", "rules": [{"field": at, "name": name, **more} for at, name, more in rules]}
+            return {"class": "Collate", "rules": [{"field": at, "name": name, **more} for at, name, more in rules]}
         case {"to_hu": arguments}:
-            return {"action": "RestoreHU", **arguments}
+            return {"class": "RestoreHU", **arguments}
         case {"settings": {"num_workers": count}}:
-            return {"action": "SetWorkers", "count": count}
+            return {"class": "SetWorkers", "count": count}
         case {"settings": {"drop_last": drop}}:
-            return {"action": "SetDropLast", "drop": drop}
-    return next(({"action": _PLAIN_ACTIONS[name]} for name in repair), None)
+            return {"class": "SetDropLast", "drop": drop}
+    return next(({"class": _PLAIN_ACTIONS[name]} for name in repair), None)
 
 
 def _upgrade_numbers(reader: Reader, folder: str) -> None:

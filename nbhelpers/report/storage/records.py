@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 from nbhelpers.model.actions import Action
 from nbhelpers.model.findings import Kind
+from nbhelpers.model.highlights import Highlight
 from nbhelpers.report.storage.archive import require
 from nbhelpers.report.storage.values import dump_value, load_value
 
 if TYPE_CHECKING:
     from cattrs import Converter
-
-_ACTIONS = {action.__name__: action for action in get_args(Action)}
 
 
 def dump_record(value: Any, kind: Any = None) -> Any:
@@ -51,7 +50,7 @@ def _converter() -> "Converter":
     converter.register_structure_hook_func(_is_mapping, lambda data, kind: dict(load_record(data, _pairs(kind))))
     convert(lambda kind: kind is Any, dump_value, lambda data, _: load_value(data))
     convert(lambda kind: kind == Kind, str, lambda data, _: _exactly(data, str))  # a later release has more kinds
-    convert(lambda kind: kind == Action | None, _dump_action, _load_action)
+    convert(lambda kind: kind in (Action | None, Highlight | None), _dump_tagged, _load_tagged)
     return converter
 
 
@@ -74,10 +73,11 @@ def _dump_pairs(kind: Any, mapping: Mapping[Any, Any]) -> Any:
     return dump_record(mapping.items(), _pairs(kind))
 
 
-def _dump_action(action: Action | None) -> Any:
-    return action and {"action": type(action).__name__, **dump_record(action)}
+def _dump_tagged(value: Action | Highlight | None) -> Any:
+    return value and {"class": type(value).__name__, **dump_record(value)}
 
 
-def _load_action(data: Any, _: Any) -> Action | None:
-    """One that this release does not know is left out, since a loaded report cannot be repaired anyway."""
-    return load_record(data, _ACTIONS[data["action"]]) if data and data["action"] in _ACTIONS else None
+def _load_tagged(data: Any, union: Any) -> Action | Highlight | None:
+    """One that this release does not know is left out: a loaded report has neither repairs nor pictures."""
+    known = {kind.__name__: kind for kind in get_args(union)}
+    return load_record(data, known[data["class"]]) if data and data["class"] in known else None
