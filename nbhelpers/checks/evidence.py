@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.checks.differences import Difference, Outliers, differences_in, typical_rows
+from nbhelpers.checks.roles import roles_in
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Field, Form, Origin, State
+from nbhelpers.model.roles import Roles
 from nbhelpers.scan.table import Scan
 
 ORIGINS_SHOWN = 3
@@ -27,6 +29,10 @@ class Evidence:
     @cached_property
     def differences(self) -> list[Difference]:
         return differences_in(self.scan)
+
+    @cached_property
+    def roles(self) -> Roles:
+        return roles_in(self.scan)
 
     @cached_property
     def typical(self) -> int | None:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from nbhelpers.checks import roles
 from nbhelpers.checks.base import ANY_CHECK, Check
 from nbhelpers.checks.evidence import Evidence, NotRun
 from nbhelpers.checks.failure import unexplained_failure
 from nbhelpers.checks.steps import with_steps
 from nbhelpers.fixes.apply import code_for
-from nbhelpers.measure.base import Measure
+from nbhelpers.measure.base import Measure, Measures
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import SEVERITIES, Finding, Outcome
 from nbhelpers.scan.needs import Needs, Pair, Rereads, Suspicion
@@ -17,9 +18,14 @@ from nbhelpers.scan.table import Scan
 Checks = Mapping[str, Check]
 
 
+def measures_of(checks: Checks) -> Measures:
+    """Those that the checks name, and those that the roles are decided from."""
+    named = [measure for check in checks.values() for measure in check.measures]
+    return tuple({measure.name: measure for measure in (*roles.MEASURES, *named)}.values())
+
+
 def needs_of(checks: Checks, evidence_of: Callable[[Scan], Evidence]) -> Needs:
-    measures = {measure.name: measure for check in checks.values() for measure in check.measures}
-    return Needs(tuple(measures.values()), lambda scan: _rereads(checks, evidence_of(scan)))
+    return Needs(measures_of(checks), lambda scan: _rereads(checks, evidence_of(scan)))
 
 
 def _rereads(checks: Checks, evidence: Evidence) -> Rereads:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from nbhelpers.measure.forms import TEXTS
-from nbhelpers.model.records import Form, State
+from nbhelpers.model.records import Field, Form, State
 
 Record = TypeVar("Record")
 
@@ -24,12 +24,16 @@ class Measure(ABC):
     blank: ClassVar[tuple[Any, ...] | None] = None
     """The values of a row that has no result. By default zeros."""
 
-    def applies_to(self, form: Form) -> bool:
+    def applies_to(self, field: Field, form: Form) -> bool:
         """By default, to every leaf that holds real numbers. A text or a path is given as its UTF-8 bytes."""
         return form.family not in TEXTS
 
     def applies_within(self, low: Any, high: Any) -> Any:
         """Lets a costly measure skip arrays by their range. It is called with floats, or with arrays of them."""
+        return True
+
+    def selects(self, stacked: np.ndarray) -> Any:
+        """Lets it skip arrays after a quick look at them. They are stacked along a first axis, even if there is one."""
         return True
 
     @abstractmethod

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from nbhelpers.loaders.adapters import is_foreign_array, to_numpy
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import TEXTS, numbers_of
 from nbhelpers.measure.statistics import RANGE
@@ -53,9 +54,8 @@ class BlockBuilder:
         """`RANGE` is the first of the measures."""
         self._field, self._parent, self._form = name, parent, form
         is_leaf = (form.dtype or form.family in TEXTS) and 0 not in form.shape
-        self._measures = {
-            measure: Results(measure.blank_result()) for measure in measures if is_leaf and _may_apply(measure, form)
-        }
+        chosen = [measure for measure in measures if is_leaf and _may_apply(measure, name, form)]
+        self._measures = {measure: Results(measure.blank_result()) for measure in chosen}
         self._rows: list[int] = []
         self._texts: list[bytes] = []
         self._stacks: list[np.ndarray] = []
@@ -94,7 +94,8 @@ class BlockBuilder:
             try:
                 if (numbers := to_array(value) if numbers is None else numbers) is None or not numbers.size:
                     return
-                if measure.applies_to(self._form) and (ends is None or measure.applies_within(*ends)):
+                within = ends is None or measure.applies_within(*ends)
+                if within and measure.applies_to(self._field, self._form) and measure.selects(numbers[None]):
                     result = measure.of(numbers)
                     results.add(row, result, State.FINE)
                     ends = result if measure is RANGE else ends
@@ -118,10 +119,10 @@ class BlockBuilder:
         self, measure: Measure, rows: np.ndarray, stacked: np.ndarray, ranges: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
-            chosen = measure.applies_to(self._form) and measure.applies_within(ranges["low"], ranges["high"])
-        if not np.all(chosen):
-            chosen = np.broadcast_to(chosen, len(rows))
-            rows, stacked = rows[chosen], stacked[chosen]
+            within = measure.applies_within(ranges["low"], ranges["high"])
+        rows, stacked = _chosen(rows, stacked, measure.applies_to(self._field, self._form) and within)
+        if len(rows):
+            rows, stacked = _chosen(rows, stacked, measure.selects(stacked))
         table = np.zeros(len(rows), self._measures[measure].blank.dtype)
         if len(rows):
             table[list(measure.columns.names or ())] = ranges if measure is RANGE else measure.of_stack(stacked)
@@ -129,9 +130,16 @@ class BlockBuilder:
         return rows, table
 
 
-def _may_apply(measure: Measure, form: Form) -> bool:
+def _chosen(rows: np.ndarray, stacked: np.ndarray, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
+    if np.all(chosen):
+        return rows, stacked
+    chosen = np.broadcast_to(chosen, len(rows))
+    return rows[chosen], stacked[chosen]
+
+
+def _may_apply(measure: Measure, name: Field, form: Form) -> bool:
     try:
-        return measure.applies_to(form)
+        return measure.applies_to(name, form)
     except Exception:  # it raises again for each row, where the fault is recorded
         return True
 
@@ -146,8 +154,7 @@ def _stacked(values: Any, form: Form) -> np.ndarray | None:
         if form.family == "tensor":
             plain = values if form.type == "Tensor" else [value.as_subclass(torch.Tensor) for value in values]
             return numbers_of(torch.stack(plain), form)
-        foreign = hasattr(values[0], "asnumpy")  # numpy would take MXNet's arrays apart number by number
-        return np.array([numbers_of(value, form) for value in values] if foreign else values)
+        return np.array([*map(to_numpy, values)] if is_foreign_array(values[0]) else values)
     except Exception:  # one by one, the fault is recorded for just the rows that raise it
         return None
 

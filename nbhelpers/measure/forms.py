@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import xxhash
 
+from nbhelpers.loaders.adapters import is_foreign_array, to_numpy
 from nbhelpers.model.records import Anatomy, Family, Field, Flaw, Form, Part
 
 MAX_DEPTH = 32
@@ -66,7 +67,7 @@ def _other_form(value: Any, name: str) -> Form:
         return Form("path", "Path")
     if type(value).__module__.startswith("PIL.") and hasattr(value, "getbands"):
         return Form("image", "PIL image", value.mode, (len(value.getbands()), value.height, value.width))
-    if hasattr(type(value), "asnumpy"):  # MXNet
+    if is_foreign_array(value):
         return Form("array", name, np.dtype(value.dtype).name, value.shape)
     shape = getattr(value, "shape", ())
     sized = isinstance(shape, tuple) and all(isinstance(size, int) for size in shape)
@@ -170,7 +171,7 @@ def numbers_of(value: Any, form: Form) -> np.ndarray | None:
         small_float = tensor.is_floating_point() and tensor.element_size() < 4  # numpy lacks these, or is slow on them
         array = (tensor.float() if small_float else tensor).numpy(force=True)
     elif form.family in ("array", "image") or (not form.flaw and (form.family == "number" or form.dtype in _LISTED)):
-        array = value.asnumpy() if hasattr(value, "asnumpy") else np.asarray(value)
+        array = to_numpy(value)
     else:
         return None
     return array if array.dtype.kind in "biuf" else None

@@ -6,7 +6,6 @@ from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import numbers_of, walk
 from nbhelpers.model.records import Field, Value
 
-HU_VERDICT, HU_WEAK, HU_SHUFFLED = 63, 64, 128
 MIN_FOR_LEVEL = 32
 _MAX_SWEPT = 2**32
 _CACHED_BYTES = 2**19
@@ -46,12 +45,12 @@ class Level(Measure):
     columns = np.dtype([("level", "f4")])
 
     def of(self, array: np.ndarray) -> tuple[float]:
-        return (float(_levels(np.asarray(array.flat[_places(array.size)])[None])[0]),)
+        return (float(_levels(spread_over(array[None]))[0]),)
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
-        flat, result = stacked.reshape(len(stacked), -1), np.zeros(len(stacked), self.columns)
-        if flat.shape[1] >= MIN_FOR_LEVEL:
-            result["level"] = _levels(flat if flat.shape[1] <= len(_PLACES) else flat[:, _places(flat.shape[1])])
+        result = np.zeros(len(stacked), self.columns)
+        if stacked[0].size >= MIN_FOR_LEVEL:
+            result["level"] = _levels(spread_over(stacked))
         return result
 
 
@@ -68,6 +67,16 @@ def values_of(sample: object) -> dict[Field, Value]:
         else:
             values[part.field] = Value(part.form, *RANGE.of(numbers), *LEVEL.of(numbers))
     return values
+
+
+def spread_over(stacked: np.ndarray) -> np.ndarray:
+    """For each array of a stack, up to 128 values from all over it."""
+    size = stacked.size // len(stacked)
+    if size <= len(_PLACES):
+        return stacked.reshape(len(stacked), size)
+    if len(stacked) == 1:  # reshaping would copy a large array that is cropped or transposed
+        return stacked.flat[_places(size)][None]
+    return stacked.reshape(len(stacked), size)[:, _places(size)]
 
 
 def _places(size: int) -> np.ndarray:

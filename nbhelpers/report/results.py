@@ -20,6 +20,7 @@ from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Fault, Field, Form, Origin, State
+from nbhelpers.model.roles import Roles
 from nbhelpers.model.summary import Summary
 from nbhelpers.process.jobs import Aborted
 from nbhelpers.scan.fetch import Fetcher, Sample
@@ -219,6 +220,11 @@ class Results:
         """The leaves, and any container that is at fault itself."""
         leaves, at_fault = set(self.scan.leaves()), {finding.field for finding in self.findings} - {None}
         return [field for field in self.scan.columns if field in leaves or field in at_fault]
+
+    @cached_property
+    def roles(self) -> Roles:
+        """What each leaf is. A saved report has the measurements that decide it."""
+        return self.evidence.roles
 
     def check_field(self, field: Any) -> Field:
         """Validate a field's name from the user."""

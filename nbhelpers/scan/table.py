@@ -52,16 +52,6 @@ class Column:
         self.id_of = {ABSENT: 0}
         self._blanks: dict[str, np.ndarray] = {}
 
-    @property
-    def statistics(self) -> np.ndarray | None:
-        if "range" not in self.by_measure:
-            return None
-        found = np.zeros(len(self.ids), [("low", "f8"), ("high", "f8"), ("level", "f4"), ("hu", "u1")])
-        for name, key in (("range", "low"), ("range", "high"), ("level", "level"), ("hu", "code")):
-            if name in self.by_measure:
-                found["hu" if name == "hu" else key] = self.by_measure[name][key]
-        return found
-
     def absorb(self, block: Block) -> None:
         self.ids[block.rows] = self.id_of.setdefault(block.form, len(self.forms))
         if len(self.id_of) > len(self.forms):
@@ -272,10 +262,6 @@ class Scan:
 
     def observations(self, observer: Observer[Record]) -> dict[int, tuple[Record, ...]]:
         return self.observed.get(observer.name, {})
-
-    @property
-    def volumes(self) -> dict[int, Any]:
-        return self.observed.get("volumes", {})
 
     def fields(self) -> list[Field]:
         """Parents first, and among siblings the commonest first."""

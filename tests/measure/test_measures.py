@@ -18,7 +18,7 @@ class TopValues(Measure):
     name = "top"
     columns = np.dtype([("values", "i8", (2,)), ("counts", "i8", (2,))])
 
-    def applies_to(self, form):
+    def applies_to(self, field, form):
         return "int" in form.dtype
 
     def of(self, array):
@@ -31,7 +31,7 @@ class Fingerprint(Measure):
     name = "fingerprint"
     columns = np.dtype([("hash", "u8")])
 
-    def applies_to(self, form):
+    def applies_to(self, field, form):
         return True
 
     def of(self, array):
@@ -98,12 +98,13 @@ def test_a_measure_that_raises_loses_only_that_result(size):
 @pytest.mark.parametrize(
     "bug",
     [
-        {"applies_to": lambda self, form: form.shape[5]},
+        {"applies_to": lambda self, field, form: form.shape[5]},
         {"applies_within": lambda self, low, high: {}["low"]},
+        {"selects": lambda self, stacked: stacked[9]},
         {"of": lambda self, array: (1, 2, 3)},
         {"of": lambda self, array: ("many",)},
     ],
-    ids=["applies_to", "applies_within", "too many numbers", "no number"],
+    ids=["applies_to", "applies_within", "selects", "too many numbers", "no number"],
 )
 def test_any_bug_in_a_measure_is_recorded(bug, size):
     columns, _ = columns_of(

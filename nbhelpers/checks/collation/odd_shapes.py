@@ -59,7 +59,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             by_field[difference.field].append(difference)
     box_rows = [np.zeros(0)]
     for field, differences in by_field.items():
-        if is_boxes(field, evidence.form(field, differences[0].agreeing[0]), _axes(differences)):
+        if is_boxes(evidence, field, _axes(differences)):
             box_rows.append(_union([difference.rows for difference in differences]))
     for field, differences in by_field.items():
         odd = _union([difference.rows for difference in differences])

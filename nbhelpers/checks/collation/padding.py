@@ -6,7 +6,8 @@ from nbhelpers.checks.ct.measures import HU, HU_VERDICT
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.hu import Verdict
 from nbhelpers.model import actions
-from nbhelpers.model.records import Field, Form
+from nbhelpers.model.records import Field
+from nbhelpers.model.roles import FieldRole, Role
 
 
 def is_in_hu(evidence: Evidence, field: Field) -> bool:
@@ -16,9 +17,9 @@ def is_in_hu(evidence: Evidence, field: Field) -> bool:
     return bool(np.isin(verdicts, (Verdict.HU, Verdict.HU_PADDED)).sum() > np.count_nonzero(verdicts) / 2)
 
 
-def is_boxes(field: Field, form: Form, axes: tuple[int, ...]) -> bool:
-    named = "box" in (field or "").lower()
-    return axes == (0,) and len(form.shape) == 2 and (form.shape[1] == 4 or named)
+def is_boxes(evidence: Evidence, field: Field, axes: tuple[int, ...]) -> bool:
+    """Whether the size that differs is the number of boxes."""
+    return axes == (0,) and evidence.roles.get(field, FieldRole()).role is Role.BOXES
 
 
 def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: bool = False) -> actions.Collate | None:
@@ -37,6 +38,6 @@ def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: 
     # In a tuple, a mask would change what the user's loop unpacks. Only boxes are useless without one.
     in_dict = field is not None and evidence.scan.columns[column.parent].commonest().family == "mapping"
     extra = "mask" if len(axes) == 1 else "lengths"
-    if (in_dict and f"{field}_{extra}" not in evidence.scan.columns) or is_boxes(field, form, axes):
+    if (in_dict and f"{field}_{extra}" not in evidence.scan.columns) or is_boxes(evidence, field, axes):
         arguments[extra] = True
     return actions.Collate.field(field, "Pad", **arguments)

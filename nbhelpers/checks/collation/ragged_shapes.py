@@ -58,9 +58,7 @@ def _axis_name(axis: int | None, form: Form) -> str:
 
 
 def _finding(evidence: Evidence, fields: list[list[Difference]]) -> Finding:
-    boxed = [
-        own for own in fields if is_boxes(own[0].field, evidence.form(own[0].field, own[-1].agreeing[0]), _axes(own))
-    ]
+    boxed = [own for own in fields if is_boxes(evidence, own[0].field, _axes(own))]
     differences = (boxed or fields)[0]
     field, first = differences[0].field, differences[0]
     one, other = evidence.form(field, first.agreeing[0]), evidence.form(field, first.rows[0])

@@ -7,7 +7,7 @@ import numpy as np
 from nbhelpers.ct import hu
 from nbhelpers.ct.facts import VolumeFacts, recording
 from nbhelpers.measure.base import Measure, Observer
-from nbhelpers.model.records import Form
+from nbhelpers.model.records import Field, Form
 
 HU_VERDICT, HU_WEAK, HU_SHUFFLED = 63, 64, 128
 """The bits of a code: the `hu.Verdict`; a fault seen with no bone in view; slices out of order."""
@@ -19,7 +19,7 @@ class HounsfieldScale(Measure):
     name = "hu"
     columns = np.dtype([("code", "u1")])
 
-    def applies_to(self, form: Form) -> bool:
+    def applies_to(self, field: Field, form: Form) -> bool:
         return len(form.shape) >= 2 and sorted(form.shape)[-2] >= 8
 
     def applies_within(self, low: Any, high: Any) -> Any:

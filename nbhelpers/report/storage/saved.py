@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from nbhelpers.checks.ct.measures import HU, VOLUMES
+from nbhelpers.checks import CHECKS
+from nbhelpers.checks.running import measures_of
 from nbhelpers.model.records import Origin
 from nbhelpers.model.summary import Summary
 from nbhelpers.report.storage import format1
@@ -36,7 +37,7 @@ def save(path: PathLike, saved: Saved) -> None:
     destination(path)  # refuse before the work
     writer = Writer(saved.versions)
     _dump_summary(writer, saved.scan, saved.summary)
-    dump_scan(writer, saved.scan, (HU, VOLUMES))
+    dump_scan(writer, saved.scan, measures_of(CHECKS))
     tabulate(saved.scan, saved.origin).dump(writer)
     writer.write(path)
 
@@ -45,7 +46,7 @@ def load(path: PathLike) -> Saved:
     with reading(path) as reader:
         if reader.manifest["version"] == 1:
             format1.upgrade(reader)
-        scan = load_scan(reader, (HU, VOLUMES))
+        scan = load_scan(reader, measures_of(CHECKS))
         summary = _load_summary(reader, scan)
         scan.finished = not summary.partial
         versions = {name: load_record(version, str) for name, version in dict(reader.manifest["versions"]).items()}

@@ -1,0 +1,21 @@
+"""Tells the channels of an array from its height, width and depth."""
+
+MAX_CHANNELS = 4
+Shape = tuple[int, ...]
+
+
+def is_picture(shape: Shape) -> bool:
+    """An image, a volume or a mask: at least two axes are too long to be channels."""
+    return len(shape) <= 5 and sum(size > MAX_CHANNELS for size in shape) >= 2
+
+
+def channel_axis(shape: Shape) -> int | None:
+    """None for a single channel. Axis 1 holds the channels of a video."""
+    if len(shape) < 3 or not is_picture(shape):
+        return None
+    return next((axis for axis in (0, len(shape) - 1, 1) if 2 <= shape[axis] <= MAX_CHANNELS), None)
+
+
+def height_and_width(shape: Shape) -> tuple[int, int] | None:
+    sizes = [size for size in shape if size > MAX_CHANNELS]
+    return (sizes[-2], sizes[-1]) if len(sizes) >= 2 else None
