@@ -113,9 +113,8 @@ def _boxes(scan: Scan, field: Field, form: Form, pictures: tuple[Field, ...]) ->
     if named or (pictures and np.mean((table.thinnest(format) > 0) & ~table.outside(format)) >= 0.8):
         return FieldRole(Role.BOXES, True, pictures, box_format=format)
     counts = table.extents["boxes"]
-    return (
-        FieldRole(Role.BOXES, False, pictures) if np.ptp(counts) > 0 and np.median(counts) <= MAX_USUAL_BOXES else None
-    )
+    is_short_list = np.ptp(counts) > 0 and np.median(counts) <= MAX_USUAL_BOXES
+    return FieldRole(Role.BOXES, False, pictures) if is_short_list else None
 
 
 def lengths_of(column: Column) -> np.ndarray:
@@ -180,9 +179,8 @@ def _are_classes(values: np.ndarray, hint: Hint, form: Form) -> bool:
     if hint is Hint.CLASS and "float" not in form.dtype:
         return True
     distinct = np.unique(values)
-    most = (
-        len(values) / 2 if hint in _TARGETS and "float" not in form.dtype else min(MAX_OTHER_CLASSES, len(values) / 3)
-    )
+    may_have_many = hint in _TARGETS and "float" not in form.dtype
+    most = len(values) / 2 if may_have_many else min(MAX_OTHER_CLASSES, len(values) / 3)
     starts_low = np.isin(distinct, (-1, 0, 1)).any() and np.mean((values >= -1) | (values == IGNORE_INDEX)) > 0.95
     # The top few are left out, since a stray value must not hide that the others are classes.
     bulk = distinct[(distinct >= 0) & (distinct <= np.quantile(values, 0.9, method="lower"))]

@@ -38,7 +38,7 @@ def test_each_field_gets_its_role_and_a_saved_report_has_the_same(tmp_path):
     report = checked(lambda i: {name: make(i) for name, (_, make) in FIELDS.items()}, 24)
     roles = Results.of(report).roles
     assert {name: role.role for name, role in roles.items()} == {name: role for name, (role, _) in FIELDS.items()}
-    assert (roles["label"].belongs_to[0], roles["category_ids"].belongs_to) == ("scan", ("bboxes",))
+    assert (roles["label"].belongs_to[0], roles["category_ids"].belongs_to) == ("image", ("bboxes",))
     assert (roles["class"].is_target, roles["site"].is_target) == (True, False)
     assert (roles["image"].channel_axis, roles["thumbnail"].channel_axis) == (0, 2)
     report.save(tmp_path / "roles.nbh")
