@@ -68,7 +68,7 @@ class ServedProcess:
 
 
 def _fork_on_request(control: Connection, parent: int, environment: Environment) -> None:
-    children = {}
+    children: dict[int, Any] = {}
     try:
         detach(parent, forked=True)
         while True:
