@@ -11,14 +11,16 @@ from typing import Any
 
 import cloudpickle
 
-from nbhelpers.process import wire
-from nbhelpers.process.faults import crash_of, hang_of, users_line_in
+from nbhelpers.process import deadlock, wire
+from nbhelpers.process.faults import crash_of, deadlock_of, hang_of, users_line_in
 from nbhelpers.process.jobs import PHASE, STOP, WRITE, Aborted, Access, Job, Phase, Write, WriteAttempt
 from nbhelpers.process.launcher import Launcher
 from nbhelpers.process.status import Status
 
 LEAST_SECONDS: dict[int, float] = {Phase.BOOT: 600, Phase.CLOSE: 60}
 """Importing torch, or flushing a cache, says nothing about a sample."""
+DEADLOCK_SECONDS = 0.5
+"""Of silence, before looking whether the child can ever go on."""
 FINISH_SECONDS = 1.0
 """For a child that writes to finish its sample, before it is interrupted."""
 CLEANUP_SECONDS = {Access.READ_ONLY: 0.3, Access.WORKERS: 0.3, Access.WRITE: 5.0}
@@ -34,6 +36,7 @@ class Child:
         self.connection, theirs = multiprocessing.Pipe()
         self._process: Any = None
         self._seen: list[int] = []
+        self._waiting: tuple[str, ...] = ()
         try:
             with theirs:
                 self._process, lacks_job, lacks = launcher.start(theirs, self._status.path, access, job)
@@ -78,12 +81,20 @@ class Child:
         if slot != self._seen:
             self._seen, self._since = slot, time.monotonic()
         allowed = max(self.timeout, LEAST_SECONDS.get(slot[PHASE], 0))
-        if time.monotonic() - self._since <= allowed:
+        silence = time.monotonic() - self._since
+        if silence > DEADLOCK_SECONDS and self._is_deadlocked():
+            fault = deadlock_of(self._ask_for_stack())
+        elif silence > allowed:
+            fault = hang_of(allowed, self._ask_for_stack())
+        else:
             return None
-        fault = hang_of(allowed, self._ask_for_stack())
         ask_to_stop([self], finish_seconds=0)
         self._raise_if_it_wrote()
         return Aborted.at(fault, slot)
+
+    def _is_deadlocked(self) -> bool:
+        before, self._waiting = self._waiting, deadlock.waiting_state(self._process.pid)
+        return bool(before) and before == self._waiting
 
     def _raise_if_it_wrote(self) -> None:
         if write := self._status.slot[WRITE]:

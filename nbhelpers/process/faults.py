@@ -62,6 +62,12 @@ def hang_of(seconds: float, dump: str) -> Fault:
     return Fault("hang", "wait" if waits else "hang", f"no answer within {seconds:g} s", _users_line(frames))
 
 
+def deadlock_of(dump: str) -> Fault:
+    hang = hang_of(0, dump)
+    message = "it waits for a lock or a thread that can never answer"
+    return hang._replace(type="wait" if hang.type == "wait" else "deadlock", message=message)
+
+
 def users_line_in(dump: str) -> str:
     return _users_line(_frames_in(dump))
 

@@ -97,6 +97,23 @@ def _map_privately(start: int, size: int, path: str | None, offset: int) -> None
             remap(start, size, protection, flags, file.fileno(), offset)
 
 
+def open_paths() -> list[str]:
+    """Once for each time that this process has a file open."""
+    paths = []
+    with contextlib.suppress(OSError):  # listing takes a descriptor, and there may be none left
+        paths += [os.readlink(f"/proc/self/fd/{descriptor}") for descriptor in open_descriptors()]
+    return paths
+
+
+def open_file_limit() -> int:
+    """0 where open files cannot be listed."""
+    if sys.platform != "linux":
+        return 0
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
 def holds_file_locks() -> bool:
     """HDF5, for one, locks a file while it is open, and nobody else can then write to it."""
     for descriptor in open_descriptors():

@@ -50,6 +50,8 @@ class Write(IntEnum):
     """A write to a file or a socket that was open before the job began."""
     OPEN_PIPE = 5
     """A read from such a pipe or socket, which takes the data away from every other reader."""
+    SHARED_MEMORY = 6
+    """Not stopped but foreseen, from the lock that guards it."""
 
 
 class WriteAttempt(Exception):

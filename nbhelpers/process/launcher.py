@@ -53,6 +53,7 @@ class Launcher:
 
     def __init__(self, environment: Environment, pickle: Callable[[], Pickled], any_thread_forks: bool = False) -> None:
         self._environment, self._pickle, self._any_thread_forks = environment, pickle, any_thread_forks
+        self.may_fork = True
         self._servers: list[ForkServer] = []
         self._pid = os.getpid()
         weakref.finalize(self, _close, self._servers, self._pid)
@@ -60,25 +61,28 @@ class Launcher:
     @property
     def forks(self) -> bool:
         safe = self._any_thread_forks or foreground.is_main_thread() or foreground.is_background_thread()
-        return start_method() == "fork" and safe
+        return self.may_fork and start_method() == "fork" and safe
 
     @cached_property
     def pickled(self) -> Pickled:
         return self._pickle()
 
     @cached_property
-    def refusal(self) -> str:
-        """Why the environment cannot be pickled, where children have to be spawned."""
-        if not self.forks:
-            try:
-                self.pickled  # noqa: B018
-            except Exception as error:
-                return str(error) or type(error).__name__
+    def pickling_error(self) -> str:
+        try:
+            self.pickled  # noqa: B018
+        except Exception as error:
+            return str(error) or type(error).__name__
         return ""
+
+    @property
+    def refusal(self) -> str:
+        """Why no child can start, where children have to be spawned."""
+        return "" if self.forks else self.pickling_error
 
     def start_server(self) -> None:
         """Background threads then need not wait for the cells that follow."""
-        if start_method() == "fork" and foreground.is_main_thread() and not self._server:
+        if self.forks and foreground.is_main_thread() and not self._server:
             self.close()
             with _allowed_to_start():
                 self._servers.append(ForkServer(self._environment))

@@ -85,6 +85,10 @@ class Fetcher:
         self._idle: list[Child] = []
         weakref.finalize(self, _close, self._idle, os.getpid())
 
+    def move(self, placement: Placement) -> None:
+        self.placement, self._launcher.may_fork = placement, not placement.spawned
+        _close(self._idle, os.getpid())
+
     def prepare_for_background(self) -> None:
         if not self.placement.in_process:
             self._launcher.start_server()

@@ -8,8 +8,9 @@ import contextlib
 import copy
 import os
 import pickle
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,9 +19,10 @@ import cloudpickle
 
 from nbhelpers.loaders.resources import Resources, resources_of
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.process import files, randomness, write_guard
+from nbhelpers.model.records import Fault
+from nbhelpers.process import files, foreground, randomness, write_guard
 from nbhelpers.process.cluster import Cluster, ClusterData
-from nbhelpers.process.executors import Children, Executor, Heartbeat, InProcess
+from nbhelpers.process.executors import Children, Executor, Heartbeat, InProcess, can_time_out
 from nbhelpers.process.jobs import Access, Environment, Write, WriteAttempt
 from nbhelpers.process.launcher import Launcher, Pickled
 
@@ -31,7 +33,9 @@ _WRITES = {
     Write.CONNECTION: "connects to a server, and may write to it and to shared memory",
     Write.OPEN_HANDLE: "writes to a file or a connection that was already open",
     Write.OPEN_PIPE: "takes its data from a pipe, a queue or a socket",
+    Write.SHARED_MEMORY: "may write to memory that processes share, since the dataset holds a multiprocessing lock",
 }
+_REFUSES_FORK = re.compile(r"\bfork|CUDA.*initiali[sz]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,13 +49,18 @@ class Placement:
     in_process: str = ""
     """Why samples are read in the user's process, if they are."""
     write: WriteAttempt | None = None
+    spawned: str = ""
+    """Why children are spawned where they could be forked."""
 
     @classmethod
     def choose(cls, spec: LoaderSpec, workers: int | None, client: Any, launcher: Launcher) -> "Placement":
         placement = cls(spec, resources_of(spec.dataset, spec.collate_fn), workers, launcher.forks)
         if client is not None:
             return replace(placement, cluster=ClusterData(client, _pickled_for_cluster(spec)))
-        return replace(placement, in_process=placement._why_no_child_can_read(launcher))
+        placement = replace(placement, in_process=placement._why_no_child_can_read(launcher))
+        if placement.resources.process_locks and not placement.in_process:
+            return placement.after(WriteAttempt(Write.SHARED_MEMORY, ""))
+        return placement
 
     def _why_no_child_can_read(self, launcher: Launcher) -> str:
         if self.workers == 0:
@@ -71,6 +80,28 @@ class Placement:
         elif resources.shared_memory and (self.cluster or not self.forks):
             reason = "a child would write to its own copy of the dataset's memory map"
         return replace(self, write=attempt, in_process=reason)
+
+    @property
+    def starts_as_the_loop_does(self) -> bool:
+        """If not, a fault may come from how our children start."""
+        setup = self.spec.setup
+        return bool(self.in_process or (setup.num_workers and self.forks == (setup.start_method == "fork")))
+
+    def without_fork(self, faults: Iterable[Fault], launcher: Launcher) -> "Placement | None":
+        """Where to read instead, if one of these faults may come from our fork, which the user's loop does not make."""
+        if self.starts_as_the_loop_does or self.cluster or not self.forks:
+            return None
+        for fault in faults:
+            reason = f"a forked process cannot read the dataset ({fault})"
+            refuses = fault.kind == "raise" and _REFUSES_FORK.search(fault.message)
+            waits = fault.kind == "hang" and (fault.type == "wait" or self.resources.thread_locks)
+            hangs = waits or fault.type == "deadlock"
+            if (hangs or (refuses and self.spec.setup.num_workers)) and not launcher.pickling_error:
+                spawned = replace(self, forks=False, spawned=reason)
+                return spawned.after(self.write) if self.write else spawned
+            if refuses or (waits and foreground.call(can_time_out)):
+                return replace(self, in_process=reason)
+        return None
 
     @property
     def may_write(self) -> bool:
@@ -108,12 +139,14 @@ class Placement:
         """For the report's coverage."""
         if self.write:
             where = f" (in {self.write.where})" if self.write.where else ""
-            yield f"Reading {_WRITES[self.write.write]}{where}. That has happened here too, as in a real epoch."
+            yield f"Reading {_WRITES[self.write.write]}{where}. Its writes went through, as in a real epoch."
         if self.write and self.width < self._free_width and not self.spec.setup.stream:
             yield (
                 f"Since reading may write, samples were read only {self.width} at a time, as in your "
                 "loop. That made the scan slower."
             )
+        if self.spawned and not self.in_process:
+            yield f"Samples were read in new Python processes, because {self.spawned}. Forked workers would fail too."
         if self.in_process:
             yield (
                 f"Samples were read in this process, because {self.in_process}. "

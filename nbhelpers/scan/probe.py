@@ -1,8 +1,10 @@
 """Reads a few samples several times, to learn what one pass cannot: whether reading is random, or changes the data."""
 
+import gc
 import itertools
+import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -97,8 +99,12 @@ class _Prober:
             moved_files=() if self.resources.process_locks else files.moved_since_fork(),
         )
         if not self.spec.setup.stream:
+            open_before = Counter(files.open_paths())
             for row, (sample, first, stored) in held.items():
                 probe = self._again(probe, row, sample, first, stored)
+            if held and len(reopened := _opened_again(open_before)) >= len(held):
+                leaked = tuple(reopened[: len(reopened) // len(held)])
+                probe = replace(probe, leaked_files=leaked, file_limit=files.open_file_limit())
         random = not self.spec.setup.stream and (probe.random or probe.varying)
         yield Probed(probe, self._draws(list(held)) if random and compares_workers else [])
 
@@ -139,6 +145,13 @@ class _Prober:
         kinds = (list, dict, np.ndarray, torch.Tensor)
         kept = [store for store in stores if type(store) in kinds and length_of(store) == size]
         return _digests({str(place): attempt(store.__getitem__, key)[0] for place, store in enumerate(kept)})
+
+
+def _opened_again(before: Counter[str]) -> list[str]:
+    """A cache of handles opens each file once, so only a file that was open already shows a leak."""
+    if Counter(files.open_paths()) - before:
+        gc.collect()
+    return [os.path.basename(path) for path in (Counter(files.open_paths()) - before).elements() if path in before]
 
 
 def _inside(store: Any) -> Any:

@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
+import torch
 from torch.utils.data import Subset
 
 from nbhelpers.loaders import torch_internals
@@ -33,6 +35,8 @@ class WorkerContext:
         slot[PHASE] = Phase.START
         workers = spec.setup.num_workers
         with contextlib.ExitStack() as stack:
+            # More OpenMP threads deadlock after a fork. Whether they do in the real workers shows in their trial.
+            stack.enter_context(patch.object(torch, "set_num_threads", lambda _count: None))
             if workers:
                 torch_internals.seed_like_worker(self.base_seed, self.worker)
                 with contextlib.suppress(torch_internals.Unavailable):  # the spec's limits say so

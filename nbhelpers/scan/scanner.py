@@ -1,5 +1,6 @@
 """A whole scan, stage by stage: plan, probe, sweep, confirm, and try the real workers."""
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -9,19 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from nbhelpers.loaders.resources import Resources
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model.records import BatchFault, Fault, Probe
-from nbhelpers.process import foreground
-from nbhelpers.process.executors import Children, Executor, can_time_out
+from nbhelpers.process import files, foreground
+from nbhelpers.process.executors import Children, Executor, run_alone
 from nbhelpers.process.jobs import Aborted, Access, Phase, Write, WriteAttempt
 from nbhelpers.scan import stream, trial
-from nbhelpers.scan.confirm import confirm
+from nbhelpers.scan.confirm import Rereading, confirm
 from nbhelpers.scan.fetch import Fetcher
 from nbhelpers.scan.needs import Needs
-from nbhelpers.scan.placement import Placement, launcher_for
+from nbhelpers.scan.placement import Placement, in_this_process, launcher_for
 from nbhelpers.scan.plan import Plan, default_limit, empty_plan
 from nbhelpers.scan.planner import plan_epoch
 from nbhelpers.scan.probe import MAX_DEATHS, ProbeResult, run_probe
+from nbhelpers.scan.reader import WorkerContext
 from nbhelpers.scan.sweep import shards_of
 from nbhelpers.scan.table import Chunk, Scan
 
@@ -32,6 +35,11 @@ class Options:
     workers: int | None = None
     limit: int | None = None
     client: Any = None
+
+
+@dataclass
+class _StartAgain(Exception):
+    placement: Placement
 
 
 class Scanner:
@@ -46,7 +54,6 @@ class Scanner:
         self._scan = Scan(spec.setup, empty_plan())
         self._settled = False
         self._stop = threading.Event()
-        self._probed: ProbeResult | None = None
         self._launcher = launcher_for(spec)
         placement = Placement.choose(spec, options.workers, options.client, self._launcher)
         self.fetcher = Fetcher(placement, options.timeout)
@@ -85,21 +92,30 @@ class Scanner:
         try:
             timeout = self.options.timeout
             plan = plan or plan_epoch(self.spec, self.limit, timeout, self._heartbeat, self.limits, self._launcher)
-            stages = partial(self._run_stages, plan, witnessed)
-            while not self.placement.may_write and not self._scan.finished:
+            while not self._scan.finished:
                 try:
-                    stages()
+                    self._when_safe(partial(self._run_stages, plan, witnessed))
                 except WriteAttempt as attempt:
-                    self.fetcher.placement = self.placement.after(attempt)
-            if not self._scan.finished:
-                self.stage = "waiting"
-                self._heartbeat()
-                foreground.call(stages)
+                    self._move(self.placement.after(attempt))
+                except _StartAgain as again:
+                    self._move(again.placement)
         except KeyboardInterrupt:
             pass
         finally:
             self._launcher.close()
         return self.snapshot()
+
+    def _when_safe(self, stages: Callable[[], None]) -> None:
+        """Reads that may write must not run beside the user's cells."""
+        if not self.placement.may_write:
+            return stages()
+        self.stage = "waiting"
+        self._heartbeat()
+        foreground.call(stages)
+
+    def _move(self, placement: Placement) -> None:
+        self._launcher.may_fork = not placement.spawned
+        self.fetcher.move(placement)
 
     def _heartbeat(self) -> None:
         if self._stop.is_set():
@@ -113,40 +129,46 @@ class Scanner:
         return self.placement.executor(self._launcher, self._heartbeat, width)
 
     def _run_stages(self, plan: Plan, witnessed: Chunk | None) -> None:
-        """Returns with the scan unfinished if it has to start again in this process."""
-        placement = self.placement
         self._scan, self._settled = Scan(self.spec.setup, plan), False
-        if self.spec.setup.stream and placement.may_write:
+        if self.spec.setup.stream and self.placement.may_write:
             self._read_stream_once(witnessed)
         else:
-            probed = self._probed or self._probe()
-            if self.placement is not placement:
-                self._probed = probed
-                return
+            probed = self._probe()
             self._sweep(probed, self._shard_count(probed.probe), witnessed)
-            if not self._scan.exact and self._scan.confirmation.chance:
-                # It may be our reading side by side, and only the loader's own way of reading gives its first failure.
-                self._sweep(probed, placement.loader_processes, witnessed)
+            if not self._scan.exact and (self._scan.confirmation.chance or self._may_run_out_of_files()):
+                # Only the loader's own way of reading gives its first failure, or shows that it has none.
+                self._sweep(probed, self.placement.loader_processes, witnessed)
+            if not self.placement.forks:  # a spawned child lacks settings such as PIL's LOAD_TRUNCATED_IMAGES
+                self._move_here_if_readable(_one_of_each_cause(self._scan))
         self._try_workers()
         self._scan.finished = True
 
     def _probe(self) -> ProbeResult:
         self.stage = "probing"
-        epoch = self.spec.setup, self._scan.plan, self.options.timeout
-        probed, placement = run_probe(self._executor(), *epoch), self.placement
-        if probed.readable or not probed.faults or placement.in_process or placement.cluster or self.spec.setup.stream:
-            return probed
-        faults = list(probed.faults.values())
-        locked = placement.resources.thread_locks
-        waits = all(fault.type == "wait" or (fault.kind == "hang" and locked) for fault in faults)
-        raises = all(fault.kind == "raise" for fault in faults)
-        if raises or (waits and foreground.call(can_time_out)):
-            here = replace(placement, in_process=f"a child process cannot read the dataset ({faults[0]})")
-            again = foreground.call(partial(run_probe, here.executor(self._launcher, self._heartbeat), *epoch))
-            if again.readable:
-                self.fetcher.placement = here
-                return again
+        probed = run_probe(self._executor(), self.spec.setup, self._scan.plan, self.options.timeout)
+        if elsewhere := self.placement.without_fork(probed.faults.values(), self._launcher):
+            raise _StartAgain(elsewhere)
+        if not probed.readable and not probed.deaths:
+            self._move_here_if_readable(probed.faults, even_with_workers=True)
         return probed
+
+    def _move_here_if_readable(self, faults: dict[int, Fault], even_with_workers: bool = False) -> None:
+        """A sample that fails in a child and loads in the user's process is not to blame."""
+        placement, keys = self.placement, self._scan.plan.keys
+        if not faults or placement.in_process or placement.cluster or self.spec.setup.stream:
+            return
+        if placement.starts_as_the_loop_does and not even_with_workers:
+            return
+        here = replace(placement, in_process=f"a child process cannot read the dataset ({next(iter(faults.values()))})")
+        rows = [max(row, 0) for row in faults]  # -1 stands for a child that could not start
+        job = Rereading(WorkerContext.of(self._scan.plan), list(enumerate(keys.to_read(rows))))
+        read = partial(run_alone, here.executor(self._launcher, self._heartbeat), job, self.options.timeout)
+        if any(not isinstance(message, Aborted) and message[1] is not None for message in foreground.call(read)):
+            raise _StartAgain(here)
+
+    def _may_run_out_of_files(self) -> bool:
+        left_open = self._scan.files_left_open // self.placement.loader_processes
+        return bool(left_open) and left_open + len(files.open_paths()) >= files.open_file_limit()
 
     def _shard_count(self, probe: Probe) -> int:
         """The loader's own number reproduces its random transforms. Other datasets can be shared out freely."""
@@ -198,17 +220,25 @@ class Scanner:
 
     def _read(self, shards: list[Any], witnessed: Chunk | None) -> int:
         """Return how many passes over a stream have reached its end."""
-        scan, jobs, ended = self._scan, deque(shards), 0
+        scan, jobs, ended, elsewhere = self._scan, deque(shards), 0, None
         absorb = stream.absorb if scan.setup.stream else Scan.absorb
-        for job, message in self._executor(sweeping=True).run(jobs, self.options.timeout):
-            if isinstance(message, stream.Ended):
-                ended += 1
-            elif not isinstance(message, Aborted):
-                absorb(scan, message)
-            elif message.phase == Phase.CLOSE:
-                self.limits.add(f"A file that the dataset wrote could not be closed, so check it ({message.fault}).")
-            elif successor := job.after(message, scan):
-                jobs.appendleft(successor)
+        with contextlib.closing(self._executor(sweeping=True).run(jobs, self.options.timeout)) as messages:
+            for job, message in messages:
+                elsewhere = elsewhere or self.placement.without_fork(_faults_in(message), self._launcher)
+                if elsewhere and not (scan.setup.stream and self.placement.may_write):  # such a pass has to finish
+                    break
+                if isinstance(message, stream.Ended):
+                    ended += 1
+                elif not isinstance(message, Aborted):
+                    absorb(scan, message)
+                elif message.phase == Phase.CLOSE:
+                    self.limits.add(
+                        f"A file that the dataset wrote could not be closed, so check it ({message.fault})."
+                    )
+                elif successor := job.after(message, scan):
+                    jobs.appendleft(successor)
+        if elsewhere:
+            raise _StartAgain(elsewhere)
         if witnessed:
             [scan.witnessed] = witnessed.batches
             if len(witnessed.rows) or scan.witnessed not in scan.batch_faults:
@@ -230,6 +260,27 @@ class Scanner:
             return
         self.stage, writes = "trying the workers", self.placement.may_write
         executor: Executor = Children(self._launcher, Access.WRITE if writes else Access.WORKERS, 1, self._heartbeat)
-        if self._launcher.refusal:  # the trial then finds the part that cannot be pickled, and starts no worker
+        # A spawned child has been through cloudpickle, which accepts what the workers' pickle refuses.
+        pickler = executor if self._launcher.forks else in_this_process(self.spec, Resources(), self._heartbeat)
+        if self._launcher.refusal:
             executor = self._executor()
-        self._scan.trial = trial.try_workers(self._scan, executor, self.options.timeout, writes)
+        timeout = self.options.timeout
+        self._scan.trial = trial.try_pickling(self._scan, pickler, timeout) or trial.try_workers(
+            self._scan, executor, timeout, writes
+        )
+
+
+def _faults_in(message: Any) -> list[Fault]:
+    if isinstance(message, Chunk):
+        failed = [outcome.fault for outcome in message.batches.values() if isinstance(outcome, BatchFault)]
+        return [*message.faults.values(), *failed]
+    return [message.fault] if isinstance(message, Aborted) else []
+
+
+def _one_of_each_cause(scan: Scan) -> dict[int, Fault]:
+    raising = np.array([row for row, fault in scan.faults.items() if fault.kind == "raise"], int)
+    lasting = scan.lasting(("raise", None, None), raising).tolist()
+    return {
+        row: scan.faults[row]
+        for row in {(scan.faults[row].type, scan.faults[row].where): row for row in lasting}.values()
+    }

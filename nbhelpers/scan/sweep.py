@@ -12,6 +12,7 @@ from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.base import Measures
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import BatchFault, Fault, State
+from nbhelpers.process import files
 from nbhelpers.process.faults import fault_of
 from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.batches import SAMPLE, BatchRecorder
@@ -37,7 +38,7 @@ class Shard:
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
         recorder, read, bulk = BatchRecorder(spec, slot, self.measures), sample_reader(spec), reads_in_bulk(spec)
         with self.context.entered(spec, slot), recorder.observing() as observed:
-            start = 0
+            start, open_before = 0, len(files.open_paths())
             for number, size in zip(self.numbers.tolist(), self.sizes.tolist(), strict=True):
                 rows, start = self.rows[start : start + size], start + size
                 slot[TASK] = number
@@ -48,6 +49,7 @@ class Shard:
                     records.clear()
                 if recorder.is_due():
                     yield recorder.take()
+        recorder.chunk.files_left_open = max(len(files.open_paths()) - open_before, 0)
         yield recorder.take()
 
     def _read_each(

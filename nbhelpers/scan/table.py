@@ -140,6 +140,7 @@ class Chunk:
     collate_seconds: float = 0.0
     collated_samples: int = 0
     gaps: set[str] = field(default_factory=set)
+    files_left_open: int = 0
     cut: bool = False
     single_use: bool = False
 
@@ -177,6 +178,8 @@ class Scan:
         self.anatomies: dict[Anatomy, int] = {(): 0}
         self.anatomy_ids = np.zeros(batches, np.int32)
         self.collate_seconds, self.collated_samples = 0.0, 0
+        self.files_left_open = 0
+        """By all the processes together."""
         self.stream_places: np.ndarray | None = None
         """For each row of a stream: the worker, and the position in that worker's stream."""
         self.digests: np.ndarray | None = None
@@ -216,6 +219,7 @@ class Scan:
             self.observed.setdefault(name, {}).update(records)
         self.collate_seconds += chunk.collate_seconds
         self.collated_samples += chunk.collated_samples
+        self.files_left_open += chunk.files_left_open
         self.limits |= chunk.gaps
         self.plan = replace(
             self.plan, cut=self.plan.cut or chunk.cut, single_use=self.plan.single_use or chunk.single_use

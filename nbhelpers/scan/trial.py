@@ -1,6 +1,6 @@
 """Runs the loader's real workers on the first few batches, for the faults that only real workers show."""
 
-import pickle
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from multiprocessing.reduction import ForkingPickler
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DataLoader
 
-from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.forms import digests_of, walk
 from nbhelpers.model.records import Field, Flaw, State, Trial
@@ -17,6 +16,7 @@ from nbhelpers.process import files
 from nbhelpers.process.executors import Executor, run_alone
 from nbhelpers.process.jobs import PHASE, POSITION, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.blame import own_copy
+from nbhelpers.scan.pickling import Pickling
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
 
@@ -37,11 +37,6 @@ class Trying:
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Trial]:
         setup = spec.setup
         slot[PHASE] = Phase.START
-        if setup.start_method != "fork" and (trial := _unpicklable(spec)):
-            yield trial
-            return
-        if not self.batches:
-            return
         trial, arrived = Trial(0), []
         # Spawned workers import torch first, which says nothing about the samples.
         slot[PHASE] = Phase.READ if setup.start_method == "fork" else Phase.BOOT
@@ -72,7 +67,8 @@ class Trying:
             collate_fn=spec.collate_fn,
             worker_init_fn=spec.worker_init_fn,
             num_workers=setup.num_workers if setup.stream else min(setup.num_workers, MAX_WORKERS),
-            multiprocessing_context=setup.start_method,
+            # A fork server's workers get a pickle as spawned ones do, and the server itself is the user's child.
+            multiprocessing_context="fork" if setup.start_method == "fork" else "spawn",
             prefetch_factor=1,
             timeout=spec.loader_timeout,
             **order,
@@ -118,31 +114,12 @@ def make_batch(spec: LoaderSpec, keys: list[Any]) -> Any:
     return spec.collate_fn(own_copy(samples) if spec.setup.batched else samples[0])
 
 
-class _Discard:
-    def write(self, data: Any) -> None:
-        pass
-
-
-def _pickling_fault(part: Any) -> Any:
-    """Why pickle refuses it, without keeping a copy of the data."""
-    fault = attempt(pickle.Pickler(_Discard(), pickle.HIGHEST_PROTOCOL).dump, part)[1]
-    # multiprocessing's own locks and values pickle only while a worker is being started.
-    return None if fault and "through inheritance" in fault.message else fault
-
-
-def _unpicklable(spec: LoaderSpec) -> Trial | None:
-    for name in ("dataset", "collate_fn", "worker_init_fn"):
-        part = getattr(spec, name)
-        if fault := _pickling_fault(part):
-            for _ in range(8):
-                inside = {f".{key}": value for key, value in attributes(part).items()}
-                inside |= {f"[{place}]": item for place, item in enumerate(part[:20])} if type(part) is list else {}
-                step = next((step for step, inner in inside.items() if _pickling_fault(inner)), None)
-                if step is None:
-                    break
-                name, part = name + step, inside[step]
-            return Trial(0, fault, unpicklable=name)
-    return None
+def try_pickling(scan: Scan, executor: Executor, timeout: float) -> Trial | None:
+    """A failed trial, if the workers are not forked and cannot be sent what they need."""
+    if scan.setup.start_method == "fork":
+        return None
+    results = run_alone(executor, Pickling(in_notebook=not hasattr(sys.modules["__main__"], "__file__")), timeout)
+    return next((result for result in results if isinstance(result, Trial)), None)
 
 
 def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) -> Trial:
@@ -153,7 +130,7 @@ def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) ->
     fine = scan.batch_state[: plan.epoch_batches] == State.FINE
     numbers = np.flatnonzero(np.cumprod(fine) if setup.stream else fine)[:count].tolist()
     unfinished_pass = setup.stream and writes
-    if unfinished_pass or (setup.stream and scan.batch_faults.keys() & range(2 * setup.num_workers)):  # they read ahead
+    if unfinished_pass or (setup.stream and scan.batch_faults):  # in another order, a bad record may come first
         numbers = []
     for number in [] if unfinished_pass else _odd_batches(scan, fine):
         for result in run_alone(executor, Sending(context, plan.keys.to_read(plan.rows_of(number))), timeout):
@@ -162,9 +139,12 @@ def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) ->
     batches = [plan.keys.to_read(plan.rows_of(number)) for number in numbers]
     # The whole of a batch has to arrive in this time, so allow for what its samples took.
     seconds = max((float(scan.seconds[plan.rows_of(number)].sum()) for number in numbers), default=0.0)
-    trial = Trial(0)
-    for result in run_alone(executor, Trying(context, batches, compares), timeout + SLOWDOWN * seconds + 1):
+    trial, job = Trial(0), Trying(context, batches, compares)
+    for result in run_alone(executor, job, timeout + SLOWDOWN * seconds + 1) if batches else []:
         trial = replace(trial, fault=result.fault) if isinstance(result, Aborted) else result
+    known = {(failed.fault.type, failed.fault.where) for failed in scan.batch_faults.values() if failed.fault.where}
+    if trial.fault and (trial.fault.type, trial.fault.where) in known:  # a random fault, which needs no workers
+        trial = replace(trial, fault=None)
     return replace(trial, batch=numbers[trial.batches] if trial.batches < len(numbers) else 0)
 
 

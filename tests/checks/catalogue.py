@@ -24,6 +24,7 @@ from torch.utils.data import (
 )
 
 import nbhelpers as nbh
+from nbhelpers.process.files import open_file_limit
 from tests.cases import (
     attached_tensors_stall_worker_queue,
     dataset_rng_cloned_into_workers,
@@ -220,6 +221,11 @@ def shuffled_slices(index):
 def in_place(item):
     item["x"] -= 1
     return item["x"].clone()
+
+
+def leaking():
+    handles = []
+    return loader_of(lambda index: handles.append(open(__file__)) or row(index), open_file_limit() // 10)
 
 
 BOTH = [5, 22]
@@ -817,6 +823,7 @@ FAULTS = [
     Fault(
         "one handle", "shared_file", file_handle_shared_by_workers.build, "worker", [], "0", "warning", "records.bin"
     ),
+    Fault("a leak", "leaked_files", leaking, "load", [], None, "warning", "catalogue.py", None, False, {"limit": 40}),
     Fault("unsendable", "failing_workers", attached_tensors_stall_worker_queue.build, "worker", [], "x", fails_at=0),
     Fault(
         "unpicklable",
@@ -1063,6 +1070,7 @@ HEALTHY = {
     "wrong_length": lambda: DataLoader(SizedStream(lambda: map(row, range(40))), 4),
     "narrow_sampler": lambda: loader_of(row, 1000, sampler=SubsetRandomSampler(range(8))),
     "missing_indices": lambda: DataLoader([row(0)] * 8, 4, sampler=range(-8, 0)),
+    "leaked_files": lambda: loader_of(lambda index: open(__file__).readline()),  # noqa: SIM115
     "unreadable_samples": lambda: loader_of(odd_at({5}, segfault, row), sampler=SubsetRandomSampler(range(8, 40))),
     "failing_fetch": lambda: DataLoader(SortedOnly(row), 4),
     "deep_nesting": lambda: loader_of(lambda index: {"a": {"b": {"c": {"d": {"e": row(index)}}}}}),

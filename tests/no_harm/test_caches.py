@@ -5,6 +5,7 @@ import ctypes
 import dbm
 import gzip
 import logging
+import multiprocessing
 import os
 import shelve
 import sqlite3
@@ -48,6 +49,17 @@ def memory_map_with_a_shared_flag():
     def read(index):
         if not done[index]:
             cache[index], done[index] = value(index), True
+        return np.array(cache[index])
+
+    return read
+
+
+def memory_map_with_a_multiprocessing_flag():
+    cache, done = np.lib.format.open_memmap("cache.npy", "w+", np.float32, (SIZE, 4)), multiprocessing.Array("b", SIZE)
+
+    def read(index):
+        if not done[index]:
+            cache[index], done[index] = value(index), 1
         return np.array(cache[index])
 
     return read
@@ -178,6 +190,7 @@ def appended_to_an_open_file_with_offsets_in_memory():
 CACHES = [
     memory_map_with_flag_files,
     memory_map_with_a_shared_flag,
+    memory_map_with_a_multiprocessing_flag,
     shared_tensor_with_flag_files,
     one_scratch_file,
     half_filled,

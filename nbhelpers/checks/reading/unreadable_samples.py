@@ -8,6 +8,7 @@ import numpy as np
 
 from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.reading.leaked_files import out_of_files
 from nbhelpers.checks.reading.missing_indices import given_lists, is_missing_label, past_the_end
 from nbhelpers.ct.volume import VolumeError
 from nbhelpers.model import actions, words
@@ -35,7 +36,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     scan = evidence.scan
     if given_lists(evidence):
         return
-    explained = set(past_the_end(evidence).tolist())
+    explained = {*past_the_end(evidence).tolist(), *out_of_files(evidence)}
     causes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for row, fault in sorted(scan.faults.items()):
         if row not in explained:

@@ -17,7 +17,14 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if trial is None or trial.fault is None:
         return
     field = trial.unsendable[0] if trial.unsendable else None
-    if trial.unpicklable:
+    if trial.in_notebook:
+        headline = "the workers cannot start"
+        message = (
+            f"Workers that start by {evidence.setup.start_method} are new Python processes, which import what they "
+            f"need. {trial.in_notebook}, used by {trial.unpicklable}, is defined in the notebook, where they cannot."
+        )
+        remedy = f"Move {trial.in_notebook} to a .py file beside the notebook, and import it from there."
+    elif trial.unpicklable:
         headline = "the workers cannot start"
         message = (
             f"Workers that start by {evidence.setup.start_method} get a pickled copy of everything, "
@@ -35,7 +42,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         message = f"Batch {trial.batch} can be read and collated, but the loader's real workers do not deliver it."
         remedy = "Open files, connections and thread pools inside each worker, on first use."
         if evidence.setup.start_method != "fork":
-            remedy = "Define the dataset in a .py file, since spawned workers cannot import a notebook's classes."
+            remedy = (
+                "Such workers are new Python processes. Make global settings again in worker_init_fn, "
+                'and in a script start the loop under `if __name__ == "__main__":`.'
+            )
     yield Finding(
         "worker",
         "error",

@@ -25,6 +25,9 @@ class Probe:
     """Random fields that came out the same under two different worker seeds."""
     moved_files: tuple[str, ...] = ()
     """Files that were open before the epoch and whose position reading moves, with no lock around it."""
+    leaked_files: tuple[str, ...] = ()
+    """The files that the second read of one sample opened once more, and left open."""
+    file_limit: int = 0
 
 
 class Pairing(NamedTuple):
@@ -45,6 +48,8 @@ class Trial:
     """The batch of the epoch at which the fault struck."""
     unpicklable: str = ""
     """The part of the dataset or the loader that cannot be sent to a worker."""
+    in_notebook: str = ""
+    """The class or function that stands in the way, if it is defined where a spawned worker cannot import it."""
     unsendable: tuple[Field, ...] = ()
     """Fields of a batch that a worker cannot send back."""
     garbled: tuple[Field, ...] = ()
