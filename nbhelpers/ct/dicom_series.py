@@ -36,7 +36,9 @@ def read_series(path: Path, files: list[Path], series: int | None) -> Stored:
     findings += [*_left_out(chosen, wanted[1:]), *_scale_findings(chosen)]
     first = ordered[0]
     spacing = (abs(first.thickness), *first.pixel_spacing) if first.thickness and first.pixel_spacing else None
-    return Stored(_rescaled(ordered), affine, spacing if affine is None else None, findings)
+    in_hu = first.modality == "CT" and not first.is_scout
+    in_hu &= all(frame.intercept is not None and frame.rescale_type.upper() in ("HU", "US") for frame in chosen)
+    return Stored(_rescaled(ordered), affine, spacing if affine is None else None, findings, in_hu)
 
 
 def _refuse_broken_slices(frames: list[Frame], others: list[Path]) -> None:

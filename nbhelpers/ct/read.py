@@ -71,7 +71,7 @@ def load(path: Path, *, hu: bool = True, series: int | None = None, key: str | N
     # ascontiguousarray lets a flipped axis of length 1 keep its negative stride, and some readers lend their buffer.
     if min(array.strides) < 0 or not array.flags.writeable:
         array = array.copy()
-    return Volume(array, _rounded(spacing), findings, affine is not None, affine, orientation)
+    return Volume(array, _rounded(spacing), findings, affine is not None, affine, orientation, stored.header_hu)
 
 
 def _rounded(spacing: list[float]) -> tuple[float, float, float] | None:

@@ -70,11 +70,13 @@ class Scale:
         return np.histogram(self.values.clip(low, high), edges)[0], edges
 
 
-def measure_scale(voxels: np.ndarray, hu: bool | None = None) -> Scale:
-    """Sample a (z, y, x) array. `hu` overrules what the values suggest."""
+def measure_scale(voxels: np.ndarray, hu: bool | None = None, *, header_hu: bool = False) -> Scale:
+    """Sample a (z, y, x) array. `hu` overrules the values. `header_hu` decides only where they give no verdict."""
     sample = _sample(voxels)
     values = sample[np.isfinite(sample)].astype(np.float64).clip(-1e300, 1e300)
     verdict = judge(sample) if hu is None and values.size else Verdict.UNKNOWN
+    if header_hu and verdict is Verdict.UNKNOWN and (values < 0).any():  # a phantom or a crop lacks air or tissue
+        verdict = Verdict.HU
     in_hu = verdict in (Verdict.HU, Verdict.HU_PADDED) if hu is None else hu
     whole_units = in_hu or voxels.dtype.kind != "f" or (values.size > 0 and np.ptp(values) > CT_RANGE)
     return Scale(

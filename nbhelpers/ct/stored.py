@@ -27,6 +27,7 @@ class Stored:
     affine: np.ndarray | None = None
     spacing: Sequence[float] | None = None
     findings: list[Finding] = field(default_factory=list)
+    header_hu: bool = False
 
 
 def finding(check: str, kind: Kind, severity: Severity, predicate: str, message: str, remedy: str) -> Finding:

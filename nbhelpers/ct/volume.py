@@ -28,6 +28,8 @@ class Volume:
     """The 4 x 4 matrix from an index (z, y, x, 1) to the position (left, posterior, superior, 1) in mm, if oriented."""
     stored_orientation: str | None = None
     """Where the file's own x, y and z axes ran before the array was turned to LPS, such as "RAS"."""
+    header_hu: bool = False
+    """True when a DICOM header says that the values are HU."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -28,7 +28,7 @@ def volume_slice(
     ax: Axes | None = None,
     **reading: Any,
 ) -> Figure:
-    """Draw one slice, by default the middle one. `reading` is `spacing`, `axes`, `channel`, `item` and `hu`."""
+    """Draw one slice, by default the middle one. `reading` takes `view_volume`'s options, such as `axes`."""
     stack, (through, _, _, sides) = open_stack(scan, mask, **reading), plane_named(plane)
     figure, ax = canvas(ax, (4.5, 4.7))
     if stack.problem:

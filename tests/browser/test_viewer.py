@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -24,6 +25,16 @@ scan, viewer = body(), ipywidgets.Box()
 PIXELS = """canvas => {
   const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   return [canvas.height, canvas.width, btoa(Array.from(data, byte => String.fromCharCode(byte)).join(""))];
+}"""
+OVERLAPS = """viewer => {
+  const parts = "button, input, select, .nbv-plane-title, .nbv-side, .nbv-tissue span, .nbv-summary, .nbv-voxel";
+  const boxes = [...viewer.querySelectorAll(parts)].map(part => [part.className || part.textContent,
+    part.getBoundingClientRect()]).filter(([, box]) => box.width);
+  const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+  return boxes.flatMap(([name, box], at) => [
+    ...boxes.slice(0, at).filter(other => meet(box, other[1])).map(other => [name, other[0]]),
+    ...(box.right > viewer.getBoundingClientRect().right + 1 ? [[name, "the edge"]] : [])]);
 }"""
 
 
@@ -244,6 +255,106 @@ def test_the_cache_is_bounded_and_the_saved_notebook_is_small(notebook, show):
     assert "widgets" not in saved["metadata"]
     assert "image/png" in saved["cells"][-1]["outputs"][1]["data"]
     assert len(json.dumps(saved["cells"][-1])) < 100_000
+
+
+def test_the_screen_and_python_agree_after_their_changes_cross(lab, notebook, show):
+    # Holding the lock keeps the browser's messages waiting, as a busy kernel without subshells does.
+    busy = (
+        "with viewer._lock:\n    display(viewer)\n"
+        "    while not os.path.exists('cross'): time.sleep(0.01)\n    viewer.slice = 3"
+    )
+    try:
+        cell = show("scan", then=busy, wait=False)
+        for row in (5, 10):
+            notebook.page.mouse.click(*point(picture(cell, "coronal"), row, 9))
+            notebook.page.keyboard.press("Escape")  # sends the change at once
+    finally:
+        (lab.root / "cross").touch()
+    notebook.wait_for_cells()
+    notebook.wait_until("viewer.slice == 13")
+    assert np.array_equal(grey(picture(cell, index=13)), apply_window(SCAN[13], "abdomen"))
+    notebook.run("viewer.slice = 4")
+    picture(cell, index=4)
+
+
+def test_the_wheel_is_taken_only_between_a_click_and_escape(notebook, show):
+    cell, page = show("scan, compact=True"), notebook.page
+
+    def wheel_is_taken():
+        return not picture(cell).evaluate(
+            "c => c.dispatchEvent(new WheelEvent('wheel', {deltaY: 100, bubbles: true, cancelable: true}))"
+        )
+
+    picture(cell).hover()
+    assert not wheel_is_taken()
+    picture(cell).click()
+    assert wheel_is_taken()
+    page.keyboard.press("Escape")
+    assert not wheel_is_taken()
+    picture(cell).click()
+    cell.locator(".jp-InputPrompt").click()
+    assert not wheel_is_taken()
+    picture(cell, index=13)
+
+
+def test_keys_in_the_viewer_do_not_edit_the_notebook(notebook, show):
+    cell = show("scan")
+    notebook.add_cell("below = 1")
+    before = notebook.cells.locator(".jp-InputArea").all_inner_texts()
+    cell.locator(".jp-InputPrompt").click()
+    for control in (picture(cell), cell.get_by_role("button", name="Coronal")):
+        for key in ("Shift+M", "d", "d", "x", "m", "Control+Shift+ArrowUp", "Control+Backspace"):
+            control.press(key)
+    picture(cell).press("ArrowRight")
+    notebook.wait_until("viewer.slice == 13")
+    assert notebook.cells.locator(".jp-InputArea").all_inner_texts() == before
+
+
+def test_a_typed_window_goes_to_its_own_volume(notebook, show):
+    cell = show("scan, compare=scan / 1000, compact=True")
+    second = notebook.run("viewer.compare_window")
+    cell.get_by_label("First volume's window width").fill("123")
+    picture(cell, column=1).click()
+    notebook.wait_until(f"viewer.window == (123, 50) and repr(viewer.compare_window) == {second!r}")
+    cell.get_by_label("Second volume's window width").fill("7")
+    picture(cell).click()
+    cell.locator(".nbv-axes").nth(1).select_option("xyz")
+    notebook.wait_until("(viewer.axes, viewer.compare_axes) == ('zyx', 'xyz') and viewer.window == (123, 50)")
+    assert notebook.run("viewer.compare_window.width") == "7.0"
+
+
+def test_every_slice_can_be_reached_beside_a_slice_or_a_thinner_volume(notebook, show):
+    cell = show("scan[3], 'bone', compare=scan")
+    picture(cell, index=12, column=1).press("ArrowRight")
+    picture(cell, index=0).press("ArrowRight")
+    assert np.array_equal(grey(picture(cell, index=14, column=1)), apply_window(SCAN[14], "bone"))
+    expect(cell.locator(".nbh-slice")).to_have_count(4)
+    notebook.wait_until("viewer.slice == 14")
+
+    notebook.run("viewer.show(scan[::6], compare=scan)")
+    for index in (15, 16, 17):
+        picture(cell, index=index, column=1).press("ArrowRight")
+    picture(cell, index=3)
+    notebook.wait_until("viewer.voxel_in(1)[0] == 18")
+
+
+def test_every_control_has_a_name_and_takes_the_tab_key_and_none_overlap_at_600_px(notebook, show):
+    cell = show(
+        "Volume(scan, oriented=True), mask=scan > 500, compare=np.stack([scan / 999] * 2), zoom=2",
+        then="ipywidgets.Box([viewer], layout={'width': '480px'})",  # the output area of a 600 px pane
+    )
+    picture(cell, "sagittal", column=1)
+    controls = cell.locator(".nbh-viewer :is(button, input, select, .nbh-slice):visible")
+    controls.first.focus()
+    for control in controls.all():
+        expect(control).to_be_focused()
+        expect(control).to_have_accessible_name(re.compile(r"\w{3}"))
+        notebook.page.keyboard.press("Tab")
+    expect(cell.get_by_role("img", name=re.compile("olume: .* slice|Histogram"))).to_have_count(8)
+    assert cell.locator(".nbh-viewer").evaluate(OVERLAPS) == []
+    picture(cell).press("Shift+ArrowRight")
+    picture(cell, "coronal").press("Enter")
+    notebook.wait_until("viewer.pan[2] > 0 and viewer.plane == 'coronal'")
 
 
 def test_plots_show_inline_without_pyplot(notebook):

@@ -1,4 +1,6 @@
+import base64
 import gc
+import io
 import re
 import weakref
 from pathlib import Path
@@ -6,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from nbhelpers.ct.planes import open_stack
+from nbhelpers.ct.volume import Volume
 from nbhelpers.widgets.viewer import view_volume
 from tests.viewer.scans import body
 
@@ -133,3 +137,41 @@ def test_the_liver_is_on_the_left_of_the_screen():
     for plane, index in (("axial", 15), ("coronal", 50)):
         labels = stack.cut_labels(plane, index)
         assert np.nonzero(labels == 5)[1].mean() < 0.4 * labels.shape[1]
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="needs the real scans in ../shared/ct")
+@pytest.mark.parametrize("name", ["phantom_axial", "phantom_tilt_with_scout", "phantom_multiframe.dcm"])
+def test_a_real_phantom_is_in_hu_as_its_header_says(name):
+    assert open_stack(REAL / name).scale.hu
+
+
+def test_a_header_counts_only_where_the_values_allow_it():
+    def in_hu(array, **options):
+        return open_stack(Volume(array, header_hu=True), **options).scale.hu
+
+    plastic = np.where(SCAN > -500, SCAN + 300, SCAN)
+    assert in_hu(plastic) and not open_stack(plastic).scale.hu
+    assert not any([in_hu(SCAN + 1024), in_hu(SCAN.clip(0, 255)), in_hu(plastic, hu=False)])
+
+
+def test_each_volume_has_its_own_options():
+    viewer = view_volume(SCAN.T / 2, compare=SCAN / 2, axes="xyz", hu=True, spacing=(3, 1, 1))
+    assert (viewer.axes, viewer.compare_axes) == ("xyz", "zyx")
+    assert repr(viewer).splitlines()[1:] == [
+        "  (64, 48, 24) float64, HU, 3 x 1 x 1 mm",
+        "  (24, 48, 64) float64, own scale",
+    ]
+    viewer.show(SCAN / 2, compare=SCAN.T / 2, compare_axes="xyz", compare_hu=True)
+    assert [", HU" in line for line in repr(viewer).splitlines()[1:]] == [False, True]
+    viewer.axes = "yxz"
+    assert viewer.compare_axes == "xyz"
+
+
+def test_the_still_picture_has_the_plane_zoom_and_pan_on_screen():
+    eighths = np.arange(0, 240, 30).reshape(2, 2, 2).repeat(40, 0).repeat(40, 1).repeat(40, 2)
+    viewer = view_volume(eighths, (256, 128), caption="<b>", plane="coronal", slice=0, zoom=4, pan=(0.25, 0, -0.25))
+    still = viewer.still()
+    picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(still["image/png"]))).convert("L"))
+    assert picture.shape == (320, 480)
+    assert np.unique(picture[:, :320]).tolist() == [eighths[-1, 0, 0]]
+    assert "<b>" not in still["text/html"]

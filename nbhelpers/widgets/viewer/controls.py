@@ -25,6 +25,9 @@ class Controls(anywidget.AnyWidget):
     crosshair = traitlets.Bool(True).tag(sync=True)
     histogram = traitlets.Bool(True).tag(sync=True)
 
+    _chosen_voxels = traitlets.Any((None, None), help="The voxel that the user last moved to in each volume").tag(
+        sync=True
+    )
     _scene = Scene()
     # JupyterLab may deliver the browser's messages on another thread while a cell runs. All viewers share the lock,
     # so that two which observe each other cannot deadlock.
@@ -36,7 +39,7 @@ class Controls(anywidget.AnyWidget):
 
     def voxel_in(self, slot: int) -> tuple[int, ...]:
         """The voxel under the crosshair in the first (0) or second (1) volume."""
-        return self._scene.voxel(slot, self.position)
+        return self._scene.voxel(slot, self.position, self._chosen_voxels[slot])
 
     @property
     def preset(self) -> str | None:

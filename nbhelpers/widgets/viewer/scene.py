@@ -1,13 +1,12 @@
 """The one or two volumes that a viewer shows, and how they are described to the browser."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from nbhelpers.ct.axes import check_axes
-from nbhelpers.ct.planes import LABEL_COLOURS, PLANES, Stack, array_of, check_index, cut, load, open_stack
+from nbhelpers.ct.planes import LABEL_COLOURS, PLANES, Stack, VolumeInput, check_index, cut
 from nbhelpers.ct.volume import millimetres
 from nbhelpers.ct.windows import PRESETS, TISSUES
 
@@ -18,68 +17,55 @@ _serials = itertools.count(1)
 
 
 @dataclass(frozen=True, eq=False)
-class VolumeInput:
-    """One volume as the user gave it, with its files read."""
-
-    scan: Any
-    mask: Any
-    spacing: Any
-    hu: bool | None
-    caption: str
-
-    @classmethod
-    def read(cls, scan: Any, mask: Any, spacing: Any, hu: bool | None, caption: object) -> "VolumeInput":
-        return cls(load(scan), None if mask is None else load(mask, hu=False), spacing, hu, str(caption or ""))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return array_of(self.scan).shape
-
-    def open(self, axes: str | None, channel: int = 0, item: int = 0) -> Stack:
-        axes = axes if axes and len(axes) == len(self.shape) else None  # they may be meant for the other volume
-        return open_stack(self.scan, self.mask, spacing=self.spacing, axes=axes, channel=channel, item=item, hu=self.hu)
-
-
-@dataclass(frozen=True, eq=False)
 class Scene:
-    """Immutable, because the browser's requests may be served on another thread while a cell swaps the volumes."""
+    """The volumes on show. It is immutable, because another thread may serve slices while a cell swaps them."""
 
     sources: tuple[VolumeInput, ...] = ()
     stacks: tuple[Stack, ...] = ()
-    axes: str | None = None
     channel: int = 0
     item: int = 0
-    serial: int = field(default_factory=lambda: next(_serials))
+    serial: int = field(default_factory=lambda: next(_serials))  # tells this scene's slices from an earlier one's
 
     @classmethod
-    def open(cls, sources: tuple[VolumeInput, ...], axes: str | None, channel: int, item: int) -> "Scene":
-        if axes is not None and sources:
-            check_axes(axes, next((s.shape for s in sources if len(s.shape) == len(axes)), sources[0].shape))
-        first = cls(sources, tuple(source.open(axes) for source in sources), axes)
+    def open(cls, sources: tuple[VolumeInput, ...], channel: int, item: int) -> "Scene":
+        first = cls(sources, tuple(source.open() for source in sources))
         channel, item = check_index(channel, first.count("c"), "channel"), check_index(item, first.count("b"), "item")
         if channel == item == 0:
             return first
         stacks = tuple(
-            source.open(axes, min(channel, stack.count("c") - 1), min(item, stack.count("b") - 1))
+            source.open(min(channel, stack.count("c") - 1), min(item, stack.count("b") - 1))
             for source, stack in zip(sources, first.stacks, strict=True)
         )
-        return cls(sources, stacks, axes, channel, item)
+        return cls(sources, stacks, channel, item)
+
+    def with_axes(self, slot: int, axes: str | None) -> "Scene":
+        sources = (replace(source, axes=axes) if at == slot else source for at, source in enumerate(self.sources))
+        return self.open(tuple(sources), 0, 0)
 
     @property
     def primary(self) -> Stack | None:
-        """The first volume with a picture. Positions count its voxels."""
+        """The first volume with a picture."""
         return next((stack for stack in self.stacks if not stack.problem), None)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.primary.voxels.shape if self.primary else (1, 1, 1)
+        """The grid that positions count in: the first volume's, unless that is one slice and the second is more."""
+        shapes = [stack.voxels.shape for stack in self.stacks if not stack.problem]
+        return min(shapes, key=lambda shape: shape[0] == 1, default=(1, 1, 1))
 
     def count(self, letter: str) -> int:
         return max([1, *(stack.count(letter) for stack in self.stacks)])
 
-    def voxel(self, slot: int, position: tuple[int, ...]) -> tuple[int, ...]:
-        """The voxel of a volume that is as far along each axis as `position` is in the primary volume."""
-        return tuple(map(_rescale, position, self.shape, self.stacks[slot].voxels.shape))
+    def voxel(self, slot: int, position: tuple[int, ...], chosen: list[int] | None) -> tuple[int, ...]:
+        """The voxel of a volume that is as far along each axis as `position` is. `State.voxel` in state.js is the same.
+
+        Where the volume is finer than the grid, several voxels fit. The one that the user has `chosen` is then kept.
+        """
+        voxel = []
+        for axis, (at, grid, size) in enumerate(zip(position, self.shape, self.stacks[slot].voxels.shape, strict=True)):
+            fits = chosen and size > grid and _rescale(chosen[axis], size, grid) == at
+            voxel.append(chosen[axis] if chosen and fits else _rescale(at, grid, size))
+        return tuple(voxel)
 
     def frame(self, slot: int, plane: str, index: int) -> dict[str, Any]:
         """One slice with its true values, so that the browser can window it and read it out."""
@@ -96,10 +82,10 @@ class Scene:
             "labels": None if labels is None else _pack(labels),
         }
 
-    def frames_at(self, plane: str, position: tuple[int, ...], *, only_cheap: bool) -> list[dict[str, Any]]:
-        """The slices through `position`. Cutting across a large memory map reads all of it, so that is not cheap."""
+    def frames_at(self, plane: str, voxels: list[tuple[int, ...]], *, only_cheap: bool) -> list[dict[str, Any]]:
+        """The slice through each voxel. `only_cheap` skips large volumes, as a cut may read a whole memory map."""
         return [
-            self.frame(slot, plane, self.voxel(slot, position)[PLANES[plane].through])
+            self.frame(slot, plane, voxels[slot][PLANES[plane].through])
             for slot, stack in enumerate(self.stacks)
             if not stack.problem and not (only_cheap and stack.voxels.nbytes > MOST_BYTES_CUT_EAGERLY)
         ]
@@ -142,7 +128,7 @@ def _describe(source: VolumeInput, stack: Stack) -> dict[str, Any]:
         "shape": stack.voxels.shape,
         "spacing": stack.spacing,
         "oriented": stack.oriented,
-        "axes": stack.axes if stack.bare else None,
+        "axes": stack.axes if stack.axes_assumed else None,
         "hu": stack.scale.hu,
         "exact": stack.scale.exact,
         "masked": stack.labels is not None,

@@ -1,17 +1,17 @@
 """The viewer's Python half: it holds the volumes and hands the browser the slices that it asks for."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import traitlets
 
-from nbhelpers.ct.planes import PLANES
+from nbhelpers.ct.planes import PLANES, VolumeInput
 from nbhelpers.ct.windows import WindowLike, as_window
 from nbhelpers.widgets.static_copy import StaticCopy
 from nbhelpers.widgets.viewer import assets
 from nbhelpers.widgets.viewer.controls import Controls
-from nbhelpers.widgets.viewer.scene import Scene, VolumeInput, summary
+from nbhelpers.widgets.viewer.scene import Scene, summary
 from nbhelpers.widgets.viewer.still import still_bundle
 
 
@@ -31,11 +31,12 @@ class VolumeViewer(Controls):
 
     def __init__(self, **controls: Any) -> None:
         self._copy = StaticCopy(self.still)
+        self._pause_callbacks: list[Callable[[], None]] = [self._copy.refresh_soon]
         self._pushing = True
         self._pushed: dict[str, tuple[int, int, bool]] = {}
         super().__init__(**controls)
         self.on_msg(self._answer)
-        self.observe(self._refresh_copy, [*Controls.class_own_traits(), "_description"])
+        self.observe(self._on_change, [*Controls.class_own_traits(), "_description"])
 
     def show(
         self,
@@ -53,6 +54,10 @@ class VolumeViewer(Controls):
         channel: int = 0,
         item: int = 0,
         hu: bool | None = None,
+        compare_axes: str | None = None,
+        compare_hu: bool | None = None,
+        array_order: str | None = None,
+        compare_array_order: str | None = None,
     ) -> None:
         """Swap the volumes and let go of the old ones. The arguments are those of `view_volume`.
 
@@ -60,11 +65,22 @@ class VolumeViewer(Controls):
         """
         if window is not None:
             as_window(window)  # refuse a wrong one before anything changes
-        sources = [VolumeInput.read(scan, mask, spacing, hu, caption)]
+        first = VolumeInput.read(
+            scan, mask, spacing=spacing, axes=axes, hu=hu, array_order=array_order, caption=str(caption or "")
+        )
+        sources: tuple[VolumeInput, ...] = (first,)
         if compare is not None:
-            other_spacing = spacing if compare_spacing is None else compare_spacing
-            sources.append(VolumeInput.read(compare, compare_mask, other_spacing, hu, compare_caption))
-        self._present(Scene.open(tuple(sources), axes, channel, item), window)
+            second = VolumeInput.read(
+                compare,
+                compare_mask,
+                spacing=compare_spacing,
+                axes=compare_axes,
+                hu=compare_hu,
+                array_order=compare_array_order,
+                caption=str(compare_caption or ""),
+            )
+            sources = (first, second)
+        self._present(Scene.open(sources, channel, item), window)
 
     def start(self, scan: Any, window: WindowLike | None, mask: Any, options: dict[str, Any]) -> None:
         """`show`, then set the controls among `options`, and only then send the slices. `slice` depends on `plane`."""
@@ -88,18 +104,31 @@ class VolumeViewer(Controls):
         super().close()
         if was_open:
             self.unobserve_all()  # or clear() would notify the user's observers of a new position
+            self._pause_callbacks.clear()
             self.clear()
             self.layout.close()
 
     @property
     def axes(self) -> str | None:
         """What each axis of the array is taken to be, such as "czyx"."""
-        stacks = self._scene.stacks
-        return self._scene.axes or (stacks[0].axes if stacks else None)
+        return self._axes_of(0)
 
     @axes.setter
     def axes(self, axes: str | None) -> None:
-        self._present(Scene.open(self._scene.sources, axes, 0, 0))
+        self._present(self._scene.with_axes(0, axes))
+
+    @property
+    def compare_axes(self) -> str | None:
+        """As `axes`, for the second volume."""
+        return self._axes_of(1)
+
+    @compare_axes.setter
+    def compare_axes(self, axes: str | None) -> None:
+        self._present(self._scene.with_axes(1, axes))
+
+    def _axes_of(self, slot: int) -> str | None:
+        scene = self._scene
+        return scene.sources[slot].axes or scene.stacks[slot].axes if slot < len(scene.stacks) else None
 
     @property
     def channel(self) -> int:
@@ -108,7 +137,7 @@ class VolumeViewer(Controls):
 
     @channel.setter
     def channel(self, channel: int) -> None:
-        self._present(Scene.open(self._scene.sources, self._scene.axes, channel, self.item))
+        self._present(Scene.open(self._scene.sources, channel, self.item))
 
     @property
     def item(self) -> int:
@@ -117,7 +146,7 @@ class VolumeViewer(Controls):
 
     @item.setter
     def item(self, item: int) -> None:
-        self._present(Scene.open(self._scene.sources, self._scene.axes, self.channel, item))
+        self._present(Scene.open(self._scene.sources, self.channel, item))
 
     def _present(self, scene: Scene, window: WindowLike | None = None) -> None:
         with self._lock, self.hold_sync():
@@ -126,6 +155,7 @@ class VolumeViewer(Controls):
                 self._choose_windows(before, window)
                 if scene.shape != before.shape:
                     self.position = [size // 2 for size in scene.shape]
+                    self._chosen_voxels = (None, None)
                     self.reset_view()
                 if scene.primary and scene.shape[0] == 1:
                     self.plane = "axial"
@@ -134,14 +164,15 @@ class VolumeViewer(Controls):
             self._push_frames()
 
     def _choose_windows(self, before: Scene, wanted: WindowLike | None) -> None:
-        primary, self.compare_window = self._scene.primary, None
+        primary, kept, self.compare_window = self._scene.primary, self.compare_window, None
         if primary is None:
             return
         if wanted is not None or not (before.primary and before.primary.scale.resembles(primary.scale)):
             self.window = primary.scale.window_for(wanted)
         last = self._scene.stacks[-1]
         if last is not primary and not last.problem and not primary.scale.resembles(last.scale):
-            self.compare_window = last.scale.window_for(wanted)
+            same_scale = wanted is None and kept and before.stacks and before.stacks[-1].scale.resembles(last.scale)
+            self.compare_window = kept if same_scale else last.scale.window_for(wanted)
 
     @traitlets.observe("position", "plane", "compact")
     def _push_frames(self, _: Any = None) -> None:
@@ -149,17 +180,26 @@ class VolumeViewer(Controls):
             return
         with self._lock, self.hold_sync():
             single = self.compact or self._scene.shape[0] == 1
+            voxels = [self.voxel_in(slot) for slot in range(len(self._scene.stacks))]
             for plane in [self.plane] if single else PLANES:
                 key = (self._scene.serial, self.position[PLANES[plane].through], plane == self.plane)
                 if self._pushed.get(plane) != key:
                     self._pushed[plane] = key
-                    frames = self._scene.frames_at(plane, self.position, only_cheap=plane != self.plane)
+                    frames = self._scene.frames_at(plane, voxels, only_cheap=plane != self.plane)
                     setattr(self, f"_{plane}", frames)
 
-    def _refresh_copy(self, _: Any) -> None:
-        # While the user scrolls, drawing the copy would delay the slices. `_apply` refreshes it at the next pause.
+    def on_pause(self, callback: Callable[[], None]) -> None:
+        """Call `callback` when `still()` may have changed: at each change from Python, and when the user pauses."""
+        self._pause_callbacks.append(callback)
+
+    def _report_pause(self) -> None:
+        for callback in self._pause_callbacks:
+            callback()
+
+    def _on_change(self, _: Any) -> None:
+        # While the user scrolls, drawing a still picture would delay the slices, so `_apply` waits for a pause.
         if self._pushing:
-            self._copy.refresh_soon()
+            self._report_pause()
 
     @contextlib.contextmanager
     def _without_pushing(self) -> Iterator[None]:
@@ -179,7 +219,7 @@ class VolumeViewer(Controls):
 
     def _answer(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         with self._showing_errors():
-            if message.get("choose") in ("axes", "channel", "item"):
+            if message.get("choose") in ("axes", "compare_axes", "channel", "item"):
                 setattr(self, message["choose"], message["value"])
             elif "changes" in message:
                 self._apply(message)
@@ -195,7 +235,7 @@ class VolumeViewer(Controls):
                 with self._showing_errors():
                     self.set_trait(name, value)
         if request["paused"]:
-            self._copy.refresh_soon()
+            self._report_pause()
 
     def _send_frames(self, request: dict[str, Any]) -> None:
         scene, answer = self._scene, {"answers": request["id"], "failed": True}
@@ -234,15 +274,19 @@ def view_volume(scan: Any, window: WindowLike | None = None, mask: Any = None, *
 
     Args:
         scan: A path, `Volume`, array or tensor, from (y, x) to (batch, channel, z, y, x). It is not copied.
+            A MONAI, TorchIO or nibabel image is turned upright by its affine.
         window: A preset such as "brain" or "lung", or (width, level). By default soft tissue for HU, and
             the data's own range for anything else.
         mask: Labels to draw over the scan, in any of the same forms. 0 is the background.
-        compare, compare_mask: A second volume, shown beside the first and linked to it.
-        caption, compare_caption: A title for each volume.
-        spacing, compare_spacing: A voxel's size in mm as (z, y, x), for arrays.
+        caption: A title.
+        spacing: A voxel's size in mm as (z, y, x), for arrays.
         axes: One letter for each axis of an array, such as "xyz" or "czyx", where the guess on show is wrong.
-        channel, item: Which channel, and which item of a batch, to show.
         hu: Whether the values are HU, where the values alone do not tell.
+        array_order: If one of `scan` and `mask` is a file and the other an array, how the array is laid out:
+            "xyz" (from nibabel), "zyx" (from SimpleITK) or "lps" (from `read_volume`).
+        compare: A second volume, shown beside the first and linked to it. It has options of its own: `compare_mask`,
+            `compare_caption`, `compare_spacing`, `compare_axes`, `compare_hu` and `compare_array_order`.
+        channel, item: Which channel, and which item of a batch, to show.
         plane, slice, compact, zoom, ...: The first value of any attribute of the viewer.
     """
     viewer = VolumeViewer()

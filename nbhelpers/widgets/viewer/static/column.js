@@ -33,11 +33,13 @@ export class Column {
     const { volume } = this;
     this.element.hidden = !volume;
     if (!volume) return;
+    const hadFocus = this.header.contains(document.activeElement);
     this.header.replaceChildren(
       h("strong", "nbv-caption", { title: volume.caption, hidden: !volume.caption }, volume.caption),
       h("span", "nbv-summary", {}, volume.summary),
       volume.axes ? this.axesChooser(volume.axes) : "",
     );
+    if (hadFocus) this.header.querySelector("select")?.focus();
     this.problem.hidden = !volume.problem;
     this.grid.classList.toggle("nbv-blank", Boolean(volume.problem));
     setText(this.problem, volume.problem ?? "");
@@ -48,16 +50,16 @@ export class Column {
   axesChooser(axes) {
     const orders = [...new Set([axes, ...AXIS_ORDERS[axes.length]])];
     const options = orders.map((value) => h("option", "", { value }, [...value].join(", ")));
-    const select = h("select", "nbv-axes", { onchange: () => this.state.choose("axes", select.value) }, ...options);
+    const onchange = () => this.state.choose(this.slot ? "compare_axes" : "axes", select.value);
+    const select = h("select", "nbv-axes", { onchange, ariaLabel: "Assumed order of the axes" }, ...options);
     const title = "An array does not say which axis is which. z: slices, y: rows, x: columns, c: channels, b: batch.";
     return h("label", "nbv-assumption", { title }, "assumed", select);
   }
 
   update() {
-    const { state, volume } = this;
-    const planes = volume && !volume.problem ? state.planes : [];
+    const { state } = this;
+    const planes = state.planesOf(this.slot);
     this.grid.classList.toggle("nbv-three", planes.length === 3);
-    this.element.classList.toggle("nbv-active", state.active === this.slot && Boolean(state.get("compare_window")));
     this.panes.forEach((pane, at) => pane.update(planes[at]));
     this.histogram.element.hidden = !planes.length || !state.get("histogram");
     if (planes.length) this.histogram.update();

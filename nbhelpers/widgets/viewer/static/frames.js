@@ -1,7 +1,7 @@
 import { clamp } from "./dom.js";
 
 const CACHE_BYTES = 64 * 2 ** 20;
-const NEIGHBOUR_BYTES = 8 * 2 ** 20; // fetched ahead of need on each side, for all volumes together
+const NEIGHBOUR_BYTES = 8 * 2 ** 20; // prefetched on each side of the slice on show, for all volumes together
 const REQUEST_BYTES = 2 ** 20; // small, so that a slice that is needed now never queues for long
 const ARRAYS = {
   int8: Int8Array, uint8: Uint8Array, int16: Int16Array, uint16: Uint16Array,
@@ -64,16 +64,15 @@ export class Frames {
     if (message.frame) this.add(message.frame, buffers);
     if (this.pending && message.answers === this.pending) {
       this.pending = null;
-      this.failed = message.failed; // asking again at once would fail for ever
+      this.failed = message.failed; // stop asking until the position changes, or a failure would repeat without end
     }
   }
 
-  onShow(planes = this.state.planes) {
-    const { volumes, planes: axes } = this.state.scene;
-    return planes.flatMap((plane) =>
-      volumes.flatMap((volume, slot) =>
-        volume.problem ? [] : [[slot, plane, this.state.voxel(slot)[axes[plane].through]]],
-      ),
+  /** Each slice on show, as [slot, plane, index]. */
+  onShow() {
+    const { state } = this;
+    return state.scene.volumes.flatMap((_, slot) =>
+      state.planesOf(slot).map((plane) => [slot, plane, state.voxel(slot)[state.scene.planes[plane].through]]),
     );
   }
 
@@ -81,7 +80,7 @@ export class Frames {
   neighbours() {
     const { scene, planes } = this.state;
     const plane = planes.includes(this.browsing) ? this.browsing : planes[0];
-    const centres = this.onShow([plane]);
+    const centres = this.onShow().filter((slice) => slice[1] === plane);
     const bytes = centres.reduce((sum, slice) => sum + this.sizeOf(slice), 0);
     const found = [];
     for (let distance = 1; distance <= clamp(NEIGHBOUR_BYTES / bytes, 1, 32); distance++) {
@@ -99,13 +98,13 @@ export class Frames {
   }
 
   /** Ask for what is missing. One request at a time, so that fast scrolling builds no backlog. */
-  fetch(ahead = false) {
+  fetch(prefetch = false) {
     if (this.pending || this.failed) return;
     const missing = (slice) => !this.cache.has(keyOf(...slice));
     let wanted = this.onShow().filter(missing);
     if (!wanted.length) {
-      if (!this.looksAhead) return;
-      if (!ahead) return this.fetchAheadSoon();
+      if (!this.prefetches) return;
+      if (!prefetch) return this.prefetchSoon();
       // Refill once half of the prefetched slices are used up, so that most steps send no message at all.
       const neighbours = this.neighbours();
       const nearest = neighbours.findIndex(missing);
@@ -115,12 +114,12 @@ export class Frames {
       wanted = this.refilling ? neighbours.filter(missing).filter(fits) : [];
     }
     if (!wanted.length) return;
-    this.pending = String(Math.random()); // other views of this widget hear the answer too
+    this.pending = String(Math.random()); // unique, because other views of this widget receive the answer too
     this.state.model.send({ id: this.pending, serial: this.state.scene.serial, wanted });
   }
 
-  /** Any message makes the kernel, the server and JupyterLab work, so let the new picture reach the screen first. */
-  fetchAheadSoon() {
+  /** Prefetch after the next paint, because sending a message would delay the new slice. */
+  prefetchSoon() {
     this.soon ??= requestAnimationFrame(() =>
       setTimeout(() => {
         this.soon = null;

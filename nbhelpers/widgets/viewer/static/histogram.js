@@ -26,7 +26,7 @@ export class Histogram {
   constructor(state, slot) {
     Object.assign(this, { state, slot });
     this.band = h("div", "nbv-window-band");
-    this.element = h("div", "nbv-histogram", { title: "Voxels by value, on a log scale. Drag to choose a window." });
+    this.element = h("div", "nbv-histogram", { role: "img", title: "Voxels by value, on a log scale. Drag to choose a window." });
     this.element.onpointerdown = (down) => down.button === 0 && this.drag(down);
   }
 
@@ -34,6 +34,7 @@ export class Histogram {
     const { volumes, tissues } = this.state.scene;
     const { histogram, hu } = volumes[this.slot];
     Object.assign(this, { low: histogram.low, high: histogram.high });
+    this.element.ariaLabel = `Histogram of the values from ${shortNumber(this.low)} to ${shortNumber(this.high)}`;
     const marks = Object.entries(hu ? tissues : {}).map(([name, range]) =>
       this.span(h("div", `nbv-tissue nbv-tissue-${name}`, { title: `${name}: ${range.join(" to ")} HU` }, h("span", "", {}, name)), ...range),
     );

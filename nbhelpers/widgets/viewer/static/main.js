@@ -7,8 +7,14 @@ import { Toolbar } from "./toolbar.js";
 const PUSHED = ["_axial", "_coronal", "_sagittal"];
 const WATCHED = [
   ...PUSHED, "_description", "window", "compare_window", "plane", "position", "zoom", "pan",
-  "mask_opacity", "compact", "crosshair", "histogram", "error", "_applied",
+  "mask_opacity", "compact", "crosshair", "histogram", "error", "_applied", "_chosen_voxels",
 ];
+
+/** Only these keys reach the notebook, where others would edit it: "d, d" deletes a cell and Shift + M merges two. */
+function isForNotebook({ key, ctrlKey, metaKey, shiftKey }) {
+  const command = ctrlKey || metaKey;
+  return key === "Escape" || (key === "Enter" && (shiftKey || command)) || (key === "s" && command);
+}
 
 class Viewer {
   constructor(model) {
@@ -16,27 +22,26 @@ class Viewer {
     this.frames = new Frames(state);
     this.toolbar = new Toolbar(state);
     this.columns = [0, 1].map((slot) => new Column(state, this.frames, slot));
-    this.error = h("div", "nbv-error", { role: "alert", title: "Click to dismiss" });
-    this.error.onclick = () => state.set({ error: "" });
+    this.error = h("button", "nbv-error", { type: "button", title: "Dismiss", onclick: () => state.set({ error: "" }) });
+    const alert = h("div", "nbv-alert", { role: "alert" }, this.error);
     const columns = h("div", "nbv-columns", {}, ...this.columns.map((column) => column.element));
-    this.element = h("div", "nbh-viewer nbh-live", {}, this.toolbar.element, this.toolbar.help, this.error, columns);
-    // Keep plain keys from the notebook, where "d, d" deletes the cell; Escape and Shift + Enter still reach it.
+    this.element = h("div", "nbh-viewer nbh-live", {}, this.toolbar.element, this.toolbar.help, alert, columns);
     this.element.onkeydown = (event) => {
-      if (!(event.ctrlKey || event.metaKey || event.shiftKey || event.key === "Escape")) event.stopPropagation();
+      if (event.key === "Escape") state.takeWheel(false);
+      if (isForNotebook(event)) state.sync();
+      else event.stopPropagation();
     };
-    this.element.addEventListener("focusout", () => state.sync()); // the user may be about to run a cell
-    this.element.onpointerenter = () => this.invalidate();
-    for (const { element, slot } of this.columns) {
-      for (const type of ["pointerdown", "focusin"]) element.addEventListener(type, () => this.activate(slot));
-    }
+    this.element.addEventListener("focusout", ({ relatedTarget }) => {
+      state.sync(); // the user may be about to run a cell
+      if (!this.element.contains(relatedTarget)) state.takeWheel(false);
+    });
+    // A click elsewhere in the same cell leaves the focus where it was.
+    this.onAnyPress = (event) => event.composedPath().includes(this.element) || state.takeWheel(false);
+    document.addEventListener("pointerdown", this.onAnyPress, true);
+    for (const type of ["pointerenter", "focusin"]) this.element.addEventListener(type, () => this.invalidate());
   }
 
-  activate(slot) {
-    if (!this.state.scene.volumes[slot].problem) this.state.active = slot;
-    this.invalidate();
-  }
-
-  /** Redraw once the current event is handled: sooner than the next frame, but once for many changes. */
+  /** Redraw in a microtask, which is sooner than the next animation frame and still merges many changes. */
   invalidate() {
     if (this.invalid) return;
     this.invalid = true;
@@ -51,7 +56,6 @@ class Viewer {
     const { serial, volumes } = state.scene;
     this.serial = serial;
     this.frames.reset();
-    state.active = Math.max(0, volumes.findIndex((volume) => !volume.problem));
     this.element.classList.toggle("nbv-pair", volumes.length === 2);
     for (const column of this.columns) column.prepare();
   }
@@ -63,17 +67,19 @@ class Viewer {
     for (const frame of pushed) if (!this.pushed?.includes(frame)) frames.add(frame);
     this.pushed = pushed;
     this.element.classList.toggle("nbv-compact", state.get("compact"));
+    this.element.classList.toggle("nbv-takes-wheel", state.takesWheel);
     for (const column of this.columns) column.update();
     this.toolbar.update();
     setText(this.error, state.get("error"));
     this.element.dataset.cachedBytes = frames.bytes;
     // In the explorer most volumes are only glanced at, and fetching their neighbours would slow each step.
-    frames.looksAhead = !state.get("compact") || this.element.matches(":hover, :focus-within");
+    frames.prefetches = !state.get("compact") || this.element.matches(":hover, :focus-within");
     frames.fetch();
   }
 
   dispose() {
     this.state.cancelSync(); // a closed widget cannot send
+    document.removeEventListener("pointerdown", this.onAnyPress, true);
     this.frames.close();
     for (const column of this.columns) column.dispose();
   }

@@ -9,21 +9,22 @@ export class Pane {
   constructor(state, frames, slot, main, onHover) {
     Object.assign(this, { state, frames, slot, main, onHover });
     this.canvas = h("canvas", "", { tabIndex: 0, role: "img", width: 0, height: 0 });
-    this.mask = h("canvas", "nbv-mask", { hidden: true });
+    this.mask = h("canvas", "nbv-mask", { hidden: true, ariaHidden: true });
     this.crosshair = h("div", "nbv-crosshair");
     this.sheet = h("div", "nbv-sheet", {}, this.canvas, this.mask, this.crosshair);
     this.title = h("span", "nbv-plane-title");
     this.sides = ["left", "right", "top", "bottom"].map((side) => h("span", `nbv-side nbv-side-${side}`));
+    this.hint = h("span", "nbv-hint", { ariaHidden: true });
     const waiting = h("span", "nbv-waiting", {}, "Waiting for the kernel");
-    this.stage = h("div", "nbv-stage", {}, this.sheet, this.title, ...this.sides, waiting);
-    this.slider = h("input", "nbv-slice-slider", { type: "range", min: 0, ariaLabel: "Slice" });
+    this.stage = h("div", "nbv-stage", {}, this.sheet, this.title, ...this.sides, waiting, this.hint);
+    this.slider = h("input", "nbv-slice-slider", { type: "range", min: 0 });
     this.slider.oninput = () => {
       frames.browsing = this.plane;
       state.moveTo(slot, { [this.axes.through]: this.slider.valueAsNumber });
     };
     this.element = h("div", main ? "nbv-pane nbv-main" : "nbv-pane", {}, this.stage, this.slider);
     this.resizes = new ResizeObserver(([{ contentRect }]) => {
-      this.room = contentRect;
+      this.stageSize = contentRect;
       if (this.plane) this.place();
     });
     this.resizes.observe(this.stage);
@@ -42,6 +43,10 @@ export class Pane {
     return this.volume.shape[this.axes.through];
   }
 
+  get scrolls() {
+    return this.state.steppedSlot(this.slot, this.axes.through) !== undefined;
+  }
+
   /** z grows towards the head, which is drawn at the top. */
   get flipped() {
     return this.axes.down === 0;
@@ -54,20 +59,21 @@ export class Pane {
 
   /** Show `plane`, or nothing if it is undefined. */
   update(plane) {
-    const subject = `${this.state.scene.serial}/${plane}`;
-    if (subject !== this.subject) this.frame = this.painted = this.pointer = null;
+    const contentKey = `${this.state.scene.serial}/${plane}`;
+    if (contentKey !== this.contentKey) this.frame = this.painted = this.pointer = null;
     this.plane = plane;
     this.element.hidden = !plane;
     this.canvas.classList.toggle("nbh-slice", Boolean(plane));
     if (!plane) this.canvas.width = this.mask.width = 0;
-    else if (subject !== this.subject) this.prepare();
-    this.subject = subject;
+    else if (contentKey !== this.contentKey) this.prepare();
+    this.contentKey = contentKey;
     if (!plane) return;
 
     const index = this.state.voxel(this.slot)[this.axes.through];
     this.frame = this.frames.get(this.slot, plane, index) ?? this.frame;
     this.stage.classList.toggle("nbv-stale", this.frame?.index !== index);
     this.slider.value = index;
+    setText(this.hint, !this.scrolls ? "" : this.state.takesWheel ? "Esc to scroll the page" : "Click to scroll slices");
     if (this.frame) this.paint();
     this.place();
   }
@@ -83,6 +89,8 @@ export class Pane {
     Object.assign(this.slider, { max: this.count - 1, hidden: this.count < 2 });
     this.element.dataset.plane = this.canvas.dataset.plane = plane;
     delete this.canvas.dataset.index;
+    this.name = `${volume.caption || (this.slot ? "Second volume" : "Volume")}: ${plane} slice`;
+    this.slider.ariaLabel = this.canvas.ariaLabel = this.name;
     setText(this.title, "");
   }
 
@@ -101,27 +109,27 @@ export class Pane {
     }
     if (before.frame) return;
     this.canvas.dataset.index = frame.index;
-    this.canvas.ariaLabel = `${this.plane} slice ${frame.index}`;
+    this.canvas.ariaLabel = `${this.name} ${frame.index} of ${this.count}`;
     setText(this.title, this.count > 1 ? `${this.plane} ${frame.index} of ${this.count}` : "");
   }
 
   /** Fit the picture to the pane at its true aspect ratio, then zoom and pan it. */
   place() {
-    if (!this.room) return;
-    const { axes, state, room, volume: { shape, spacing } } = this;
+    if (!this.stageSize) return;
+    const { axes, state, stageSize, volume: { shape, spacing } } = this;
     const extent = (axis) => shape[axis] * (spacing?.[axis] ?? 1);
-    const scale = Math.min(room.width / extent(axes.across), room.height / extent(axes.down)) * state.get("zoom");
+    const scale = Math.min(stageSize.width / extent(axes.across), stageSize.height / extent(axes.down)) * state.get("zoom");
     const [width, height] = [extent(axes.across) * scale, extent(axes.down) * scale];
     const downwards = (share) => (this.flipped ? 1 - share : share);
     const [pan, voxel] = [state.get("pan"), state.voxel(this.slot)];
-    const left = room.width / 2 - (0.5 + pan[axes.across]) * width;
-    const top = room.height / 2 - downwards(0.5 + pan[axes.down]) * height;
+    const left = stageSize.width / 2 - (0.5 + pan[axes.across]) * width;
+    const top = stageSize.height / 2 - downwards(0.5 + pan[axes.down]) * height;
     this.box = { left, top, width, height };
     for (const [name, length] of Object.entries(this.box)) this.sheet.style[name] = `${length}px`;
     this.sheet.classList.toggle("nbv-sharp", width / shape[axes.across] >= SHARP_FROM);
 
     const share = (axis) => (voxel[axis] + 0.5) / shape[axis];
-    this.crosshair.hidden = !state.get("crosshair") || state.planes.length === 1;
+    this.crosshair.hidden = !state.get("crosshair") || state.planesOf(this.slot).length === 1;
     this.crosshair.style.left = `${100 * share(axes.across)}%`;
     this.crosshair.style.top = `${100 * downwards(share(axes.down))}%`;
   }

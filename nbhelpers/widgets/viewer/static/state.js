@@ -1,6 +1,6 @@
 import { clamp } from "./dom.js";
 
-// Each message makes JupyterLab redraw its status, which delays the next slice. So changes are sent once the user pauses.
+// Each message makes JupyterLab redraw its status bar, which delays the next slice, so changes wait for a pause.
 const SYNC_PAUSE = 200; // ms
 const SYNC_AT_LEAST_EVERY = 1000;
 
@@ -15,7 +15,7 @@ export class State {
     Object.assign(this, { model, onChange });
     this.unsent = {};
     this.requests = []; // sent but not yet applied, oldest first
-    this.active = 0; // the volume whose window the toolbar edits
+    this.takesWheel = false; // until a picture is clicked, the wheel scrolls the notebook
   }
 
   get(name) {
@@ -57,7 +57,12 @@ export class State {
     this.requests.splice(0, 1 + this.requests.findIndex(({ id }) => id === this.model.get("_applied")));
   }
 
-  /** Ask Python to read the array differently. */
+  takeWheel(taken) {
+    this.takesWheel = taken;
+    this.onChange();
+  }
+
+  /** Ask Python for other axes, or another channel or item. */
   choose(name, value) {
     this.sync();
     this.model.send({ choose: name, value });
@@ -78,6 +83,13 @@ export class State {
     return [main, ...Object.keys(this.scene.planes).filter((plane) => plane !== main)];
   }
 
+  /** The planes on show for one volume. A single slice has only its own. */
+  planesOf(slot) {
+    const volume = this.scene.volumes[slot];
+    if (!volume || volume.problem) return [];
+    return volume.shape[0] === 1 ? ["axial"] : this.planes;
+  }
+
   windowName(slot) {
     return slot === 1 && this.get("compare_window") ? "compare_window" : "window";
   }
@@ -93,28 +105,37 @@ export class State {
     if (window[0] > 0 && window.every(Number.isFinite)) this.set({ [this.windowName(slot)]: window });
   }
 
-  /** The crosshair's voxel in a volume: as far along each axis as it is in the primary volume. */
+  /** The voxel under the crosshair in one volume. `Scene.voxel` in scene.py is the same, and explains it. */
   voxel(slot) {
-    const { shape, volumes } = this.scene;
-    return this.get("position").map((at, axis) => rescale(at, shape[axis], volumes[slot].shape[axis]));
+    const { shape: grid, volumes } = this.scene;
+    const chosen = this.get("_chosen_voxels")[slot];
+    return this.get("position").map((at, axis) => {
+      const size = volumes[slot].shape[axis];
+      const fits = chosen && size > grid[axis] && rescale(chosen[axis], size, grid[axis]) === at;
+      return fits && chosen[axis] < size ? chosen[axis] : rescale(at, grid[axis], size);
+    });
   }
 
   /** Move the crosshair along some axes, given as {axis: index in the volume in `slot`}. */
   moveTo(slot, indices) {
-    const { shape, volumes } = this.scene;
+    const { shape: grid, volumes } = this.scene;
+    const { shape } = volumes[slot];
+    const voxel = this.voxel(slot).map((at, axis) => clamp(indices[axis] ?? at, 0, shape[axis] - 1));
     const position = this.get("position").map((at, axis) =>
-      axis in indices ? rescale(indices[axis], volumes[slot].shape[axis], shape[axis]) : at,
+      axis in indices && shape[axis] > 1 ? rescale(voxel[axis], shape[axis], grid[axis]) : at,
     );
-    this.set({ position });
+    this.set({ position, _chosen_voxels: [0, 1].map((each) => (each === slot ? voxel : null)) });
   }
 
-  /** Step by whole slices of this volume, or of the primary volume where those are thicker. */
+  /** The volume that a step along `axis` moves through: this one, or the other if this has only one slice. */
+  steppedSlot(slot, axis) {
+    const { volumes } = this.scene;
+    return [slot, 1 - slot].find((each) => volumes[each]?.shape[axis] > 1);
+  }
+
   step(slot, axis, by) {
-    const { shape, volumes } = this.scene;
-    if (volumes[slot].shape[axis] <= shape[axis]) return this.moveTo(slot, { [axis]: this.voxel(slot)[axis] + by });
-    const position = [...this.get("position")];
-    position[axis] = clamp(position[axis] + by, 0, shape[axis] - 1);
-    this.set({ position });
+    const stepped = this.steppedSlot(slot, axis);
+    if (stepped !== undefined) this.moveTo(stepped, { [axis]: this.voxel(stepped)[axis] + by });
   }
 
   resetView() {

@@ -1,4 +1,4 @@
-import { h, shortNumber } from "./dom.js";
+import { h, setText, shortNumber } from "./dom.js";
 import { GESTURES } from "./gestures.js";
 
 const field = (text, control) => h("label", "nbv-field", {}, h("span", "", {}, text), control);
@@ -8,6 +8,53 @@ const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 /** Do not overwrite what the user is typing. */
 function showNumber(input, value) {
   if (!input.matches(":focus") && input.value !== shortNumber(value)) input.value = shortNumber(value);
+}
+
+/** The preset, width and level of one volume's window, or of the window that both share. */
+class WindowFields {
+  constructor(state, slot) {
+    Object.assign(this, { state, slot });
+    this.side = h("span", "nbv-window-side");
+    this.presets = h("select", "nbv-preset", { onchange: () => this.apply(this.offered[this.presets.value]) });
+    const onchange = () => this.apply([this.width.valueAsNumber, this.level.valueAsNumber]);
+    [this.width, this.level] = ["width", "level"].map((name) =>
+      h("input", `nbv-${name}`, { type: "number", step: "any", title: `Window ${name}`, onchange }),
+    );
+    this.element = h("div", "nbv-fields", {}, this.side, this.presets, field("W", this.width), field("L", this.level));
+  }
+
+  apply(window) {
+    const { state, slot } = this;
+    if (window[0] > 0 && window.every(Number.isFinite)) state.set({ [state.windowName(slot)]: window });
+    else [this.width.value, this.level.value] = state.window(slot);
+  }
+
+  /** `separate` says that each volume has a window of its own. */
+  update(separate) {
+    const { state, slot } = this;
+    const key = `${state.scene.serial}/${separate}`;
+    if (key !== this.preparedFor) this.prepare(separate);
+    this.preparedFor = key;
+    const window = state.window(slot);
+    const preset = Object.keys(this.offered).find((name) => String(this.offered[name]) === String(window)) ?? "";
+    if (this.presets.value !== preset) this.presets.value = preset;
+    showNumber(this.width, window[0]);
+    showNumber(this.level, window[1]);
+  }
+
+  prepare(separate) {
+    const { volumes, presets } = this.state.scene;
+    const served = separate ? [volumes[this.slot]] : volumes.filter((volume) => !volume.problem);
+    this.offered = served.some((volume) => volume.hu) ? presets : { "own range": served[0].ownWindow };
+    const options = Object.keys(this.offered).map((name) => h("option", "", { value: name }, capitalised(name)));
+    this.presets.replaceChildren(h("option", "", { value: "", hidden: true }, "Custom"), ...options);
+    this.element.classList.toggle("nbv-exact", served[0].exact);
+    const side = separate ? ["First", "Second"][this.slot] : "";
+    setText(this.side, side);
+    for (const [name, control] of Object.entries({ preset: this.presets, width: this.width, level: this.level })) {
+      control.ariaLabel = side ? `${side} volume's window ${name}` : `Window ${name}`;
+    }
+  }
 }
 
 export class Toolbar {
@@ -21,10 +68,7 @@ export class Toolbar {
     this.crosshair = toggle("Crosshair", "Show the crosshair", "crosshair");
     this.histogram = toggle("Histogram", "Show the histogram", "histogram");
     this.zoom = button("", "Undo zoom and pan", () => state.resetView());
-    this.presets = h("select", "nbv-preset", { ariaLabel: "Window preset", onchange: () => this.applyPreset() });
-    [this.width, this.level] = ["width", "level"].map((name) =>
-      h("input", `nbv-${name}`, { type: "number", step: "any", title: `Window ${name}`, onchange: () => this.applyNumbers() }),
-    );
+    this.windows = [0, 1].map((slot) => new WindowFields(state, slot));
     this.opacity = h("input", "nbv-opacity", { type: "range", min: 0, max: 1, step: 0.05 });
     this.opacity.oninput = () => state.set({ mask_opacity: this.opacity.valueAsNumber });
     this.choices = ["item", "channel"].map((name) => {
@@ -38,32 +82,15 @@ export class Toolbar {
       this.help.hidden = !this.help.hidden;
       helpButton.ariaPressed = !this.help.hidden;
     });
+    Object.assign(helpButton, { ariaLabel: helpButton.title, ariaPressed: false });
+    this.zoom.ariaLabel = this.zoom.title;
     this.planeGroup = h("div", "nbv-group", {}, ...this.planes, this.three);
     this.element = h("div", "nbv-toolbar", {},
       this.planeGroup,
-      h("div", "nbv-fields", {}, this.presets, field("W", this.width), field("L", this.level)),
+      this.windows[0].element,
       field("Mask", this.opacity),
       ...this.choices.map((input) => field(capitalised(input.name), input)),
       h("div", "nbv-group nbv-extras", {}, this.zoom, this.crosshair, this.histogram, helpButton));
-  }
-
-  /** The windows on offer for the active volume, by name. */
-  get windows() {
-    const { scene, active } = this.state;
-    const { hu, ownWindow } = scene.volumes[active];
-    return hu ? scene.presets : { "own range": ownWindow };
-  }
-
-  applyPreset() {
-    const { state } = this;
-    state.set({ [state.windowName(state.active)]: this.windows[this.presets.value] });
-  }
-
-  applyNumbers() {
-    const { state } = this;
-    const window = [this.width.valueAsNumber, this.level.valueAsNumber];
-    if (window[0] > 0 && window.every(Number.isFinite)) state.set({ [state.windowName(state.active)]: window });
-    else [this.width.value, this.level.value] = state.window(state.active);
   }
 
   update() {
@@ -87,21 +114,11 @@ export class Toolbar {
       input.parentElement.hidden = count < 2;
       showNumber(input, index);
     }
-    this.updateWindow();
-  }
-
-  updateWindow() {
-    const window = this.state.window(this.state.active);
-    const names = Object.keys(this.windows);
-    this.presets.parentElement.classList.toggle("nbv-exact", this.state.scene.volumes[this.state.active].exact);
-    if (this.offered !== String(names)) {
-      this.offered = String(names);
-      const options = names.map((name) => h("option", "", { value: name }, capitalised(name)));
-      this.presets.replaceChildren(h("option", "", { value: "", hidden: true }, "Custom"), ...options);
-    }
-    const preset = names.find((name) => String(this.windows[name]) === String(window)) ?? "";
-    if (this.presets.value !== preset) this.presets.value = preset;
-    showNumber(this.width, window[0]);
-    showNumber(this.level, window[1]);
+    const [first, second] = this.windows;
+    const separate = Boolean(state.get("compare_window")) && volumes.length === 2;
+    first.update(separate);
+    if (!separate) return second.element.remove();
+    if (!second.element.parentElement) first.element.after(second.element);
+    second.update(separate);
   }
 }
