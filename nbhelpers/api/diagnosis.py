@@ -11,6 +11,7 @@ from tqdm import tqdm
 from nbhelpers.checks import CHECKS
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.running import needs_of, run_checks
+from nbhelpers.checks.soundness import with_code
 from nbhelpers.loaders.adapters import spec_of
 from nbhelpers.model.records import Fault, Field
 from nbhelpers.report.results import Results, Source
@@ -18,6 +19,7 @@ from nbhelpers.report.storage.saved import current_versions
 from nbhelpers.report.verdict import summarize
 from nbhelpers.scan.origin import Origins
 from nbhelpers.scan.scanner import Options, Scanner
+from nbhelpers.scan.stream_order import keeps_its_order
 from nbhelpers.scan.table import Scan
 
 
@@ -54,6 +56,7 @@ class Diagnosis:
     def judge(self, scan: Scan, raised: Fault | None = None) -> Results:
         evidence = self._evidence(scan)
         findings, outcomes = run_checks(CHECKS, evidence)
+        findings = with_code(findings, scan, self.source.loader, lambda: keeps_its_order(scan, self.source.fetcher))
         summary = replace(summarize(evidence, findings, raised), outcomes=outcomes)
         return Results(scan, evidence.origin, summary, current_versions(), self.source)
 

@@ -2,15 +2,24 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch.utils.data import DataLoader
 
 from nbhelpers import fixes
 from nbhelpers.api.diagnosis import Diagnosis
-from nbhelpers.fixes.apply import blamed_by, changes_for, merged_rules
-from nbhelpers.model import actions, words
+from nbhelpers.checks.soundness import too_many_to_skip
+from nbhelpers.fixes.apply import (
+    Change,
+    changes_for,
+    left_samples_unread,
+    merged_rules,
+    names_samples,
+    repaired_with,
+    script,
+)
+from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import WIDTH, printable
@@ -18,7 +27,6 @@ from nbhelpers.scan.table import Scan
 
 MAX_ROUNDS = 4
 """One fault can hide another, so a repaired loader may need repairing."""
-MAX_DROPPED = 0.5
 
 
 class NoFix(Exception):
@@ -30,6 +38,8 @@ class Repair:
     loader: DataLoader
     changes: tuple[tuple[str, str], ...]
     """(what changed, what it costs)"""
+    code: str
+    """Lines to paste that make the same loader from the variable `loader`. Empty if nothing changed."""
     before: Results
     after: Results
 
@@ -50,25 +60,31 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
     if only is not None and only not in report.findings:
         raise ValueError("fix() takes one of this report's findings, such as report.findings[0].")
     source, after = report.source, report
-    work = _Work(fixes.rebuild(source.loader))
-    wanted = [only] if only else _serious(report)
+    wanted = repaired_with(only, report.findings, report.scan) if only else _serious(report)
+    causes, options = {(each.check, each.field) for each in wanted}, source.options
+    if left_samples_unread(report.scan) and any(map(names_samples, wanted)):
+        options = replace(options, limit=None)  # or the culprits past the limit would stay in
+    work = _Work(source.loader)
     for _ in range(MAX_ROUNDS):
         if stuck := [each for each in wanted if not each.repair and (each.severity == "error" or only)]:
             raise _by_hand(stuck)
         if not work.apply([each for each in wanted if each.repair], after.scan) and after is not report:
             break
-        if wanted and not work.changes:
+        if wanted and not work.applied:
             raise _by_hand(wanted)
-        after = Diagnosis(work.loader, source.options, source.expect).run(progress=False)
+        after = Diagnosis(work.loader, options, source.expect).run(progress=False)
         if after.summary.partial:
             raise NoFix("The new loader could not be verified, because its diagnosis was interrupted.")
-        wanted = [each for each in _serious(after) if not only or (each.check, each.field) == (only.check, only.field)]
+        wanted = [each for each in _serious(after) if not only or (each.check, each.field) in causes]
         if not any(each.repair or each.severity == "error" for each in wanted):
             break
     if left := [each for each in wanted if each.severity == "error" or each.repair]:
         raise _by_hand(left, "The repair was tried and did not work.")
-    _check_nothing_else_is_lost(report, after)
-    return Repair(work.loader, (*work.changes, *_padding_costs(work.applied, report.scan)), report, after)
+    if not after.scan.plan.epoch_batches:
+        raise _by_hand(_serious(report), "The repaired loader yields nothing.")
+    changes = [(change.summary, change.cost) for changes in work.rounds for change in changes]
+    changes += [*_padding_costs(work.applied, report.scan), *_repeats(report.scan, after.scan)]
+    return Repair(work.loader, tuple(changes), script(work.rounds) if work.applied else "", report, after)
 
 
 def _serious(report: Results) -> list[Finding]:
@@ -85,47 +101,34 @@ class _Work:
     """The loader as repaired so far."""
 
     loader: DataLoader
-    changes: list[tuple[str, str]] = field(default_factory=list)
+    rounds: list[list[Change]] = field(default_factory=list)
     applied: list[Finding] = field(default_factory=list)
 
     def apply(self, findings: list[Finding], scan: Scan) -> bool:
         """Whether anything was left to try."""
         tried = {finding.code for finding in self.applied}
         fresh = [finding for finding in findings if finding.code not in tried]
-        self._check_skips(_with(actions.Skip, fresh), scan)
-        # A new collate function replaces the last one, so it takes over that one's rules.
-        earlier = _with(actions.Collate, self.applied) if _with(actions.Collate, fresh) else []
+        if reason := too_many_to_skip(fresh, scan):
+            raise _by_hand(fresh, words.sentence(reason))
+        if scan.setup.stream and any(map(names_samples, findings)) and any(map(names_samples, self.applied)):
+            raise _by_hand(findings, "The stream has further faults behind the first ones.")
+        self.rounds.append(changes_for(fresh, scan))
         try:
-            if _with(actions.Collate, fresh) and not scan.setup.batched:
-                raise ValueError("fixes.Collate needs a batch_size")
-            for change in changes_for([*earlier, *fresh], scan):
+            for change in self.rounds[-1]:
                 self.loader = change.applied_to(self.loader)
-                self.changes.append((change.summary, change.cost))
+            if not self.applied and not findings:
+                self.loader = fixes.rebuild(self.loader)
         except (ValueError, TypeError) as error:
             raise _by_hand(findings, f"The loader cannot be rebuilt ({error}).") from error
         self.applied += fresh
         return bool(fresh)
 
-    def _check_skips(self, findings: list[Finding], scan: Scan) -> None:
-        dropped, read = len(blamed_by(findings, scan)), int(np.count_nonzero(scan.state))
-        absent = sum(len(finding.indices) for finding in findings if finding.kind == "length")
-        if dropped - absent > MAX_DROPPED * (read - absent):
-            raise _by_hand(findings, f"Skipping would drop {dropped:,} of {words.count(read, 'sample')}.")
-        if findings and scan.setup.stream and _with(actions.Skip, self.applied):
-            raise _by_hand(findings, "The stream has further faults behind the first ones.")
 
-
-def _with(action: type, findings: list[Finding]) -> list[Finding]:
-    return [finding for finding in findings if isinstance(finding.repair, action)]
-
-
-def _check_nothing_else_is_lost(before: Results, after: Results) -> None:
-    """A generator that has raised just ends, which would pass for a healthy, shorter stream."""
-    broken = [finding for finding in before.findings if finding.kind == "load" and finding.indices]
-    if before.scan.setup.stream and broken and max(before.scan.faults) == len(before.scan.state) - 1:
-        raise _by_hand(broken)
-    if not after.scan.plan.epoch_batches:
-        raise _by_hand(_serious(before), "The repaired loader yields nothing.")
+def _repeats(before: Scan, after: Scan) -> Iterator[tuple[str, str]]:
+    old, new = (len(scan.plan.epoch_draws) - len(np.unique(scan.plan.epoch_draws)) for scan in (before, after))
+    if new and not old and not before.plan.cut:
+        why = "Kept the length of the epoch, as the sampler is distributed or draws other samples in each epoch."
+        yield why, f"Repeats {words.count(new, 'sample')} in the next epoch."
 
 
 def _padding_costs(findings: list[Finding], scan: Scan) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,6 @@ from nbhelpers.checks.base import ANY_CHECK, Check
 from nbhelpers.checks.evidence import Evidence, NotRun
 from nbhelpers.checks.failure import unexplained_failure
 from nbhelpers.checks.steps import with_steps
-from nbhelpers.fixes.apply import code_for
 from nbhelpers.measure.base import Measure, Measures
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import SEVERITIES, Finding, Outcome
@@ -61,9 +60,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
         )
     if not any(finding.severity == "error" for finding in findings):
         findings += unexplained_failure(evidence)
-    findings = [
-        replace(with_steps(evidence, each), code=each.code or code_for([each], evidence.scan)) for each in findings
-    ]
+    findings = [with_steps(evidence, each) for each in findings]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), tuple(outcomes)
 
 

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, assert_never
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
 from nbhelpers import fixes
 from nbhelpers.model import actions, words
-from nbhelpers.model.findings import EXPLORE_CODE, Finding
+from nbhelpers.model.findings import Finding
 from nbhelpers.scan.table import Scan
 
 MAX_INDICES_IN_CODE = 40
+_TORCH_SAMPLERS = ("SequentialSampler", "DistributedSampler", "list", "tuple", "range", "BucketSampler")
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,35 @@ class Change:
     """Statements that replace `loader`. They may use `fixes`, the modules in `imports`, and `findings`."""
     imports: tuple[str, ...] = ()
     findings: Sequence[Finding] = ()
-    """Those whose indices the code looks up, because they are too many to write out."""
+    """Those whose indices the code looks up, because they are too many to write out or not all known."""
+    lookup: str = ""
+    """The line that gives pasted code its `findings`."""
 
     def applied_to(self, loader: Any) -> DataLoader:
         namespace = {"loader": loader, "findings": self.findings}
         exec("\n".join([*_imports([self]), self.code]), namespace)
         return namespace["loader"]
+
+
+def names_samples(finding: Finding) -> bool:
+    """Whether its repair holds a list of indices."""
+    return isinstance(finding.repair, actions.Skip | actions.RestoreHU) and bool(finding.indices)
+
+
+def repaired_with(finding: Finding, findings: Sequence[Finding], scan: Scan) -> list[Finding]:
+    """The findings that can only be repaired together with this one, itself included.
+
+    A loader has one collate function for all its fields. In a stream, leaving out a sample renumbers the later ones.
+    """
+    if isinstance(finding.repair, actions.Collate):
+        return [
+            other
+            for other in findings
+            if isinstance(other.repair, actions.Collate) and (other.severity != "note" or finding.severity == "note")
+        ]
+    if scan.setup.stream and names_samples(finding):
+        return [other for other in findings if names_samples(other)] or [finding]
+    return [finding]
 
 
 def changes_for(findings: Sequence[Finding], scan: Scan) -> list[Change]:
@@ -49,13 +74,21 @@ def changes_for(findings: Sequence[Finding], scan: Scan) -> list[Change]:
     return list({change.code: change for change in (_change(groups[key], scan) for key in order)}.values())
 
 
-def code_for(findings: Sequence[Finding], scan: Scan) -> str:
-    """Lines to paste that repair these findings of the variable `loader`."""
-    changes = changes_for(findings, scan)
-    lines = _imports(changes)
-    if any(change.findings for change in changes):
-        lines = ["import nbhelpers as nbh", *lines, "findings = nbh.diagnose(loader).findings"]
-    return "\n".join([*lines, *(change.code for change in changes)]) if changes else EXPLORE_CODE
+def code_for(finding: Finding, findings: Sequence[Finding], scan: Scan) -> str:
+    """Lines to paste for one of a report's findings. Those of all its findings can be pasted in any order."""
+    together = repaired_with(finding, findings, scan)
+    if names_samples(finding) and finding is not together[0]:
+        return "# The code of an earlier finding repairs this too. In a stream, each repair renumbers the samples."
+    return script([changes_for(together, scan)])
+
+
+def script(rounds: Sequence[Sequence[Change]]) -> str:
+    """Lines to paste that change the variable `loader`. Each round's changes come from one diagnosis."""
+    lines = _imports([change for changes in rounds for change in changes])
+    lookups = [next((change.lookup for change in changes if change.findings), None) for changes in rounds]
+    for changes, lookup in zip(rounds, lookups, strict=True):
+        lines += [*filter(None, [lookup]), *(change.code for change in changes)]
+    return "\n".join(["import nbhelpers as nbh"] * any(lookups) + lines)
 
 
 def blamed_by(findings: Sequence[Finding], scan: Scan) -> list[Any]:
@@ -100,7 +133,7 @@ def _change(findings: list[Finding], scan: Scan) -> Change:
             assert_never(unknown)
 
 
-def _imports(changes: list[Change]) -> list[str]:
+def _imports(changes: Sequence[Change]) -> list[str]:
     modules = sorted({module for change in changes for module in change.imports})
     return [*(f"import {module}" for module in modules), "from nbhelpers import fixes"]
 
@@ -110,51 +143,59 @@ def _rebuild(arguments: str) -> str:
 
 
 def _skip(findings: list[Finding], scan: Scan) -> Change:
-    indices = blamed_by(findings, scan)
-    filled = (
-        "Later samples move up to keep the batches full."
-        if scan.setup.groups_freely
-        else "A gap in a batch is filled by repeating one of its samples."
-    )
-    order = " The shuffled order changes." if scan.plan.order != "fixed" else ""
-    cost = f"Drops {len(indices):,} of {words.count(int((scan.state > 0).sum()), 'sample')}. {filled}{order}"
-    keys, looked_up = _keys(findings, scan)
-    return Change(
-        f"Left out {words.indices(indices)}.", cost, f"loader = fixes.without(loader, {keys})", findings=looked_up
-    )
+    indices, setup = blamed_by(findings, scan), scan.setup
+    own_batches = setup.batched and not setup.groups_freely and setup.sampler != "BucketSampler"
+    # A sampler that draws the same in every epoch is for validation, where a repeated sample would distort the score.
+    never_repeat = own_batches or (scan.plan.order == "fixed" and setup.sampler not in _TORCH_SAMPLERS)
+    cost = [
+        f"Drops {len(indices):,} of {words.count(int((scan.state > 0).sum()), 'sample')}.",
+        "Their batches get smaller." if own_batches else "Later samples move up to keep the batches full.",
+        "The shuffled order changes." * (scan.plan.order != "fixed" and not own_batches),
+    ]
+    keys, lookup = _keys(findings, scan)
+    code = f"loader = fixes.without(loader, {keys}{', repeat=False' * (never_repeat and not setup.stream)})"
+    return Change(f"Left out {words.indices(indices)}.", " ".join(filter(None, cost)), code, **lookup)
 
 
 def _transform(function: object, findings: list[Finding], scan: Scan) -> Change:
     """`function` is one of `fixes`, whose repr is its constructor."""
     field, indices = findings[0].field, blamed_by(findings, scan)
-    keys, looked_up = _keys(findings, scan)
+    keys, lookup = _keys(findings, scan) if indices else ("", {})
     only = f", indices={keys}" if indices else ""
     return Change(
         f"Applied {function!r} to {words.named(field)} of {words.indices(indices) if indices else 'every sample'}.",
         "None. The stored data stays as it is.",
         f"dataset = fixes.Transformed(loader.dataset, fixes.{function!r}, {field!r}{only})\n"
         + _rebuild("dataset=dataset"),
-        findings=looked_up,
+        **lookup,
     )
 
 
-def _keys(findings: list[Finding], scan: Scan) -> tuple[str, list[Finding]]:
-    """An expression for the blamed samples, and the findings that it reads, if it does not list the samples."""
+def left_samples_unread(scan: Scan) -> bool:
+    """Whether a limit or an interrupt left samples unread, so that a list of culprits may be incomplete."""
+    unread = scan.setup.stream or np.count_nonzero(scan.state) < (scan.setup.length or 0)
+    return bool(unread and (scan.plan.cut or not scan.finished))
+
+
+def _keys(findings: list[Finding], scan: Scan) -> tuple[str, dict[str, Any]]:
+    """An expression for the blamed samples. If it does not list them, also the `Change`'s means to look them up."""
     indices = blamed_by(findings, scan)
     if scan.stream_places is not None and scan.setup.num_workers > 1:
-        return repr([*map(tuple, scan.stream_places[indices].tolist())]), []  # `fixes` takes (worker, position)
-    if len(indices) <= MAX_INDICES_IN_CODE and all(map(_is_literal, indices)):
-        return repr(indices), []
-    return " + ".join(map(_lookup, findings)), findings
+        return repr([*map(tuple, scan.stream_places[indices].tolist())]), {}  # `fixes` takes (worker, position)
+    listable = len(indices) <= MAX_INDICES_IN_CODE and all(map(_is_literal, indices))
+    if scan.setup.stream or (listable and not left_samples_unread(scan)):
+        return repr(indices), {}
+    # Another finding's code may have set a collate function since, and the checks judge that differently.
+    loader = "loader" if scan.setup.collate else "fixes.rebuild(loader, collate_fn=None)"
+    lookup = f"findings = nbh.diagnose({loader}).findings  # reads every sample"
+    return " + ".join(map(_indices_of, findings)), {"findings": findings, "lookup": lookup}
 
 
-def _lookup(finding: Finding) -> str:
-    """One check can have several findings in a field, which their first index or their size tells apart."""
-    first = finding.indices[:1]
-    same = f"f.indices[:1] == {first!r}" if _is_literal(first[0]) else f"len(f.indices) == {len(finding.indices)}"
-    return (
-        f"[i for f in findings if (f.check, f.field) == {finding.check, finding.field} and {same} for i in f.indices]"
-    )
+def _indices_of(finding: Finding) -> str:
+    """One check can have several findings in a field. A few of their indices tell them apart."""
+    known = finding.indices[:3]
+    same = f" and not set({known!r}).isdisjoint(f.indices)" if all(map(_is_literal, known)) else ""
+    return f"[i for f in findings if (f.check, f.field) == {finding.check, finding.field}{same} for i in f.indices]"
 
 
 def _is_literal(index: Any) -> bool:

@@ -18,6 +18,7 @@ from torch.utils.data import (
 from nbhelpers.fixes.buckets import BucketSampler
 from nbhelpers.fixes.filtered import Filtered
 from nbhelpers.fixes.loaders import rebuild
+from nbhelpers.fixes.proxy import CHECKPOINTS, Proxy
 from nbhelpers.fixes.streams import read_on
 from nbhelpers.loaders.adapters import layers_of, torch_loader
 from nbhelpers.loaders.keys import in_order, key_set, plain
@@ -25,42 +26,47 @@ from nbhelpers.loaders.keys import in_order, key_set, plain
 _MOST_WEIGHTS = 2**24  # torch.multinomial's limit
 
 
-def without(loader: DataLoader, indices: Iterable[Any]) -> DataLoader:
+def without(loader: DataLoader, indices: Iterable[Any], *, repeat: bool = True) -> DataLoader:
     """A loader like `loader` that never reads `indices`, with its batches still full.
 
     Only the sampler changes, so indices into `loader.dataset` keep their meaning. Later samples move up to close the
     gaps. A custom batch sampler's groups are kept instead, and a gap is filled by repeating a sample of its batch.
+    With `repeat=False` such a batch gets smaller, and no sample is repeated unless ranks must keep in step.
 
     In a stream, an index is a position, or (worker, position) if there are several workers. The stream still has to
     produce that sample, so this cannot get past a crash, a hang, or a generator that raises.
     """
     excluded = key_set(indices)
-    return rebuild(loader, **_settings_without(loader, excluded)) if excluded else rebuild(loader)
+    return rebuild(loader, **_settings_without(loader, excluded, repeat)) if excluded else rebuild(loader)
 
 
-def _settings_without(outermost: Any, excluded: frozenset[Any]) -> dict[str, Any]:
+def _settings_without(outermost: Any, excluded: frozenset[Any], repeat: bool) -> dict[str, Any]:
     for adapter, layer in layers_of(outermost):
-        if settings := adapter.leave_out(layer, lambda sampler, dataset: _keys_without(sampler, excluded, dataset)):
+        if settings := adapter.leave_out(
+            layer, lambda sampler, dataset: _keys_without(sampler, excluded, dataset, repeat)
+        ):
             return settings
     loader = torch_loader(outermost)
     if isinstance(loader.dataset, IterableDataset):
         return {"dataset": _stream_without(loader, excluded)}
     if loader.batch_size is None and loader.batch_sampler is not None:
-        return {"batch_sampler": _batches_without(loader.batch_sampler, excluded, loader.dataset)}
+        return {"batch_sampler": _batches_without(loader.batch_sampler, excluded, loader.dataset, repeat)}
     if type(loader.sampler) in (BatchSampler, BucketSampler) and not any(isinstance(key, tuple) for key in excluded):
-        return {"sampler": _batches_without(loader.sampler, excluded, loader.dataset)}
-    return {"sampler": _keys_without(loader.sampler, excluded, loader.dataset)}
+        return {"sampler": _batches_without(loader.sampler, excluded, loader.dataset, repeat)}
+    return {"sampler": _keys_without(loader.sampler, excluded, loader.dataset, repeat)}
 
 
-def _batches_without(batches: Any, excluded: frozenset[Any], dataset: Any) -> Any:
+def _batches_without(batches: Any, excluded: frozenset[Any], dataset: Any, repeat: bool) -> Any:
     if type(batches) is BatchSampler:
-        return BatchSampler(_keys_without(batches.sampler, excluded, dataset), batches.batch_size, batches.drop_last)
+        return BatchSampler(
+            _keys_without(batches.sampler, excluded, dataset, repeat), batches.batch_size, batches.drop_last
+        )
     if type(batches) is BucketSampler:
         return batches._only(_kept(batches._indices.tolist(), excluded))
-    return Filtered(batches, excluded, dataset, batches=True)
+    return Filtered(batches, excluded, dataset, batches=True, repeat=repeat)
 
 
-def _keys_without(sampler: Any, excluded: frozenset[Any], dataset: Any) -> Any:
+def _keys_without(sampler: Any, excluded: frozenset[Any], dataset: Any, repeat: bool) -> Any:
     """Where one of torch's own samplers can do the job it is used, since other tools know what those may draw."""
     kind = type(sampler)
     if kind is SequentialSampler:
@@ -82,7 +88,7 @@ def _keys_without(sampler: Any, excluded: frozenset[Any], dataset: Any) -> Any:
         return _Shards(sampler.original, _kept(sampler.indices, excluded))
     if kind in (list, tuple, range) and not any(isinstance(key, list) for key in sampler):
         return _kept(sampler, excluded)
-    return Filtered(sampler, excluded, dataset, batches=False)
+    return Filtered(sampler, excluded, dataset, batches=False, repeat=repeat)
 
 
 def _kept(keys: Iterable[Any], excluded: frozenset[Any]) -> list[Any]:
@@ -110,19 +116,23 @@ def _weighted(weights: torch.Tensor, kept: list[int], sampler: Any) -> WeightedR
 
 
 class _Shards(DistributedSampler):
-    """A DistributedSampler over some of the indices. `set_epoch` works on it and on the original alike."""
+    """A DistributedSampler over some of the indices. Its epoch is the original's."""
 
     def __init__(self, original: DistributedSampler, indices: list[int]) -> None:
         self.original, self.indices = original, indices
         settings = original.num_replicas, original.rank, original.shuffle, original.seed, original.drop_last
         over_kept: DistributedSampler = DistributedSampler(indices, *settings)  # type: ignore[arg-type]
-        vars(self).update(vars(over_kept))
+        vars(self).update({name: value for name, value in vars(over_kept).items() if name != "epoch"})
 
-    def set_epoch(self, epoch: int) -> None:
-        self.original.set_epoch(epoch)
+    @property
+    def epoch(self) -> int:
+        return self.original.epoch
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        self.original.epoch = epoch
 
     def __iter__(self) -> Iterator[int]:
-        self.epoch = self.original.epoch
         return (self.indices[place] for place in super().__iter__())
 
 
@@ -136,13 +146,15 @@ def _stream_without(loader: DataLoader, excluded: frozenset[Any]) -> IterableDat
     return _StreamWithout(loader.dataset, excluded)
 
 
-class _StreamWithout(IterableDataset):
+class _StreamWithout(Proxy, IterableDataset):
+    _wrapped, _hidden = "dataset", CHECKPOINTS
+
     def __init__(self, dataset: Any, excluded: frozenset[Any]) -> None:
-        self.dataset, self.excluded = dataset, excluded
+        vars(self).update(dataset=dataset, _excluded=excluded)
 
     def __iter__(self) -> Iterator[Any]:
         for key, sample, error in read_on(self.dataset):
-            if key in self.excluded:
+            if key in self._excluded:
                 continue
             if error is not None:
                 raise error
@@ -150,4 +162,4 @@ class _StreamWithout(IterableDataset):
 
     def __len__(self) -> int:
         count = len(self.dataset)
-        return count - sum(isinstance(key, tuple) or key < count for key in self.excluded)
+        return count - sum(isinstance(key, tuple) or key < count for key in self._excluded)

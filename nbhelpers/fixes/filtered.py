@@ -8,34 +8,43 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Sampler
+from torch.utils.data import DistributedSampler, Sampler
 
+from nbhelpers.fixes.proxy import Proxy
 from nbhelpers.loaders.keys import plain
 from nbhelpers.process.randomness import preserved
 
 _TRIAL_EPOCHS = 3
 _LONGEST_TRIAL = 2_000_000
 _LONGEST_GAP = 1_000_000
+_WORLD_SIZES = ("num_replicas", "world_size", "_world_size", "num_processes")
 _NOTHING = object()
 
 
-class Filtered(Sampler):
-    """`sampler` without the `excluded` keys. Its other attributes, such as `set_epoch`, are passed through.
+class Filtered(Proxy, Sampler):
+    """`sampler` without the `excluded` keys. Its other attributes, such as `epoch`, are passed through.
 
     If every epoch loses the same items, the epoch gets shorter. Otherwise, as with random draws or one rank's share,
-    it keeps its length, and items of the same epoch are repeated at its end to make up for those lost.
+    it keeps its length, and items of the same epoch are repeated at its end to make up for those lost. Without
+    `repeat`, that is done only where ranks must keep in step.
     """
 
-    def __init__(self, sampler: Any, excluded: frozenset[Any], dataset: Any, *, batches: bool) -> None:
-        self.original, self.excluded, self.batches = sampler, excluded, batches
+    _wrapped = "original"
+
+    def __init__(self, sampler: Any, excluded: frozenset[Any], dataset: Any, *, batches: bool, repeat: bool) -> None:
+        vars(self).update(original=sampler, _excluded=excluded, _batches=batches, _repeat=repeat)
+        self._keeps_length = repeat or _is_distributed(sampler)
         self._lost = self._steady_loss(dataset)
         if self._lost and not len(self):
             raise ValueError("Leaving these indices out leaves no samples at all. Repair the dataset instead.")
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "original":
-            raise AttributeError(name)
-        return getattr(self.original, name)
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Training loops call `set_epoch` only `if isinstance(loader.sampler, DistributedSampler)`."""
+        return DistributedSampler if isinstance(self.original, DistributedSampler) else Filtered
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _blank, (), vars(self)
 
     def __len__(self) -> int:
         return len(self.original) - self._lost
@@ -60,20 +69,21 @@ class Filtered(Sampler):
             yield item
         if gap > _LONGEST_GAP or (gap and not served):
             raise RuntimeError("The sampler draws only indices that were left out. Repair the dataset instead.")
-        if served and (length := _length(self.original)) is not None:
+        if served and self._keeps_length and (length := _length(self.original)) is not None:
             yield from itertools.islice(itertools.cycle(spare), max(length - self._lost - served, 0))
 
     def _clean(self, item: Any) -> Any:
-        if not self.batches and plain(item) in self.excluded:
+        if not self._batches and plain(item) in self._excluded:
             return _NOTHING
         # With batch_size=None, a key can be a whole batch of indices.
-        if not (self.batches or isinstance(item, list) or getattr(item, "ndim", 0) > 0):
+        if not (self._batches or isinstance(item, list) or getattr(item, "ndim", 0) > 0):
             return item
         keys: Any = item if isinstance(item, Sized) else list(item)
-        places = [place for place, key in enumerate(keys) if plain(key) not in self.excluded]
+        places = [place for place, key in enumerate(keys) if plain(key) not in self._excluded]
         if len(places) == len(keys):
             return keys
-        return _take(keys, list(itertools.islice(itertools.cycle(places), len(keys)))) if places else _NOTHING
+        count = len(keys) if self._repeat else len(places)
+        return _take(keys, list(itertools.islice(itertools.cycle(places), count))) if places else _NOTHING
 
     def _steady_loss(self, dataset: Any) -> int:
         """How many items every epoch loses, judged by trial epochs of a copy; 0 if that varies or cannot be told."""
@@ -91,8 +101,8 @@ class Filtered(Sampler):
     def _trial_epoch(self, sampler: Any, epoch: int, length: int) -> tuple[Counter[Any], Counter[Any]]:
         if hasattr(sampler, "set_epoch"):
             sampler.set_epoch(epoch)
-        items = [list(item) if self.batches else item for item in itertools.islice(sampler, length)]
-        drawn = itertools.chain.from_iterable(items) if self.batches else items
+        items = [list(item) if self._batches else item for item in itertools.islice(sampler, length)]
+        drawn = itertools.chain.from_iterable(items) if self._batches else items
         lost = [item for item in items if self._clean(item) is _NOTHING]
         return Counter(map(plain, drawn)), Counter(map(plain, lost))
 
@@ -113,6 +123,10 @@ class _Resumable(Iterator[Any]):
         self._items.load_state_dict(state)
 
 
+def _blank() -> Filtered:
+    return object.__new__(Filtered)
+
+
 def _take(keys: Any, places: list[int]) -> Any:
     return keys[places] if isinstance(keys, np.ndarray | torch.Tensor) else [keys[place] for place in places]
 
@@ -126,10 +140,13 @@ def _length(sampler: Any) -> int | None:
 
 def _is_distributed(sampler: Any) -> bool:
     """Ranks must agree on the number of batches, and none of them can see what the others lose."""
+    holders = [sampler, *(getattr(sampler, name, None) for name in ("sampler", "batch_sampler"))]
+    known = [getattr(holder, name, None) for holder in holders for name in _WORLD_SIZES]
+    if sizes := [size for size in known if isinstance(size, int)]:
+        return max(sizes) > 1
     if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return True
-    holders = (sampler, getattr(sampler, "sampler", None))
-    return any(hasattr(holder, name) for holder in holders for name in ("num_replicas", "world_size", "rank"))
+        return torch.distributed.get_world_size() > 1
+    return any(getattr(holder, "rank", None) not in (None, -1, 0) for holder in holders)
 
 
 def _nested(dataset: Any) -> Iterator[Any]:

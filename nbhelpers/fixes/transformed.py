@@ -10,15 +10,19 @@ from torch.utils.data import Dataset, IterableDataset
 from nbhelpers.fixes.arguments import check_dataset
 from nbhelpers.fixes.code import call, literal
 from nbhelpers.fixes.fields import get_field, label, map_leaves, replace_field
+from nbhelpers.fixes.proxy import CHECKPOINTS, Proxy
 from nbhelpers.fixes.streams import Mapped
 from nbhelpers.loaders.keys import in_order, key_set, plain
 
 
-class Transformed(Dataset):
+class Transformed(Proxy, Dataset):
     """A dataset or stream with `function` applied to `field` of each sample, or only of those at `indices`.
 
-    `field=None` means the whole sample. The function is given a copy, so it may work in place.
+    `field=None` means the whole sample. The function is given a copy, so it may work in place. The dataset's
+    other attributes are passed through.
     """
+
+    _wrapped = "dataset"
 
     def __new__(cls, dataset: Any = None, *args: Any, **options: Any) -> "Transformed":
         return object.__new__(_TransformedStream if isinstance(dataset, IterableDataset) else cls)
@@ -33,9 +37,12 @@ class Transformed(Dataset):
         check_dataset(dataset)
         if not callable(function):
             raise TypeError(f"function must be callable, not {function!r}. The field is the third argument.")
-        self.dataset, self.function = dataset, function
-        self.field = None if field is None else str(field)
-        self.indices = None if indices is None else key_set(indices)
+        vars(self).update(
+            dataset=dataset,
+            function=function,
+            field=None if field is None else str(field),
+            indices=None if indices is None else key_set(indices),
+        )
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -69,6 +76,7 @@ class Transformed(Dataset):
 
 
 class _TransformedStream(Transformed, IterableDataset):
+    _hidden = CHECKPOINTS
     __getitem__ = __getitems__ = None  # type: ignore[assignment]
 
     def __iter__(self) -> Iterator[Any]:

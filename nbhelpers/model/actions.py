@@ -37,7 +37,8 @@ class FieldRule:
         name = max(self.name, other.name, key=("Stack", "Pad", "Keep").index)
         if name == "Keep":
             return FieldRule(self.field, name)
-        return replace(self, name=name, **other.arguments)
+        axes = tuple(sorted({*(self.axes or ()), *(other.axes or ())})) or None
+        return replace(self, name=name, **other.arguments | {"axes": axes})
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class Collate:
         by_field: dict[Field, FieldRule] = {}
         for rule in (*self.rules, *other.rules):
             by_field[rule.field] = by_field.get(rule.field, rule) | rule
-        return Collate(tuple(by_field.values()))
+        kept = tuple(f"{rule.field}/" for rule in by_field.values() if rule.name == "Keep")
+        return Collate(tuple(rule for rule in by_field.values() if not (rule.field or "").startswith(kept)))
 
 
 @dataclass(frozen=True)

@@ -114,6 +114,13 @@ class Fetcher:
                 placement = placement.after(attempt)
         return self._with_writes(placement, job)
 
+    def run_harmlessly(self, job: Job) -> list[Any]:
+        """In a fresh, read-only child. No messages where the job cannot run there."""
+        try:
+            return [] if self.placement.in_process else self._read_only(job, fresh=True)
+        except WriteAttempt:
+            return []
+
     def _from_stream(self, scan: Scan, worker: int, position: int) -> Any:
         """A pass that writes has to be finished, which may take long, so a read-only one is tried first."""
         job, placement = Fetching(WorkerContext.of(scan.plan, worker), position), self.placement

@@ -60,6 +60,8 @@ class Plan:
     sampler_span: int | None = None
     """The length of the weights or the data source that the sampler was built on."""
     single_use: bool = False
+    new_keys: bool = False
+    """Whether later epochs draw composite keys, such as windows or lists of rows, that this plan lacks."""
     base_seed: int = 0
     random_state: RandomState | None = field(default=None, repr=False)
     """When the first sample is read."""
@@ -134,6 +136,7 @@ class Planning:
             claimed_batches=length_of(source),
             sampler_span=_span_of(sampler),
             single_use=isinstance(sampler, Iterator) and not epoch.cut and not reshuffles and epoch.exhausts,
+            new_keys=epoch.new_keys,
             base_seed=epoch.base_seed,
             random_state=epoch.random_state,
         )
@@ -143,9 +146,11 @@ class Planning:
         sampler = _sampler_of(spec.source)
         if type(sampler) in _STOCK:
             shuffles = type(sampler) in _SHUFFLING or getattr(sampler, "shuffle", False)
+            epoch.new_keys = shuffles and sampler is not spec.source and not epoch.batched  # each key is a list
             return _missing(_reach_of(sampler, spec), epoch.keys), shuffles
         found: list[Any] = []
-        reach = len(set(map(plain, epoch.keys)))
+        first_keys = set(map(plain, epoch.keys))
+        reach = len(first_keys)
         reshuffles, idle_draws, deadline = False, 0, time.monotonic() + LATER_EPOCHS_SECONDS
         for number in itertools.count(1):
             for part in {id(part): part for part in (spec.source, sampler)}.values():
@@ -157,6 +162,7 @@ class Planning:
             reshuffles |= bool(later.keys) and repr(later.keys[:1000]) != repr(epoch.keys[:1000])
             new = _missing(later.keys, epoch.keys + found)
             found += new
+            epoch.new_keys |= not found and not first_keys.issuperset(map(plain, later.keys))
             reach, idle_draws = reach + len(new), 0 if new else idle_draws + len(later.keys)
             complete = reach >= (spec.setup.length or reach + 1) or (number >= 3 and not found)
             if complete or not later.keys or idle_draws >= IDLE_ROUNDS * reach or time.monotonic() > deadline:
@@ -171,7 +177,7 @@ class _Epoch:
         self.batched, self.limit, self.slot = batched, limit, slot
         self.keys: list[Any] = []
         self.starts = [0]
-        self.cut = self.drew_globally = self.exhausts = False
+        self.cut = self.drew_globally = self.exhausts = self.new_keys = False
         self.fault: Fault | None = None
         self.base_seed = 0
         self.random_state: RandomState | None = None

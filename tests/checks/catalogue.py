@@ -343,6 +343,7 @@ FAULTS = [
         "length",
         [8],
         says="only 8 samples",
+        repairs=False,
         fails_at=1,
     ),
     Fault(

@@ -92,16 +92,30 @@ def _damage(evidence: Evidence, difference: Difference) -> str:
     return ""
 
 
+def _harmless_dtype(evidence: Evidence, difference: Difference) -> torch.dtype | None:
+    """The dtype to cast a field to. It changes no whole number, and does not round the majority's values."""
+    groups = {difference.usual: difference.agreeing, **difference.variants}
+    common, ranges = _common(list(groups)), evidence.scan.columns[difference.field].results(RANGE)
+    if common is None or not common.is_floating_point or ranges is None:
+        return common
+    # A stray float64 among float32 should not make the whole field float64, which most models refuse.
+    narrowest = torch.float32 if difference.usual == "float32" else common
+    for dtype in (narrowest, torch.promote_types(narrowest, torch.float32)):
+        cast = [rows for name, rows in groups.items() if _dtype(name) != dtype]
+        ends = np.abs([ranges[end][np.concatenate(cast)] for end in ("low", "high")])
+        # Past 2 / eps, a float skips whole numbers, such as the seconds of a timestamp.
+        if ends[np.isfinite(ends)].max(initial=0) <= 2 / torch.finfo(dtype).eps:
+            return dtype
+    return torch.float64
+
+
 def _mixed(evidence: Evidence, difference: Difference) -> Finding:
     field, rows = difference.field, evidence.blamed(difference)
     severity, effect = _effect(evidence, difference)
     groups = {difference.usual: difference.agreeing, **difference.variants}
     shares = [f"{name} in {words.count(len(group), 'sample')}" for name, group in groups.items()]
     message = f"{words.sentence(f'{words.named(field)} is {words.listed(shares)}')} {effect}"
-    common = _common(list(groups))
-    # A stray float64 among float32 should not make the whole field float64, which most models refuse.
-    if difference.usual == "float32" or (common == torch.float64 and "float32" in groups):
-        common = torch.float32 if common and not common.is_complex else common
+    common = _harmless_dtype(evidence, difference)
     name = str(common).removeprefix("torch.")
     remedy = "Give the field one dtype in the dataset" + (f", or cast it to {name} when collating." if common else ".")
     repair = actions.Collate.field(field, "Stack", dtype=name) if common and not evidence.setup.collate else None

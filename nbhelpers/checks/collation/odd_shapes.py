@@ -1,18 +1,27 @@
 """A few samples have another shape or length than the clear majority."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from nbhelpers.checks.base import Check
+from nbhelpers.checks.collation.kinds import kinds_of, other_kinds
 from nbhelpers.checks.collation.padding import is_boxes, padding_for
 from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.measure.axes import MAX_CHANNELS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind
 from nbhelpers.model.records import Field, Form
+from nbhelpers.model.roles import FieldRole, Role
+
+Natural = Literal["boxes", "short"]
+MIN_SERIES = 16
+"""A shorter vector is taken for features, of which none may be missing."""
 
 
 def kind_of(form: Form) -> Kind:
@@ -57,10 +66,12 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     for difference in evidence.differing("ndim", "size"):
         if difference.clear and matters(evidence, difference):
             by_field[difference.field].append(difference)
-    box_rows = [np.zeros(0)]
-    for field, differences in by_field.items():
-        if is_boxes(evidence, field, _axes(differences)):
-            box_rows.append(_union([difference.rows for difference in differences]))
+    # Labels follow their boxes, and an attention mask its tokens.
+    natural = {
+        _union([difference.rows for difference in differences]).tobytes(): reason
+        for differences in by_field.values()
+        if (reason := _varies_by_nature(evidence, differences))
+    }
     for field, differences in by_field.items():
         odd = _union([difference.rows for difference in differences])
         rows = _union([evidence.blamed(difference) for difference in differences])
@@ -68,13 +79,25 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         agreeing = agreeing if len(agreeing) else differences[-1].agreeing
         usual = evidence.form(field, agreeing[0])
         if len(rows):
-            counts_boxes = any(np.array_equal(odd, boxed) for boxed in box_rows)
-            yield _culprits(evidence, differences, rows, agreeing, counts_boxes)
+            yield _culprits(evidence, differences, rows, agreeing, natural.get(odd.tobytes()))
         if len(by_chance := np.setdiff1d(odd, rows)):
             what = f"{words.named(field)} is {evidence.form(field, by_chance[0])} instead of {usual}"
             yield evidence.by_chance(
                 kind_of(usual), evidence.severity(odd), by_chance, what, field=field, axes=_axes(differences)
             )
+
+
+def _varies_by_nature(evidence: Evidence, differences: list[Difference]) -> Natural | None:
+    """Whether the odd samples are healthy: they have another number of boxes, or are too short to be truncated."""
+    first, axes = differences[0], _axes(differences)
+    if is_boxes(evidence, first.field, axes):
+        return "boxes"
+    if len(differences) > 1 or first.axis is None or max(first.variants) > first.usual:
+        return None
+    usual, role = evidence.form(first.field, first.agreeing[0]), evidence.roles.get(first.field, FieldRole()).role
+    is_series = len(usual.shape) <= 2 and first.usual >= MIN_SERIES
+    is_ids = usual.dtype in ("int", "int32", "int64") and math.prod(usual.shape) == first.usual
+    return "short" if is_series and (role in (Role.TOKENS, Role.AUDIO) or is_ids or len(first.variants) >= 3) else None
 
 
 def _union(groups: list[np.ndarray]) -> np.ndarray:
@@ -86,7 +109,7 @@ def _axes(differences: list[Difference]) -> tuple[int, ...]:
 
 
 def _culprits(
-    evidence: Evidence, differences: list[Difference], rows: np.ndarray, agreeing: np.ndarray, counts_boxes: bool
+    evidence: Evidence, differences: list[Difference], rows: np.ndarray, agreeing: np.ndarray, natural: Natural | None
 ) -> Finding:
     field = differences[0].field
     odd, usual = evidence.form(field, rows[0]), evidence.form(field, agreeing[0])
@@ -95,13 +118,16 @@ def _culprits(
         what = words.count(odd.shape[0], "item") if alike and len(odd.shape) == 1 else "another length"
     else:
         what = f"shape {odd.shape}" if alike else "another shape"
-    remedy, repair = (
-        f"{_likely_cause(odd, usual, rows)} Or {words.skip(rows)}.",
-        actions.Skip(),
-    )
-    if counts_boxes:
-        remedy = "These only have another number of boxes. Pad the lists, with a mask that marks the real boxes."
-        repair = padding_for(evidence, field, (0,), boxes=True)
+    kinds = kinds_of(evidence, field, rows, lambda form: _differing_axes(form, usual))
+    causes = dict.fromkeys(_likely_cause(evidence.form(field, kind[0]), usual, kind) for kind in kinds)
+    remedy = f"{' '.join(causes)} Or {words.skip(rows)}."
+    repair: actions.Action | None = actions.Skip()
+    if natural and len(_axes(differences)) == len(differences):
+        remedy = {
+            "boxes": "These only have another number of boxes. Pad the lists, with a mask that marks the real boxes.",
+            "short": "The others seem to be cut to one length. Pad the short ones; skipping them biases the data.",
+        }[natural]
+        repair = padding_for(evidence, field, _axes(differences), boxes=natural == "boxes")
     return evidence.blame(
         kind_of(usual),
         evidence.severity(rows),
@@ -111,8 +137,17 @@ def _culprits(
         remedy,
         field=field,
         axes=_axes(differences),
+        details=other_kinds(evidence, field, kinds, _phrase),
         repair=repair,
     )
+
+
+def _differing_axes(odd: Form, usual: Form) -> Hashable:
+    if len(odd.shape) != len(usual.shape):
+        return len(odd.shape)
+    # Each number of channels has its own cause, such as grey or RGBA. Other sizes on one axis share theirs.
+    pairs = enumerate(zip(odd.shape, usual.shape, strict=True))
+    return tuple((axis, min(ours, MAX_CHANNELS + 1)) for axis, (ours, theirs) in pairs if ours != theirs)
 
 
 def _likely_cause(odd: Form, usual: Form, rows: np.ndarray) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.base import Check
+from nbhelpers.checks.collation.kinds import kinds_of, other_kinds
 from nbhelpers.checks.differences import UNCOLLATABLE, Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
@@ -109,6 +110,7 @@ def _culprits(evidence: Evidence, difference: Difference, rows: np.ndarray) -> F
         message,
         remedy,
         field=field,
+        details=other_kinds(evidence, field, kinds_of(evidence, field, rows, _a), _a),
         repair=repair,
     )
 

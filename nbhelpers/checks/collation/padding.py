@@ -1,13 +1,19 @@
 """Decides whether and how a field may be padded. Both checks of shapes use it."""
 
+import re
+
 import numpy as np
 
 from nbhelpers.checks.ct.measures import HU, HU_VERDICT
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.roles import IGNORE_INDEX
 from nbhelpers.ct.hu import Verdict
+from nbhelpers.measure.forms import join
 from nbhelpers.model import actions
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import FieldRole, Role
+
+_TOKEN_LABELS = re.compile(r"(^|[/_])(labels|tags)$")
 
 
 def is_in_hu(evidence: Evidence, field: Field) -> bool:
@@ -33,11 +39,15 @@ def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: 
         arguments["value"] = "air"
     elif boxes and form.dtype.startswith("int") and len(form.shape) == 1:
         arguments["value"] = -1
+    elif form.dtype in ("int", "int32", "int64") and len(form.shape) == 1 and _TOKEN_LABELS.search(field or ""):
+        arguments["value"] = IGNORE_INDEX  # 0 is a class, which the model would learn for the padding
     if boxes:
         arguments["empty"] = True
     # In a tuple, a mask would change what the user's loop unpacks. Only boxes are useless without one.
     in_dict = field is not None and evidence.scan.columns[column.parent].commonest().family == "mapping"
     extra = "mask" if len(axes) == 1 else "lengths"
-    if (in_dict and f"{field}_{extra}" not in evidence.scan.columns) or is_boxes(evidence, field, axes):
+    # A model that takes **batch refuses unknown keys, and its attention_mask marks the padding already.
+    beside = {f"{field}_{extra}", join(column.parent, "attention_mask")}
+    if (in_dict and beside.isdisjoint(evidence.scan.columns)) or is_boxes(evidence, field, axes):
         arguments[extra] = True
     return actions.Collate.field(field, "Pad", **arguments)

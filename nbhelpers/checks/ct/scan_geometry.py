@@ -33,7 +33,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
         if finding.severity != "note":
             # Whether to train on a tilted or gapped scan is the user's call, so fix() drops none.
-            blamed = replace(blamed, code=code_for([replace(blamed, repair=actions.Skip())], scan))
+            blamed = replace(blamed, code=code_for(replace(blamed, repair=actions.Skip()), [], scan))
         yield blamed
 
 

@@ -1,5 +1,6 @@
 """The sampler asks for keys that the dataset does not have."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -27,17 +28,33 @@ def is_missing_label(evidence: Evidence, row: int) -> bool:
     )
 
 
+def _may_be_past_the_end(evidence: Evidence, row: int) -> bool:
+    """A lookup of something else, such as a class name or a label, is the sample's own fault."""
+    fault, index, length = evidence.scan.faults[row], evidence.scan.index(row), evidence.setup.length
+    if fault.type not in ("IndexError", "KeyError"):
+        return False
+    if length is not None and index >= length:
+        return True
+    numbers = [int(digits) for digits in re.findall(r"\d{1,18}", fault.message)]
+    if fault.type == "KeyError":
+        return index in numbers or index + 1 in numbers
+    # numpy and torch name the size of what was indexed. That of a table of classes is far below the index.
+    size = re.search(r"with size (\d+)", fault.message)
+    return size is None or int(size[1]) >= index / 2
+
+
 def past_the_end(evidence: Evidence) -> np.ndarray:
-    """The unbroken run of highest indices that raise IndexError or KeyError."""
+    """The unbroken run of highest indices that the dataset does not find."""
     scan, length = evidence.scan, evidence.setup.length
     if evidence.setup.stream or evidence.plan.keys.kind == "other" or not scan.fine.any():
         return np.zeros(0, np.intp)
     lacking = np.zeros(len(scan.state), bool)
-    lacking[[row for row, fault in scan.faults.items() if fault.type in ("IndexError", "KeyError")]] = True
+    lacking[[row for row in scan.faults if _may_be_past_the_end(evidence, row)]] = True
     lacking[list(scan.confirmation.chance.get(("raise", None, None), ()))] = False
     last_present = np.flatnonzero((scan.state != State.UNREAD) & ~lacking)[-1]
-    if any(row < last_present and is_missing_label(evidence, row) for row in scan.faults):
-        last_present = len(lacking)  # with gaps all over, one at the end says nothing about the length
+    earlier = {(fault.type, fault.where) for row, fault in scan.faults.items() if row < last_present and lacking[row]}
+    if any(row > last_present and (fault.type, fault.where) in earlier for row, fault in scan.faults.items()):
+        last_present = len(lacking)  # the same error strikes earlier too, so it says nothing about the length
     beyond = evidence.plan.keys.indices >= (length if length is not None else np.inf)
     return np.flatnonzero(lacking & ((np.arange(len(lacking)) > last_present) | beyond))
 
@@ -62,20 +79,28 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if not len(rows):
         return
     first, fault = scan.index(int(rows[0])), scan.faults[int(rows[0])]
+    reaches_all = True
     if setup.length is not None and first >= setup.length:
         cause = f"The sampler draws index {first}, but the dataset has only {words.count(setup.length, 'sample')}"
         remedy = "Build the sampler on this dataset, counting from 0."
+        # Weights or a list of indices that were made for other data are wrong within the dataset's range too.
+        indices = evidence.plan.keys.indices
+        reaches_all = np.count_nonzero((indices >= 0) & (indices < setup.length)) == setup.length
+        reaches_all &= setup.sampler in ("SequentialSampler", "RandomSampler", "DistributedSampler", "range")
     else:
         cause = f"__len__ promises more samples than there are: reading fails from index {first} on"
         remedy = "Make __len__ return the number of samples that exist."
+    these = words.these(rows, "index")
     yield evidence.blame(
         "length",
         "error",
         rows,
         "lies past the end of the data",
         f"{cause} ({fault}).",
-        f"{remedy} Skipping {words.these(rows, 'index')} loses no data.",
-        repair=actions.Skip(),
+        f"{remedy} Skipping {these} loses no data."
+        if reaches_all
+        else f"{remedy} Skipping {these} would only hide that its other indices, or its weights, belong to other data.",
+        repair=actions.Skip() if reaches_all else None,
     )
 
 

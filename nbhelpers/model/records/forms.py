@@ -31,7 +31,7 @@ class Flaw(StrEnum):
 
 
 class Form(NamedTuple):
-    """A value's type, dtype and shape, which decide how it is collated. A list of plain numbers or strings is one value, with a dtype."""
+    """What decides how a value is collated. A list of plain numbers or strings is one value, with a dtype."""
 
     family: Family
     type: str
