@@ -7,8 +7,8 @@ import pytest
 from torch.utils.data import DataLoader
 
 import nbhelpers as nbh
-from nbhelpers.examples.course import data_folder, props, show_error, workers
-from tests.course.notebooks import NOTEBOOKS, ROOT
+from nbhelpers.examples.course import data_files, data_folder, show_error
+from tests.course.notebooks import NOTEBOOKS, ROOT, code_cells
 
 MACHINE = re.compile(r"/(home|tmp|work|Users|var)/|site-packages|0x[0-9a-f]{8}|it/s|samples/s")
 
@@ -16,7 +16,7 @@ MACHINE = re.compile(r"/(home|tmp|work|Users|var)/|site-packages|0x[0-9a-f]{8}|i
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_a_notebook_is_saved_clean_and_exempts_nothing(name):
     notebook = NOTEBOOKS[name]
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    cells = code_cells(notebook)
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1)), "run tools/course.py refresh"
     assert not re.search(r"nbval|raises-exception|jupyter\.widget", json.dumps(notebook), re.IGNORECASE)
     for output in (output for cell in cells for output in cell.outputs):
@@ -26,9 +26,17 @@ def test_a_notebook_is_saved_clean_and_exempts_nothing(name):
     assert (ROOT / "notebooks" / f"{name}.ipynb").stat().st_size < 600_000
 
 
+def test_every_figure_has_alt_text():
+    outputs = [output for notebook in NOTEBOOKS.values() for cell in code_cells(notebook) for output in cell.outputs]
+    figures = [output for output in outputs if "image/png" in output.get("data", {})]
+    assert figures
+    undescribed = [each.data["text/plain"] for each in figures if not each.metadata.get("image/png", {}).get("alt")]
+    assert undescribed == [], 'Add "alt" to the metadata of the cell, and refresh.'
+
+
 def test_the_data_is_written_afresh_where_there_is_no_checkout(monkeypatch, tmp_path):
     assert data_folder() == ROOT / "data"
-    monkeypatch.setattr(props, "_CHECKOUT_DATA", tmp_path)
+    monkeypatch.setattr(data_files, "_CHECKOUT_DATA", tmp_path)
     folder = data_folder()
     assert folder != ROOT / "data"
     assert len(nbh.VolumeFolder(folder / "scans", labels=folder / "labels.csv")) == 4
@@ -40,8 +48,3 @@ def test_a_workers_error_is_shown_without_its_paths(capsys):
     printed = capsys.readouterr().out
     assert isinstance(caught.error, TypeError)
     assert "worker process 0" in printed and "NoneType" in printed and ".py" not in printed
-
-
-def test_a_spawned_worker_can_load_the_lessons_datasets():
-    loader = DataLoader(workers.SharedStream(), batch_size=8, num_workers=1, multiprocessing_context="spawn")
-    assert [batch.tolist() for batch in loader] == [list(range(8))]

@@ -34,7 +34,17 @@ def test_pages_load_nothing_from_elsewhere(pages):
         assert not any("url(" in style.text or "@import" in style.text for style in page.select("style"))
 
 
-def test_every_solution_is_folded(pages):
+def test_every_picture_has_alt_text(pages):
+    texts = [image.get("alt", "") for page in pages.values() for image in page.select("img")]
+    assert texts
+    # nbconvert fills in a sentence of its own where there is none.
+    assert [text for text in texts if not text or "No description" in text] == []
+
+
+def test_every_solution_is_folded_apart_from_its_hint(pages):
+    assert not any(page.select("details details") for page in pages.values())
+    titles = [title.text for page in pages.values() for title in page.select(".text_cell details > summary")]
+    assert titles == ["Hint", "Solution"] * len(EXERCISES)
     folded = [block.text for page in pages.values() for block in page.select("details:not([open]) pre")]
     assert EXERCISES
     assert [name for name in EXERCISES if not any(f'check("{name}"' in block for block in folded)] == []

@@ -1,21 +1,23 @@
-"""The parts from which an exercise's check is made."""
+"""The parts from which an exercise's marking is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
-Marker = Callable[[Any], str]
-"""Takes an answer. Returns what to remember if it is right, and raises `Wrong` or `Unanswered` if not."""
+Grader = Callable[[Any], str]
+"""Takes an answer. Returns the point to remember if it is right, and raises `Wrong` or `Unanswered` if not."""
 
 
 class Wrong(Exception):
-    """Its message is the nudge."""
+    """Its message is a nudge: what is wrong with the answer, without the solution."""
 
 
 class Unanswered(Exception):
-    pass
+    """The answer still holds the three dots that the exercise came with."""
 
 
 @dataclass(frozen=True)
@@ -35,41 +37,68 @@ def require(holds: Any, nudge: str) -> None:
         raise Wrong(nudge)
 
 
-def plain(value: Any) -> Any:
-    """Tuples, arrays and tensors as lists, so that an answer is not marked on its brackets."""
+def as_lists(value: Any) -> Any:
+    """Tuples, arrays, tensors and generators as lists, so that an answer is not marked on its brackets."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    return [plain(item) for item in value] if isinstance(value, list | tuple | range) else value
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | dict):
+        return [as_lists(item) for item in value]
+    return value
 
 
 def index_set(value: Any) -> set[int]:
-    listed = list(value) if isinstance(value, set) else plain(value)
-    is_list = isinstance(listed, list) and all(isinstance(item, int | np.integer) for item in listed)
-    require(is_list, "Give a list of whole numbers, such as [3, 14].")
+    listed = as_lists(value)
+    require(isinstance(listed, list), "Give a list of whole numbers, such as [3, 14].")
+    require(not any(isinstance(item, bool) for item in listed), "Give the indices, not True or False for each sample.")
+    require(all(isinstance(item, int) for item in listed), "Give a flat list of whole numbers, such as [3, 14].")
     return set(listed)
 
 
 def close(got: Any, wanted: Any, tolerance: float = 1e-4) -> bool:
-    return np.shape(got) == np.shape(wanted) and np.allclose(plain(got), plain(wanted), atol=tolerance)
+    got, wanted = (np.asarray(as_lists(value)) for value in (got, wanted))
+    return got.shape == wanted.shape and np.allclose(got, wanted, atol=tolerance)
 
 
-def call(function: Any, *arguments: Any) -> Any:
-    """A function whose body is still `return ...` has not been answered."""
+@contextmanager
+def trying(what: str, advice: str = "") -> Iterator[None]:
+    """Turns an error in the learner's code into a nudge that says what the code was tried on."""
+    try:
+        yield
+    except Exception as error:
+        raise Wrong(
+            f"On {what}, it raises {type(error).__name__}: {str(error).rstrip('.')}. {advice}".strip()
+        ) from error
+
+
+def call(function: Any, *arguments: Any, on: str, advice: str = "") -> Any:
+    """Run the learner's function. `on` describes the arguments, and `advice` follows an error that it raises."""
     require(callable(function), "Pass the function itself, without calling it.")
-    result = function(*arguments)
+    with trying(on, advice):
+        result = function(*arguments)
     if result is ...:
         raise Unanswered
-    require(result is not None, "Your function returned None. Is a `return` missing?")
+    require(result is not None, f"On {on}, your function returns None. Is a `return` missing?")
     return result
 
 
-def equals(wanted: Any, praise: str, nudge: str, *slips: tuple[Any, str]) -> Marker:
-    """Marks a question with one answer. `slips` pairs likely wrong answers with nudges of their own."""
+def as_tensor(result: Any) -> torch.Tensor:
+    require(isinstance(result, torch.Tensor), f"Return one tensor. This is of type {type(result).__name__}.")
+    return result
+
+
+def as_bool(result: Any) -> bool:
+    require(np.ndim(result) == 0, "Return one True or False, not one for each element.")
+    return bool(result)
+
+
+def equals(wanted: Any, takeaway: str, nudge: str, *mistakes: tuple[Any, str]) -> Grader:
+    """Marks a question with one answer. `mistakes` pairs likely wrong answers with nudges of their own."""
 
     def mark(answer: Any) -> str:
-        for slip, its_nudge in slips:
-            require(plain(answer) != plain(slip), its_nudge)
-        require(plain(answer) == plain(wanted), nudge)
-        return praise
+        given = as_lists(answer)
+        for mistake, its_nudge in mistakes:
+            require(given != as_lists(mistake), its_nudge)
+        require(given == as_lists(wanted), nudge)
+        return takeaway
 
     return mark

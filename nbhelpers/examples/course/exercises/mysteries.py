@@ -1,9 +1,9 @@
-"""The answers to the mysteries. Reading this file spoils them."""
+"""The answers to the mysteries."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from nbhelpers.examples.course.marking import index_set, require
+from nbhelpers.examples.course.marking import Wrong, index_set, require
 
 CAUSES = ("shape", "type", "load", "length", "values", "aliasing", "healthy")
 
@@ -13,17 +13,24 @@ class Mystery:
     cause: str
     culprits: tuple[int, ...]
     nudge: str
-    moral: str
+    explanation: str
 
     def __call__(self, answer: Any) -> str:
-        require(isinstance(answer, tuple | list) and len(answer) == 2, 'Answer like this: ("shape", [3, 14]).')
-        require(answer[0] in CAUSES, f"The cause is one of these words: {', '.join(CAUSES)}.")
-        require(answer[0] == self.cause, f"That is not the cause. {self.nudge}")
+        is_pair = isinstance(answer, tuple | list) and len(answer) == 2 and isinstance(answer[0], str)
+        require(is_pair, 'Give a cause and a list of indices, like ("shape", [3, 14]). The list may be empty.')
+        cause = answer[0].strip().lower()
+        require(cause in CAUSES, f"The cause is one of these words: {', '.join(CAUSES)}.")
+        require(cause == self.cause, f"That is not the cause. {self.nudge}")
         named, culprits = index_set(answer[1]), set(self.culprits)
         require(culprits or not named, "The cause is right, but no sample is more to blame than another.")
-        require(named <= culprits, f"The cause is right, but index {min(named - culprits, default=0)} is innocent.")
+        if innocent := named - culprits:
+            raise Wrong(f"The cause is right, but index {min(innocent)} of loader.dataset is not to blame.")
+        require(
+            named or not culprits,
+            "The cause is right, but here particular samples are to blame. Read every one to find them.",
+        )
         require(named == culprits, f"The cause is right, but you have {len(named)} of the {len(culprits)} culprits.")
-        return self.moral
+        return self.explanation
 
 
 MYSTERIES = {
@@ -48,7 +55,7 @@ MYSTERIES = {
     "M4": Mystery(
         "length",
         (97, 98, 99),
-        "Which indices fail, and what do they have in common?",
+        "Which indices fail, and do those samples exist?",
         "The dataset claims 100 rows and holds 97. Compute __len__ from the data.",
     ),
     "M5": Mystery(
@@ -60,7 +67,7 @@ MYSTERIES = {
     "M6": Mystery(
         "load",
         (53,),
-        "Read the samples of the first batch that never came.",
+        "The dataset has the length that it claims. Read the samples of the first batch that never came.",
         "One sample raises StopIteration, which a for loop takes for the end of the data.",
     ),
     "M7": Mystery(

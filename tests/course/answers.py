@@ -1,0 +1,346 @@
+"""Answers that a learner might give: right ones in other words, and wrong ones with a part of the nudge they need."""
+
+import statistics
+from collections import Counter
+
+import numpy as np
+import torch
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, default_collate
+
+from nbhelpers.examples.course import practice_loader
+from nbhelpers.fixes import BucketSampler, Collate, Crop, Pad
+
+
+def odd_by(measure, usual=statistics.mode):
+    return lambda data: [i for i, sample in enumerate(data) if measure(sample) != usual([*map(measure, data)])]
+
+
+def collate_unless(differ, error=ValueError, collate=default_collate):
+    def strict(samples):
+        if differ(samples):
+            raise error("keys")
+        return collate(samples)
+
+    return strict
+
+
+def keys_differ(samples):
+    return len({frozenset(sample) for sample in samples}) > 1
+
+
+def padded(rows):
+    return pad_sequence(rows, batch_first=True)
+
+
+def mask_of(rows):
+    return padded([torch.ones(len(row), dtype=torch.bool) for row in rows])
+
+
+def filled_by_loop(rows, dtype=torch.int64):
+    tokens = torch.zeros(len(rows), max(map(len, rows)), dtype=dtype)
+    mask = torch.zeros_like(tokens)
+    for place, row in enumerate(rows):
+        tokens[place, : len(row)], mask[place, : len(row)] = row, 1
+    return [tokens, mask]
+
+
+SENTENCES = practice_loader("3.3").dataset
+BY_LENGTH = sorted(range(len(SENTENCES)), key=lambda index: len(SENTENCES[index]))
+GROUPS = [BY_LENGTH[start : start + 16] for start in range(0, len(BY_LENGTH), 16)]
+
+
+def bucketed(collate=padded, groups=GROUPS):
+    return DataLoader(SENTENCES, batch_sampler=groups, collate_fn=collate)
+
+
+def tile_at(place):
+    def cut(grid, index, size):
+        top, left = place(index, grid.shape[0] // size, grid.shape[1] // size, size)
+        return grid[top : top + size, left : left + size]
+
+    return cut
+
+
+def sums_by_row(loader):
+    total = torch.zeros(3, dtype=torch.float64)
+    for [rows] in loader:
+        for row in rows:
+            total += row
+    return total
+
+
+def steps(positions):
+    return np.diff(np.sort(positions))
+
+
+def gap_by(usual):
+    return lambda z: any(abs(step - usual(steps(z))) > 0.1 * usual(steps(z)) for step in steps(z))
+
+
+def z_score(image, epsilon=0.0):
+    return (image - image.mean()) / (image.std() + epsilon)
+
+
+def unless_blank(scale):
+    return lambda image: image * 0 if image.min() == image.max() else scale(image)
+
+
+RIGHT = {
+    "1.1": [(402 // 32, 402 % 32), [12, 18], (np.int64(12), torch.tensor(18))],
+    "1.2": [[85, 31], {31, 85}, np.array([31, 85]), [torch.tensor(31), torch.tensor(85)], {31: 0, 85: 7}.keys()],
+    "1.3": [
+        lambda v, shape: v.shape == shape and len(np.unique(v)) > 1,
+        lambda v, shape: v.shape == tuple(shape) and v.std() > 0,
+        lambda v, shape: not (v.shape != shape or (v == v.flat[0]).all()),
+        lambda v, shape: v.shape == shape and np.ptp(v),
+    ],
+    "2.1": [((15, 10), (13, 13)), [torch.tensor([15, 10]), torch.tensor([13, 13])], np.array([[15, 10], [13, 13]])],
+    "2.2": [
+        odd_by(lambda sample: sample.size()),
+        lambda data: (i for i, one in enumerate(data) if 2 * sum(each.shape == one.shape for each in data) < len(data)),
+        lambda data: np.flatnonzero([one.shape != Counter(x.shape for x in data).most_common()[0][0] for one in data]),
+    ],
+    "2.3": [
+        collate_unless(keys_differ),
+        collate_unless(lambda samples: any(sorted(sample) != sorted(samples[-1]) for sample in samples)),
+        collate_unless(keys_differ, collate=lambda all_: {k: default_collate([s[k] for s in all_]) for k in all_[0]}),
+    ],
+    "3.1": [[12, 2], (7 + 5, 1 + 1), np.array([12.0, 2.0])],
+    "3.2": [
+        lambda rows: (padded(rows), mask_of(rows)),
+        lambda rows: (pad_sequence(rows).T, pad_sequence(rows, True, -1) >= 0),
+        filled_by_loop,
+    ],
+    "3.3": [
+        bucketed(),
+        DataLoader(sorted(SENTENCES, key=len), 16, collate_fn=padded),
+        DataLoader(SENTENCES, 16, sampler=BY_LENGTH[::-1], collate_fn=Collate(default=Pad())),
+        bucketed(groups=BucketSampler([*map(len, SENTENCES)], 16, seed=5)),
+        bucketed(groups=[*GROUPS[:-1], GROUPS[-1][:9], GROUPS[-1][9:]]),
+    ],
+    "4.1": [(8, torch.Size([4, 128, 256, 2])), [32 / 4, [4, 128, 256, 2]], (8, np.array([4, 128, 256, 2]))],
+    "4.2": [
+        tile_at(lambda index, down, across, size: (index // across * size, index % across * size)),
+        lambda grid, index, size: [tile for band in grid.split(size) for tile in band.split(size, 1)][index],
+        lambda grid, index, size: grid.unfold(0, size, size).unfold(1, size, size).flatten(0, 1)[index].movedim(0, 2),
+    ],
+    "4.3": [2 * 3, 6.0, np.int64(6)],
+    "5.1": [[torch.Size([8, 3]), torch.Size([8])], ((8, 3), (8,)), [[8, 3], [8]]],
+    "5.2": [
+        lambda loader: sum(batch[0].sum(0) for batch in loader),
+        lambda loader: torch.cat([rows for (rows,) in loader]).sum(dim=0),
+        sums_by_row,
+    ],
+    "5.3": [
+        lambda batch: torch.stack(batch).T,
+        torch.column_stack,
+        lambda batch: torch.tensor([[value.item() for value in sample] for sample in zip(*batch, strict=True)]),
+    ],
+    "6.1": [
+        lambda stored, slope, intercept: stored.astype(np.int32) * slope + intercept,
+        lambda stored, slope, intercept: float(slope) * stored + intercept,
+        lambda stored, slope, intercept: np.polyval([slope, intercept], stored.astype(float)),
+    ],
+    "6.2": [
+        lambda hu, width, level: (hu.clip(level - width / 2, level + width / 2) - level) / width + 0.5,
+        lambda hu, width, level: np.interp(hu, [level - width // 2, level + width // 2], [0, 1]),
+        lambda hu, width, level: np.clip((hu - (level - 0.5)) / (width - 1) + 0.5, 0, 1),
+    ],
+    "6.3": [
+        gap_by(statistics.median),
+        gap_by(lambda sizes: statistics.mode(sizes.round(2))),
+        lambda z: not np.allclose(steps(z), np.median(steps(z)), rtol=0.1),
+    ],
+    "7.1": [[30, 9], (3 * 10, 3 * 3), (torch.tensor(30), 9)],
+    "7.2": [
+        lambda files, worker, n: [file for place, file in enumerate(files) if place % n == worker],
+        lambda files, worker, n: (files[place] for place in range(worker, len(files), n)),
+        lambda files, worker, n: np.array_split(files, n)[worker],
+        lambda files, worker, n: files[worker * len(files) // n : (worker + 1) * len(files) // n],
+    ],
+    "7.3": [
+        unless_blank(z_score),
+        lambda image: z_score(image) if len(image.unique()) > 1 else torch.zeros(image.shape),
+        lambda image: z_score(image.double(), 1e-8).float(),
+        lambda image: z_score(image - image.min(), 1e-8),
+        unless_blank(lambda image: (image - image.mean()) / image.std(correction=0)),
+    ],
+}
+
+WRONG = {
+    "1.1": [
+        (divmod(212, 32), "no split"),
+        (divmod(400, 32), "index 402"),
+        ((13, 19), "count from 0"),
+        ((18, 12), "batch first"),
+        ((402 / 32, 2), "whole batches"),
+    ],
+    "1.2": [
+        ([26, 84], "through the splits"),
+        ([11, 65], "another inside"),
+        ([31], "two bad records"),
+        ([31, 85, 100], "healthy record"),
+        (31, "a list"),
+    ],
+    "1.3": [
+        (lambda v, shape: v.shape == shape, "all 0"),
+        (lambda v, shape: v.shape == shape and v.any(), "all -1000"),
+        (lambda v, shape: v.shape == shape and not (v == 0).all() and not (v == -1000).all(), "all -3024"),
+        (lambda v, shape: v.shape == shape and v.max() > 0, "all 37"),
+        (lambda v, shape: v.shape == shape and v.min() < 0 < v.max(), "no value below 0"),
+        (lambda v, shape: v.shape == shape and v.std() > 1, "one voxel"),
+        (lambda v, shape: v.shape == shape and v[0].min() < v[0].max(), "one voxel"),
+        (lambda v, shape: v.shape == shape and (v != v[0]).any(), "slices are all alike"),
+        (lambda v, shape: len(v) == shape[0] and v.min() < v.max(), "lacks a row"),
+        (lambda v, shape: v.size == np.prod(shape) and v.min() < v.max(), "another order"),
+        (lambda v, shape: v.shape == (10, 32, 32) and v.min() < v.max(), "not a fixed one"),
+        (lambda v, shape: v.min() < v.max() and v.shape == shape, "shape first"),
+        (lambda v, shape: v.shape == shape and v != v.min(), "one True or False"),
+    ],
+    "2.1": [
+        ([[5, 0], [3, 3]], "indices"),
+        ([[15, 10], [13, 13], [11]], "drop_last"),
+        ([[15, 10], [13, 11]], "twice"),
+        ([15, 10, 13, 13], "one list for each batch"),
+    ],
+    "2.2": [
+        (odd_by(np.shape, lambda shapes: shapes[0]), "first sample"),
+        (odd_by(np.shape, max), "smaller or larger"),
+        (odd_by(len), "every axis"),
+        (odd_by(torch.numel), "every axis"),
+        (lambda data: [i for i, x in enumerate(data) if [y.shape for y in data].count(x.shape) == 1], "more than once"),
+        (lambda data: [sample.shape != (3,) for sample in data], "not True or False"),
+        (lambda data: [sample for sample in data if sample.shape != (3,)], "whole numbers"),
+    ],
+    "2.3": [
+        (default_collate, "(x, y, z), it raises nothing"),
+        (collate_unless(lambda samples: len({*map(len, samples)}) > 1), "(x, z), it raises KeyError"),
+        (collate_unless(lambda samples: any(samples[0].keys() - each.keys() for each in samples)), "(x, y, z)"),
+        (collate_unless(lambda samples: samples[0].keys() != samples[-1].keys()), "(x, y, z), (x, y)"),
+        (collate_unless(lambda samples: len({*map(tuple, samples)}) > 1), "another order"),
+        (collate_unless(keys_differ, AssertionError), "raises AssertionError"),
+        (collate_unless(keys_differ, collate=list), "what default_collate returns"),
+        (collate_unless(keys_differ, collate=lambda s: {k: [each[k] for each in s] for k in s[0]}), "default_collate"),
+    ],
+    "3.1": [((14, 14), "its own longest"), ((34, 24), "only the padding"), ((12, 0), "still"), ((2, 12), "first")],
+    "3.2": [
+        (lambda rows: (padded(rows), padded(rows) != 0), "real token can be 0"),
+        (lambda rows: (padded(rows), ~mask_of(rows)), "wrong way round"),
+        (lambda rows: (pad_sequence(rows), mask_of(rows).T), "transposed"),
+        (lambda rows: (padded(rows), torch.tensor([*map(len, rows)])), "shape of the tokens"),
+        (lambda rows: (torch.stack([pad(r, (0, len(rows[0]) - len(r))) for r in rows]), mask_of(rows)), "[0, 2, 9, 0]"),
+        (lambda rows: filled_by_loop(rows, torch.float32), "dtype"),
+        (padded, "two tensors"),
+    ],
+    "3.3": [
+        (DataLoader(SENTENCES, 16, collate_fn=padded), "similar length"),
+        (bucketed(pad_sequence), "batch_first=True"),
+        (bucketed(default_collate), "collate_fn that pads"),
+        (bucketed(Collate(default=Pad(mask=True))), "no mask"),
+        (bucketed(Collate(default=Crop(8, then=Pad()))), "tokens are missing"),
+        (bucketed(Collate(default=Pad(value=-1))), "pad it with 0"),
+        (bucketed(Collate(default=Pad(to=256))), "only to its own longest"),
+        (bucketed(groups=GROUPS[:-1]), "serves 784 sentences"),
+        (DataLoader(SENTENCES, 1), "batch size at 16"),
+        (bucketed(groups=[GROUPS[0], *([index] for index in BY_LENGTH[16:])]), "batch size at 16"),
+        (bucketed(groups=iter(GROUPS)), "second epoch"),
+    ],
+    "4.1": [
+        ((32, (4, 128, 256, 2)), "How many batches"),
+        ((8, (128, 256, 2)), "one more axis"),
+        ((8, (4, 2, 128, 256)), "moves no axis"),
+        ((16, (4, 128, 128, 2)), "down and across"),
+    ],
+    "4.2": [
+        (tile_at(lambda i, down, across, size: (i // down * size, i % down * size)), "row 0, column 4"),
+        (tile_at(lambda i, down, across, size: (i % down * size, i // down * size)), "row 0, column 2"),
+        (tile_at(lambda i, down, across, size: divmod(i, across)), "row 0, column 2"),
+        (tile_at(lambda i, down, across, size: (i // 3 * size, i % 3 * size)), "row 3, column 0"),
+        (lambda grid, index, size: grid.reshape(-1, size, size, grid.shape[2])[index], "row 0, column 0"),
+        (lambda grid, index, size: grid[index * size : (index + 1) * size], "has shape (2, 2, 2)"),
+    ],
+    "4.3": [(2, "one layer"), (3, "two tiles"), (7, "smaller overlap"), (4, "one cell further")],
+    "5.1": [
+        ([(8, 3), (8, 1)], "no axes"),
+        ([(8, 3), 8], "comma"),
+        ([(100, 3), (100,)], "whole data"),
+        ([(8, 3)], "each tensor"),
+    ],
+    "5.2": [
+        (lambda loader: sum(batch.sum(0) for batch in loader), "list of one tensor"),
+        (lambda loader: sum(rows for (rows,) in loader).sum(0), "every row"),
+        (lambda loader: next(iter(loader))[0].sum(0), "every batch"),
+        (lambda loader: sum(rows.sum() for (rows,) in loader), "shape (3,), not ()"),
+        (lambda loader: sum(torch.stack(batch).sum(1) for batch in loader), "not (1, 3)"),
+        (lambda loader: [rows.sum(0) for (rows,) in loader], "one tensor"),
+    ],
+    "5.3": [
+        (torch.stack, "is a column"),
+        (torch.tensor, "is a column"),
+        (lambda batch: torch.cat(batch).reshape(len(batch[0]), -1), "came back as"),
+        (lambda batch: torch.stack(batch, 1).squeeze(), "came back as [7, 8, 9]"),
+        (lambda batch: torch.stack(batch, 1).long(), "0.5"),
+        (lambda batch: list(zip(*batch, strict=True)), "one tensor"),
+    ],
+    "6.1": [
+        (lambda stored, slope, intercept: stored * slope + intercept, "float32"),
+        (lambda stored, slope, intercept: stored.astype(np.int16) * slope + intercept, "float32"),
+        (lambda stored, slope, intercept: (stored.astype(float) * slope + intercept).astype(int), "fractional"),
+        (lambda stored, slope, intercept: stored.astype(np.float16) * slope + intercept, "float32"),
+        (lambda stored, slope, intercept: stored.astype(float) + intercept, "slope first"),
+        (lambda stored, slope, intercept: (stored.astype(float) + intercept) * slope, "slope first"),
+        (lambda stored, slope, intercept: stored.astype(float) * slope - intercept, "add the intercept"),
+    ],
+    "6.2": [
+        (lambda hu, width, level: np.clip((hu - level) / width, 0, 1), "level - width / 2"),
+        (lambda hu, width, level: np.interp(hu, [level - width, level + width], [0, 1]), "level - width / 2"),
+        (lambda hu, width, level: (hu - level) / width + 0.5, "clip"),
+        (lambda hu, width, level: hu.clip(level - width / 2, level + width / 2), "from 0 to 1"),
+        (lambda hu, w, level: ((c := hu.clip(level - w / 2, level + w / 2)) - c.min()) / np.ptp(c), "own range"),
+        (lambda hu, width, level: np.subtract(hu, level, out=hu) / width, "changes the array"),
+    ],
+    "6.3": [
+        (lambda z: (abs(np.diff(z) / np.median(np.diff(z)) - 1) > 0.1).any(), "Sort them"),
+        (lambda z: len(set(steps(z))) > 1, "rounded"),
+        (lambda z: steps(z).max() > 1.1 * np.median(steps(z)), "too short"),
+        (lambda z: (abs(steps(z) - np.median(steps(z))) > 0.1).any(), "10% of the median"),
+        (lambda z: (abs(steps(z) / np.median(steps(z)) - 1) > 0.5).any(), "12.5%"),
+        (gap_by(lambda sizes: sizes[0]), "not of another one"),
+        (gap_by(np.mean), "median step"),
+        (lambda z: abs(steps(z) / np.median(steps(z)) - 1) > 0.1, "one True or False"),
+    ],
+    "7.1": [((30, 8), "do not pool"), ((10, 3), "no workers"), ((30, 6), "drop_last"), ((10, 9), "copy of the stream")],
+    "7.2": [
+        (lambda files, worker, n: range(worker, len(files), n), "positions"),
+        (lambda files, worker, n: files[worker::2], "exactly one"),
+        (lambda files, worker, n: files, "exactly one"),
+        (lambda files, worker, n: files[worker], "list of files"),
+        (lambda files, worker, n: files[worker * (k := len(files) // n) : (worker + 1) * k], "exactly one"),
+        (lambda files, worker, n: files[worker * (k := -(-len(files) // n)) : (worker + 1) * k], "at most one"),
+    ],
+    "7.3": [
+        (z_score, "NaN"),
+        (lambda image: z_score(image, 1e-6), "magnifies"),
+        (lambda image: (image - image.mean()) / image.std().clamp(min=1e-6), "magnifies"),
+        (lambda image: z_score(image) if image.any() else image, "image of 1.0"),
+        (lambda image: z_score(image) if image.min() < image.max() else image, "return zeros"),
+        (lambda image: z_score(image) if image.max() > 0 else image * 0, "all equal"),
+        (lambda image: z_score(image) if image.std() > 0.01 else image * 0, "faint"),
+        (unless_blank(lambda image: image.sub_(image.mean()) / image.std()), "changes"),
+        (unless_blank(lambda image: (image - image.min()) / (image.max() - image.min())), "mean 0"),
+        (unless_blank(lambda image: (image - image.mean(0)) / image.std(0)), "whole image"),
+        (lambda image: None, "`return` missing"),
+    ],
+    "M1": [(("shape", [1]), "index 1 of"), (("shape", [0]), "1 of the 3"), (("type", [0, 77, 141]), "shapes")],
+    "M2": [(("type", [18]), "index 18 of"), (("load", [118]), "Every sample loads"), (("type", []), "particular")],
+    "M3": [(("load", [58]), "1 of the 2"), (("values", [58, 301]), "one sample"), (("load", [59, 302]), "index 59 of")],
+    "M4": [(("load", [97, 98, 99]), "exist"), (("length", []), "particular"), (("length", [99]), "1 of the 3")],
+    "M5": [(("values", [1, 12]), "index 1 of"), (("values", [19, 200]), "2 of the 4"), (("healthy", []), "What else")],
+    "M6": [(("length", []), "never came"), (("load", [48]), "index 48 of"), (("load", 53), "a list")],
+    "M7": [(("shape", []), "between batches"), (("healthy", [0]), "no sample"), ("healthy", "may be empty")],
+    "M8": [(("aliasing", [0]), "no sample"), (("values", []), "twice"), (("in place", []), "one of these words")],
+    "M9": [(("length", [0, 1]), "no sample"), (("values", []), "sampler"), (("sampler", []), "one of these words")],
+    "M10": [(("values", [7]), "1 of the 3"), (("healthy", []), "air"), (([7, 33, 34], "values"), "a cause and")],
+}
