@@ -70,7 +70,8 @@ def _sheet(views: list[_View], controls: Controls) -> bytes:
     for tile, corner in tiles:
         sheet.paste(tile, corner)
     file = io.BytesIO()
-    sheet.convert("P", palette=Image.Palette.ADAPTIVE).save(file, "PNG")
+    is_grey = not np.ptp(np.asarray(sheet), axis=2).any()
+    (sheet.convert("L") if is_grey else sheet).save(file, "PNG")  # a palette would tint greys with the mask's colours
     return file.getvalue()
 
 

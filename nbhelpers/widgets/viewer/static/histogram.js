@@ -40,7 +40,10 @@ export class Histogram {
     );
     const ticks = ticksBetween(this.low, this.high)
       .filter((value) => Math.abs(this.share(value) - 0.5) < 0.48)
-      .map((value) => this.span(h("span", "nbv-tick", {}, shortNumber(value)), value, value));
+      .map((value) => {
+        const kind = this.share(value) < 0.1 ? "nbv-tick nbv-tick-at-edge" : "nbv-tick";
+        return this.span(h("span", kind, {}, shortNumber(value)), value, value);
+      });
     this.element.replaceChildren(...marks, h("div", "nbv-plot", {}, curve(histogram.counts), this.band), ...ticks);
   }
 
