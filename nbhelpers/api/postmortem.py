@@ -1,6 +1,5 @@
 """`why`: explains the error that a loop has just raised."""
 
-import gc
 import re
 import sys
 import traceback
@@ -10,13 +9,12 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from nbhelpers.api.diagnosis import Diagnosis, checked
-from nbhelpers.api.recovery import recover_plan, witness
+from nbhelpers.api.recovery import failed_epoch, recover_plan, witness
 from nbhelpers.api.report import Report
 from nbhelpers.loaders import torch_internals
-from nbhelpers.loaders.watched import unwatched
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -81,8 +79,8 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
     iterator = next(filter(torch_internals.is_iterator, asked), None)
     if iterator is None:
         return None
-    epoch, fetch = torch_internals.epoch_of(iterator), torch_internals.fetch_in(frames)
-    diagnosis = Diagnosis(_loader_of(epoch), options, {})
+    loader, epoch, fetch = failed_epoch(iterator, frames)
+    diagnosis = Diagnosis(loader, options, {})
     spec, number, fault = diagnosis.scanner.spec, epoch.batches_done, fault_of(error)
     plan, recovered = recover_plan(spec, epoch, fetch, options.timeout)
     if not recovered:
@@ -99,25 +97,6 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
     exact = isinstance(error, Exception) and relayed and not spec.setup.stream and number < plan.epoch_batches
     witnessed = witness(spec, plan, number, fetch, fault, diagnosis.scanner.needs.measures) if exact else None
     return diagnosis.run(progress, raised=fault, plan=plan, witnessed=witnessed)
-
-
-def _loader_of(epoch: torch_internals.Epoch) -> DataLoader:
-    """An iterator does not refer to its loader, and a loader that was made in the `for` line is gone."""
-    for held in gc.get_objects():
-        if issubclass(type(held), DataLoader):
-            known = vars(held)
-            if known.get("dataset") is epoch.dataset and any(
-                known.get(name) is epoch.source for name in ("batch_sampler", "sampler")
-            ):
-                return held
-    source = epoch.source
-    order: dict[str, Any]
-    if isinstance(epoch.dataset, IterableDataset):
-        order = {"batch_size": getattr(source, "batch_size", None), "drop_last": getattr(source, "drop_last", False)}
-    else:
-        order = {"batch_sampler": source} if epoch.batched else {"sampler": source, "batch_size": None}
-        order["generator"] = getattr(getattr(source, "sampler", source), "generator", None)
-    return DataLoader(epoch.dataset, collate_fn=unwatched(epoch.collate_fn), num_workers=epoch.num_workers, **order)
 
 
 def _around_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Results | None:

@@ -1,15 +1,21 @@
 """Recovers the order of an epoch that has already failed, and what its last batch held."""
 
+import gc
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader, IterableDataset
 
+from nbhelpers.loaders import torch_internals
+from nbhelpers.loaders.adapters import loader_running, torch_loader
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.loaders.torch_internals import Epoch, Fetch
+from nbhelpers.loaders.watched import unwatched
 from nbhelpers.measure.base import Measures
 from nbhelpers.model.records import BatchFault, Fault
 from nbhelpers.process.randomness import RandomState, preserved
@@ -21,6 +27,31 @@ from nbhelpers.scan.table import Chunk
 MAX_DRAWS = 2**26
 """How far into a generator's stream to look for the start of the epoch. Each pass takes about a second."""
 _BLOCK = 2**20
+
+
+def failed_epoch(iterator: Any, frames: list[FrameType]) -> tuple[Any, Epoch, Fetch | None]:
+    """The loader that the loop was over, wrappers included, its epoch, and the fetch if that ran in this process."""
+    epoch = torch_internals.epoch_of(iterator)
+    if (number := torch_internals.failed_batch_in(frames)) is not None:
+        epoch = replace(epoch, batches_done=number)
+    # An iterator does not refer to its loader, so that is looked for in the traceback and then in memory.
+    in_frames = (frame.f_locals.get("self") for frame in frames)
+    in_memory = (held for held in gc.get_objects() if issubclass(type(held), DataLoader))
+    loader, counted = loader_running(epoch, itertools.chain(in_frames, in_memory)) or (_loader_like(epoch), epoch)
+    has_keys = torch_loader(loader).dataset is epoch.dataset
+    return loader, counted, torch_internals.fetch_in(frames) if has_keys else None
+
+
+def _loader_like(epoch: Epoch) -> DataLoader:
+    """A loader that was made in the `for` line is gone."""
+    source = epoch.source
+    order: dict[str, Any]
+    if isinstance(epoch.dataset, IterableDataset):
+        order = {"batch_size": getattr(source, "batch_size", None), "drop_last": getattr(source, "drop_last", False)}
+    else:
+        order = {"batch_sampler": source} if epoch.batched else {"sampler": source, "batch_size": None}
+        order["generator"] = getattr(getattr(source, "sampler", source), "generator", None)
+    return DataLoader(epoch.dataset, collate_fn=unwatched(epoch.collate_fn), num_workers=epoch.num_workers, **order)
 
 
 def recover_plan(spec: LoaderSpec, epoch: Epoch, fetch: Fetch | None, timeout: float) -> tuple[Plan, bool]:

@@ -84,7 +84,11 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
         raise _by_hand(_serious(report), "The repaired loader yields nothing.")
     changes = [(change.summary, change.cost) for changes in work.rounds for change in changes]
     changes += [*_padding_costs(work.applied, report.scan), *_repeats(report.scan, after.scan)]
-    return Repair(work.loader, tuple(changes), script(work.rounds) if work.applied else "", report, after)
+    try:
+        whole = source.put_back(work.loader)
+    except ValueError as error:
+        raise _by_hand(_serious(report), f"The repaired loader cannot be put back ({error}).") from error
+    return Repair(whole, tuple(changes), script(work.rounds) if work.applied else "", report, after)
 
 
 def _serious(report: Results) -> list[Finding]:

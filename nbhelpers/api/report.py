@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 from torch.utils.data import DataLoader, Dataset
 
 from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.members import diagnose_members
 from nbhelpers.api.repair import repair
 from nbhelpers.checks.steps import Trace
 from nbhelpers.checks.values import unmet_expectation
+from nbhelpers.loaders.adapters import members_of
 from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Field, Origin
@@ -57,8 +59,13 @@ def diagnose(
     'Batch 1 will fail at position 0: index 2 has shape (2,).'
     """
     options = checked(Options(timeout, workers, limit, client))
-    diagnosis = Diagnosis(as_loader(loader, batch_size, collate_fn), options, unmet_expectation.parse(expect))
-    return Report(diagnosis.run(progress))
+
+    def diagnosis_of(target: Any) -> Diagnosis:
+        return Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect))
+
+    if members := members_of(loader):
+        return Report(diagnose_members(members, diagnosis_of, progress))
+    return Report(diagnosis_of(loader).run(progress))
 
 
 class Report(BaseReport):

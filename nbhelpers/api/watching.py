@@ -34,7 +34,10 @@ def watch(loader: Loader) -> Loader:
     accelerate prepares the loader. `last_indices` holds the indices of the batch that the loop got last.
     """
     if not can_watch(loader):
-        raise TypeError(f"watch() takes a DataLoader, not a {type(loader).__name__}.")
+        raise TypeError(
+            f"watch() takes a DataLoader of torch's or a wrapper around one, not a {type(loader).__name__}. "
+            "Run nbh.diagnose() on it before training, or nbh.why() after a failure."
+        )
     return watched(loader, _Explainer)
 
 
@@ -63,7 +66,7 @@ class _Explainer(Watcher):
             error.add_note(f"nbh.watch: {asdict(replace(failure, index=_literal(failure.index)))!r}")
 
     def on_loop_error(self, error: Exception, request: Request) -> None:
-        failure, self._failure = self._failure or _from_worker(error, request), None
+        failure, self._failure = self._failure or _from_worker(error, request, self.__wrapped__), None
         if failure is None and isinstance(error, StopIteration):
             return
         failure = replace(failure or _UNEXPLAINED, batch=request.number, error=str(fault_of(error)))
@@ -105,7 +108,7 @@ def _literal(key: Any) -> Any:
     return repr(key) if attempt(ast.literal_eval, repr(key))[1] else key
 
 
-def _from_worker(error: Exception, request: Request) -> Failure | None:
+def _from_worker(error: Exception, request: Request, collate_fn: Any) -> Failure | None:
     message = error.args[0] if error.args and isinstance(error.args[0], str) else ""
     if found := _FROM_WORKER.search(message):
         error.args = (type(message)(message.replace(found[0], "\n")), *error.args[1:])
@@ -113,6 +116,10 @@ def _from_worker(error: Exception, request: Request) -> Failure | None:
         return failure or replace(_UNEXPLAINED, cause=f"its worker's account could not be read ({own_fault})")
     if message.startswith("DataLoader worker (pid"):
         return _from_dead_worker(request)
+    if request.keys and message.startswith("Caught "):  # by a worker that was running before `watch` was called
+        batch = DataLoader(request.dataset, batch_sampler=[request.keys], collate_fn=collate_fn)
+        with preserved():
+            return diagnose(batch, progress=False).first_failure
     return None
 
 

@@ -26,6 +26,10 @@ class LoaderSpec:
     """Whether the epoch draws no base seed: persistent workers keep theirs, or `source` draws it itself."""
     stands_for_queue: bool = False
     loader_timeout: float = 0
+    order_is_known: bool = True
+    """False if something that we do not replay decides how the next epoch is shuffled."""
+    epoch_samples: int | None = None
+    """Where a wrapper ends the epoch of a stream that may be endless."""
     random_state: RandomState = field(default_factory=RandomState.capture)
     """The global generators when the diagnosis was asked for. Later cells may draw from them during a scan."""
     default_dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
@@ -38,6 +42,17 @@ class LoaderSpec:
 
     def with_limit(self, limit: str) -> "LoaderSpec":
         return replace(self, limits=(*self.limits, limit))
+
+    def before(self, last_step: str) -> "LoaderSpec":
+        """For a loader that may change each batch after collating it."""
+        return self.with_limit(f"Batches were checked as collated, before {last_step} gets them.")
+
+    def in_unknown_order(self) -> "LoaderSpec":
+        return replace(self, order_is_known=False)
+
+
+def unchanged(value: Any) -> Any:
+    return value
 
 
 def start_method_of(loader: DataLoader) -> str:

@@ -4,19 +4,24 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from nbhelpers.loaders.adapters import is_loader, torch_loader
+from nbhelpers.loaders.adapters import is_loader, members_of
+from nbhelpers.loaders.holders import items_in, loaders_in, torch_iterator
+from nbhelpers.loaders.resources import attributes
+from nbhelpers.loaders.watched import unwatched
+from nbhelpers.model import words
 
 
 def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[Any], Any] | None = None) -> Any:
     """A loader as it is; a dataset or a folder of scans inside a plain loader."""
-    if is_loader(target):
-        if batch_size is not None or collate_fn is not None:
+    batching = batch_size is not None or collate_fn is not None
+    if is_loader(target) and not (batching and isinstance(target, IterableDataset)):
+        if batching:
             raise TypeError(
                 "A DataLoader has its own batch_size and collate_fn. Leave them out, or pass loader.dataset with them."
             )
-        return torch_loader(target)
+        return unwatched(target)
     if isinstance(target, str | os.PathLike):
         from nbhelpers.ct.folder import VolumeFolder  # the readers are slow to import
 
@@ -25,12 +30,21 @@ def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[
     return DataLoader(target, batch_size=1 if batch_size is None else batch_size, collate_fn=collate_fn)
 
 
+def _holds_iterator(target: Any) -> bool:
+    return any(torch_iterator(value) is not None for value in attributes(target).values())
+
+
 def _require_dataset(target: Any) -> None:
+    listed = [f"[{key!r}]" for key, item in items_in(target) if is_loader(item)]
+    inside = listed or [*(members.loaders if (members := members_of(target)) else loaders_in(target))]
     if isinstance(target, type):
         problem = f"the class {target.__name__} itself. Create one first: {target.__name__}(...)"
     elif isinstance(target, IterableDataset):
         return
-    elif isinstance(target, Iterator):
+    elif inside and not isinstance(target, Dataset):
+        names = words.listed([f"x{path}" for path in inside[:4]])
+        problem = f"a {type(target).__name__} x that holds loaders. Pass them one at a time: {names}"
+    elif isinstance(target, Iterator) or (not hasattr(target, "__getitem__") and _holds_iterator(target)):
         problem = "an iterator, which reading would use up. Pass the loader or dataset that it came from"
     elif isinstance(target, Mapping) and len(target) and 0 not in target:
         problem = "a dict whose keys are not 0, 1, 2... Pass one of its loaders, or a DataLoader with a sampler of keys"

@@ -1,9 +1,9 @@
 """What a diagnosis needs of torch's private attributes. Each function raises `Unavailable` if this torch lacks one."""
 
 import contextlib
-import copy
 import dis
 import gc
+import itertools
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset, dataloader
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, SequentialSampler, Subset, dataloader
 
 from nbhelpers.loaders.keys import plain
 
@@ -38,9 +38,10 @@ def workers_already_started(loader: DataLoader) -> bool:
 
 
 def copy_with(loader: DataLoader, **parts: Any) -> DataLoader:
-    """A copy with other settings and no running epoch. torch forbids assigning to some of the settings."""
-    copied = copy.copy(loader)
-    vars(copied).update(parts, _iterator=None)
+    """A plain DataLoader with other settings and no running epoch. torch forbids assigning to some of them."""
+    copied = DataLoader(())
+    known = {name: vars(loader)[name] for name in vars(copied).keys() & vars(loader).keys()}
+    vars(copied).update(known | parts, _iterator=None)
     return copied
 
 
@@ -105,6 +106,8 @@ class Epoch:
     num_workers: int
     base_seed: int
     batches_done: int
+    batches_drawn: int
+    """How many the sampler has yielded. Workers run ahead of the loop."""
     order: list[Any] | None
     """The list of keys, or of batches, that the sampler is working through, unless it has run out."""
 
@@ -116,7 +119,28 @@ def is_iterator(candidate: Any) -> bool:
 def epoch_of(iterator: Any) -> Epoch:
     names = "_dataset", "_index_sampler", "_collate_fn", "_auto_collation", "_num_workers", "_base_seed", "_num_yielded"
     known: Any = [_private(iterator, name) for name in names]
+    known.append(getattr(iterator, "_send_idx", known[-1]))
     return Epoch(*known, order=_list_behind(getattr(iterator, "_sampler_iter", None)))  # type: ignore[misc]
+
+
+def keys_under_way(iterator: Any) -> dict[int, list[Any]]:
+    """The keys of the batches that workers were given in their first epoch, by batch number, if they can be told."""
+    epoch = epoch_of(iterator)
+    repeated = [] if hasattr(epoch.source, "__len__") else getattr(epoch.source, "__dict__", {}).values()
+    batches = next((each for each in (epoch.source, *repeated) if type(each) is BatchSampler), None)
+    if batches is None or not hasattr(batches.sampler, "__len__") or epoch.batches_drawn > len(batches):
+        return {}
+    order = list(batches.sampler) if type(batches.sampler) is SequentialSampler else epoch.order or []
+    drawn = enumerate(BatchSampler(order, batches.batch_size, batches.drop_last))
+    return dict(itertools.islice(drawn, epoch.batches_done, epoch.batches_drawn))
+
+
+def failed_batch_in(frames: list[FrameType]) -> int | None:
+    """The sampler's number for the batch that a worker failed on. With `in_order=False` it is not the loop's."""
+    for frame, inner in itertools.pairwise(frames):
+        if inner.f_code.co_name == "_process_data" and not getattr(frame.f_locals.get("self"), "_in_order", True):
+            return frame.f_locals.get("idx")
+    return None
 
 
 def _list_behind(suspended: Any) -> list[Any] | None:

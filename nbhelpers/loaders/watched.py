@@ -15,11 +15,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset
 
 from nbhelpers.loaders import torch_internals
+from nbhelpers.loaders.holders import Unstarted, loaders_in, mapped, torch_iterator
 from nbhelpers.loaders.keys import plain
-from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.torch_internals import Fetch
 
 MAX_AHEAD = 1024
@@ -32,6 +32,8 @@ class Request:
     number: int
     dataset: Any
     batch_size: int
+    keys: list[Any] | None
+    """Of the batch that failed, if they are known."""
     pending: list[list[Any]]
     """The keys of each batch that the workers were given and have not delivered."""
 
@@ -44,7 +46,7 @@ class Deliveries:
 
     def __init__(self) -> None:
         self._waiting: deque[list[Any] | None] = deque(maxlen=MAX_AHEAD)
-        self._thread, self._direct = 0, False
+        self._thread, self._direct, self._first = 0, False, True
         self.in_hand: list[Any] | None = None
 
     def add(self, keys: list[Any] | None) -> None:
@@ -54,20 +56,16 @@ class Deliveries:
             self._thread = threading.get_ident()
             self._waiting.append(keys)
 
-    def begin_epoch(self, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+    def begin_epoch(self, direct: bool = False) -> None:
         self._waiting.clear()
-        self._direct, self.in_hand = False, None
-        batches = start()
-        self._direct = torch_internals.is_iterator(batches)
-        return batches if self._direct else self._followed(batches)
+        self._direct, self._first, self.in_hand = direct, True, None
 
-    def _followed(self, batches: Iterator[Any]) -> Iterator[Any]:
-        for number, batch in enumerate(batches):
-            if number == 0:
-                self._direct = len(self._waiting) == 1 and self._thread == threading.get_ident()
-            if number == 0 or not self._direct:
-                self.in_hand = self._waiting.popleft() if self._waiting else None
-            yield batch
+    def hand_over(self, batch: Any) -> Any:
+        """Called with each batch that a wrapper gives the loop. The first shows whether the wrapper reads ahead."""
+        if not self._direct:
+            self._direct = self._first and len(self._waiting) == 1 and self._thread == threading.get_ident()
+            self._first, self.in_hand = False, self._waiting.popleft() if self._waiting else None
+        return batch
 
 
 class Watcher(ABC):
@@ -108,8 +106,7 @@ class Watcher(ABC):
 
 def can_watch(loader: Any) -> bool:
     """A DataLoader, or a wrapper that holds one, such as Fabric's."""
-    is_wrapper = isinstance(loader, Iterable) and not isinstance(loader, Dataset) and _inner_loaders(loader)
-    return isinstance(loader, DataLoader) or bool(is_wrapper)
+    return isinstance(loader, DataLoader) or (isinstance(loader, Iterable) and bool(loaders_in(loader)))
 
 
 def watched(loader: Any, watcher: type[Watcher], deliveries: Deliveries | None = None) -> Any:
@@ -120,11 +117,22 @@ def watched(loader: Any, watcher: type[Watcher], deliveries: Deliveries | None =
     """
     if isinstance(loader, Watched):
         return loader
-    view: Any = object.__new__(_watched_class(type(loader), _inner_loaders(loader), watcher))
-    object.__setattr__(view, "__dict__", vars(loader))
-    object.__setattr__(view, "_unwatched", loader)
-    object.__setattr__(view, "_deliveries", deliveries or Deliveries())
-    object.__setattr__(view, "_outermost", deliveries is None)
+    _hook_constructors()
+    outermost, deliveries, inner = deliveries is None, deliveries or Deliveries(), loaders_in(loader)
+    names = tuple(path[1:] for path in inner if path[1:].isidentifier())
+    if len(names) < len(inner) or len(inner) > 1:
+        # Loaders in a list cannot be swapped on access. With several, no one list of indices describes a batch.
+        shared = deliveries if len(inner) == 1 else None
+        loader, names = copy.copy(loader), ()
+        views = {id(each): watched(each, watcher, shared) for each in inner.values()}
+        vars(loader).update(
+            {name: mapped(old, lambda each: views.get(id(each), each)) for name, old in vars(loader).items()}
+        )
+    view: Any = object.__new__(_watched_class(type(loader), names, watcher))
+    for name, value in ("__dict__", vars(loader)), ("_unwatched", loader), ("_deliveries", deliveries):
+        object.__setattr__(view, name, value)
+    object.__setattr__(view, "_outermost", outermost)
+    view._watch_running()
     return view
 
 
@@ -155,10 +163,25 @@ class Watched:
         return None if keys is None else [plain(key) for key in keys]
 
     def __iter__(self) -> Iterator[Any]:
-        for running in filter(torch_internals.is_iterator, vars(self).values()):
-            _watch_iterator(running, self._watcher_class(running._collate_fn, self._deliveries))
-        start = super().__iter__  # type: ignore[misc]
-        return self._deliveries.begin_epoch(start) if self._outermost else start()
+        self._watch_running()
+        if not self._outermost:
+            return super().__iter__()  # type: ignore[misc]
+        self._deliveries.begin_epoch()
+        batches = super().__iter__()  # type: ignore[misc]
+        if torch_internals.is_iterator(batches):
+            self._deliveries.begin_epoch(direct=True)
+        elif batches is not self:
+            return (self._deliveries.hand_over(batch) for batch in batches)
+        return batches
+
+    def _watch_running(self) -> None:
+        """Persistent workers, and an iterator that the constructor started."""
+        for held in vars(self).values():
+            if (running := torch_iterator(held)) is not None:
+                _watch_iterator(running, self._watcher_class(running._collate_fn, self._deliveries))
+            elif isinstance(held, Unstarted):
+                is_own = unwatched(held.loader) is self._unwatched
+                held.loader = self if is_own else watched(held.loader, self._watcher_class, self._deliveries)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return watched, (self._unwatched, self._watcher_class)
@@ -170,10 +193,6 @@ class Watched:
         """The workers belong to the loader, so its own `__del__` must not run for this object."""
 
 
-def _inner_loaders(loader: Any) -> tuple[str, ...]:
-    return tuple(name for name, value in attributes(loader).items() if isinstance(value, DataLoader))
-
-
 @functools.cache
 def _watched_class(base: Any, inner_loaders: tuple[str, ...], watcher: type[Watcher]) -> type:
     @functools.wraps(base.__init__)  # Lightning reads the signature
@@ -183,7 +202,9 @@ def _watched_class(base: Any, inner_loaders: tuple[str, ...], watcher: type[Watc
     def watch_inner(inner: Any, deliveries: Deliveries) -> Any:
         return watched(inner, watcher, deliveries)
 
-    members = {name: _wrapped_on_access(name, watch_inner) for name in inner_loaders}
+    members: dict[str, Any] = {name: _wrapped_on_access(name, watch_inner) for name in inner_loaders}
+    if hasattr(base, "__next__"):
+        members["__next__"] = lambda self: _handed_over(self, base.__next__(self))
     if issubclass(base, DataLoader):
         members["collate_fn"] = _wrapped_on_access("collate_fn", watcher)
     own = {
@@ -192,6 +213,10 @@ def _watched_class(base: Any, inner_loaders: tuple[str, ...], watcher: type[Watc
         "_watcher_class": watcher,
     }
     return type(base)(f"Watched{base.__name__}", (Watched, base), members | own | {"__module__": __name__})
+
+
+def _handed_over(view: Watched, batch: Any) -> Any:
+    return view._deliveries.hand_over(batch) if view._outermost else batch
 
 
 def _wrapped_on_access(name: str, wrap: Callable[[Any, Deliveries], Any]) -> property:
@@ -220,8 +245,9 @@ def _hook_constructors() -> None:
 
 def _watch_iterator(iterator: Any, watcher: Watcher) -> None:
     if not isinstance(iterator, _WatchingIterator):
+        sent = torch_internals.keys_under_way(iterator) if hasattr(iterator, "_send_idx") else {}
         iterator.__class__ = _with_mixin(_WatchingIterator, type(iterator))
-        iterator._watcher, iterator._requests, iterator._sent = watcher, 0, {}
+        iterator._watcher, iterator._requests, iterator._sent = watcher, iterator._num_yielded, sent
         if hasattr(iterator, "_dataset_fetcher"):  # it began before `watch` was called, and has no workers
             _watch_fetcher(iterator._dataset_fetcher, watcher)
     iterator._watcher.deliveries = watcher.deliveries
@@ -246,10 +272,12 @@ class _WatchingIterator:
         try:
             batch = super().__next__()  # type: ignore[misc]
         except Exception as error:
+            failed = [keys for task, keys in self._sent.items() if task not in tasks]
             # An entry of `_task_info` gains a second item, the batch, when its worker delivers.
             pending = [keys for task, keys in self._sent.items() if len(tasks.get(task, ())) == 1]
             batch_size = getattr(self._index_sampler, "batch_size", 1)
-            self._watcher.on_loop_error(error, Request(self._requests - 1, self._dataset, batch_size, pending))
+            request = Request(self._requests - 1, self._dataset, batch_size, failed[0] if failed else None, pending)
+            self._watcher.on_loop_error(error, request)
             raise
         finally:
             done = [self._sent.pop(task) for task in list(self._sent) if task not in tasks]

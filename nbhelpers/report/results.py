@@ -17,6 +17,7 @@ from nbhelpers.checks.differences import typical_rows
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.failure import Locator
 from nbhelpers.checks.steps import Trace, trace_of
+from nbhelpers.loaders.spec import unchanged
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Fault, Field, Form, Origin, State
@@ -48,6 +49,8 @@ class Source:
     options: Options
     expect: Mapping[Field, Any]
     fetcher: Fetcher
+    put_back: Callable[[Any], Any] = unchanged
+    """From a repaired `loader` to the whole object, where that has several loaders."""
 
 
 class BaseReport:

@@ -80,6 +80,8 @@ class Plan:
 
 def default_limit(spec: LoaderSpec) -> int:
     setup = spec.setup
+    if spec.epoch_samples:
+        return min(spec.epoch_samples, HARD_LIMIT)
     if setup.stream:
         promised = (setup.length or 0) * max(setup.num_workers, 1)
     else:

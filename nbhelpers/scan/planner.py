@@ -33,6 +33,8 @@ def plan_epoch(
     plan = plan_once()
     if spec.stands_for_queue:
         return replace(_without_batch_of_one(plan), order="unpredictable")
+    if plan.order != "fixed" and not spec.order_is_known:
+        return replace(plan, order="unpredictable")
     if plan.order != "fixed" and not is_stock(spec) and not plan.fault:
         again = plan_once()
         if not np.array_equal(plan.keys.indices[plan.epoch_draws], again.keys.indices[again.epoch_draws]):

@@ -1,4 +1,5 @@
 import random
+import time
 
 import nbformat
 import pytest
@@ -114,6 +115,13 @@ def test_a_dataset_that_overwrites_its_index_argument():
 
     report = why(train(DataLoader(Shifted(None), 4))[1])
     assert (report.first_failure.batch, report.first_failure.index, report.culprits) == (1, 6, [6])
+
+
+def test_batches_that_arrive_out_of_order():
+    late = odd_at({0}, lambda _: time.sleep(0.5) or torch.ones(3), odd_at({13}, fail(OSError("gone")), torch.ones(3)))
+    steps, error = train(loader_of(late, 24, num_workers=2, in_order=False))
+    failure = why(error).first_failure
+    assert (failure.batch, failure.index) == (3, 13) and steps < 3
 
 
 def test_a_stream():

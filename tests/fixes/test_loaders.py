@@ -126,8 +126,8 @@ def test_rebuild_keeps_a_subclass_without_running_its_constructor():
     new = without(loader, [1])
     assert random_states() == before and served(new) == [0, 4, 6]
     loader.running = iter(loader)
-    with pytest.warns(UserWarning, match="plain DataLoader"):
-        assert type(rebuild(loader)) is DataLoader
+    with pytest.raises(ValueError, match=r"running generator in \.running"):
+        rebuild(loader)
 
 
 EACH_ONCE = {

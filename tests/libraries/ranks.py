@@ -14,8 +14,8 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 import nbhelpers as nbh
 
 SIZE = 16
-BAD = (10, 11)
-"""Neighbours, so that each rank meets one under a DistributedSampler. A rank that ran on would wait for the other."""
+BAD_PLACE = 5
+"""Both ranks fail on the sample at this place in their epoch. A rank that ran on would wait for the other."""
 
 
 class Numbers(Dataset):
@@ -49,7 +49,7 @@ class Recorder(LightningModule):
 
 def by_hand(make, wrap, seen):
     loader = make()
-    sampler = DistributedSampler(loader.dataset, shuffle=not loader.dataset.bad)
+    sampler = DistributedSampler(loader.dataset)
     loader = wrap(nbh.fixes.rebuild(loader, sampler=sampler))
     for epoch in range(2):
         loader.sampler.set_epoch(epoch)
@@ -89,22 +89,20 @@ def outcome(train, workers, wrap, bad=()):
     seed_everything(0, workers=True, verbose=False)
     seen, failed_on = [], None
     try:
-        train(lambda: DataLoader(Numbers(bad), 1 if bad else 2, not bad, num_workers=workers), wrap, seen)
+        train(lambda: DataLoader(Numbers(bad), 2, shuffle=True, num_workers=workers), wrap, seen)
     except OSError as error:
         failed_on = error.failure.index
     return {"seen": seen, "next draw": torch.rand(()).item(), "failed on": failed_on}
 
 
+def outcomes(train, workers):
+    plain = outcome(train, workers, lambda loader: loader)
+    faulty = outcome(train, workers, nbh.watch, bad=[plain["seen"][BAD_PLACE][0]])
+    return {"plain": plain, "watched": outcome(train, workers, nbh.watch), "faulty": faulty}
+
+
 if __name__ == "__main__":
     torch.distributed.init_process_group("gloo")
-    results = {
-        f"{name}, {workers}": {
-            "plain": outcome(train, workers, lambda loader: loader),
-            "watched": outcome(train, workers, nbh.watch),
-            "faulty": outcome(train, workers, nbh.watch, BAD),
-        }
-        for name, train in WAYS.items()
-        for workers in (0, 1)
-    }
+    results = {f"{name}, {workers}": outcomes(train, workers) for name, train in WAYS.items() for workers in (0, 1)}
     Path(sys.argv[1], f"{os.environ['RANK']}.json").write_text(json.dumps(results))
     torch.distributed.barrier()

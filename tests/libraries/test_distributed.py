@@ -24,7 +24,7 @@ def results(tmp_path_factory):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run([*torchrun, *loopback, ranks.__file__, folder], env=environment, check=True, timeout=600)
+    subprocess.run([*torchrun, *loopback, ranks.__file__, folder], env=environment, check=True, timeout=300)
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
 
 
@@ -34,6 +34,6 @@ def test_each_rank_trains_as_without_watch_and_names_its_bad_sample(results, way
     outcomes = [rank[f"{way}, {workers}"] for rank in results]
     for outcome in outcomes:
         assert outcome["watched"] == outcome["plain"]
+        assert outcome["faulty"]["failed on"] == outcome["plain"]["seen"][ranks.BAD_PLACE][0]
     served = [index for outcome in outcomes for index, _ in outcome["watched"]["seen"]]
     assert sorted(served) == sorted(2 * list(range(ranks.SIZE)))
-    assert sorted(outcome["faulty"]["failed on"] for outcome in outcomes) == list(ranks.BAD)

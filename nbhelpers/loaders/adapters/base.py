@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from torch.utils.data import DataLoader
+
 from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.loaders.torch_internals import Epoch
 
 SpecOf = Callable[[Any], LoaderSpec]
 NarrowSampler = Callable[[Any, Any], Any]
@@ -13,11 +16,14 @@ NarrowSampler = Callable[[Any, Any], Any]
 class Adapter:
     """Loaders are peeled from the outside in, by the first adapter in the list that matches, then by the next.
 
-    Adapters never import their library: whoever holds one of its loaders has imported it already.
+    Importing an adapter imports no library: whoever holds one of its loaders has imported it already.
     """
 
+    nests = False
+    """Whether it may apply again to the loader inside."""
+
     def matches(self, loader: Any) -> bool:
-        """Whether the four methods below apply to this loader."""
+        """Whether the methods from here to `failed_epoch` apply to this loader."""
         return False
 
     def unwrap(self, loader: Any) -> Any:
@@ -29,12 +35,43 @@ class Adapter:
         return spec_of(self.unwrap(loader))
 
     def rewrap(self, loader: Any, rebuilt: Any) -> Any:
-        """The reverse of `unwrap`: a loader like `loader` around `rebuilt`, a changed copy of what it held."""
+        """The reverse of `unwrap`: a loader like `loader` around `rebuilt`, a changed copy of what it held.
+
+        Raises ValueError, with the reason as half a sentence, if that cannot be done faithfully.
+        """
         return rebuilt
 
     def leave_out(self, loader: Any, narrow: NarrowSampler) -> dict[str, Any] | None:
         """DataLoader arguments that leave samples out, where narrowing the loader's own sampler would not."""
         return None
+
+    def serve(self, loader: Any, batch: Any) -> Any:
+        """What the loop gets from `loader` when the loader inside yields `batch`."""
+        return batch
+
+    def runs(self, loader: Any, epoch: Epoch) -> bool:
+        """Whether this epoch, found on one of torch's iterators, is one of `loader`."""
+        known = vars(loader) if issubclass(type(loader), DataLoader) else {}
+        sources = known.get("batch_sampler"), known.get("sampler")
+        return known.get("dataset") is epoch.dataset and any(source is epoch.source for source in sources)
+
+    def failed_epoch(self, loader: Any, epoch: Epoch) -> Epoch:
+        """What torch's iterator knows of the epoch, corrected to the batches and keys of `unwrap(loader)`."""
+        return epoch
+
+    def is_part_of_loop(self, wrapper: Any) -> bool:
+        """Whether a training loop put this around the user's loader, so that `why` should look inside it."""
+        return False
+
+    # Objects with several loaders.
+
+    def members(self, target: Any) -> dict[str, Any]:
+        """The loaders by the expression that leads to each, such as `.train`. Empty for any other object."""
+        return {}
+
+    def with_member(self, target: Any, old: Any, new: Any, name: str) -> Any:
+        """What to use in place of `target` once its member `name` has been repaired."""
+        raise NotImplementedError
 
     # The rest is about the library's datasets and samples, whichever loader serves them.
 
@@ -60,4 +97,5 @@ class Adapter:
 
 def is_instance(value: Any, package: str, name: str) -> bool:
     """`isinstance`, for a class of a package that may not be installed."""
-    return any(kind.__name__ == name and kind.__module__.split(".")[0] == package for kind in value.__class__.__mro__)
+    kinds = *type(value).__mro__, *value.__class__.__mro__  # a proxy has another `__class__` than its type
+    return any(kind.__name__ == name and kind.__module__.split(".")[0] == package for kind in kinds)

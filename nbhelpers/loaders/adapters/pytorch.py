@@ -1,14 +1,13 @@
 """torch's own DataLoader, and every subclass that iterates as it does."""
 
 import copy
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_collate, default_convert
 
 from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.adapters.base import Adapter, SpecOf
+from nbhelpers.loaders.holders import Unstarted, carried_over
 from nbhelpers.loaders.spec import LoaderSpec, length_of, name_of, start_method_of
 from nbhelpers.loaders.watched import unwatched
 from nbhelpers.model.records import Setup
@@ -43,7 +42,7 @@ class PyTorch(Adapter):
             in_order=getattr(loader, "in_order", True),
             prefetched=loader.num_workers * (loader.prefetch_factor or 0),
         )
-        return LoaderSpec(
+        spec = LoaderSpec(
             setup,
             loader.dataset,
             collate_fn,
@@ -54,27 +53,38 @@ class PyTorch(Adapter):
             loader_timeout=loader.timeout,
             limits=limits,
         )
+        return spec.before(f"{type(loader).__name__}.__iter__") if _has_own_loop(loader) else spec
 
     def rewrap(self, loader: Any, rebuilt: Any) -> Any:
-        """Give `rebuilt` the subclass without running its constructor, which may draw from a random generator."""
         if type(loader) is DataLoader:
             return rebuilt
-        extras = {name: value for name, value in vars(loader).items() if name not in vars(rebuilt)}
-        if any(isinstance(value, DataLoader | Iterator) for value in extras.values()):
-            warnings.warn(
-                f"A {type(loader).__name__} holds a loader or an iterator of its own, which would ignore the changes. "
-                "The result is a plain DataLoader.",
-                stacklevel=4,
-            )
-            return rebuilt
-        result = object.__new__(type(loader))
-        vars(result).update({name: rebuilt.dataset if old is loader.dataset else old for name, old in extras.items()})
-        vars(result).update(vars(rebuilt))
+        result = as_subclass(loader, rebuilt)
         if loader.batch_size and rebuilt.batch_size:  # a subclass may have its own class of batch sampler
             batches = copy.copy(loader.batch_sampler)
             vars(batches).update(vars(rebuilt.batch_sampler))
             vars(result)["batch_sampler"] = batches
         return result
+
+    def serve(self, loader: Any, batch: Any) -> Any:
+        if not _has_own_loop(loader):
+            return batch
+        one_batch = torch_internals.copy_with(loader, persistent_workers=False, _get_iterator=lambda: iter([batch]))
+        return next(iter(as_subclass(loader, one_batch)))
+
+
+def _has_own_loop(loader: DataLoader) -> bool:
+    return type(loader).__iter__ is not DataLoader.__iter__
+
+
+def as_subclass(loader: DataLoader, plain: DataLoader) -> DataLoader:
+    """`plain` with the class and the extra attributes of `loader`. A constructor might draw random numbers."""
+    result = object.__new__(type(loader))
+    extras = {name: value for name, value in vars(loader).items() if name not in vars(plain)}
+    if any(isinstance(value, DataLoader) for value in extras.values()):
+        raise ValueError(f"a {type(loader).__name__} holds a second loader, which would ignore the changes")
+    vars(result).update(carried_over(loader, extras, loader, plain, Unstarted(DataLoader.__iter__, result)))
+    vars(result).update(vars(plain))
+    return result
 
 
 def _workers_of(loader: DataLoader) -> tuple[bool, tuple[str, ...]]:

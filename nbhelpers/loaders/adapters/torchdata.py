@@ -1,5 +1,6 @@
 """torchdata's StatefulDataLoader, which goes on from a saved state after `load_state_dict`."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.adapters.base import Adapter, SpecOf, is_instance
-from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.loaders.spec import LoaderSpec, unchanged
 
 
 class TorchData(Adapter):
@@ -16,7 +17,8 @@ class TorchData(Adapter):
         return is_instance(loader, "torchdata", "StatefulDataLoader")
 
     def spec(self, loader: Any, spec_of: SpecOf) -> LoaderSpec:
-        spec = spec_of(loader)
+        started = torch_internals.workers_already_started(loader)
+        spec = replace(spec_of(torch_internals.copy_with(loader)), workers_started=started)
         if (state := _state_to_resume(loader)) is None:
             return spec
         if spec.setup.stream:
@@ -39,8 +41,9 @@ class Resumed:
     """The rest of a saved epoch, then whole ones. Only the loader's own iterator knows how to restore its order."""
 
     def __init__(self, loader: DataLoader, state: dict[str, Any], source: Any) -> None:
-        keys_only = {"dataset": _Keys(), "collate_fn": _unchanged, "worker_init_fn": None, "pin_memory": False}
-        self._loader: Any = torch_internals.copy_with(loader, persistent_workers=False, in_order=True, **keys_only)
+        keys_only = {"dataset": _Keys(), "collate_fn": unchanged, "worker_init_fn": None, "pin_memory": False}
+        self._loader: Any = copy.copy(loader)
+        vars(self._loader).update(keys_only, persistent_workers=False, in_order=True, _iterator=None)
         self._state: dict[str, Any] | None = state
         self._source = source
 
@@ -55,7 +58,3 @@ class Resumed:
 class _Keys:
     def __getitem__(self, key: Any) -> Any:
         return key
-
-
-def _unchanged(keys: Any) -> Any:
-    return keys

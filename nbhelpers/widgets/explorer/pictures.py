@@ -10,6 +10,7 @@ from PIL import Image
 
 from nbhelpers.checks.ct.measures import VOLUMES
 from nbhelpers.ct.volume import Volume
+from nbhelpers.loaders.adapters import torch_loader
 from nbhelpers.model import words
 from nbhelpers.model.records import Fault, Field
 from nbhelpers.plots.previews import MOST_TRACES, Preview, envelope_of, pixels_of, preview_of, text_of
@@ -66,7 +67,7 @@ def _volume(results: Results, shown: ShownSample) -> Any:
     if read is None or source is None:
         return data
     in_folder = results.scan.setup.dataset == "VolumeFolder"  # importing the class would load every CT reader
-    untouched = in_folder and getattr(source.loader.dataset, "transform", 1) is None
+    untouched = in_folder and getattr(torch_loader(source.loader).dataset, "transform", 1) is None
     return Volume(data, read.spacing, oriented=untouched and read.stored_orientation is not None)
 
 

@@ -1,6 +1,7 @@
 """A sample and a typical one after each transform, with the step at which they diverge."""
 
 from nbhelpers.checks.steps import Trace, trace_of
+from nbhelpers.loaders.adapters import torch_loader
 from nbhelpers.report.html import text
 from nbhelpers.scan.pipeline import steps_in
 from nbhelpers.widgets.explorer.cursor import Cursor
@@ -26,7 +27,9 @@ def can_trace(cursor: Cursor) -> bool:
     if source is None or row is None or scan.setup.stream or not scan.finished or not scan.fine.any():
         return False
     crashes_or_hangs = row in scan.faults and scan.faults[row].kind != "raise"
-    return not crashes_or_hangs and bool(steps_in(source.loader.dataset, scan.plan.keys.to_read([row])[0]))
+    return not crashes_or_hangs and bool(
+        steps_in(torch_loader(source.loader).dataset, scan.plan.keys.to_read([row])[0])
+    )
 
 
 def offer_html() -> str:
