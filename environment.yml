@@ -16,6 +16,7 @@ dependencies:
   - pillow>=10
   - pydicom>=3
   - pynrrd>=1
+  - python-isal>=1.6
   - python-xxhash>=3
   - tqdm>=4.66
   - pip

@@ -25,7 +25,7 @@ from nbhelpers.report.text import printable
 from nbhelpers.scan.scanner import Options
 
 CLEAN, FINDINGS, ERROR, INTERRUPTED = 0, 1, 2, 130
-_FOLDER_OPTIONS = ("labels", "label_column", "masks")
+_FOLDER_OPTIONS = ("labels", "label_column", "name_column", "masks")
 _SCAN_OPTIONS = ("batch_size", "collate_fn", "timeout", "workers", "limit", "expect", "client")
 _EPILOG = """examples:
   nbhelpers train.py:make_loader --html report.html
@@ -82,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("for a folder").add_argument
     add("--labels", metavar="CSV", help="a label for each scan")
     add("--label-column", metavar="NAME", help="the column that holds the labels")
+    add("--name-column", metavar="NAME", help="the column that names the scans")
     add("--masks", metavar="FOLDER", help="masks that are named after the scans")
     add = parser.add_argument_group("scanning").add_argument
     add("--timeout", type=float, metavar="SECONDS", help=f"for one sample; default: {Options.timeout:g}")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from nbhelpers.ct.discover import existing, find_scans
+from nbhelpers.ct.discover import existing, find_scans, without_links
 from nbhelpers.ct.facts import record
 from nbhelpers.ct.geometry import mask_findings
-from nbhelpers.ct.labels import ScanNames, read_labels
+from nbhelpers.ct.labels.join import ScanNames
+from nbhelpers.ct.labels.source import match_labels
 from nbhelpers.ct.masks import pair_masks, split_masks
 from nbhelpers.ct.read import load
 from nbhelpers.ct.stored import counted, listed
@@ -20,6 +21,7 @@ from nbhelpers.ct.volume import Volume, VolumeError
 from nbhelpers.model.findings import Finding
 
 PathLike = str | os.PathLike[str]
+_CHECK_NAMES = "Check whether these scans are missing or misspelt."
 
 
 class VolumeFolder(Dataset):
@@ -28,8 +30,8 @@ class VolumeFolder(Dataset):
     A sample is a dict: "image" (float32 HU, (z, y, x)), "name" (the path below the folder), and "label" and "mask"
     where there are any. A scan that cannot be read, or lacks its label or mask, raises `VolumeError` at its index.
 
-    `labels` is a CSV file or a mapping from a scan's name to its label; `label_column` chooses among a CSV's columns.
-    `masks` is a folder of files named after the scans, or a mapping from a scan's name to a file. Masks that lie
+    `labels` is a CSV file or a mapping from a scan's name to its label. `name_column` and `label_column` choose among a
+    CSV's columns. `masks` is a folder of files named after the scans, or a mapping from a scan's name to a file. Masks
     among the scans, such as `case1_mask.nii.gz`, are found without it. `transform` takes and returns a sample.
     """
 
@@ -40,6 +42,7 @@ class VolumeFolder(Dataset):
         masks: PathLike | Mapping[Any, PathLike] | None = None,
         *,
         label_column: str | None = None,
+        name_column: str | None = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
     ) -> None:
         self.root = Path(os.path.abspath(existing(path)))
@@ -47,13 +50,19 @@ class VolumeFolder(Dataset):
         self.findings: list[Finding] = []
         """Notes on what the folder holds that is in no sample."""
         found = find_scans(self.root)
-        self.paths, masks_inside = split_masks(_without(found.scans, masks, self.root), self.root)
+        scans, masks_inside = split_masks(_without(found.scans, masks, self.root), self.root)
+        self.paths = without_links(scans, self.root)
         if not self.paths or (self.paths == [self.root] and self.root.is_dir() and not any(self.root.iterdir())):
             raise VolumeError(f"{path} holds no scans: no DICOM slices, and no NIfTI, NRRD, MHA, npy or npz files.")
         self.names = [self._name(scan) for scan in self.paths]
         self._note("folder", "with no scan", found.passed_over, "Nothing to do if they hold scouts, reports or notes.")
-        self._labels = None if labels is None else self._match_labels(labels, label_column)
-        self._masks = self._match_masks(masks, masks_inside)
+        links = sorted(set(scans) - set(self.paths))
+        self._note("link", "to a scan that is already in the dataset", links, "Nothing to do: each scan counts once.")
+        self._labels = None
+        if labels is not None:
+            self._labels = match_labels(labels, ScanNames(self.names, self.root), name_column, label_column)
+            self._note("label", "with no scan", self._labels.unused, _CHECK_NAMES)
+        self._masks = self._match_masks(masks, masks_inside, scans)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -64,9 +73,10 @@ class VolumeFolder(Dataset):
         # One dtype for all: a batch that mixes int16 and float32 scans fails in a worker.
         sample = {"image": volume.array.astype(np.float32, copy=False), "name": self.names[index]}
         if self._labels is not None:
-            if index not in self._labels:
-                raise VolumeError(f"{self.paths[index]} has no label. Add one for {self.names[index]!r} to the labels.")
-            sample["label"] = self._labels[index]
+            if index not in self._labels.by_index:
+                cause = self._labels.gaps.get(index, f"No name in the labels fits {self.names[index]!r}.")
+                raise VolumeError(f"{self.paths[index]} has no label. {cause} Give it one, or move the scan out.")
+            sample["label"] = self._labels.by_index[index]
         if (mask := self.mask(index)) is not None:
             sample["mask"] = mask.array
             mismatches = [replace(each, field="mask") for each in mask_findings(volume, mask)]
@@ -107,34 +117,25 @@ class VolumeFolder(Dataset):
             message = f"{headline.capitalize()}: {listed(names)}."
             self.findings.append(Finding("length", "note", message, remedy, headline=headline, check="left_out"))
 
-    def _match_labels(self, labels: Any, column: str | None) -> dict[int, Any]:
-        scans = ScanNames(self.names, self.root)
-        if isinstance(labels, str | os.PathLike):
-            by_index, unused = scans.assign(read_labels(Path(labels).expanduser(), scans, column), labels)
-        elif hasattr(labels, "items") and not hasattr(labels, "columns"):
-            by_index, unused = scans.assign(labels.items(), "labels")
-        else:
-            raise TypeError(f"labels must be a CSV file or a mapping from name to label, not {type(labels).__name__}.")
-        self._note("label", "with no scan", unused, "Check whether these scans are missing or misspelt.")
-        return by_index
-
-    def _match_masks(self, masks: Any, inside: list[Path]) -> list[list[Path]] | None:
+    def _match_masks(self, masks: Any, inside: list[Path], scans: list[Path]) -> list[list[Path]] | None:
         if isinstance(masks, Mapping):
             by_index, unused = ScanNames(self.names, self.root).assign(masks.items(), "masks")
-            self._note("mask", "with no scan", unused, "Check whether these scans are missing or misspelt.")
+            self._note("mask", "with no scan", unused, _CHECK_NAMES)
             return [[_absolute(by_index[k])] if k in by_index else [] for k in range(len(self))]
         folder = self.root if masks is None else _absolute(existing(masks))
         if folder.is_file() and masks is not None and len(self) == 1:
             return [[folder]]
-        files = inside if folder == self.root else sorted(set(find_scans(folder).scans) - set(self.paths))
-        pairs = pair_masks(self.paths, self.root, files, folder)
+        files = inside if folder == self.root else sorted(set(find_scans(folder).scans) - set(scans))
+        # Links are paired too, so that the masks beside them do not look spare.
+        by_scan = dict(zip(scans, pair_masks(scans, self.root, files, folder), strict=True))
+        pairs = [by_scan[scan] for scan in self.paths]
         if masks is None and sum(map(bool, pairs)) <= len(self) / 2:
             self._note("mask", "because too few scans have one", files, "Pass masks=... to use them.")
             return None
         if not any(pairs):
             raise VolumeError(f"No file in {masks} is named after a scan. The scans are called {listed(self.names)}.")
-        spare = sorted(set(files).difference(*pairs))
-        self._note("mask", "with no scan", spare, "Check whether these scans are missing or misspelt.")
+        spare = sorted(set(files).difference(*by_scan.values()))
+        self._note("mask", "with no scan", spare, _CHECK_NAMES)
         return pairs
 
 

@@ -19,11 +19,16 @@ def _at_either_end(word: str) -> re.Pattern[str]:
 _MASK_WORD, _ROLE_WORD = _at_either_end(_MASK), _at_either_end(f"(?:{_MASK}|{_IMAGE})")
 
 
-def key_of(name: object) -> Key:
-    """A name's parts, less what typing or a spreadsheet changes: case, slashes, the extension, leading zeros."""
-    text = without_suffix(unicodedata.normalize("NFKC", str(name)).strip()).casefold()
+def exact_key_of(name: object) -> Key:
+    """The folders and the file name in a path, without the file's extension."""
+    text = without_suffix(unicodedata.normalize("NFKC", str(name)).strip())
     parts = (part.strip() for part in re.split(r"[/\\]", text))
-    return tuple(part.lstrip("0") or "0" if part.isdecimal() else part for part in parts if part not in ("", "."))
+    return tuple(part for part in parts if part not in ("", "."))
+
+
+def key_of(name: object) -> Key:
+    """The same, without what typing or a spreadsheet changes: letter case and leading zeros."""
+    return tuple(part.lstrip("0") or "0" if part.isdecimal() else part.casefold() for part in exact_key_of(name))
 
 
 def aliases(key: Key) -> Iterator[Key]:

@@ -5,25 +5,28 @@ from pathlib import Path
 
 import numpy as np
 
-from nbhelpers.ct import formats
-from nbhelpers.ct.dicom_frames import looks_like_dicom
-from nbhelpers.ct.dicom_series import read_series
-from nbhelpers.ct.discover import VOLUME_SUFFIXES, entries, existing, find_scans, volume_suffix
+from nbhelpers.ct.discover import VOLUME_SUFFIXES, entries, existing, find_scans, volume_suffix, without_links
 from nbhelpers.ct.facts import record
 from nbhelpers.ct.geometry import angle_findings, is_usable, spacing_of, to_lps
+from nbhelpers.ct.readers.dicom_frames import looks_like_dicom
+from nbhelpers.ct.readers.dicom_series import read_series
+from nbhelpers.ct.readers.metaimage import read_metaimage
+from nbhelpers.ct.readers.nifti import read_nifti
+from nbhelpers.ct.readers.nrrd_files import read_nrrd
+from nbhelpers.ct.readers.numpy_files import read_npy, read_npz
 from nbhelpers.ct.stored import COPY_AGAIN, Stored, compact, counted, finding, listed
 from nbhelpers.ct.values import order_findings, value_findings
 from nbhelpers.ct.volume import Volume, VolumeError
 from nbhelpers.model.findings import SEVERITIES
 
 _READERS = {
-    ".nii": formats.read_nifti,
-    ".nii.gz": formats.read_nifti,
-    ".nrrd": formats.read_nrrd,
-    ".nhdr": formats.read_nrrd,
-    ".mha": formats.read_metaimage,
-    ".mhd": formats.read_metaimage,
-    ".npy": formats.read_npy,
+    ".nii": read_nifti,
+    ".nii.gz": read_nifti,
+    ".nrrd": read_nrrd,
+    ".nhdr": read_nrrd,
+    ".mha": read_metaimage,
+    ".mhd": read_metaimage,
+    ".npy": read_npy,
 }
 _IMAGE_KEYS = ("image", "img", "volume", "ct", "scan")
 _MASK_KEYS = ("mask", "seg", "segmentation", "label", "labels")
@@ -62,7 +65,7 @@ def load(path: Path, *, hu: bool = True, series: int | None = None, key: str | N
         steps = spacing_of(affine)
         array, affine, order, orientation = to_lps(array, affine)
         spacing = [steps[axis] for axis in order]
-    array = compact(array)
+    array = compact(_in_c_order(array))
     if hu:
         findings += value_findings(array)
     else:
@@ -74,6 +77,17 @@ def load(path: Path, *, hu: bool = True, series: int | None = None, key: str | N
     return Volume(array, _rounded(spacing), findings, affine is not None, affine, orientation, stored.header_hu)
 
 
+def _in_c_order(array: np.ndarray) -> np.ndarray:
+    """Undo a view's flips within its own memory, which nobody else holds. A second array would double the peak."""
+    flipped = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
+    memory = np.flip(array, flipped)
+    if not (flipped and memory.flags.c_contiguous and memory.flags.writeable):
+        return array
+    for k in range((len(array) + 1) // 2):
+        memory[k], memory[-1 - k] = array[k].copy(), array[-1 - k].copy()
+    return memory
+
+
 def _rounded(spacing: list[float]) -> tuple[float, float, float] | None:
     if len(spacing) != 3 or not all(0 < step < np.inf for step in spacing):
         return None
@@ -83,7 +97,7 @@ def _rounded(spacing: list[float]) -> tuple[float, float, float] | None:
 
 def _only_scan(path: Path) -> Path:
     found = find_scans(path)
-    scans = found.scans or found.passed_over or [path]
+    scans = without_links(found.scans, path) or found.passed_over or [path]
     if path in scans:
         return path
     if len(scans) > 1 and found.scans:
@@ -105,7 +119,7 @@ def _read_stored(path: Path, hu: bool, series: int | None, key: str | None) -> S
     if not path.stat().st_size:
         raise VolumeError(f"{path} is empty (0 bytes), perhaps half-copied. {COPY_AGAIN}")
     if suffix == ".npz":
-        return formats.read_npz(path, key, _IMAGE_KEYS if hu else _MASK_KEYS)
+        return read_npz(path, key, _IMAGE_KEYS if hu else _MASK_KEYS)
     if suffix:
         return _READERS[suffix](path)
     if not looks_like_dicom(path):

@@ -5,6 +5,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pydicom
+import pytest
 
 from nbhelpers.examples.phantom import head_phantom
 from nbhelpers.examples.scan_files import write_series
@@ -26,6 +27,20 @@ def edit(path, **tags):
         else:
             setattr(dataset, keyword, value)
     dataset.save_as(path)
+
+
+def compress(path, syntax):
+    gdcm = pytest.importorskip("gdcm")
+    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+    reader.SetFileName(str(path))
+    assert reader.Read()
+    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+    change.SetInput(reader.GetImage())
+    assert change.Change()
+    writer.SetFileName(str(path))
+    writer.SetFile(reader.GetFile())
+    writer.SetImage(change.GetOutput())
+    assert writer.Write()
 
 
 def nifti(path: Path, array=HEAD, spacing=SPACING, axes="LPS", shift=0.0):

@@ -1,13 +1,15 @@
 import shutil
+import sys
 
 import numpy as np
 import pydicom
 import pytest
 from pydicom import uid
 
+from nbhelpers.ct.folder import VolumeFolder
 from nbhelpers.ct.read import read_volume
 from nbhelpers.ct.volume import VolumeError
-from tests.ct.files import HEAD, SPACING, checks, cut, edit, series
+from tests.ct.files import HEAD, SPACING, checks, compress, cut, edit, series
 
 
 def test_a_series_as_it_really_comes(tmp_path):
@@ -65,20 +67,6 @@ def test_enhanced_multi_frame(tmp_path):
     dataset.save_as(tmp_path / "enhanced")
     scan = read_volume(tmp_path / "enhanced")
     assert np.array_equal(scan, HEAD) and (scan.spacing, scan.findings) == (SPACING, [])
-
-
-def compress(path, syntax):
-    gdcm = pytest.importorskip("gdcm")
-    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
-    reader.SetFileName(str(path))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(path))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write()
 
 
 @pytest.mark.parametrize("syntax", ["RLELossless", "JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless"])
@@ -172,3 +160,77 @@ def test_an_absurd_size_is_refused(tmp_path, tags):
     edit(series(tmp_path, HEAD[:1])[0], **tags)
     with pytest.raises(VolumeError, match="IM1 claims a size"):
         read_volume(tmp_path)
+
+
+UNPLACED = {"ImagePositionPatient": None, "ImageOrientationPatient": None}
+NO_SCANS = {
+    "dose page": {"SOPClassUID": uid.SecondaryCaptureImageStorage, **UNPLACED},
+    "dose page stored as CT": {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]},
+    "segmentation": {"SOPClassUID": uid.SegmentationStorage, "Modality": "SEG"},
+    "dose map": {"SOPClassUID": uid.RTDoseStorage, "Modality": "RTDOSE"},
+}
+
+
+@pytest.mark.parametrize("kind", NO_SCANS)
+def test_images_that_are_no_scan_are_left_out(tmp_path, kind):
+    series(tmp_path / "axial", HEAD[4:6])
+    for path in series(tmp_path / "extra", HEAD[4:7]):
+        edit(path, **NO_SCANS[kind])
+    assert VolumeFolder(tmp_path).names == ["axial"]
+    assert "no_scan" in checks(read_volume(tmp_path / "extra"))
+    for path in (tmp_path / "extra").iterdir():
+        path.rename(tmp_path / "axial" / f"A{path.name}")
+    scan = read_volume(tmp_path / "axial")
+    assert np.array_equal(scan, HEAD[4:6]) and checks(scan) == ["extra_images"]
+
+
+def test_a_stack_of_secondary_captures_is_a_scan(tmp_path):
+    for path in series(tmp_path / "converted"):
+        edit(path, **NO_SCANS["dose page"])
+    assert checks(VolumeFolder(tmp_path).volume(0)) == ["no_positions"]
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+def test_a_modality_lut_replaces_the_rescale(tmp_path, implicit):
+    table = (np.arange(4096) // 2).astype("<u2")
+    for path in series(tmp_path, HEAD[4:6]):
+        dataset = pydicom.dcmread(path)
+        del dataset.RescaleSlope, dataset.RescaleIntercept
+        dataset.ModalityLUTSequence = item(ModalityLUTType="HU")
+        dataset.ModalityLUTSequence[0].add_new(
+            "LUTDescriptor", "SS" if dataset.PixelRepresentation else "US", [4096, 10, 16]
+        )
+        dataset.ModalityLUTSequence[0].add_new("LUTData", "OW", table.tobytes())
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        dataset.save_as(path)
+    assert np.array_equal(read_volume(tmp_path), table[(HEAD[4:6] + 1024 - 10).clip(0)])
+
+
+def test_12_bit_jpeg(monkeypatch):
+    pytest.importorskip("gdcm")
+    path = pydicom.data.get_testdata_file("JPGExtended.dcm", download=False)
+    array = read_volume(path).array
+    assert (array.shape, array.max()) == ((1, 1024, 256), 264)
+    monkeypatch.setitem(sys.modules, "gdcm", None)
+    with pytest.raises(VolumeError, match="12-bit JPEG, which needs a decoder: pip install python-gdcm"):
+        read_volume(path)
+
+
+@pytest.mark.parametrize("syntax", [uid.DeflatedExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_pixels_that_are_read_after_the_header(tmp_path, syntax):
+    large = HEAD[4:6].repeat(3, axis=1).repeat(3, axis=2)
+    for path in series(tmp_path, large):
+        dataset = pydicom.dcmread(path)
+        dataset.file_meta.TransferSyntaxUID = syntax
+        dataset.save_as(path)
+    assert np.array_equal(read_volume(tmp_path), large)
+    cut(path, -500)
+    with pytest.raises(VolumeError, match="IM2 is half-copied"):
+        read_volume(tmp_path)
+
+
+def test_a_slice_whose_download_stopped(tmp_path):
+    path = series(tmp_path)[5]
+    path.write_bytes(path.read_bytes()[:-900] + bytes(900))
+    [finding] = read_volume(tmp_path).findings
+    assert finding.check == "zero_tail" and "IM6" in finding.message

@@ -126,3 +126,23 @@ def test_recording_sees_only_this_thread_and_this_block(tmp_path):
         thread.join()
     read_volume(path)
     assert facts == [VolumeFacts(HEAD.shape, (5, 0.8, 0.6), "LPS")]
+
+
+def test_links_do_not_count_a_scan_twice(tmp_path):
+    root = tmp_path / "scans"
+    for patient in ("p1", "p2"):
+        nifti(root / patient / "ct.nii")
+    nifti(root / "p1" / "mask.nii", BONE)
+    (root / "p2" / "mask.nii").symlink_to(root / "p1" / "mask.nii")  # as tools that store equal files once do
+    (root / "latest").symlink_to(root / "p2")
+    dataset = VolumeFolder(root)
+    assert dataset.names == ["p1/ct.nii", "p2/ct.nii"] and all("mask" in sample for sample in dataset)
+    assert [finding.message for finding in dataset.findings] == [
+        "Left out 1 link to a scan that is already in the dataset: latest/ct.nii."
+    ]
+    (tmp_path / "dicom" / "links").mkdir(parents=True)
+    for path in series(tmp_path / "dicom" / "series"):
+        (tmp_path / "dicom" / "links" / path.name).symlink_to(path)
+    assert VolumeFolder(tmp_path / "dicom").names == ["series"]
+    assert np.array_equal(read_volume(tmp_path / "dicom"), HEAD)
+    assert len(VolumeFolder(tmp_path / "dicom" / "links")) == 1

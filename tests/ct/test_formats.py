@@ -51,13 +51,83 @@ def test_half_copied_files(tmp_path, suffix, keep):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-def test_a_changed_byte_in_a_gzip_file(tmp_path):
-    path = write(tmp_path, ".nii.gz")
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
-    path.write_bytes(content)
-    with pytest.raises(VolumeError, match="damaged"):
-        read_volume(path)
+@pytest.mark.parametrize("suffix", [".nii.gz", ".zipped.mha", ".nrrd", ".npz"])
+def test_damage_inside_compressed_voxels(tmp_path, suffix):
+    path = write(tmp_path, suffix)
+    whole = path.read_bytes()
+    for at in range(600, 6000, 300):
+        for damaged in (whole[:at] + bytes([whole[at] ^ 16]) + whole[at + 1 :], whole[:at].ljust(len(whole), b"\0")):
+            path.write_bytes(damaged)
+            with pytest.raises(VolumeError, match="damaged"):
+                read_volume(path)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".mha", ".npy"])
+@pytest.mark.parametrize("share", [0.5, 0.03])
+def test_a_download_that_stopped(tmp_path, suffix, share):
+    path = write(tmp_path, suffix)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: round(len(whole) * (1 - share))].ljust(len(whole), b"\0"))
+    assert ("zero_tail", "warning") in [(each.check, each.severity) for each in read_volume(path).findings]
+    assert read_volume(path, hu=False).findings == []
+
+
+def test_zeros_that_are_background_or_padding_are_no_stopped_download(tmp_path):
+    above_air = np.where(HEAD > -500, HEAD + 1024, 0)
+    for array in (np.pad(above_air, [(0, 4), (0, 0), (0, 0)]), np.pad(HEAD, 3), np.pad(HEAD, [(0, 0), (0, 9), (0, 0)])):
+        assert "zero_tail" not in checks(read_volume(nifti(tmp_path / "a.nii", array)))
+    resampled = read_volume(nifti(tmp_path / "a.nii", np.pad(HEAD, [(0, 1), (0, 0), (0, 0)])))
+    assert [finding.severity for finding in resampled.findings] == ["note"]
+
+
+def test_time_or_channels_are_not_slices(tmp_path):
+    nibabel.Nifti1Image(HEAD.T[:, :, None], np.eye(4)).to_filename(tmp_path / "a.nii")
+    nrrd.write(str(tmp_path / "b.nrrd"), HEAD, {"kinds": ["space", "space", "time"]}, index_order="C")
+    for name in ("a.nii", "b.nrrd"):
+        scan = read_volume(tmp_path / name)
+        assert (checks(scan), scan.spacing, scan.oriented) == (["time_axis"], None, False)
+
+
+def test_headers_that_contradict_themselves(tmp_path):
+    def read(change, shear=0):
+        affine = np.diag([-0.6, -0.8, 5, 1])
+        affine[1, 2] = shear
+        image = nibabel.Nifti1Image(HEAD.T, affine)
+        change(image.header)
+        image.to_filename(tmp_path / "a.nii")
+        return read_volume(tmp_path / "a.nii")
+
+    scan = read(lambda header: header.set_zooms((0.6, 0.8, 2.5)))
+    assert (checks(scan), scan.spacing) == (["two_spacings"], SPACING)
+    assert "2.5 x 0.8 x 0.6 mm in its pixdim" in scan.findings[0].message
+    assert checks(read(lambda header: header.set_qform(np.diag([0.6, -0.8, 5, 1]), 1))) == ["two_orientations"]
+    assert checks(read(lambda header: header.set_zooms((0.6, 0.8, 5)), shear=2)) == ["tilt"]
+    assert checks(read(lambda header: None, shear=2)) == ["tilt"]
+    header = {"space": "LPS", "space directions": np.diag(SPACING[::-1]), "spacings": [1, 1, 1]}
+    nrrd.write(str(tmp_path / "b.nrrd"), HEAD, header, index_order="C")
+    assert checks(read_volume(tmp_path / "b.nrrd")) == ["two_spacings"]
+
+
+@pytest.mark.parametrize("units", [2 + 64, 2 + 56, 2 + 128])
+def test_unassigned_bits_in_the_nifti_units(tmp_path, units):
+    content = bytearray(nifti(tmp_path / "a.nii").read_bytes())
+    content[123] = units
+    (tmp_path / "a.nii").write_bytes(content)
+    assert read_volume(tmp_path / "a.nii").spacing == SPACING
+
+
+@pytest.mark.parametrize("entry", ["s%02d.raw 1 12 1", "s%02d.raw", "LIST", "LIST 2D"])
+def test_a_metaimage_with_a_file_for_each_slice(tmp_path, entry):
+    pytest.importorskip("SimpleITK")
+    names = [f"s{k:02}.raw" for k in range(1, 13)]
+    for name, plane in zip(names, HEAD, strict=True):
+        plane.tofile(tmp_path / name)
+    header = ["NDims = 3", "DimSize = 28 32 12", "ElementType = MET_SHORT", f"ElementDataFile = {entry}"]
+    (tmp_path / "a.mhd").write_text("\n".join(header + names * ("LIST" in entry)) + "\n")
+    assert np.array_equal(read_volume(tmp_path / "a.mhd"), HEAD)
+    cut(tmp_path / "s07.raw", 100)
+    with pytest.raises(VolumeError, match=r"s07\.raw is half-copied"):
+        read_volume(tmp_path / "a.mhd")
 
 
 @pytest.mark.parametrize("axes", ["LPS", "RAS", "LAI", "PIR", "SRA", "ILP", "ALS"])

@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -62,7 +64,8 @@ def test_choosing_a_column(labelled):
         ("id;label\n1;1,250\n", "decimals or thousands"),
         ("id,label\n1,bleed, large\n", "line 2 has more cells"),
         ("id,label\n1,bleed\n2,bleed.\n", "two classes"),
-        ("row,id,label\n1,2,a\n2,1,b\n", "could both number the scans"),
+        ("case,id,label\n1,2,a\n2,1,b\n", "could both number the scans"),
+        ("No,patient\n1,Zoë\n2,001\n", "has no labels"),
         ("id,label\n1,NA\n", "has no labels"),
     ],
 )
@@ -82,3 +85,97 @@ def test_unmatched_scans_and_rows_are_reported(labelled):
     assert "'Zoey'" in dataset.findings[0].message
     with pytest.raises(VolumeError, match="has no label"):
         dataset[dataset.names.index("002/head.npy")]
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Save scans under these names, and return each one's label by its name, leaving out those with none."""
+
+    def build(names, sheet, **options):
+        for name in names:
+            (tmp_path / "scans" / name).parent.mkdir(parents=True, exist_ok=True)
+            np.save(tmp_path / "scans" / name, HEAD[:1])
+        if isinstance(sheet, str):
+            (tmp_path / "labels.csv").write_text(sheet.replace(" ", "\n"))
+            sheet = tmp_path / "labels.csv"
+        dataset, found = VolumeFolder(tmp_path / "scans", sheet, **options), {}
+        for index, name in enumerate(dataset.names):
+            with contextlib.suppress(VolumeError):
+                found[name.removesuffix(".npy")] = dataset[index]["label"]
+        return [found.get(name) for name in names]
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("names", "sheet", "expected"),
+    [
+        (["001/2/ct", "002/2/ct", "003/2/ct"], "patient,label 1,a 2,b 3,c", "abc"),
+        (["001/2/ct", "002/2/ct", "003/2/ct"], {1: "a", 2: "b", 3: "c"}, "abc"),
+        (["1/2", "2/3", "3/4"], "patient,label 1,a 2,b 3,c", "abc"),
+        (["1/2", "2/2", "3/2"], "patient,label 1,a 2,b", ["a", "b", None]),
+        (["1/1", "1/2", "2/1", "2/2"], "patient,label 1,a 2,b", "aabb"),
+        (["1/2", "2/2", "3/2"], "patient,series,label 3,2,c 1,2,a 2,2,b", "abc"),
+        (["1", "2", "3"], "No,patient_id,label 1,3,c 2,20,b 3,1,a", ["a", None, "c"]),
+        (["1", "2", "3"], "Nr,PatientID,label 1,3,c 2,2,b 3,1,a", "abc"),
+        (["1", "2", "3"], "grade,case,label 2,1,a 3,2,b 1,3,c", "abc"),
+        (["1", "2", "3"], "No,label 1,a 2,b 3,c", "abc"),
+        (["1", "2", "3"], "id,name,label 1,Ann,a 2,Bo,b 3,Cy,c", "abc"),
+        (["A/1", "A/2", "B/3", "B/4"], "site,case,label A,1,a A,2,b B,3,c B,4,d", "abcd"),
+        (["p1/image", "p2/image"], "image,finding p1,a p2,b", "ab"),
+        (["pre/p1", "post/p1", "pre/p2"], "id,label p1,a p2,b", "aab"),
+        (["p1/x", "p1/y", "p2/x"], {"p1": "a", "p1/y": "b", "p2": "c"}, "abc"),
+        (["site/p1", "p2"], "id,label p1,a p2,b", "ab"),
+        (["007", "7", "07"], "id,label 7,b 007,a", ["a", "b", None]),
+        (["1.1", "1.10"], "id,label 1.10,b 1.1,a", "ab"),
+        (["1200", "2"], "id;label 1,200;a 2;b", "ab"),
+        (["001", "002"], "id,label 1.0,a 2.0,b", "ab"),
+        (["a", "b"], {"a": 1.0, "b": float("nan")}, [1.0, None]),
+    ],
+)
+def test_one_column_joins_one_part_of_the_path(study, names, sheet, expected):
+    assert study(names, sheet) == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("names", "sheet", "cause"),
+    [
+        (["1/2", "2/1"], "id,label 1,a 2,b", "could be .2. or .1."),
+        (["P1/2", "P2/2", "P3/2"], "id,label 1,a 2,b 3,c", "the number 2 is in different folders"),
+        (["P1/2", "P2/3", "P3/4"], "id,label 1,a 2,b 3,c", "could be number 2 or number 1"),
+        (["A/1", "B/1", "B/2"], "id,label 1,a 2,b", "the number 1 is in different folders"),
+        (["1", "2", "3"], "id,patient,label 1,3,c 2,20,b 3,1,a", "could both number the scans"),
+        (["1", "2", "3"], "1,3,c 2,20,b 3,1,a", "could both number the scans"),
+        (["1", "2", "3"], "Zeile,Pseudonym,label 1,3,c 2,20,b 3,1,a", "could both number the scans"),
+        (["1", "2", "3"], "No,patient,label 1,P3,c 2,P2,b 3,P1,a", "may only number the rows"),
+    ],
+)
+def test_an_ambiguous_join_is_refused(study, names, sheet, cause):
+    with pytest.raises(ValueError, match=cause):
+        study(names, sheet)
+
+
+def test_choosing_the_column_of_names(study):
+    assert study(["1", "2"], "id,patient,label 1,2,b 2,1,a", name_column="Patient") == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["007", "010", "12"], ["007", "010", "12"]),
+        (["1.1", "1.10", "2"], ["1.1", "1.10", "2"]),
+        (["2E1", "3E1", "20"], ["2E1", "3E1", "20"]),
+        (["9007199254740993", "0", "1.0"], [9007199254740993, 0, 1]),
+        (["0.5", "1e-3", "\N{MINUS SIGN}2"], [0.5, 0.001, -2.0]),
+        (["#REF!", "#NV", "1"], [None, None, 1]),
+        (["#DIV/0!", "#NAME?", "#1"], [None, None, "#1"]),
+    ],
+)
+def test_codes_stay_text_and_errors_are_no_labels(study, cells, expected):
+    sheet = "id,label " + " ".join(f"{name},{cell}" for name, cell in zip("abc", cells, strict=True))
+    assert repr(study(list("abc"), sheet)) == repr(expected)
+
+
+def test_a_spreadsheet_error_is_named_at_its_scan(labelled):
+    with pytest.raises(VolumeError, match="line 2 has '#REF!' for it"):
+        labelled("id,label\n1,#REF!\n2,a\nZoë,b\n")[1]

@@ -7,17 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from nbhelpers.ct.dicom_frames import Frame, looks_like_dicom, read_frames, read_pixels
-from nbhelpers.ct.dicom_stack import stack
+from nbhelpers.ct.readers.arrays import mostly_filled, trailing_zeros
+from nbhelpers.ct.readers.dicom_frames import MAX_PAGES, Content, DicomFile, Frame, looks_like_dicom, read_file
+from nbhelpers.ct.readers.dicom_pixels import apply_lookup_table, read_pixels
+from nbhelpers.ct.readers.dicom_stack import stack
 from nbhelpers.ct.stored import COPY_AGAIN, Stored, check_size, compact, counted, finding, listed
 from nbhelpers.ct.volume import VolumeError
 from nbhelpers.model.findings import Finding, Severity
 
+ZERO_TAIL_SHARE = 0.2  # of a slice; the corners outside the scan circle end it with fewer zeros
+
 
 def read_series(path: Path, files: list[Path], series: int | None) -> Stored:
     """Read the largest series among `files`, or the one with this SeriesNumber. `path` names them in errors."""
-    dicom = [file for file in files if looks_like_dicom(file)]
-    frames = [frame for file in dicom for frame in read_frames(file)]
+    dicom = {file: read_file(file) for file in files if looks_like_dicom(file)}
+    frames = [frame for file in dicom.values() for frame in file.frames]
     if not frames:
         held = f"it holds only {listed([file.name for file in files])}" if files else "the folder is empty"
         if path.is_file():
@@ -29,20 +33,22 @@ def read_series(path: Path, files: list[Path], series: int | None) -> Stored:
     if not wanted:
         raise VolumeError(f"{path} has no series {series}. It holds {listed([_describe(g) for g in groups], 10)}.")
     chosen = wanted[0]
-    if chosen[0].is_colour:
-        raise VolumeError(f"{chosen[0].path} is a colour picture, such as a screenshot. Export the CT series itself.")
+    if chosen[0].content is Content.COLOUR:
+        raise VolumeError(f"{chosen[0].path} is {Content.COLOUR.value}. Export the CT series itself.")
     check_size(path, (len(chosen), *chosen[0].size))
     ordered, affine, findings = stack(chosen)
     findings += [*_left_out(chosen, wanted[1:]), *_scale_findings(chosen)]
     first = ordered[0]
     spacing = (abs(first.thickness), *first.pixel_spacing) if first.thickness and first.pixel_spacing else None
-    in_hu = first.modality == "CT" and not first.is_scout
+    array, zeros = _rescaled(ordered, dicom)
+    findings += _zero_tails(ordered, zeros, array)
+    in_hu = first.modality == "CT" and _content(chosen) is Content.SLICE
     in_hu &= all(frame.intercept is not None and frame.rescale_type.upper() in ("HU", "US") for frame in chosen)
-    return Stored(_rescaled(ordered), affine, spacing if affine is None else None, findings, in_hu)
+    return Stored(array, affine, spacing if affine is None else None, findings, in_hu)
 
 
 def _refuse_broken_slices(frames: list[Frame], others: list[Path]) -> None:
-    """A slice whose copy has only begun has no DICOM marker yet. Its name gives it away."""
+    """A slice whose copy has only begun has no DICOM marker yet. Only its name shows that it is one."""
     patterns = {re.sub(r"\d+", "0", frame.path.name) for frame in frames}
     for file in others:
         if re.sub(r"\d+", "0", file.name) in patterns:
@@ -53,14 +59,24 @@ def _groups(frames: list[Frame]) -> list[list[Frame]]:
     """Frames that can be stacked, the likeliest scan first."""
     by_series: dict[tuple, list[list[Frame]]] = defaultdict(list)
     for frame in frames:
-        groups = by_series[frame.series_uid, frame.size, frame.is_scout, frame.is_colour]
+        groups = by_series[frame.series_uid, frame.size, _is_image(frame) or frame.content]
         group = next((group for group in groups if _same_grid(group[0], frame)), None)
         if group:
             group.append(frame)
         else:
             groups.append([frame])
     every = [group for groups in by_series.values() for group in groups]
-    return sorted(every, key=lambda g: (g[0].is_scout, g[0].is_colour, g[0].modality != "CT", -len(g)))
+    return sorted(every, key=lambda g: (list(Content).index(_content(g)), g[0].modality != "CT", -len(g)))
+
+
+def _is_image(frame: Frame) -> bool:
+    """A slice that lost its position looks like a page, and has to stay with its series."""
+    return frame.content in (Content.SLICE, Content.PAGE)
+
+
+def _content(group: list[Frame]) -> Content:
+    is_scan = any(frame.content is Content.SLICE for frame in group) or (_is_image(group[0]) and len(group) > MAX_PAGES)
+    return Content.SLICE if is_scan else group[0].content
 
 
 def _same_grid(one: Frame, other: Frame) -> bool:
@@ -75,15 +91,23 @@ def _describe(group: list[Frame]) -> str:
 
 
 def _left_out(chosen: list[Frame], others: list[list[Frame]]) -> Iterator[Finding]:
-    if chosen[0].is_scout:
+    content = _content(chosen)
+    if content is Content.SCOUT:
         message = "This is a scout, the flat overview that is taken to plan a scan. Its values are not HU."
         yield finding("only_scout", "geometry", "warning", "is only a scout", message, "Use the study's axial series.")
         return
-    if scouts := [frame.path.name for group in others if group[0].is_scout for frame in group]:
-        message = f"Left out of the array: {listed(scouts)}, a scout (the flat overview that is taken to plan a scan)."
-        remedy = "Nothing to do here. Code that stacks every file in the folder will trip over it."
-        yield finding("scout", "geometry", "note", "has a scout among its slices", message, remedy)
-    if rest := [_describe(group) for group in others if not group[0].is_scout]:
+    if content is not Content.SLICE:
+        message = f"This is {content.value}, and not a scan."
+        yield finding("no_scan", "geometry", "warning", "is not a scan", message, "Use the study's axial series.")
+        return
+    for extra in (each for each in Content if each is not Content.SLICE):
+        names = list(dict.fromkeys(frame.path.name for group in others if _content(group) is extra for frame in group))
+        if names:
+            check, noun = ("scout", "a scout") if extra is Content.SCOUT else ("extra_images", "other images")
+            message = f"Left out of the array: {listed(names)}, {extra.value}."
+            remedy = "Nothing to do here. Code that stacks every file in the folder will trip over it."
+            yield finding(check, "geometry", "note", f"has {noun} among its slices", message, remedy)
+    if rest := [_describe(group) for group in others if _content(group) is Content.SLICE]:
         message = (
             f"The files differ in series, size or orientation. The array holds {_describe(chosen)}. "
             f"Left out: {listed(rest)}."
@@ -103,34 +127,54 @@ def _scale_findings(frames: list[Frame]) -> Iterator[Finding]:
         # "US" means unspecified, and GDCM writes it on ordinary CT slices when it compresses them.
         severity: Severity = "note" if units == ["US"] else "warning"
         yield finding("rescale_type", "values", severity, "is not marked as HU", message, remedy)
-    bare = [frame.path.name for frame in frames if frame.intercept is None]
+    bare = [frame.path.name for frame in frames if frame.intercept is None and not frame.has_lookup_table]
     if 0 < len(bare) < len(frames):
         message = f"There is no RescaleIntercept in {listed(bare)}, unlike the other slices. Values are left as stored."
         remedy = "Export the series again."
         yield finding("no_rescale", "values", "warning", "has slices that cannot be rescaled", message, remedy)
 
 
-def _rescaled(frames: list[Frame]) -> np.ndarray:
+def _rescaled(frames: list[Frame], files: dict[Path, DicomFile]) -> tuple[np.ndarray, list[int]]:
+    """The slices in HU, and how many stored zeros each ends with."""
     places = defaultdict(list)
     for k, frame in enumerate(frames):
         places[frame.path].append((k, frame))
-    array = np.zeros((len(frames), *frames[0].size), np.int16)
+    array, zeros = np.empty((len(frames), *frames[0].size), np.int16), [0] * len(frames)
     for path, in_file in places.items():
-        pixels = read_pixels(path)
+        pixels = read_pixels(files[path])
         for k, frame in in_file:
-            plane = _rescale(pixels[frame.number_in_file], frame.slope or 1, frame.intercept or 0)
+            stored = pixels[frame.number_in_file]
+            zeros[k] = trailing_zeros(stored.reshape(-1))
+            if frame.has_lookup_table:
+                plane = compact(apply_lookup_table(files[path], stored))
+            else:
+                plane = _rescale(stored, frame.slope or 1, frame.intercept or 0)
             array = array.astype(np.result_type(array, plane), copy=False)
             array[k] = plane
-    return array
+    return array, zeros
 
 
 def _rescale(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
-    if (
-        slope == 1
-        and stored.dtype.kind in "iu"
-        and stored.itemsize <= 2
-        and abs(intercept) < 1e6
-        and intercept % 1 == 0
-    ):
-        return compact(stored.astype(np.int32) + int(intercept))
+    if slope == 1 and intercept % 1 == 0 and stored.dtype.kind in "iu":
+        extremes = (int(stored.min()) + intercept, int(stored.max()) + intercept, intercept)
+        if all(-(2**15) <= value < 2**15 for value in extremes):
+            # A stored value may wrap round in the cast, and then wraps back in the sum.
+            return np.add(stored, np.int16(intercept), dtype=np.int16, casting="unsafe")
     return compact(stored.astype(np.float64) * slope + intercept)
+
+
+def _zero_tails(frames: list[Frame], zeros: list[int], array: np.ndarray) -> Iterator[Finding]:
+    """Slices that end in zeros where the others have anatomy, as a download that stopped leaves them."""
+    planes = array.reshape(len(array), -1)
+    intact = np.flatnonzero(np.array(zeros) < ZERO_TAIL_SHARE * planes.shape[1])
+    names = []
+    for k in np.setdiff1d(range(len(frames)), intact) if intact.size else ():
+        nearest = intact[np.abs(intact - k).argmin()]
+        if mostly_filled(planes[nearest, -zeros[k] :] != planes[k, -1]):
+            names.append(frames[k].path.name)
+    if names:
+        message = (
+            f"The pixels of {listed(list(dict.fromkeys(names)))} end in zeros where their neighbours have values. "
+            "A download that stopped leaves this."
+        )
+        yield finding("zero_tail", "values", "warning", "has slices that end in zeros", message, COPY_AGAIN)

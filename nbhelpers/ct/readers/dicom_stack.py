@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.ct.dicom_frames import Frame
 from nbhelpers.ct.geometry import affine_from
+from nbhelpers.ct.readers.dicom_frames import Frame
 from nbhelpers.ct.stored import counted, finding, listed
 from nbhelpers.model.findings import Finding
 

@@ -1,0 +1,1 @@
+"""Give each scan its label, from a CSV file or a mapping."""
