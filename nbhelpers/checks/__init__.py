@@ -4,6 +4,7 @@ from nbhelpers.checks.base import Check
 from nbhelpers.checks.collation import (
     bad_layout,
     deep_nesting,
+    dropped_samples,
     empty_samples,
     failing_collate,
     last_batch_of_one,
@@ -47,6 +48,7 @@ _MODULES = (
     failing_fetch,
     deep_nesting,
     failing_collate,
+    dropped_samples,
     odd_types,
     odd_keys,
     empty_samples,

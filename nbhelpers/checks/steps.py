@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.measure.statistics import MIN_FOR_LEVEL
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Step, Value
 
 OTHER_SCALE = 20
+SHIFT, LASTING_SHIFT = 0.5, 0.1
+"""As shares of the typical range: how far both ends move in a shift, and how far the lower end then has to stay."""
+AIR, MIN_HU_SHIFT = (-1100, -900), 500
 
 
 @dataclass(frozen=True)
@@ -20,9 +24,15 @@ class Trace:
     """(step, the sample, the typical one)"""
     parts_at: int | None
     """The first step from which on they stay apart. 0 means that the sample differed as loaded."""
+    evened_out: range = range(0)
+    """The last steps at which they differed, if a later step makes them alike."""
 
     @property
     def conclusion(self) -> str:
+        if self.parts_at is None and self.evened_out:
+            first, last = self.evened_out.start, self.evened_out.stop
+            since = f"from step {first}, {self.rows[first][0]}," if first else "as loaded,"
+            return f"The sample differs {since} until step {last}, {self.rows[last][0]}, evens that out or hides it."
         if self.parts_at is None:
             return "The two stay alike through every step."
         if self.parts_at == 0:
@@ -41,16 +51,33 @@ class Trace:
 
 def trace_of(ours: list[Step], typical: list[Step], field: Field, kind: str = "") -> Trace:
     """Only a difference of the finding's `kind` counts: when a NaN is traced, different sizes do not."""
-    rows, apart = [], []
+    rows, apart, shifted = [], [], False
     last = _value(ours[-1], field) if ours else None
-    if kind == "values" and last is not None and (math.isnan(last.low) or math.inf in (-last.low, last.high)):
+    if kind == "values" and last is not None and not last.is_finite:
         kind = "nonfinite"
     for step, other in zip_longest(ours, typical):
         one, usual = _value(step, field), _value(other, field)
         rows.append(((step or other).name, _text(step, one), _text(other, usual)))
-        apart.append(step is None or step.fault is not None or (kind != "load" and _differ(one, usual, kind)))
-    alike = [place for place, differs in enumerate(apart) if not differs]
-    return Trace(tuple(rows), None if not apart or not apart[-1] else alike[-1] + 1 if alike else 0)
+        shifted = kind in ("values", "") and _is_shifted(one, usual, shifted)
+        failed = step is None or step.fault is not None
+        apart.append(failed or shifted or (kind != "load" and _differ(one, usual, kind)))
+    end = max((place + 1 for place, differs in enumerate(apart) if differs), default=0)
+    start = max((place + 1 for place, differs in enumerate(apart[:end]) if not differs), default=0)
+    return Trace(tuple(rows), start) if apart and end == len(apart) else Trace(tuple(rows), None, range(start, end))
+
+
+def _is_shifted(one: Value | None, usual: Value | None, was_shifted: bool) -> bool:
+    """Whether an offset sets two arrays apart, as a missing intercept does. A brighter photo is not shifted."""
+    if one is None or usual is None or not (one.is_finite and usual.is_finite and usual.low < usual.high):
+        return False
+    span, low, high = usual.high - usual.low, one.low - usual.low, one.high - usual.high
+    if was_shifted:
+        return abs(low) > LASTING_SHIFT * span
+    if math.prod(usual.form.shape) < MIN_FOR_LEVEL:
+        return False
+    # In CT the top of the range follows bone and metal, so only air is a guide.
+    is_ct = AIR[0] <= usual.low <= AIR[1] and usual.high < 2**15 and len(usual.form.shape) >= 2
+    return (is_ct and abs(low) >= MIN_HU_SHIFT) or (low * high > 0 and min(abs(low), abs(high)) >= SHIFT * span)
 
 
 def _value(step: Step | None, field: Field) -> Value | None:

@@ -9,6 +9,7 @@ import queue
 import random
 import shelve
 import sqlite3
+import sys
 import threading
 import types
 from collections import deque
@@ -105,6 +106,7 @@ def contents(held: Any) -> Iterator[tuple[str, Any]]:
         yield from _variables_of(held)
     else:
         yield from ((f".{name}", value) for name, value in attributes(held).items())
+        yield from _class_attributes(held)
         for method in ("__getitem__", "__iter__", "__call__"):
             function = getattr(type(held), method, None)
             if isinstance(function, types.FunctionType):
@@ -116,6 +118,18 @@ def attributes(held: Any) -> dict[str, Any]:
         return dict(object.__getattribute__(held, "__dict__"))
     except AttributeError:
         return {}
+
+
+def _class_attributes(held: Any) -> Iterator[tuple[str, Any]]:
+    """A dataset's transform or generator may be set in the body of its class. Libraries keep only constants there."""
+    for kind in type(held).__mro__:
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+        if kind.__module__.partition(".")[0] in sys.stdlib_module_names or "site-packages" in file:
+            continue
+        for name, value in vars(kind).items():
+            value = value.__func__ if isinstance(value, staticmethod) else value
+            if not name.startswith("__") and not hasattr(type(value), "__get__"):
+                yield f".{name}", value
 
 
 def _variables_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:

@@ -123,8 +123,10 @@ def confirm(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float, re
     typical = [rereads.typical]
     confirmation.typical, [key] = typical[0], scan.plan.keys.to_read(typical)
     jobs: deque[Any] = deque()
-    if rows := [pair.row for pair in rereads.pairs]:
-        jobs.append(Pairs(context, key, _keys(scan, rows), int(scan.plan.sizes.max())))
+    partners = {pair.row: rereads.typical if pair.beside is None else pair.beside for pair in rereads.pairs}
+    for partner, partner_key in _keys(scan, list(dict.fromkeys(partners.values()))).items():
+        rows = [row for row in partners if partners[row] == partner]
+        jobs.append(Pairs(context, partner_key, _keys(scan, rows), int(scan.plan.sizes.max())))
     suspects = [scan.lasting(topic, rows)[:1] for topic, rows, _ in suspicions if topic[0] not in ("crash", "hang")]
     traced = [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]
     if traced and steps_in(spec.dataset, key):

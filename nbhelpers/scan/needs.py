@@ -26,6 +26,8 @@ class Pair(NamedTuple):
     """A row on which to run the user's collate function, beside a typical sample."""
 
     row: int
+    beside: int | None = None
+    """Another row to use in place of the typical one."""
 
 
 class Rereads(NamedTuple):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.measure.forms import anatomy_of, digests_of
 from nbhelpers.model.records import Fault, Pairing
 from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
+from nbhelpers.process.randomness import preserved, reseed
 from nbhelpers.scan.blame import own_copy
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 
@@ -34,23 +35,36 @@ class Pairs:
                     break
             else:
                 return
+            others = [typical] * (size - 1)
+            alone = _contents(spec, others)
+            # A function that ignores a second typical sample too, as one that removes copies does, proves nothing.
+            alone = None if alone == _contents(spec, [*others, typical]) else alone
             for row, key in self.keys.items():
                 slot[TASK] = row
-                pairing = _pair(spec, read, key, [typical] * (size - 1), dtypes)
+                pairing = _pair(spec, read, key, others, dtypes, alone)
                 # A random transform may have spoiled this read, so a refusal has to repeat.
                 if pairing and pairing.fault:
-                    pairing = _pair(spec, read, key, [typical] * (size - 1), dtypes)
+                    pairing = _pair(spec, read, key, others, dtypes, alone)
                 if pairing:
                     yield row, pairing
 
 
-def _pair(spec: LoaderSpec, read: Any, key: Any, others: list[Any], usual: dict) -> Pairing | None:
+def _pair(spec: LoaderSpec, read: Any, key: Any, others: list[Any], usual: dict, alone: Any) -> Pairing | None:
     sample, unreadable = attempt(read, key)
     if unreadable:
         return None
     results = [_collate(spec, [*others, sample]), _collate(spec, [sample, *others])]
     changes = any(usual.get(name, dtype) != dtype for dtypes, _ in results for name, dtype in dtypes.items())
-    return Pairing(results[0][1] or results[1][1], changes)
+    dropped = alone is not None and alone == _contents(spec, [*others, sample]) == _contents(spec, [sample, *others])
+    return Pairing(results[0][1] or results[1][1], changes, dropped)
+
+
+def _contents(spec: LoaderSpec, samples: list[Any]) -> Any:
+    """The forms and hashes of the batch, or None if it fails. Every call gets the same random draws."""
+    with preserved():
+        reseed(0)
+        batch, fault = attempt(spec.collate_fn, own_copy(samples))
+    return None if fault else attempt(lambda: (anatomy_of(batch), digests_of(batch)))[0]
 
 
 def _collate(spec: LoaderSpec, samples: list[Any]) -> tuple[dict, Fault | None]:

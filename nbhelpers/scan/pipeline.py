@@ -1,5 +1,6 @@
 """Watches a sample pass through a composed pipeline, without wrapping or replacing any of its steps."""
 
+import inspect
 import re
 import sys
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 
 MAX_STEPS = 100
-_PICKS_STEPS = re.compile("Random|OneOf|SomeOf")
+_PICKS_STEPS = re.compile("Random|OneOf|SomeOf|OneOrOther|Selective")
 
 
 def _steps_of(pipeline: Any) -> list[Any]:
@@ -30,11 +31,16 @@ def _steps_of(pipeline: Any) -> list[Any]:
     return list(steps) if is_pipeline and steps is not None and all(map(callable, steps)) else []
 
 
+def _picks_steps(container: Any) -> bool:
+    chance = attributes(container).get("p")
+    return bool(_PICKS_STEPS.search(name_of(container))) or (isinstance(chance, float) and chance < 1)
+
+
 def steps_in(dataset: Any, key: Any) -> list[Any]:
     roots = [inner for inner, _ in hops_to(dataset, key)]
     steps = [step for _, held in reachable(*roots) for step in _steps_of(held)]
     # OneOf and its like count as one step, so that the traces of two samples have the same steps.
-    return [step for step in steps if not _steps_of(step) or _PICKS_STEPS.search(name_of(step))]
+    return [step for step in steps if not _steps_of(step) or _picks_steps(step)]
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,10 @@ class _StepProfiler:
             return
         self._running = frame, step
         if not self.steps:
-            given = frame.f_locals.get(names[first]) if first < len(names) else None
+            name = names[first] if first < code.co_argcount else inspect.getargs(code).varargs
+            given = frame.f_locals.get(name or "")
             if first >= code.co_argcount and isinstance(given, tuple) and len(given) == 1:  # *inputs
                 given = given[0]
+            elif first >= code.co_argcount and not given and code.co_flags & inspect.CO_VARKEYWORDS:
+                given = frame.f_locals.get(inspect.getargs(code).varkw or "")  # Albumentations takes image=, mask=
             self.steps.append(_step("as loaded", given))

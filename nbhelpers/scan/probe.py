@@ -105,6 +105,8 @@ class _Prober:
             if held and len(reopened := _opened_again(open_before)) >= len(held):
                 leaked = tuple(reopened[: len(reopened) // len(held)])
                 probe = replace(probe, leaked_files=leaked, file_limit=files.open_file_limit())
+        if probe.varying and len(resources_of(self.spec.dataset).generators) > len(self.resources.generators):
+            probe = replace(probe, random=True)  # the dataset made its generator at its first read
         random = not self.spec.setup.stream and (probe.random or probe.varying)
         yield Probed(probe, self._draws(list(held)) if random and compares_workers else [])
 
@@ -167,7 +169,7 @@ def _changed(before: Digests, after: Digests) -> list[Field]:
 
 
 def cloned_fields(one: Probed, other: Probed) -> tuple[Field, ...]:
-    """Random fields for which two workers drew the very same sequence."""
+    """Random fields for which two processes drew the very same sequence."""
     pairs = list(zip(one.draws, other.draws, strict=False))
     if not pairs or not one.probe.random:
         return ()
@@ -200,20 +202,23 @@ class ProbeResult:
 
 
 def run_probe(executor: Executor, setup: Setup, plan: Plan, timeout: float) -> ProbeResult:
-    """It goes on past samples that kill it, and runs as two different workers where those could draw alike."""
+    """It goes on past samples that kill it, and runs as another worker and in another epoch where those could draw alike."""
     rows = list(range(SAMPLES)) if setup.stream else rows_to_probe(plan)
     keys = dict(zip(rows, rows if setup.stream else plan.keys.to_read(rows), strict=True))
-    # The second is another worker, or the only worker in another epoch.
-    compares = not setup.stream and (setup.num_workers > 1 or (setup.num_workers == 1 and not setup.persistent))
-    first = Probing(WorkerContext.of(plan), keys, compares)
-    other = (
-        WorkerContext.of(plan, 1) if setup.num_workers > 1 else replace(first.context, base_seed=plan.base_seed // 2)
-    )
-    jobs = deque([first, replace(first, context=other)] if compares else [first]) if keys else deque()
+    context = WorkerContext.of(plan)
+    other_worker = WorkerContext.of(plan, 1) if setup.num_workers > 1 else None
+    # Persistent workers go on drawing where the last epoch ended.
+    restarts = setup.num_workers and not setup.persistent
+    other_epoch = replace(context, base_seed=plan.base_seed // 2 + 1) if restarts else None
+    others = [] if setup.stream else [other for other in (other_worker, other_epoch) if other]
+    first = Probing(context, keys, bool(others))
+    jobs = deque([first, *(replace(first, context=other) for other in others[:1])] if keys else [])
     result, finished = ProbeResult(Probe(), {}, False), {}
     for job, message in executor.run(jobs, timeout):
         if isinstance(message, Probed):
             finished[job.context] = message
+            if job.context == context and message.draws:  # only a random dataset is worth a third process
+                jobs.extend(replace(job, context=other) for other in others[1:])
         elif isinstance(message, FirstRead):
             result.readable |= message.fault is None
             result.faults.update({message.row: message.fault} if message.fault else {})
@@ -224,6 +229,9 @@ def run_probe(executor: Executor, setup: Setup, plan: Plan, timeout: float) -> P
             if len(result.deaths) < MAX_DEATHS:
                 jobs.append(replace(job, keys={row: key for row, key in job.keys.items() if row != message.task}))
     if first.context in finished:
-        cloned = cloned_fields(*finished.values()) if len(finished) == 2 else ()
-        result.probe = replace(finished[first.context].probe, cloned=cloned)
+        cloned, repeated = (
+            cloned_fields(finished[context], finished[other]) if other in finished else ()
+            for other in (other_worker, other_epoch)
+        )
+        result.probe = replace(finished[first.context].probe, cloned=cloned, repeated=repeated)
     return result

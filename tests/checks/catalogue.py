@@ -147,6 +147,13 @@ class ReopenedInWorker(Dataset):
         dataset.file = dataset.path.open("rb", buffering=0)
 
 
+class LateGenerator(Made):
+    def __getitem__(self, index):
+        if self.make is None:
+            self.make = np.random.default_rng(getattr(torch.utils.data.get_worker_info(), "id", 0))
+        return self.make.random(3)
+
+
 class OwnDice(Made):
     def __init__(self):
         super().__init__(image)
@@ -897,6 +904,47 @@ FAULTS = [
         says="in every epoch",
     ),
     Fault(
+        "seed from the worker's number",
+        "cloned_random_state",
+        lambda: loader_of(lambda _: np.random.rand(3), num_workers=2, worker_init_fn=np.random.seed),
+        "duplicates",
+        severity="warning",
+        says="the same in every epoch",
+    ),
+    Fault(
+        "generator made at the first read",
+        "cloned_random_state",
+        lambda: DataLoader(LateGenerator(None), 4, num_workers=2),
+        "duplicates",
+        severity="warning",
+        says="the same in every epoch",
+    ),
+    Fault(
+        "None is filtered out",
+        "dropped_samples",
+        lambda: arrays(None, row, collate_fn=lambda rows: torch.stack([each for each in rows if each is not None])),
+        "collate",
+        BOTH,
+        severity="warning",
+        says="returns None",
+    ),
+    Fault(
+        "KeyError at the last indices",
+        "unreadable_samples",
+        lambda: loader_of(lambda index: {"cat": 0}["Dog" if index >= 38 else "cat"]),
+        "load",
+        [38, 39],
+        fails_at=9,
+    ),
+    Fault(
+        "class out of range at the last index",
+        "unreadable_samples",
+        lambda: loader_of(lambda index: np.eye(3)[3 if index == 39 else 0]),
+        "load",
+        [39],
+        fails_at=9,
+    ),
+    Fault(
         "fixed worker seed",
         "cloned_random_state",
         lambda: loader_of(lambda _: np.random.rand(3), num_workers=2, worker_init_fn=lambda _: np.random.seed(0)),
@@ -1076,6 +1124,7 @@ HEALTHY = {
     "failing_fetch": lambda: DataLoader(SortedOnly(row), 4),
     "deep_nesting": lambda: loader_of(lambda index: {"a": {"b": {"c": {"d": {"e": row(index)}}}}}),
     "failing_collate": healthy_padded_sequences.build,
+    "dropped_samples": lambda: loader_of(lambda index: noise(index, 2 + index % 3), collate_fn=torch.cat),
     "odd_types": lambda: loader_of(record(y=np.int64(1), name=np.str_("a"))),
     "odd_keys": lambda: loader_of(record(z=1), collate_fn=stack_x),
     "empty_samples": lambda: loader_of(lambda index: noise(index, index % 9, 32, 32) > 0.5, collate_fn=list),

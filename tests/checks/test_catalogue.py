@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import nbhelpers as nbh
@@ -111,3 +112,19 @@ def test_no_check_of_samples_passes_if_none_can_be_read():
     outcomes = outcomes_of(diagnose(loader_of(lambda index: 1 / 0)))
     passed = {check for check, outcome in outcomes.items() if outcome.result == "passed"}
     assert passed == {"failing_sampler", "empty_epoch", "narrow_sampler", "wrong_length"}
+
+
+def test_each_kind_of_odd_shape_is_described_with_its_cause():
+    shapes = {5: (3, 32, 24), 6: (3, 32, 20), 11: (1, 32, 32), 30: (32, 32)}
+    finding = only(diagnose(loader_of(lambda index: noise(index, *shapes.get(index, (3, 32, 32))))))
+    assert [line for label, line in finding.details if label == "found"] == [
+        "(3, 32, 24) float32 and (3, 32, 20) float32 at indices 5 and 6",
+        "(1, 32, 32) float32 at index 11",
+        "(32, 32) float32 at index 30",
+    ]
+    assert "Resize or crop" in finding.remedy and "number of channels" in finding.remedy
+
+
+def test_persistent_workers_with_their_own_seeds_do_not_repeat_their_draws():
+    settings = {"num_workers": 2, "worker_init_fn": np.random.seed, "persistent_workers": True}
+    assert diagnose(loader_of(lambda _: np.random.rand(3), **settings)).findings == []

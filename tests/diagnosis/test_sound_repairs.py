@@ -202,3 +202,13 @@ def test_a_transformed_dataset_keeps_its_attributes():
     dataset = fixes.Transformed(Made(float), abs)
     dataset.make = int
     assert (dataset.length, type(dataset[3])) == (40, int)
+
+
+def test_no_code_is_offered_for_a_loader_that_cannot_be_rebuilt():
+    class Running(DataLoader):
+        def __iter__(self):
+            return (next(self.batches) for _ in range(len(self)))
+
+    loader = Running(unreadable(20, 5), 4)
+    loader.batches = (batch for batch in DataLoader.__iter__(loader))
+    assert "cannot be rebuilt" in refusal(loader)

@@ -22,7 +22,9 @@ class Probe:
     second_read: Fault | None = None
     """Raised by the second read of a sample that the first read changed."""
     cloned: tuple[Field, ...] = ()
-    """Random fields that came out the same under two different worker seeds."""
+    """Random fields that came out the same in two different workers."""
+    repeated: tuple[Field, ...] = ()
+    """Random fields that came out the same in one worker in two different epochs."""
     moved_files: tuple[str, ...] = ()
     """Files that were open before the epoch and whose position reading moves, with no lock around it."""
     leaked_files: tuple[str, ...] = ()
@@ -35,6 +37,8 @@ class Pairing(NamedTuple):
 
     fault: Fault | None
     changes_dtypes: bool = False
+    dropped: bool = False
+    """Whether the batch is exactly what it would be without the sample."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,114 @@
+"""The user's collate function throws samples away, so that training never sees them and nothing says so."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model import actions, words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Anatomy, State
+from nbhelpers.scan.needs import Pair
+
+MIN_KEPT = 0.5
+"""An axis that is usually shorter than this share of the batch counts something else than samples."""
+FEWEST_TRIED, MOST_TRIED, SECONDS = 16, 2000, 5.0
+
+
+def shortfall(evidence: Evidence) -> np.ndarray:
+    """For each batch, how many rows it seems to lack. A function that packs samples also gives fewer rows."""
+    scan, sizes = evidence.scan, np.diff(evidence.plan.starts)
+    made = scan.batch_state == State.FINE
+    by_anatomy = [_axes_of(anatomy) for anatomy in scan.anatomies]
+    keys = dict.fromkeys(key for axes in by_anatomy for key in axes)
+    for axis in range(3):
+        fitting = []
+        for key in (key for key in keys if key[1] == axis):
+            lacking = np.where(made, sizes - np.array([axes.get(key, 0) for axes in by_anatomy])[scan.anatomy_ids], 0)
+            if (lacking >= 0).all() and lacking.sum() <= (1 - MIN_KEPT) * sizes[made].sum():
+                fitting.append(lacking)
+        if fitting:
+            return min(fitting, key=np.sum)
+    return np.zeros(len(sizes), int)
+
+
+def _axes_of(anatomy: Anatomy) -> dict[tuple[str | None, int], int]:
+    """The sizes that may count samples. The second axis does where time comes first; a list does if no array does."""
+    arrays = [part for part in anatomy if part.form.is_array and (part.depth < 2 or not part.key.isdigit())]
+    axes = {(part.field, axis): size for part in arrays for axis, size in enumerate(part.form.shape[:2])}
+    return axes | {(part.field, 2): part.form.shape[0] for part in anatomy if part.form.family == "sequence"}
+
+
+def _rows_in(evidence: Evidence, batches: np.ndarray) -> np.ndarray:
+    return np.unique(evidence.plan.draws[np.repeat(batches, np.diff(evidence.plan.starts))])
+
+
+def rereads(evidence: Evidence) -> Iterator[Pair]:
+    if not evidence.setup.collate or not evidence.samples_meet or not (short := shortfall(evidence) > 0).any():
+        return
+    scan = evidence.scan
+    suspects, kept = _rows_in(evidence, short), _rows_in(evidence, ~short & (scan.batch_state == State.FINE))
+    beside = None if evidence.typical in kept or not len(kept) else int(kept[0])
+    odd = np.concatenate([suspects[:0], *(each.rows for each in evidence.differences if each.clear)])
+    suspects = suspects[np.argsort(~np.isin(suspects, odd), kind="stable")]
+    count = np.clip(SECONDS / max(float(scan.seconds[suspects].mean()), 1e-6), FEWEST_TRIED, MOST_TRIED)
+    yield from (Pair(row, beside) for row in suspects[: int(count)].tolist())
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    scan, name = evidence.scan, evidence.setup.collate
+    evidence.require(name and evidence.setup.batched, "The loader uses torch's own collate function.")
+    short, pairings = shortfall(evidence), scan.confirmation.pairings
+    in_short = _rows_in(evidence, short > 0)
+    rows = np.intersect1d([row for row, pairing in pairings.items() if pairing.dropped], in_short).astype(np.intp)
+    at_random = rows[:0]
+    for difference in evidence.differing("type"):
+        # No batch can hold None, so the function drops it or serves another sample in its place.
+        nothing = difference.variants.get("none", rows[:0])
+        nothing = nothing[evidence.collated[nothing]]
+        if len(nothing) and (np.isin(nothing, in_short).all() or (difference.field is None and _stacks(evidence))):
+            lasting = scan.lasting(difference.topic, nothing)
+            rows, at_random = np.union1d(rows, lasting), np.union1d(at_random, np.setdiff1d(nothing, lasting))
+    if len(at_random):
+        yield evidence.by_chance("collate", "warning", at_random, f"{name} throws away a sample that holds None")
+    if not len(rows):
+        return
+    unnamed = int(short.sum()) - int(np.isin(evidence.plan.draws, np.union1d(rows, at_random)).sum())
+    is_none = scan.columns[None].where(lambda form: form.family == "none")[rows].all()
+    yield evidence.blame(
+        "collate",
+        "warning",
+        rows,
+        f"is thrown away by {name}",
+        f"{name} leaves {words.count(len(rows), 'sample')} out of the batches, so training never sees "
+        f"{words.them(rows)}, and nothing says so."
+        + f" The dataset returns None for {words.them(rows)}, often from an except block." * bool(is_none)
+        + f" The batches lack about {unnamed:,} more, which were not identified." * (unnamed > 0),
+        f"Repair {words.these(rows)} if that is not what you want. If it is, leave {words.them(rows)} out of the "
+        "loader, which keeps the batches full and len(loader) right.",
+        repair=actions.Skip(),
+    )
+
+
+def _stacks(evidence: Evidence) -> bool:
+    """Whether the batches are made of stacked arrays, and are not the list of samples that the function was given."""
+    whole = [anatomy[0].form for anatomy in evidence.scan.anatomies if anatomy]
+    return not any(form.family == "sequence" and form.shape[0] == evidence.plan.sizes.max() for form in whole)
+
+
+def _never_served(own: Finding, later: Finding) -> Finding | None:
+    """What else is wrong with these samples is why they are dropped, and does not reach the model."""
+    if later.severity == "error" or not later.indices or not set(later.indices) <= set(own.indices):
+        return None
+    return replace(own, message=f"{own.message} {words.sentence(later.headline)}")
+
+
+CHECK = Check(
+    "dropped_samples",
+    "samples that the loader's own collate function throws away",
+    find,
+    rereads=rereads,
+    explains={ANY_CHECK: _never_served},
+)
