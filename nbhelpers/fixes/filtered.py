@@ -69,8 +69,8 @@ class Filtered(Proxy, Sampler):
             yield item
         if gap > _LONGEST_GAP or (gap and not served):
             raise RuntimeError("The sampler draws only indices that were left out. Repair the dataset instead.")
-        if served and self._keeps_length and (length := _length(self.original)) is not None:
-            yield from itertools.islice(itertools.cycle(spare), max(length - self._lost - served, 0))
+        if served and self._keeps_length and not self._lost and (length := _length(self.original)) is not None:
+            yield from itertools.islice(itertools.cycle(spare), max(length - served, 0))
 
     def _clean(self, item: Any) -> Any:
         if not self._batches and plain(item) in self._excluded:

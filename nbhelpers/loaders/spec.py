@@ -45,7 +45,8 @@ class LoaderSpec:
 
     def before(self, last_step: str) -> "LoaderSpec":
         """For a loader that may change each batch after collating it."""
-        return self.with_limit(f"Batches were checked as collated, before {last_step} gets them.")
+        spec = replace(self, setup=replace(self.setup, last_step=last_step))
+        return spec.with_limit(f"Batches were checked as collated, before {last_step} gets them.")
 
     def in_unknown_order(self) -> "LoaderSpec":
         return replace(self, order_is_known=False)

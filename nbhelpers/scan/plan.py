@@ -121,6 +121,7 @@ class Planning:
             return
         epoch = _Epoch(setup.batched, self.limit, slot)
         epoch.replay(spec)
+        claimed = length_of(source)  # before set_epoch changes it
         later, reshuffles = ([], False) if epoch.cut or epoch.fault else self._other_epochs(spec, epoch, slot)
         room = self.limit - len(epoch.keys)
         size = max(np.diff(epoch.starts).max(initial=0), setup.batch_size or 1)
@@ -135,7 +136,7 @@ class Planning:
             order="global" if epoch.drew_globally else "seeded" if reshuffles else "fixed",
             cut=epoch.cut or len(later) > room,
             fault=epoch.fault,
-            claimed_batches=length_of(source),
+            claimed_batches=claimed,
             sampler_span=_span_of(sampler),
             single_use=isinstance(sampler, Iterator) and not epoch.cut and not reshuffles and epoch.exhausts,
             new_keys=epoch.new_keys,

@@ -212,3 +212,46 @@ def test_no_code_is_offered_for_a_loader_that_cannot_be_rebuilt():
     loader = Running(unreadable(20, 5), 4)
     loader.batches = (batch for batch in DataLoader.__iter__(loader))
     assert "cannot be rebuilt" in refusal(loader)
+
+
+class InOrder:
+    def __init__(self, batches):
+        self.indices = [index for batch in batches for index in batch]
+
+    def __len__(self):
+        return len(self.indices)
+
+    def __iter__(self):
+        return iter(self.indices)
+
+
+@pytest.mark.parametrize("label", [CLASS_OF.get, lambda index: CLASS_OF[index] // 2], ids=["2 x 2", "one task"])
+def test_a_plain_sampler_can_have_a_layout_too(label):
+    loader = DataLoader(unreadable(24, 2, sample=label), 4, sampler=InOrder(SHUFFLED))
+    assert "each position in a batch" in refusal(loader)
+
+
+def test_a_rare_class_is_no_layout():
+    loader = DataLoader(unreadable(24, 2, sample=lambda index: int(index < 2)), 4, sampler=InOrder(SHUFFLED))
+    assert len(served(diagnose(loader).fix(quiet=True))) == 23
+
+
+def test_a_sampler_that_grows_with_the_epoch_repeats_nothing():
+    class Curriculum(InOrder):
+        def set_epoch(self, epoch):
+            self.epoch, self.indices = epoch, list(range(min(10 + 5 * epoch, 20)))
+
+    report = diagnose(DataLoader(unreadable(20, 2, 17), 4, sampler=Curriculum([range(10)])))
+    assert only(report).indices == [2, 17]
+    fixed = report.fix(quiet=True)
+    fixed.sampler.set_epoch(2)
+    assert served(fixed) == [index for index in range(20) if index not in (2, 17)]
+
+
+def test_a_subclass_is_not_given_a_tuple_in_place_of_a_tensor():
+    class OnDevice(DataLoader):
+        def __iter__(self):
+            return ((image.cpu(), boxes.cpu()) for image, boxes in super().__iter__())
+
+    scenes = [(noise(index, 3, 8, 8), torch.tensor([[1.0, 1, 5, 5]] * (1 + index % 4))) for index in range(12)]
+    assert "OnDevice.__iter__ may not take" in refusal(OnDevice(scenes, 4))

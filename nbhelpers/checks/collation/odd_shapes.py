@@ -95,7 +95,8 @@ def _varies_by_nature(evidence: Evidence, differences: list[Difference]) -> Natu
     if len(differences) > 1 or first.axis is None or max(first.variants) > first.usual:
         return None
     usual, role = evidence.form(first.field, first.agreeing[0]), evidence.roles.get(first.field, FieldRole()).role
-    is_series = len(usual.shape) <= 2 and first.usual >= MIN_SERIES
+    # A square is a picture, and not a spectrogram.
+    is_series = len(usual.shape) <= 2 and len(set(usual.shape)) == len(usual.shape) and first.usual >= MIN_SERIES
     is_ids = usual.dtype in ("int", "int32", "int64") and math.prod(usual.shape) == first.usual
     return "short" if is_series and (role in (Role.TOKENS, Role.AUDIO) or is_ids or len(first.variants) >= 3) else None
 

@@ -12,6 +12,7 @@ from nbhelpers.measure.forms import join
 from nbhelpers.model import actions
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import FieldRole, Role
+from nbhelpers.scan.table import Scan
 
 _TOKEN_LABELS = re.compile(r"(^|[/_])(labels|tags)$")
 
@@ -26,6 +27,10 @@ def is_in_hu(evidence: Evidence, field: Field) -> bool:
 def is_boxes(evidence: Evidence, field: Field, axes: tuple[int, ...]) -> bool:
     """Whether the size that differs is the number of boxes."""
     return axes == (0,) and evidence.roles.get(field, FieldRole()).role is Role.BOXES
+
+
+def is_in_dict(scan: Scan, field: Field) -> bool:
+    return field is not None and scan.columns[scan.columns[field].parent].commonest().family == "mapping"
 
 
 def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: bool = False) -> actions.Collate | None:
@@ -44,10 +49,11 @@ def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: 
     if boxes:
         arguments["empty"] = True
     # In a tuple, a mask would change what the user's loop unpacks. Only boxes are useless without one.
-    in_dict = field is not None and evidence.scan.columns[column.parent].commonest().family == "mapping"
     extra = "mask" if len(axes) == 1 else "lengths"
     # A model that takes **batch refuses unknown keys, and its attention_mask marks the padding already.
     beside = {f"{field}_{extra}", join(column.parent, "attention_mask")}
-    if (in_dict and beside.isdisjoint(evidence.scan.columns)) or is_boxes(evidence, field, axes):
+    if (is_in_dict(evidence.scan, field) and beside.isdisjoint(evidence.scan.columns)) or is_boxes(
+        evidence, field, axes
+    ):
         arguments[extra] = True
     return actions.Collate.field(field, "Pad", **arguments)

@@ -24,3 +24,5 @@ class Setup:
     in_order: bool
     prefetched: int
     """How many batches the sampler runs ahead of the loop."""
+    last_step: str = ""
+    """The code that gets each collated batch before the loop does, such as a subclass's `__iter__`."""
