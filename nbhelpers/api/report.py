@@ -142,7 +142,7 @@ class Report(BaseReport):
     def save(self, path: PathLike) -> None:
         """Write the conclusions and measurements, but no samples, to a file that `Report.load` opens."""
         results = self._results
-        saved.save(path, saved.Saved(results.scan, results.origin, results.summary, results.versions))
+        saved.save(path, saved.Saved(results.scan, results.origins, results.summary, results.versions))
 
     @classmethod
     def load(cls, path: PathLike) -> "Report":

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.checks.differences import Difference, Outliers, differences_in, typical_rows
+from nbhelpers.checks.file_at_fault import narrowed
 from nbhelpers.checks.roles import roles_in
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Field, Form, Origin, State
 from nbhelpers.model.roles import Roles
+from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.table import Scan
 
 ORIGINS_SHOWN = 3
@@ -33,6 +35,14 @@ class Evidence:
     @cached_property
     def roles(self) -> Roles:
         return roles_in(self.scan)
+
+    @cached_property
+    def files(self) -> OwnFiles:
+        return OwnFiles(self.scan)
+
+    def culprit_origin(self, row: int, field: Field = None) -> Origin:
+        """Its `path` is the file at fault. `field` is the field at fault, if there is one."""
+        return narrowed(self.origin(row), self.files, row, field, lambda: self.roles)
 
     @cached_property
     def typical(self) -> int | None:
@@ -100,7 +110,8 @@ class Evidence:
         """A finding that blames these rows. `predicate` follows "index 5" in its headline."""
         rows = np.sort(np.asarray(rows, np.intp))
         indices = self.scan.indices(rows)
-        details = [("origin", str(self.origin(row))) for row in rows[:ORIGINS_SHOWN].tolist()]
+        origins = [self.culprit_origin(row, more.get("field")) for row in rows[:ORIGINS_SHOWN].tolist()]
+        details = [("origin", str(origin)) for origin in origins]
         if len(rows) > 1:
             details.insert(0, ("indices", words.keys(indices)))
         others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""

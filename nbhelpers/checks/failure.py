@@ -81,7 +81,7 @@ class Locator:
             else failed.field,
             str(failed.fault),
             meaning_of(failed.fault, failed.stage in ("collate", "send")),
-            "" if row is None else str(evidence.origin(row)),
+            "" if row is None else str(evidence.culprit_origin(row, finding.field if finding else failed.field)),
             cause,
         )
 

@@ -1,8 +1,7 @@
-"""Finds a sample's files in the lists, tables and maps that its dataset holds."""
+"""The files that a dataset lists for a sample. This is for data that was loaded earlier, so that no read opens it."""
 
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,26 +11,26 @@ from nbhelpers.loaders.adapters import table_adapter
 from nbhelpers.loaders.adapters.base import is_instance
 from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.spec import length_of
+from nbhelpers.model.file_names import Content, content_of
 
 MAX_FILES = 5
 MAX_ENTRIES = 16
-_FILE_NAME = re.compile(r"[^\n]*\.[A-Za-z][A-Za-z0-9]{1,5}|[^\s]*[/\\][^\n]*")
 
 Files = tuple[tuple[str, str], ...]
 """(name, path) of each of a sample's files."""
 
 
 def files_in(dataset: Any, keys: Sequence[Any]) -> list[Files]:
-    """For each key, from the first of the dataset's lists, dicts and tables whose entry for it names a file."""
+    """For each key, from the dataset's lists, dicts and tables that have an entry for each sample."""
     size, stores = length_of(dataset), (dataset, *attributes(dataset).values())
     found: list[Files] = []
     for store in stores:
         if (entries := _entries_of(store, keys, size)) is not None:
-            found = [files or _files_of(entry) for files, entry in itertools.zip_longest(found, entries, fillvalue=())]
-    # A memory map or an HDF5 file holds all the samples, and is named if there is just one.
-    paths = {_path_of(_file_behind(store)) for store in stores} - {""}
+            found = [files + _files_of(entry) for files, entry in itertools.zip_longest(found, entries, fillvalue=())]
+    # A memory map holds all the samples, and is named if there is just one.
+    paths = {_path_of(store.filename) for store in stores if isinstance(store, np.memmap)} - {""}
     shared = (("", paths.pop()),) if len(paths) == 1 else ()
-    return [files or shared for files in found] or [shared] * len(keys)
+    return [tuple(dict.fromkeys(files))[:MAX_FILES] or shared for files in found] or [shared] * len(keys)
 
 
 def _entries_of(store: Any, keys: Sequence[Any], size: int | None) -> Iterable[Any] | None:
@@ -58,21 +57,15 @@ def _entries_of(store: Any, keys: Sequence[Any], size: int | None) -> Iterable[A
 def _files_of(entry: Any) -> Files:
     if isinstance(entry, dict):  # such as an image and its mask, either of which may be the bad one
         inside = itertools.islice(dict.items(entry), MAX_ENTRIES)
-        return tuple((str(name), path) for name, inner in inside if (path := _path_of(inner, 1)))[:MAX_FILES]
-    return (("", path),) if (path := _path_of(entry)) else ()
-
-
-def _file_behind(store: Any) -> Any:
-    if isinstance(store, np.memmap):
-        return store.filename
-    if type(store).__module__.startswith("h5py.") and hasattr(type(store), "file"):
-        return store.file.filename if store else None  # false once it is closed
-    is_path = isinstance(store, str | os.PathLike)
-    return store if is_path and str(store).endswith((".h5", ".hdf5")) else None  # opened on the first read
+        return tuple((str(name), path) for name, inner in inside if (path := _path_of(inner, 1)))
+    inner = entry[:MAX_ENTRIES] if isinstance(entry, list | tuple) else [entry]
+    return tuple(("", path) for item in inner if (path := _path_of(item, 1)))
 
 
 def _path_of(entry: Any, depth: int = 0) -> str:
-    if isinstance(entry, os.PathLike) or (isinstance(entry, str) and len(entry) < 1024 and _FILE_NAME.fullmatch(entry)):
+    """A text counts only if it ends like a data file. A label such as "T-shirt/top" does not."""
+    is_line = isinstance(entry, str) and len(entry) < 1024 and "\n" not in entry
+    if isinstance(entry, os.PathLike) or (is_line and content_of(entry) != Content.UNKNOWN):
         path = str(entry)
         here = os.getcwd() + os.sep
         return path.removeprefix(here) if len(here) > 2 else path

@@ -74,10 +74,10 @@ class Child:
             _wait_for_exit([self], 5)
             alive = False
         # Read the slot before asking for the stack: the signal can wake a blocked call.
-        slot = self._status.slot.tolist()
+        slot, file = self._status.slot.tolist(), self._status.noted_file()
         if not alive:
             self._raise_if_it_wrote()
-            return Aborted.at(crash_of(self._process.exitcode, self._status.stack()), slot)
+            return Aborted.at(crash_of(self._process.exitcode, self._status.stack())._replace(file=file), slot)
         if slot != self._seen:
             self._seen, self._since = slot, time.monotonic()
         allowed = max(self.timeout, LEAST_SECONDS.get(slot[PHASE], 0))
@@ -90,7 +90,7 @@ class Child:
             return None
         ask_to_stop([self], finish_seconds=0)
         self._raise_if_it_wrote()
-        return Aborted.at(fault, slot)
+        return Aborted.at(fault._replace(file=file), slot)
 
     def _is_deadlocked(self) -> bool:
         before, self._waiting = self._waiting, deadlock.waiting_state(self._process.pid)

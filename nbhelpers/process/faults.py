@@ -72,6 +72,11 @@ def users_line_in(dump: str) -> str:
     return _users_line(_frames_in(dump))
 
 
+def is_users_code(file: str) -> bool:
+    in_library = file.startswith(_NOT_THE_USERS) or "site-packages" in file or "dist-packages" in file
+    return not in_library and not file.endswith(".pyx")  # a compiled library's frames have relative paths
+
+
 def _frames_in(text: str) -> list[tuple[str, int, str]]:
     return [(file, int(line), function) for file, line, function in _DUMPED_FRAME.findall(text)]
 
@@ -80,9 +85,7 @@ def _users_line(innermost_first: Iterable[tuple[str, int, str]]) -> str:
     for file, line, function in innermost_first:
         if function == "serve" and file.startswith(str(_PACKAGE)):  # further out is the user's call to diagnose
             break
-        if file.endswith(".pyx"):  # a compiled library, whose frames have relative paths
-            continue
-        if file.startswith(_NOT_THE_USERS) or "site-packages" in file or "dist-packages" in file:
+        if not is_users_code(file):
             continue
         place = function if _NOTEBOOK_CELL.search(file) else f"{function} ({Path(file).name}, line {line})"
         source = linecache.getline(file, line).strip()

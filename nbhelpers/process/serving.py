@@ -30,6 +30,7 @@ def serve(
     """The environment and the first job come through the connection where they are not inherited."""
     forked, status = environment is not None, Status(path)
     status.unlink()
+    status.adopt()
     try:
         inherited = closing.forget_inherited() if access is Access.WRITE else []
         detach(parent, forked)

@@ -63,8 +63,8 @@ class BaseReport:
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     scan: Scan
-    origin: Callable[[int], Origin]
-    """Looks up a row's origin."""
+    origins: Callable[[int], Origin]
+    """Looks up a row's origin, whatever the findings."""
     summary: Summary
     versions: dict[str, str]
     """Of the software that made the scan."""
@@ -91,7 +91,7 @@ class Results:
     @property
     def evidence(self) -> Evidence:
         """Not cached, since its comparisons take memory for every row."""
-        return Evidence(self.scan, self.origin, self.source.expect if self.source else {})
+        return Evidence(self.scan, self.origins, self.source.expect if self.source else {})
 
     # Samples
 
@@ -100,6 +100,12 @@ class Results:
         if row is None:
             raise KeyError(f"Index {words.key(index)} is not among the samples that this loader draws.")
         return row
+
+    def origin(self, row: int) -> Origin:
+        """Of a culprit's files, it names the one at fault."""
+        if not self.blamed[row] and row not in self.scan.faults:
+            return self.origins(row)
+        return self.locator.evidence.culprit_origin(row, next((each.field for each in self.findings_on(row)), None))
 
     def name(self, row: int) -> str:
         return f"index {words.key(self.scan.index(row))}"

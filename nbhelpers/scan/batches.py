@@ -14,6 +14,7 @@ from nbhelpers.measure.measurer import Measurer, Signature
 from nbhelpers.model.records import Anatomy, BatchFault, Fault
 from nbhelpers.process.jobs import PHASE, POSITION, Phase, Slot
 from nbhelpers.scan.blame import own_copy, rejected_by, where_default_trips
+from nbhelpers.scan.files.recorder import FileRecorder
 from nbhelpers.scan.reader import attempt
 from nbhelpers.scan.table import Chunk
 
@@ -28,7 +29,7 @@ SAMPLE = object()
 class BatchRecorder:
     def __init__(self, spec: LoaderSpec, slot: Slot, measures: Measures) -> None:
         self.spec, self.slot = spec, slot
-        self.chunk = Chunk()
+        self.chunk, self.files = Chunk(), FileRecorder()
         self._measurer = Measurer([each for each in measures if isinstance(each, Measure)])
         self._observers = {each.name: each for each in measures if isinstance(each, Observer)}
         self._passed: dict[tuple[Signature, int], Anatomy] = {}
@@ -89,6 +90,7 @@ class BatchRecorder:
     def take(self) -> Chunk:
         chunk, self.chunk = self.chunk, Chunk()
         chunk.blocks, chunk.gaps = self._measurer.take(), chunk.gaps | self._measurer.gaps
+        chunk.files, chunk.caught = self.files.take()
         chunk.rows, chunk.seconds = np.array(chunk.rows, np.int32), np.array(chunk.seconds, np.float32)
         self._due = time.monotonic() + SEND_EVERY_SECONDS
         return chunk

@@ -1,5 +1,6 @@
 """Follows an index through wrappers to the sample's own record. It looks at attributes and reads no sample."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,11 +15,13 @@ from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.spec import length_of
 from nbhelpers.measure.measurer import Measurer
 from nbhelpers.model.records import Origin
+from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.table import Chunk, Scan
 
 MAX_HOPS = 32
 MAX_NAMES = 2
+LEAST_IN_A_FOLDER = 3
 
 
 class Route(NamedTuple):
@@ -105,12 +108,12 @@ class Origins:
 
     def __init__(self, scan: Scan, dataset: Any) -> None:
         self._scan, self.dataset = scan, dataset
-        self.fields = _identifying_fields(scan)
+        self.fields, self._own = _identifying_fields(scan), OwnFiles(scan)
 
     def __call__(self, row: int) -> Origin:
         [(route, names, [files])] = self.routes(np.array([row]))
         hops = tuple((name, keys.item()) for name, keys in zip(names, route.keys, strict=True))
-        return origin_of(self._scan, row, hops, files, self.fields)
+        return origin_of(self._own, row, hops, files, self.fields)
 
     def routes(self, rows: np.ndarray) -> Iterator[tuple[Route, tuple[str, ...], list[Files]]]:
         """Each route that some of the rows take, with the names of its datasets and the files of each of its rows."""
@@ -118,13 +121,23 @@ class Origins:
         if scan.stream_places is None:
             for route in _followed(Route(rows, (self.dataset,), (scan.plan.keys.indices[rows],))):
                 names = tuple(type(dataset).__name__ for dataset in route.datasets)
-                yield route, names, files_in(route.datasets[-1], route.keys[-1].tolist())
+                yield route, names, self._listed(route)
             return
         workers, positions = scan.stream_places[rows].T
         for worker in np.unique(workers).tolist():
             route = Route(rows, (self.dataset,), (positions,)).only(workers == worker)
             name = f"worker {worker}'s {setup.dataset}" if setup.num_workers > 1 else setup.dataset
             yield route, (name,), [()] * len(route.rows)
+
+    def _listed(self, route: Route) -> list[Files]:
+        """What the dataset lists for a sample counts only where the sample was not seen to read a file."""
+        unseen = np.flatnonzero(~self._own.has_any(route.rows))
+        listed: list[Files] = [()] * len(route.rows)
+        if len(unseen):
+            found = files_in(route.datasets[-1], route.keys[-1][unseen].tolist())
+            for place, files in zip(unseen.tolist(), found, strict=True):
+                listed[place] = files
+        return listed
 
 
 def origin_in(dataset: Any, key: Any, sample: Any) -> Origin:
@@ -138,12 +151,30 @@ def origin_in(dataset: Any, key: Any, sample: Any) -> Origin:
 
 
 def origin_of(
-    scan: Scan, row: int, hops: tuple[tuple[str, Any], ...], files: Sequence[tuple[str, str]], fields: Sequence[str]
+    own: OwnFiles, row: int, hops: tuple[tuple[str, Any], ...], listed: Sequence[tuple[str, str]], fields: Sequence[str]
 ) -> Origin:
-    """`files` are (name, path). An identifying field that a path already spells out is not repeated."""
-    named = [(field, text) for field in fields if (text := _name_in(scan, field, row))]
-    new = [(field, text) for field, text in named if not any(text.strip("'.") in path for _, path in files)]
-    return Origin(hops, files[0][1] if files else "", (*files[1:], *new))
+    """`listed` are (name, path) of the files that the dataset lists for the row."""
+    seen = own.of(row) or (own.shard_of(row) if own.reads_shards else [])
+    files = tuple(dict.fromkeys(map(str, seen))) or tuple(path for _, path in listed)
+    members = [name.member for name in seen if name.member and not name.is_archived and own.is_shared(row, name)]
+    named = [(field, text) for field in fields if (text := _name_in(own.scan, field, row))]
+    # An identifying field that a path already spells out is not repeated.
+    new = [(field, text) for field, text in named if not any(text.strip("'.") in path for path in files)]
+    names = (
+        *([("dataset", member) for member in members[:1]] if seen else [each for each in listed[1:] if each[0]]),
+        *new,
+    )
+    path = _own_folder(own, row, files) or next(iter(files), "")
+    return Origin(hops, path, names, files, inferred=bool(files) and (not seen or own.reads_shards))
+
+
+def _own_folder(own: OwnFiles, row: int, files: Sequence[str]) -> str:
+    """The folder of a sample's slices or frames, if its neighbours have theirs elsewhere."""
+    folders = {os.path.dirname(file) for file in files}
+    if len(files) < LEAST_IN_A_FOLDER or len(folders) > 1 or not own.of(row):
+        return ""
+    others = [own.of(other)[:1] for other in (row - 1, row + 1) if 0 <= other < len(own.scan.state)]
+    return "" if any(os.path.dirname(str(name)) in folders for names in others for name in names) else folders.pop()
 
 
 def _name_in(scan: Scan, field: str, row: int) -> str:

@@ -56,9 +56,9 @@ class StreamShard:
     deadly_batch: tuple[int, BatchFault] | None = None
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk | Ended]:
-        setup = spec.setup
-        with self.context.entered(spec, slot), opened(spec.dataset) as stream:
-            count, ended = yield from self._batches(stream, BatchRecorder(spec, slot, self.measures))
+        setup, recorder = spec.setup, BatchRecorder(spec, slot, self.measures)
+        with self.context.entered(spec, slot), recorder.files.recording(), opened(spec.dataset) as stream:
+            count, ended = yield from self._batches(stream, recorder)
             if ended:
                 yield Ended()
             if count and ended and self.read_only and (setup.persistent or not setup.num_workers):
@@ -86,6 +86,7 @@ class StreamShard:
                 recorder.chunk.cut = count == self.limit and attempt(next, stream, _END)[0] is not _END
                 break
             del samples
+            recorder.files.discard()
             if recorder.is_due():
                 yield recorder.take()
         cut = recorder.chunk.cut
@@ -103,8 +104,12 @@ class StreamShard:
                 raise KeyboardInterrupt
             recorder.slot[POSITION], start = position, time.perf_counter()
             deadly = self.deadly is not None and self.deadly[0] == row
-            sample, fault = (None, self.deadly and self.deadly[1]) if deadly else attempt(next, stream, _END)
+            if deadly:
+                sample, fault = None, self.deadly and self.deadly[1]
+            else:
+                sample, fault = recorder.files.attempt(row, next, stream, _END)
             if sample is _END:
+                recorder.files.end_stream(row)
                 break
             samples.append(sample)
             recorder.chunk.seconds.append(time.perf_counter() - start)

@@ -13,7 +13,6 @@ from nbhelpers.measure.base import Measures
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files
-from nbhelpers.process.faults import fault_of
 from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.batches import SAMPLE, BatchRecorder
 from nbhelpers.scan.reader import WorkerContext, attempt, is_list_of_samples, reads_in_bulk, sample_reader
@@ -37,7 +36,7 @@ class Shard:
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
         recorder, read, bulk = BatchRecorder(spec, slot, self.measures), sample_reader(spec), reads_in_bulk(spec)
-        with self.context.entered(spec, slot), recorder.observing() as observed:
+        with self.context.entered(spec, slot), recorder.observing() as observed, recorder.files.recording():
             start, open_before = 0, len(files.open_paths())
             for number, size in zip(self.numbers.tolist(), self.sizes.tolist(), strict=True):
                 rows, start = self.rows[start : start + size], start + size
@@ -47,6 +46,7 @@ class Shard:
                     self._read_each(read, recorder, number, places, keys, observed)
                 for records in observed:  # those of a bulk read or of the collate function belong to no one row
                     records.clear()
+                recorder.files.discard()
                 if recorder.is_due():
                     yield recorder.take()
         recorder.chunk.files_left_open = max(len(files.open_paths()) - open_before, 0)
@@ -58,7 +58,7 @@ class Shard:
         slot, clock, deadly = recorder.slot, time.perf_counter, self.deadly_rows
         samples: list[Any] = []
         faults: dict[int, Fault] = {}
-        times, careful = [clock()], number in self.one_by_one
+        times, careful, opened = [clock()], number in self.one_by_one, recorder.files.events
         slot[PHASE] = Phase.READ
         for position, key in enumerate(keys):
             if slot[STOP]:
@@ -76,9 +76,11 @@ class Shard:
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                faults[position] = fault_of(error)
+                faults[position] = recorder.files.fault(rows[position], error)
             samples.append(sample)
             times.append(clock())
+            if opened:
+                recorder.files.keep(rows[position])
             if any(observed):
                 recorder.keep_observed(rows[position], observed)
         recorder.chunk.seconds.extend(map(float.__sub__, times[1:], times))
@@ -97,9 +99,10 @@ class Shard:
         if fault or not is_list_of_samples(bulk, len(keys)):
             samples, read = [], sample_reader(spec)
             recorder.slot[PHASE] = Phase.READ
+            recorder.files.discard()
             for position, key in enumerate(keys):
                 recorder.slot[POSITION] = position
-                sample, own = attempt(read, key)
+                sample, own = recorder.files.attempt(rows[position], read, key)
                 samples.append(sample)
                 faults.update({position: own} if own else {})
         known = BatchFault("fetch", fault) if fault else self.deadly_batches.get(number)

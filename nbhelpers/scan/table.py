@@ -13,6 +13,7 @@ from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import (
     Anatomy,
     BatchFault,
+    Caught,
     Fault,
     Field,
     Form,
@@ -24,6 +25,7 @@ from nbhelpers.model.records import (
     Trial,
     Value,
 )
+from nbhelpers.scan.files.table import FileChunk, FileTable
 from nbhelpers.scan.plan import Plan
 
 ABSENT = Form("none", "absent")
@@ -136,6 +138,8 @@ class Chunk:
     """None for the last samples of a stream, which `drop_last` leaves out."""
     rejected: dict[int, BatchFault] = field(default_factory=dict)
     observed: dict[str, dict[int, tuple[Any, ...]]] = field(default_factory=dict)
+    files: FileChunk | None = None
+    caught: dict[int, Caught] = field(default_factory=dict)
     digests: dict[int, tuple[int, int, int]] = field(default_factory=dict)
     collate_seconds: float = 0.0
     collated_samples: int = 0
@@ -154,6 +158,8 @@ class Confirmation:
     pairings: dict[int, Pairing] = field(default_factory=dict)
     steps: dict[int, list[Step]] = field(default_factory=dict)
     """A row after each transform."""
+    odd_files: dict[int, str] = field(default_factory=dict)
+    """Of a row's several files, the one that is damaged, or unlike those of other rows."""
     typical: int | None = None
     slow: dict[int, float] = field(default_factory=dict)
     """Rows that are much slower than the rest every time, with their best time in seconds."""
@@ -173,6 +179,8 @@ class Scan:
         """Rows that the user's collate function refused, alone or beside most of their batch."""
         self.observed: dict[str, dict[int, tuple[Any, ...]]] = {}
         """For each observer's name, the records of the rows that have any."""
+        self.files = FileTable()
+        self.caught: dict[int, Caught] = {}
         self.batch_state = np.zeros(batches, np.uint8)
         self.batch_faults: dict[int, BatchFault] = {}
         self.anatomies: dict[Anatomy, int] = {(): 0}
@@ -215,6 +223,9 @@ class Scan:
             self.digests[list(chunk.digests)] = list(chunk.digests.values())
         self.faults |= chunk.faults
         self.rejected |= chunk.rejected
+        self.caught |= chunk.caught
+        if chunk.files:
+            self.files.absorb(chunk.files)
         for name, records in chunk.observed.items():
             self.observed.setdefault(name, {}).update(records)
         self.collate_seconds += chunk.collate_seconds
@@ -249,6 +260,7 @@ class Scan:
         other.anatomies, other.limits = dict(self.anatomies), set(self.limits)
         other.batch_faults = _renumbered(self.batch_faults, batches)
         other.faults, other.rejected = _renumbered(self.faults, rows), _renumbered(self.rejected, rows)
+        other.files, other.caught = self.files.selected(rows), _renumbered(self.caught, rows)
         other.observed = {name: _renumbered(records, rows) for name, records in self.observed.items()}
         return other
 

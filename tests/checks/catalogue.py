@@ -64,6 +64,28 @@ def image(index):
     return noise(index, 3, 8, 8)
 
 
+class Forgiving(Made):
+    def __getitem__(self, index):
+        try:
+            return super().__getitem__(index)
+        except OSError:
+            return self[index + 1]
+
+
+class Cached(Dataset):
+    def __init__(self):
+        self.cache = {}
+
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, index):
+        try:
+            return self.cache[index]
+        except KeyError:
+            return self.cache.setdefault(index, row(index))
+
+
 def record(**odd):
     """Samples 5 and 22 have these entries in place of the usual ones. `...` leaves a key out."""
 
@@ -410,6 +432,15 @@ FAULTS = [
         says="None of the 40",
         fails_at=0,
         repairs=False,
+    ),
+    Fault(
+        "serves the next sample",
+        "hidden_errors",
+        lambda: DataLoader(Forgiving(odd_at({5, 22}, fail(OSError("bad file")), row)), 4),
+        "load",
+        BOTH,
+        severity="warning",
+        says="another sample",
     ),
     Fault("all crash", "unreadable_samples", lambda: loader_of(segfault), "crash", fails_at=0, repairs=False),
     Fault(
@@ -1121,6 +1152,7 @@ HEALTHY = {
     "missing_indices": lambda: DataLoader([row(0)] * 8, 4, sampler=range(-8, 0)),
     "leaked_files": lambda: loader_of(lambda index: open(__file__).readline()),  # noqa: SIM115
     "unreadable_samples": lambda: loader_of(odd_at({5}, segfault, row), sampler=SubsetRandomSampler(range(8, 40))),
+    "hidden_errors": lambda: DataLoader(Cached(), 4),
     "failing_fetch": lambda: DataLoader(SortedOnly(row), 4),
     "deep_nesting": lambda: loader_of(lambda index: {"a": {"b": {"c": {"d": {"e": row(index)}}}}}),
     "failing_collate": healthy_padded_sequences.build,

@@ -22,6 +22,7 @@ _LABELS = (
     ".iloc[index] or .reset_index(drop=True). Skipping stops the error, but rows with higher labels stay unread."
 )
 OTHER_ERRORS_SHOWN = 4
+MAX_PARTNERS = 200
 # What differs between two samples with one cause: quoted keys, paths, file names and numbers.
 _PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|[/\\\d]|\w\.\w""")
 
@@ -48,11 +49,40 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if not scan.fine.any() and len(rows) > max(evidence.read / 2, 1):
             yield _every_sample(evidence, fault, severity, len(rows))
             continue
+        by_chance = np.setdiff1d(rows, lasting)
+        if bad_files := _partner_files(evidence, by_chance):
+            own = [row for row in lasting.tolist() if evidence.culprit_origin(row).path in bad_files]
+            yield _bad_partners(evidence, bad_files, np.union1d(by_chance, own).astype(np.intp), severity)
+            lasting = np.setdiff1d(lasting, own)
+        elif len(by_chance):
+            what = f"reading a sample {_predicate(fault)}"
+            yield evidence.by_chance(_KINDS[kind], severity, by_chance, what, details=fault.details)
         if len(lasting):
             yield _culprits(evidence, lasting, severity)
-        if len(lasting) < len(rows):
-            what = f"reading a sample {_predicate(fault)}"
-            yield evidence.by_chance(_KINDS[kind], severity, np.setdiff1d(rows, lasting), what, details=fault.details)
+
+
+def _partner_files(evidence: Evidence, rows: np.ndarray) -> list[str]:
+    """The files at fault in reads that failed by chance. None if storage fails at random, which spares no file."""
+    scan = evidence.scan
+    if not len(rows) or scan.faults[int(rows[0])].kind != "raise" or evidence.files.usual_count < 2:
+        return []
+    files = [evidence.culprit_origin(row).path for row in rows[:MAX_PARTNERS].tolist()]
+    bad = [file for file in dict.fromkeys(files) if file and not evidence.files.was_read_well(file)]
+    return bad if sum(file in bad for file in files) > len(files) / 2 else []
+
+
+def _bad_partners(evidence: Evidence, files: list[str], rows: np.ndarray, severity: Severity) -> Finding:
+    fault, listed = evidence.scan.faults[int(rows[0])], words.listed(files, 3)
+    return Finding(
+        "load",
+        severity,
+        f"In {len(rows):,} of {words.count(evidence.read, 'read')}, the dataset fails on {listed}. It draws a second "
+        "file at random, as for mixup, a mosaic or a triplet, so any sample can fail and none is to blame.",
+        f"Replace {words.these(files, 'file')}, or take {words.them(files)} out of the list that the dataset draws "
+        "from. Skipping samples cannot help.",
+        headline=f"{words.and_more(files[0], len(files))}, drawn at random, {_predicate(fault)}",
+        details=fault.details,
+    )
 
 
 def _predicate(fault: Fault) -> str:
@@ -123,8 +153,20 @@ def _every_sample(evidence: Evidence, fault: Fault, severity: Severity, count: i
         words.sentence(f"None of the {words.count(count, 'sample')} tried can be read: {fault}"),
         remedy,
         headline=f"reading any sample {_predicate(fault)}",
-        details=fault.line,
+        details=(*fault.line, *([("file", fault.file)] if fault.file else [])),
     )
 
 
-CHECK = Check("unreadable_samples", "samples that raise, crash or hang when read", find, rereads=rereads)
+def _also_in_the_workers(own: Finding, later: Finding) -> Finding | None:
+    """The real workers draw other random numbers, so they may meet a random fault in another batch."""
+    line = dict(own.details).get("in")
+    return own if line and line == dict(later.details).get("in") else None
+
+
+CHECK = Check(
+    "unreadable_samples",
+    "samples that raise, crash or hang when read",
+    find,
+    rereads=rereads,
+    explains={"failing_workers": _also_in_the_workers},
+)

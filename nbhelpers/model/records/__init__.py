@@ -1,6 +1,6 @@
 """The plain, frozen data that a scan is made of. Nothing here refers to the user's objects."""
 
-from nbhelpers.model.records.faults import BatchFault, Fault, State
+from nbhelpers.model.records.faults import BatchFault, Caught, Fault, State
 from nbhelpers.model.records.forms import Anatomy, Family, Field, Flaw, Form, Part, Value
 from nbhelpers.model.records.origin import Origin
 from nbhelpers.model.records.setup import Setup
@@ -9,6 +9,7 @@ from nbhelpers.model.records.trials import Pairing, Probe, Step, Trial
 __all__ = [
     "Anatomy",
     "BatchFault",
+    "Caught",
     "Family",
     "Fault",
     "Field",

@@ -14,6 +14,8 @@ class Fault(NamedTuple):
     message: str
     where: str = ""
     """The innermost line of the user's own code."""
+    file: str = ""
+    """The file that an exception is about, or the last one opened before a crash or a hang."""
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.kind == "raise" and self.message else self.message or self.type
@@ -31,6 +33,18 @@ class Fault(NamedTuple):
     @property
     def ends_epoch_quietly(self) -> bool:
         return self.type == "StopIteration"
+
+
+class Caught(NamedTuple):
+    """An error that the dataset caught while it read a sample."""
+
+    fault: Fault
+    missing: bool
+    """Whether the fault's file does not exist."""
+    damaged: bool
+    """Whether it is an error that decoders raise."""
+    replaced: bool
+    """Whether `__getitem__` went on with another index."""
 
 
 class BatchFault(NamedTuple):

@@ -22,6 +22,9 @@ def upgrade(reader: Reader) -> None:
     for finding in report["findings"]:
         finding["repair"] = _action(load_value(finding["repair"]))
     scan["confirmation"] = {"typical": scan["typical"], "steps": scan["traces"]}
+    scan["caught"] = []
+    for name in ("at", "which"):
+        reader.upgraded.array(f"caught/{name}", [], "<i4")
     for number, field in enumerate(scan["fields"]):
         if field["numbers"]:
             field["measures"] = [RANGE.name, LEVEL.name]

@@ -8,8 +8,9 @@ import numpy as np
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.measure.base import Measure, Measures, Observer
 from nbhelpers.measure.statistics import LEVEL, RANGE
-from nbhelpers.model.records import Anatomy, BatchFault, Fault, Field, Form, Setup, State
+from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Setup, State
 from nbhelpers.report.storage.archive import Reader, Writer, require
+from nbhelpers.report.storage.files import dump_files, load_files
 from nbhelpers.report.storage.records import dump_record, load_record
 from nbhelpers.report.storage.values import dump_keys, load_keys
 from nbhelpers.scan.plan import Plan
@@ -17,7 +18,7 @@ from nbhelpers.scan.table import ABSENT, Column, Confirmation, Scan
 
 _RECORDS = {"setup": Setup, "confirmation": Confirmation, "collate_seconds": float, "collated_samples": int}
 """Attributes of a `Scan` that are saved as they are."""
-_BY_PLACE = {"faults": Fault, "rejected": BatchFault, "batch_faults": BatchFault}
+_BY_PLACE = {"faults": Fault, "rejected": BatchFault, "caught": Caught, "batch_faults": BatchFault}
 """Those that map a row or a batch to a record."""
 
 
@@ -46,6 +47,7 @@ def dump_scan(writer: Writer, scan: Scan, measures: Measures) -> None:
         "epoch_batches": int(plan.epoch_batches),
         "order": plan.order,
         "cut": bool(plan.cut),
+        "files": dump_files(writer, scan.files),
         "fields": [_dump_column(writer, f"fields/{number}", *item) for number, item in enumerate(scan.columns.items())],
         "anatomies": dump_record(scan.anatomies, list[Anatomy]),
         "observed": {name: dump_record(scan.observed[name], kind) for name, kind in _observed(measures, scan.observed)},
@@ -76,6 +78,8 @@ def load_scan(reader: Reader, measures: Measures) -> Scan:
     for batch, failed in scan.batch_faults.items():
         placed = failed.position is not None and failed.stage in ("read", "collate")
         require(not placed or 0 <= (failed.position or 0) < len(plan.rows_of(batch)), "a position is out of range")
+    if content.get("files"):
+        scan.files = load_files(reader, rows)
     observed = content.get("observed", {})
     scan.observed = {name: load_record(observed[name], kind) for name, kind in _observed(measures, observed)}
     return scan

@@ -1,6 +1,7 @@
 """origins.json: the origin of every row, by column, so that it can be told without the dataset."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,11 +9,12 @@ from nbhelpers.model.records import Origin
 from nbhelpers.report.storage.archive import Reader, Writer, require
 from nbhelpers.report.storage.records import load_record
 from nbhelpers.report.storage.values import dump_keys, load_keys
+from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.origin import origin_of
 from nbhelpers.scan.table import Scan
 
 Files = tuple[str, ...]
-"""A sample's path, then the name and the path of each further file in turn. Empty where there is none."""
+"""What the dataset lists for a sample: a path, then the name and the path of each further file in turn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,11 @@ class OriginTable:
             (dataset, keys[row : row + 1].tolist()[0]) for dataset, keys in zip(route, self.hops, strict=False)
         )
         named = list(zip(("", *files[1::2]), files[::2], strict=False))
-        return origin_of(self.scan, row, hops, named, self.name_fields)
+        return origin_of(self._own, row, hops, named, self.name_fields)
+
+    @cached_property
+    def _own(self) -> OwnFiles:
+        return OwnFiles(self.scan)
 
     def dump(self, writer: Writer) -> None:
         writer.array("origins/route", self.route_ids, "<i4")

@@ -1,0 +1,117 @@
+"""Tells a sample's own files from those that it merely opens too, such as settings and lookup tables."""
+
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from nbhelpers.model.file_names import Content, FileName, content_of, suffix_of
+from nbhelpers.model.records import State
+from nbhelpers.scan.files.table import Flag
+from nbhelpers.scan.table import Scan
+
+LATER_FILES = 200
+_BEHIND_A_HEADER = ("raw", "zraw")
+
+
+class OwnFiles:
+    def __init__(self, scan: Scan) -> None:
+        self.scan, self.table = scan, scan.files
+
+    def of(self, row: int) -> list[FileName]:
+        """In the order of opening. A file that all samples read counts only where it holds their data."""
+        if not self.table or self._reads_ahead:
+            return []
+        numbers = [number for number in self.table.numbers(row) if self._usable[number]]
+        own = [self.table.name(number) for number in numbers if not self._common[number]]
+        common = (self.table.name(number) for number in numbers)
+        names = own or [name for name in common if content_of(str(name)) != Content.TEXT or self.scan.setup.stream]
+        names = [name for name in names if suffix_of(name.path) not in _BEHIND_A_HEADER] or names
+        # A stream may have opened other files first, and passed over them.
+        return names[-self.usual_count :] if self.scan.setup.stream and self.usual_count else names
+
+    def has_any(self, rows: np.ndarray) -> np.ndarray:
+        return self._counts[rows] > 0 if self.table else np.zeros(len(rows), bool)
+
+    def is_shared(self, row: int, name: FileName) -> bool:
+        """Whether the next sample or the one before reads this file too."""
+        others = [other for other in (row - 1, row + 1) if other >= 0]
+        return any(entry.name.path == name.path for other in others for entry in self.table.of(other))
+
+    def flat(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the entry's number for each own file of each row that was read."""
+        rows, numbers = self.table.flat()
+        kept = (self._usable & ~self._common)[numbers] & self.scan.fine[rows]
+        kept &= not (self._reads_ahead or self.reads_shards)
+        return rows[kept], numbers[kept]
+
+    def shard_of(self, row: int) -> list[FileName]:
+        """The file that a stream's worker had opened last, which a shuffle buffer may have left behind."""
+        places, spans = self.scan.stream_places, self.table.spans[: row + 1]
+        rows = np.flatnonzero(spans)
+        if places is not None:
+            rows = rows[places[rows, 0] == places[row, 0]]
+        return self.of(int(rows[-1]))[-1:] if len(rows) else []
+
+    def was_read_well(self, path: str) -> bool:
+        """Whether a read that did not fail has opened this file, which a failed read has opened too."""
+        entries = (entry for row in self.scan.faults for entry in self.table.of(row))
+        return next((entry.identity not in self._failures for entry in entries if str(entry.name) == path), False)
+
+    def only_in_failures(self, row: int) -> list[FileName]:
+        """The file that this read shares with other failed reads, and with no good one. It may be a random partner."""
+        identities = self.table.entries["identity"]
+        counts = {number: self._failures[int(identities[number])] for number in self.table.numbers(row)}
+        most = max(counts.values(), default=0)
+        return [self.table.name(number) for number, count in counts.items() if count == most > 1]
+
+    @cached_property
+    def reads_shards(self) -> bool:
+        """Whether a stream opens a file now and then, and takes many samples from it."""
+        return self.scan.setup.stream and bool(self.table) and not self.usual_count
+
+    @cached_property
+    def _failures(self) -> Counter[int]:
+        rows, numbers = self.table.flat()
+        identities, failed = self.table.entries["identity"][numbers], self.scan.state[rows] == State.FAILED
+        return Counter(identities[failed & ~np.isin(identities, identities[~failed])].tolist())
+
+    @cached_property
+    def _usable(self) -> np.ndarray:
+        """For each entry. Not if it is missing or has failed, or if only a process's first read opens its kind."""
+        flags = self.table.entries["flags"]
+        usable, first = flags & (Flag.MISSING | Flag.FAILED) == 0, flags & Flag.FIRST_READ != 0
+        later = np.flatnonzero(~first)[:LATER_FILES].tolist()
+        suffixes = {suffix_of(self.table.name(number).path) for number in later}
+        for number in np.flatnonzero(first).tolist():
+            path = self.table.name(number).path
+            usual = suffix_of(path) in suffixes or content_of(path) == Content.MEDIA
+            usable[number] &= usual or (not later and (self.scan.setup.stream or content_of(path) != Content.TEXT))
+        return usable
+
+    @cached_property
+    def _common(self) -> np.ndarray:
+        """For each entry, whether more than half of the rows read that file."""
+        identities, (_, numbers) = self.table.entries["identity"], self.table.flat()
+        values, counts = np.unique(identities[numbers], return_counts=True)
+        return np.isin(identities, values[counts > max(np.count_nonzero(self.scan.state) / 2, 2)])
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        rows, numbers = self.table.flat()
+        return np.bincount(rows[(self._usable & ~self._common)[numbers]], minlength=len(self.scan.state))
+
+    @cached_property
+    def usual_count(self) -> int:
+        """How many files of its own a sample reads."""
+        counts = self._counts[self.scan.fine]
+        return int(np.sort(counts)[len(counts) // 2]) if len(counts) else 1
+
+    @cached_property
+    def _reads_ahead(self) -> bool:
+        """A stream with a shuffle buffer opens many files for its first sample, and later those of other samples."""
+        if not self.scan.setup.stream:
+            return False
+        rows, numbers = self.table.flat()
+        firsts = rows[self.table.entries["flags"][numbers] & Flag.FIRST_READ != 0]
+        return bool(len(firsts)) and self._counts[firsts].min() > max(self.usual_count, 1)
