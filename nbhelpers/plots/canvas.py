@@ -10,6 +10,11 @@ from matplotlib.figure import Figure
 class InlineFigure(Figure):
     """IPython draws a plain Figure only once pyplot's inline backend has started. This one draws itself."""
 
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, bytes], dict[str, dict[str, str]]]:
+        titles = [self.get_suptitle(), *(ax.get_title(side) for ax in self.axes for side in ("left", "center"))]
+        alt = "; ".join(" ".join(title.split()) for title in titles if title)
+        return {"image/png": self._repr_png_()}, {"image/png": {"alt": alt}}
+
     def _repr_png_(self) -> bytes:
         file = io.BytesIO()
         self.savefig(file, format="png")

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.measure.statistics import RANGE
-from nbhelpers.model import words
 from nbhelpers.model.records import Field
+from nbhelpers.plots.measurements import MOST_AXES, Measurement
+from nbhelpers.plots.values import distinct_labels
 from nbhelpers.report.results import Results
 from nbhelpers.scan.table import ABSENT, Column
 
 MOST_NAMED = 7
 """Up to this many different values get a labelled bar each; more are binned."""
 BINS = 24
-MOST_AXES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,19 +98,52 @@ def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterato
             yield _binned("highest value" if axes else "value", np.where(present, high, np.nan))
 
 
-def _binned(title: str, values: np.ndarray) -> Histogram:
+def histogram_of(measurement: Measurement, most_named: int = MOST_NAMED, usual: np.ndarray | None = None) -> Histogram:
+    """The bins span the `usual` rows. Values beyond them get a bar at either end, so that they squeeze no others."""
+    names, values = measurement.categories, measurement.values
+    if not names:
+        return (
+            _binned(measurement.title, values, most_named)
+            if usual is None
+            else _with_outer_bars(measurement, most_named, usual)
+        )
+    labels = (
+        [*names]
+        if len(names) <= most_named
+        else [*names[: most_named - 1], f"one of {len(names) - most_named + 1:,} others"]
+    )
+    return Histogram(measurement.title, labels, np.nan_to_num(values, nan=-1).clip(max=len(labels) - 1).astype(np.int8))
+
+
+def _with_outer_bars(measurement: Measurement, most_named: int, usual: np.ndarray) -> Histogram:
+    values = np.where(np.isfinite(measurement.values), measurement.values, np.nan)
+    spanned = values[usual & ~np.isnan(values)]
+    low, high = (spanned.min(), spanned.max()) if spanned.size else (-np.inf, np.inf)
+    inner = _binned(measurement.title, np.where((values < low) | (values > high), np.nan, values), most_named)
+    bars, labels = inner.bars.copy(), inner.labels
+    for outside, first in ((values > high, False), (values < low, True)):
+        if outside.any():
+            label = " to ".join(distinct_labels(np.unique([values[outside].min(), values[outside].max()])))
+            bars[bars >= 0] += first
+            bars[outside], labels = (0, [label, *labels]) if first else (len(labels), [*labels, label])
+    return replace(inner, labels=labels, bars=bars)
+
+
+def _binned(title: str, values: np.ndarray, most_named: int = MOST_NAMED) -> Histogram:
     known = np.isfinite(values)
     distinct = np.unique(values[known])
     bars = np.full(len(values), -1, np.int8)
-    whole = bool((distinct == distinct.round()).all()) and np.abs(distinct).max(initial=0) < 2**53
-    text = (lambda value: f"{value:.0f}") if whole else words.number
-    if len(distinct) <= MOST_NAMED:
+    if len(distinct) <= most_named:
         bars[known] = np.searchsorted(distinct, values[known])
-        return Histogram(title, [text(value) for value in distinct], bars)
+        return Histogram(title, distinct_labels(distinct), bars)
+    whole = bool((distinct == distinct.round()).all()) and np.abs(distinct).max() < 2**53
     low, high = float(distinct[0]), float(distinct[-1])
     width = math.ceil((high - low + 1) / BINS) if whole else high / BINS - low / BINS
     count = math.ceil((high - low + 1) / width) if whole else BINS
     starts = low + width * np.arange(count, dtype=float)
     bars[known] = np.searchsorted(starts, values[known], side="right") - 1
-    spans = [(text(start), text(min(start + width - whole, high))) for start in starts]
-    return Histogram(title, [a if a == b else f"{a} to {b}" for a, b in spans], bars, (text(low), text(high)))
+    edges = distinct_labels(np.concatenate([starts, np.append(starts[1:] - whole, high)]))
+    labels = [
+        start if start == end else f"{start} to {end}" for start, end in zip(edges[:count], edges[count:], strict=True)
+    ]
+    return Histogram(title, labels, bars, (edges[0], edges[-1]))

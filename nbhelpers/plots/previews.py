@@ -1,26 +1,27 @@
-"""Decides what a field of a sample is, such as a photo with boxes or a recording, and prepares it for drawing."""
+"""Prepares a sample for drawing: its picture, with the mask, the boxes and the fault that go over it."""
 
 import math
-import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.ct.measures import HU
-from nbhelpers.ct.planes import LABEL_COLOURS
+from nbhelpers.ct.planes import AffineImage, Stack, open_stack
 from nbhelpers.model import words
+from nbhelpers.model.highlights import MarkBoxes, MarkFractions, MarkValues
 from nbhelpers.model.records import Fault, Field
-from nbhelpers.report.results import Results
-from nbhelpers.scan.fetch import MAX_BYTES, Leaf, Sample
+from nbhelpers.plots.fields import MOST_TRACES, Kind, Layout, kind_of
+from nbhelpers.plots.values import MAX_BYTES, Leaf, Sample, summary_of, text_of
 
-Kind = Literal["volume", "image", "signal", "text", "problem"]
-MOST_PIXELS = 512
 MOST_BOXES = 200
-MOST_TRACES = 8
-MOST_NUMBERS = 48
-_BOXES = re.compile(r"box|rois?$", re.IGNORECASE)
-_MASK = re.compile(r"mask|seg|label|target|^gt$|^1$", re.IGNORECASE)
+
+
+class Boxes(NamedTuple):
+    corners: np.ndarray
+    """(left, top, right, bottom), as fractions of the image's width and height."""
+    labels: np.ndarray | None
+    marked: np.ndarray
+    """For each box, whether it is at fault."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,165 +33,177 @@ class Preview:
     data: np.ndarray | None = None
     """A volume as it is, an image as (height, width, channels), or signals as (channels, samples)."""
     mask: np.ndarray | None = None
-    boxes: np.ndarray | None = None
-    """(left, top, right, bottom) in pixels."""
-    note: str = ""
+    marked: np.ndarray | None = None
+    """The pixels at fault, in the mask's shape. None where no finding asks for any to be marked."""
+    boxes: Boxes | None = None
+    notes: tuple[str, ...] = ()
     """What is drawn over it, and what was assumed."""
+    affine: AffineImage | None = None
+
+    @property
+    def volume(self) -> AffineImage | np.ndarray | None:
+        return self.affine or self.data
 
 
-def preview_of(results: Results, sample: Sample | Fault | None, field: Field) -> Preview:
-    """A field that makes no picture by itself, such as boxes, gives the sample's largest picture instead."""
-    if sample is None:
-        return Preview("text", field, "The report was loaded without its dataset, so there is no picture.")
+def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
+    """A text in place of the sample says why there is none."""
+    field = layout.field
+    if isinstance(sample, str):
+        return Preview("text", field, sample)
     if isinstance(sample, Fault):
         lead = {"raise": "Reading it raises", "crash": "Reading it crashes:", "hang": "Reading it hangs:"}
         return Preview("problem", field, f"{lead[sample.kind]} {sample}")
-    kinds = {name: _kind_of(results, name, leaf) for name, leaf in sample.items()}
-    pictures = [name for name, kind in kinds.items() if kind != "text"]
-    if field not in pictures and pictures:
-        field = max(pictures, key=lambda name: math.prod(sample[name].form.shape))
     if field not in sample and None in sample:
-        return Preview("problem", field, f"The whole sample is {text_of(sample[None])}.")
+        return Preview("problem", field, f"The whole sample is {text_of(sample[None])[:200]}.")
     if field not in sample:
         return Preview("text", field, f"It has no value in {words.named(field)}.")
-    return _preview(sample, field, kinds[field])
-
-
-def _preview(sample: Sample, field: Field, kind: Kind) -> Preview:
-    leaf = sample[field]
-    data = leaf.data
+    leaf, data = sample[field], sample[field].data
     if data is None:
-        return Preview(
-            "problem", field, f"{leaf.form} is over {MAX_BYTES >> 30} GiB, too large to fetch for a preview."
-        )
+        return Preview("problem", field, f"{leaf.form} is over {MAX_BYTES >> 30} GiB, too large to fetch.")
+    kind = layout.kind if isinstance(data, str) or _can_draw(data, layout.kind) else kind_of(leaf.form)
     if isinstance(data, str) or kind == "text":
         return Preview("text", field, text_of(leaf))
-    if kind == "volume":
-        return Preview(kind, field, str(leaf.form), data, _mask_for(sample, field, data.squeeze().shape))
-    if not data.size:
+    if not data.size and kind != "volume":
         return Preview("problem", field, f"It is empty: {leaf.form}.")
     if kind == "signal":
         rows = np.atleast_2d(data.squeeze())
         return Preview(kind, field, summary_of(leaf), rows.T if len(rows) > rows.shape[1] else rows)
-    image = _channels_last(data, leaf.form.family == "image")
-    mask = _mask_for(sample, field, image.shape[:2])
-    boxes, note = _boxes_for(sample, *image.shape[:2])
-    notes = [note, "mask overlaid" * (mask is not None), "NaN and infinity in magenta" * (not np.isfinite(data).all())]
-    return Preview(kind, field, summary_of(leaf), image, mask, boxes, ", ".join(filter(None, notes)))
+    if kind == "volume":
+        preview = Preview(kind, field, str(leaf.form), data, affine=leaf.affine)
+    else:
+        notes = () if np.isfinite(data).all() else ("NaN and infinity in magenta",)
+        preview = _with_boxes(Preview(kind, field, summary_of(leaf), _channels_last(leaf), notes=notes), sample, layout)
+    return _with_mask(preview, sample, layout)
 
 
-def _kind_of(results: Results, field: Field, leaf: Leaf) -> Kind:
-    data, column = leaf.data, results.scan.columns.get(field)
-    if data is None:
-        return "problem"
-    if isinstance(data, str) or _are_boxes(field, data):
-        return "text"
-    if leaf.form.family == "image":
-        return "image"
-    shape = [size for size in data.shape if size != 1]
-    hu = column.results(HU) if column else None
-    is_ct = hu is not None and hu["code"].any()
-    if 2 <= data.ndim <= 5 and (is_ct or sum(size > 4 or not size for size in shape) >= 3):
-        return "volume"
-    if len(shape) == 3 and min(shape[0], shape[2]) <= 4 and not 0 < data.size <= MOST_NUMBERS:
-        return "image"
-    if len(shape) > 3 and data.ndim <= 5:
-        return "volume"
-    if len(shape) == 2 and (min(shape) > MOST_TRACES or (min(shape) > 4 and max(shape) < 64)):
-        return "image"
-    tokens = data.dtype in (np.int32, np.int64, np.bool_)
-    return "signal" if len(shape) in (1, 2) and max(shape) > 24 and not tokens else "text"
+def _can_draw(data: np.ndarray, kind: Kind) -> bool:
+    """A culprit may have another number of axes than its field's role calls for."""
+    sizes = [size for size in data.shape if size != 1]
+    if kind == "image":
+        return len(sizes) == 2 or (len(sizes) == 3 and min(sizes[0], sizes[2]) <= 4)
+    return 2 <= data.ndim <= 5 if kind == "volume" else kind == "text" or len(sizes) <= 2
 
 
-def _channels_last(data: np.ndarray, from_pil: bool) -> np.ndarray:
-    data = data if from_pil else data.squeeze()
+def _channels_last(leaf: Leaf) -> np.ndarray:
+    assert isinstance(leaf.data, np.ndarray)
+    from_pil = leaf.form.family == "image"
+    data = leaf.data if from_pil else leaf.data.squeeze()
     if data.ndim == 2:
         return data[..., None]
-    return np.moveaxis(data, 0, -1) if not from_pil and data.shape[0] <= 4 and data.shape[0] <= data.shape[2] else data
+    return np.moveaxis(data, 0, -1) if not from_pil and data.shape[0] <= data.shape[2] else data
 
 
-def _are_boxes(field: Field, data: np.ndarray) -> bool:
-    if _BOXES.search(field or ""):
-        return data.ndim in (1, 2) and (not data.size or data.shape[-1] == 4)
-    return data.ndim == 2 and data.shape[1] == 4 and field is not None and field.isdigit() and field != "0"
+def _array(sample: Sample, field: Field) -> np.ndarray | None:
+    data = sample[field].data if field is not None and field in sample else None
+    return data if isinstance(data, np.ndarray) else None
 
 
-def _boxes_for(sample: Sample, height: int, width: int) -> tuple[np.ndarray | None, str]:
-    arrays = ((name, leaf.data) for name, leaf in sample.items() if isinstance(leaf.data, np.ndarray))
-    found = [data.reshape(-1, 4) for name, data in arrays if _are_boxes(name, data)]
-    if not found:
-        return None, ""
-    boxes = np.concatenate(found).astype(float)
-    count = len(boxes)
-    boxes = boxes[np.isfinite(boxes).all(axis=1)][:MOST_BOXES]
-    if not len(boxes):
-        return boxes, "no boxes"
-    normalised, layout = bool(np.abs(boxes).max() <= 1), "x1, y1, x2, y2"
-    if (boxes[:, 2:] < boxes[:, :2]).any():  # so these cannot be corners
-        layout = "cx, cy, w, h" if normalised else "x, y, w, h"
-        boxes[:, :2] -= boxes[:, 2:] / 2 if normalised else 0
-        boxes[:, 2:] += boxes[:, :2]
-    note = f"{count:,} {'box' if count == 1 else 'boxes'}, read as ({layout})"
-    return boxes * (width, height, width, height) if normalised else boxes, note
+def _with_mask(preview: Preview, sample: Sample, layout: Layout) -> Preview:
+    mask = _array(sample, layout.mask)
+    if mask is None or preview.data is None or not mask.size or not preview.data.size:
+        return preview
+    marked = _marked_pixels(mask, layout)
+    notes = [f"{words.named(layout.mask)} overlaid"]
+    if marked is not None and marked.any():
+        notes = [f"{words.count(int(marked.sum()), 'pixel')} at fault in red"]
+    if preview.kind == "image":  # the viewer lines a volume's mask up by itself
+        size = preview.data.shape[:2]
+        if (mask := _label_map(mask, size)) is None:
+            note = f"the mask is not drawn, since its shape is {sample[layout.mask].form.shape}"
+            return replace(preview, notes=(*preview.notes, note))
+        if marked is not None and (marked := marked.squeeze()).ndim == 3:
+            marked = marked.any(axis=0 if marked.shape[1:] == size else -1)
+    return replace(preview, mask=mask, marked=marked, notes=(*preview.notes, *notes))
 
 
-def _mask_for(sample: Sample, field: Field, shape: tuple[int, ...]) -> np.ndarray | None:
-    for name, (_, data) in sample.items():
-        if name == field or not isinstance(data, np.ndarray) or not data.size or data.squeeze().shape != shape:
-            continue
-        if _MASK.search(name or "") and data.min() >= 0 and (data.dtype.kind != "f" or (data == data.round()).all()):
-            return data.squeeze() if len(shape) == 2 else data.reshape(sample[field].form.shape)
-    return None
+def _label_map(mask: np.ndarray, size: tuple[int, ...]) -> np.ndarray | None:
+    """One label for each pixel, also from one-hot channels, a stack of instances or a colour image."""
+    mask = mask.squeeze()
+    if mask.ndim == 3:
+        layers = (mask if mask.shape[1:] == size else np.moveaxis(mask, -1, 0)) > 0
+        has_background = layers.sum(axis=0).min() == 1 == layers.sum(axis=0).max()
+        mask = layers.argmax(axis=0) + (0 if has_background else layers.any(axis=0))
+    return mask if mask.shape == size else None
 
 
-def summary_of(leaf: Leaf) -> str:
-    data = leaf.data
-    form = f"{leaf.form} {leaf.form.dtype}" if leaf.form.family == "image" else str(leaf.form)
-    if not isinstance(data, np.ndarray) or not data.size:
-        return form
-    return f"{form}, {words.span(float(data.min()), float(data.max()))}"
+def _marked_pixels(mask: np.ndarray, layout: Layout) -> np.ndarray | None:
+    marks = []
+    for field, highlight in layout.highlights:
+        match field == layout.mask and highlight:
+            case MarkValues(values):
+                marks.append(np.isin(mask, values))
+            case MarkFractions():
+                marks.append(mask % 1 != 0)
+    return np.any(marks, axis=0) if marks else None
 
 
-def text_of(leaf: Leaf) -> str:
-    """A value written out, or its start."""
-    data = leaf.data
-    if isinstance(data, str):
-        return repr(data) if leaf.form.type == "str" else data
-    if data is None or not data.size or (data.ndim > 1 and data.size > MOST_NUMBERS):
-        return summary_of(leaf)
-    cell = words.number if data.dtype.kind == "f" else str
-    if data.ndim > 1:
-        rows = data.reshape(-1, data.shape[-1]).tolist()
-        return "\n".join(f"[{', '.join(map(cell, row))}]" for row in rows)
-    shown = ", ".join(map(cell, data.ravel()[:MOST_NUMBERS].tolist()))
-    return f"[{shown}{', ...' if data.size > MOST_NUMBERS else ''}]" if data.ndim else shown
+def _with_boxes(preview: Preview, sample: Sample, layout: Layout) -> Preview:
+    boxes, labels = _array(sample, layout.boxes), _array(sample, layout.box_labels)
+    if boxes is None or preview.data is None or (boxes.size and boxes.shape[-1:] != (4,)):
+        return preview
+    height, width, _ = preview.data.shape
+    corners = layout.box_format.corners(boxes.reshape(-1, 4), height, width) / (width, height, width, height)
+    marked = np.zeros(len(corners), bool)
+    for field, highlight in layout.highlights:
+        match field == layout.boxes and highlight:
+            case MarkBoxes("no_area"):
+                marked |= (corners[:, 2:] <= corners[:, :2]).any(axis=1)
+            case MarkBoxes("outside"):  # a pixel's leeway, for rounding
+                marked |= (np.abs(corners - 0.5) > 0.5 + 1 / min(height, width)).any(axis=1)
+    shown = np.argsort(~marked, kind="stable")[:MOST_BOXES]
+    shown = shown[np.isfinite(corners[shown]).all(axis=1)]
+    labels = labels.ravel()[shown] if labels is not None and labels.size == len(corners) else None
+    notes = [
+        f"{len(corners):,} {'box' if len(corners) == 1 else 'boxes'}, read as {layout.box_format}"
+        if len(corners)
+        else "no boxes"
+    ]
+    notes += [f"{marked.sum():,} at fault in red"] * bool(marked.any())
+    return replace(preview, boxes=Boxes(corners[shown], labels, marked[shown]), notes=(*preview.notes, *notes))
 
 
-def pixels_of(preview: Preview) -> np.ndarray:
-    """An image as RGB bytes, downsampled if it is large, under its mask, with NaN in magenta."""
-    assert preview.data is not None
-    step = math.ceil(max(preview.data.shape[:2]) / MOST_PIXELS)
-    image = preview.data[::step, ::step, : 3 if preview.data.shape[2] >= 3 else 1].astype(float)
-    known = np.isfinite(image)
-    finite = image if known.all() else image[known]
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    if low >= 0 and high <= 1:
-        low, high = 0, 1
-    elif preview.data.dtype == np.uint8 and high > 32:  # lower values are class numbers, which would all look black
-        low, high = 0, 255
-    rgb = np.empty((*image.shape[:2], 3), np.uint8)
-    with np.errstate(all="ignore"):  # in place for speed, since each step in the explorer waits for this
-        image -= low
-        image /= high - low or 1
-        image *= 255
-        rgb[:] = image.round(out=image)
-    if not known.all():
-        rgb[~known.all(axis=2)] = (255, 0, 255)
-    if preview.mask is not None:
-        labels = preview.mask[::step, ::step].astype(np.int64)
-        colours = np.array(LABEL_COLOURS)[(labels[labels > 0] - 1) % len(LABEL_COLOURS)]
-        rgb[labels > 0] = (0.6 * rgb[labels > 0] + 0.4 * colours).round()
-    return rgb
+def telling_slice(stack: Stack) -> int:
+    """The axial slice with the most of the mask, or else the middle one."""
+    if stack.labels is not None:
+        foreground = stack.labels[1:] if len(stack.labels) > 1 else stack.labels
+        if (areas := np.count_nonzero(foreground, axis=(0, 2, 3))).any():
+            return int(areas.argmax())
+    return len(stack.voxels) // 2
+
+
+def slice_of(preview: Preview) -> Preview:
+    """A volume's slice with the most of the fault, or else of the mask, or else its middle one, as an image."""
+    stack = open_stack(preview.volume, preview.mask)
+    if stack.problem:
+        return Preview("problem", preview.field, stack.problem)
+    marks = None if preview.marked is None else open_stack(preview.volume, preview.marked)
+    number = telling_slice(marks if marks and np.any(marks.labels) else stack)
+    marked = marks.cut_labels("axial", number) if marks else None
+    return replace(
+        preview,
+        kind="image",
+        affine=None,
+        data=stack.voxels[number, ..., None],
+        mask=stack.cut_labels("axial", number),
+        marked=None if marked is None else marked > 0,
+        notes=(f"slice {number} of {len(stack.voxels)}", *preview.notes),
+    )
+
+
+def reduced(preview: Preview, side: int) -> Preview:
+    """A copy with at most `side` pixels each way, which no longer holds the sample's memory."""
+    preview = slice_of(preview) if preview.kind == "volume" else preview
+    if preview.data is None:
+        return replace(preview, text=preview.text[:600])
+    if preview.kind == "signal":
+        return replace(preview, data=np.array([envelope_of(each, side)[1] for each in preview.data[:MOST_TRACES]]))
+    step = math.ceil(max(preview.data.shape[:2]) / side)
+    data, marked = preview.data[::step, ::step].copy(), None
+    if preview.marked is not None:  # skipping pixels could lose the only one at fault
+        marked = np.zeros(data.shape[:2], bool)
+        marked[tuple(places // step for places in preview.marked.nonzero())] = True
+    mask = None if preview.mask is None else preview.mask[::step, ::step].copy()
+    return replace(preview, data=data, mask=mask, marked=marked)
 
 
 def envelope_of(signal: np.ndarray, points: int = 400) -> tuple[np.ndarray, np.ndarray]:

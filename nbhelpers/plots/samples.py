@@ -1,44 +1,48 @@
 """Figures of samples, which are fetched when they are drawn: one beside a typical one, or a whole batch."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from matplotlib.patheffects import withStroke
 
 from nbhelpers.ct.planes import open_stack
 from nbhelpers.ct.windows import WindowLike
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.plots.canvas import InlineFigure
+from nbhelpers.plots.fetching import sample_of
+from nbhelpers.plots.fields import MOST_TRACES, Layout, layout_of, usual_range
 from nbhelpers.plots.overview import RED, wrapped
-from nbhelpers.plots.previews import MOST_TRACES, Preview, envelope_of, pixels_of, preview_of, text_of
+from nbhelpers.plots.previews import Preview, envelope_of, preview_of, slice_of
+from nbhelpers.plots.rendering import Range, picture_of
+from nbhelpers.plots.values import text_of
 from nbhelpers.plots.volumes import window_text
-from nbhelpers.report.results import ReportLike, Results
+from nbhelpers.report.results import Reference, ReportLike, Results
 
 MOST_SAMPLES = 16
+SIDE = 512
 
 
 def sample(report: ReportLike, index: Any, field: Field = None, *, window: WindowLike | None = None) -> Figure:
-    """Draw a sample beside a typical one. `field` is by default the one at fault, or else the largest."""
+    """Draw a sample beside a typical one, or its match. `field` is by default the one at fault, or else the largest."""
     results = Results.of(report)
     row = results.row_of(index)
     field = results.default_field(row) if field is None else results.check_field(field)
-    rows = {row: ""}
-    if reference := results.reference_for(row, results.batch_of(row)):
-        rows[reference[0]] = f"{reference[1]}: "
-    figure = InlineFigure(figsize=(3.6 * len(rows), 4.2), layout="constrained")
-    for place, (each, prefix) in enumerate(rows.items()):
-        ax = figure.add_subplot(1, len(rows), place + 1)
-        _draw(ax, results, each, field, window, prefix, 42)
+    both = [Reference(results, row, results.caption(row)), results.reference_for(row, results.batch_of(row))]
+    shown = [each for each in both if each]
+    figure = InlineFigure(figsize=(3.6 * len(shown), 4.2), layout="constrained")
+    for place, each in enumerate(shown):
+        _draw(
+            figure.add_subplot(1, len(shown), place + 1), each, field, layout_of(each.results, field), window, None, 42
+        )
     return figure
 
 
 def batch(report: ReportLike, number: int, field: Field = None, *, window: WindowLike | None = None) -> Figure:
-    """Draw the samples of a batch with its culprits marked. Of a large batch, the culprits and the first others."""
+    """Draw a batch on one scale, with its culprits marked. Of a large batch, the culprits and the first others."""
     results = Results.of(report)
     number = results.check_batch(number)
     rows, failure = results.plan.rows_of(number), results.failure_of(number)
@@ -51,35 +55,51 @@ def batch(report: ReportLike, number: int, field: Field = None, *, window: Windo
     shown = f" ({len(positions)} of {len(rows):,} samples)" if len(positions) < len(rows) else ""
     outcome = f" fails: {failure.cause or failure.error}" if failure else ""
     figure.suptitle(wrapped(f"Batch {number}{shown}{outcome}", max(24 * columns, 55), 2), fontsize=11, parse_math=False)
+    layout = layout_of(results, field)
+    values = usual_range(results, layout.field)
     for place, position in enumerate(positions):
-        ax = figure.add_subplot(lines, columns, place + 1)
-        _draw(ax, results, int(rows[position]), field, window, f"position {position}: ", 28)
+        each = Reference(results, int(rows[position]), f"position {position}: {results.caption(int(rows[position]))}")
+        _draw(figure.add_subplot(lines, columns, place + 1), each, field, layout, window, values, 28)
     return figure
 
 
 def _draw(
-    ax: Axes, results: Results, row: int, field: Field, window: WindowLike | None, prefix: str, width: int
+    ax: Axes,
+    shown: Reference,
+    field: Field,
+    layout: Layout,
+    window: WindowLike | None,
+    values: Range | None,
+    width: int,
 ) -> None:
-    fetched, findings = results.fetch(row), results.findings_on(row)
-    preview = preview_of(results, fetched, field)
-    title = f"✖ {prefix}{results.name(row)} {findings[0].predicate}" if findings else prefix + results.name(row)
+    results, row, title = shown
+    fetched = sample_of(results, row)
+    preview = preview_of(fetched, layout)
     ax.set_title(wrapped(title, width), fontsize=9, parse_math=False)
     ax.set(xticks=[], yticks=[])
-    if findings:
+    if row is not None and results.blamed[row]:
         ax.title.set_color(RED)
         ax.spines[:].set(color=RED, linewidth=2)
     if preview.kind == "volume":
-        caption = [preview.text, _draw_volume(ax, preview, window, width)]
-    elif preview.kind in ("image", "signal"):
-        (_draw_image if preview.kind == "image" else _draw_signal)(ax, preview)
-        caption = [preview.text, preview.note]
+        preview, values = _windowed_slice(preview, window, values)
+    caption = [preview.text, "; ".join(preview.notes)]
+    if preview.kind == "image":
+        ax.imshow(picture_of(preview, SIDE, values))
+    elif preview.kind == "signal":
+        _draw_signal(ax, preview, values)
     else:
         _write(ax, preview.text, width)
-        column = results.scan.columns.get(preview.field)
-        caption = [str(column.form(row))] if column and results.scan.fine[row] else []
-    if isinstance(fetched, dict) and preview.field != field and preview.boxes is None:
-        caption.append(f"{words.named(field)}: {text_of(fetched[field]) if field in fetched else 'missing'}")
-    ax.set_xlabel(wrapped("\n".join(filter(None, caption)), width + 6, 4), fontsize=8, parse_math=False)
+        caption = [str(fetched[layout.field].form)] if isinstance(fetched, dict) and layout.field in fetched else []
+    if isinstance(fetched, dict):
+        written = [
+            name
+            for name in dict.fromkeys([field, *layout.labels])
+            if name not in (layout.field, layout.mask, layout.boxes)
+        ]
+        caption += [
+            f"{words.named(name)}: {text_of(fetched[name])[:200] if name in fetched else 'missing'}" for name in written
+        ]
+    ax.set_xlabel(wrapped("\n".join(filter(None, caption)), width + 6, 5), fontsize=8, parse_math=False)
 
 
 def _write(ax: Axes, text: str, width: int) -> None:
@@ -88,30 +108,19 @@ def _write(ax: Axes, text: str, width: int) -> None:
     ax.text(0.5, 0.5, wrapped(text, width - 3, width // 3), fontsize=8, color="#222", parse_math=False, **place)
 
 
-def _draw_volume(ax: Axes, preview: Preview, window: WindowLike | None, width: int) -> str:
-    stack = open_stack(preview.data, preview.mask)
-    if stack.problem:
-        _write(ax, stack.problem, width)
-        return ""
-    middle, shown = len(stack.voxels) // 2, stack.scale.window_for(window)
-    ax.imshow(stack.picture("axial", middle, shown))
-    return f"slice {middle}, {window_text(stack, shown)}"
+def _windowed_slice(preview: Preview, window: WindowLike | None, values: Range | None) -> tuple[Preview, Range | None]:
+    """`values` is the range to keep for data that is not in HU, unless a window is given."""
+    stack, sliced = open_stack(preview.volume), slice_of(preview)
+    if stack.problem or (values and window is None and not stack.scale.hu):
+        return sliced, values
+    width, level = shown = stack.scale.window_for(window)
+    return replace(sliced, notes=(*sliced.notes, window_text(stack, shown))), (level - width / 2, level + width / 2)
 
 
-def _draw_image(ax: Axes, preview: Preview) -> None:
-    assert preview.data is not None
-    height, width, _ = preview.data.shape
-    ax.imshow(
-        pixels_of(preview), extent=(0, width, height, 0), aspect="equal" if 1 / 4 < width / height < 4 else "auto"
-    )
-    style: dict[str, Any] = {"fill": False, "edgecolor": "#ffd740", "linewidth": 1.5}
-    style["path_effects"] = [withStroke(linewidth=3, foreground="k")]
-    for left, top, right, bottom in [] if preview.boxes is None else preview.boxes:
-        ax.add_patch(Rectangle((left, top), right - left, bottom - top, **style))
-
-
-def _draw_signal(ax: Axes, preview: Preview) -> None:
+def _draw_signal(ax: Axes, preview: Preview, values: Range | None) -> None:
     assert preview.data is not None
     for signal in preview.data[:MOST_TRACES]:
         ax.plot(*envelope_of(signal), linewidth=0.8, alpha=0.8)
     ax.set_box_aspect(0.7)
+    if values and values[0] < values[1]:
+        ax.set_ylim(values)

@@ -24,11 +24,13 @@ def attribute(value: str) -> str:
     return escape(printable(value))
 
 
-def report_html(summary: Summary) -> str:
+def report_html(summary: Summary, picture: str = "") -> str:
+    """`picture` is HTML, and goes above the findings."""
     hidden = len(summary.findings) - MAX_FINDINGS
     parts = [
         verdict_html(summary),
         rows_html(failure_rows(summary.failure)),
+        picture,
         *map(finding_html, summary.findings[:MAX_FINDINGS]),
         f"<p>{hidden} more are in <code>report.findings</code>.</p>" if hidden > 0 else "",
         anatomy_html(summary),

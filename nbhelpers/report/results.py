@@ -5,11 +5,11 @@ A row is a sample's place in the scan's table. `scan.index(row)` gives its index
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,16 +20,21 @@ from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.loaders.spec import unchanged
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.highlights import Counterparts
 from nbhelpers.model.records import Fault, Field, Form, Origin, State
 from nbhelpers.model.roles import Roles
 from nbhelpers.model.summary import Summary
 from nbhelpers.process.jobs import Aborted
-from nbhelpers.scan.fetch import Fetcher, Sample
+from nbhelpers.report.html import MARKS
+from nbhelpers.scan.fetch import Cancelled, Fetcher, never
 from nbhelpers.scan.pipeline import Tracing
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.reader import WorkerContext
 from nbhelpers.scan.scanner import Options
 from nbhelpers.scan.table import Scan
+
+T = TypeVar("T")
+NO_DATASET = "The report was loaded without its dataset, so there is no picture."
 
 
 class BatchStatus(IntEnum):
@@ -51,6 +56,17 @@ class Source:
     fetcher: Fetcher
     put_back: Callable[[Any], Any] = unchanged
     """From a repaired `loader` to the whole object, where that has several loaders."""
+    against: "Results | None" = None
+    """The other split, if the loader was compared with one."""
+
+
+class Reference(NamedTuple):
+    """The sample that another is shown beside."""
+
+    results: "Results"
+    row: int | None
+    """None for a sample of the other split, where that is not at hand."""
+    caption: str
 
 
 class BaseReport:
@@ -126,30 +142,56 @@ class Results:
         """The errors and warnings that blame a row, worst first."""
         return [finding for finding, rows in self._blamed_rows if row in rows]
 
+    def caption(self, row: int) -> str:
+        """The row's name, with its worst fault if it has one."""
+        worst = next(iter(self.findings_on(row)), None)
+        return f"{MARKS[worst.severity]} {self.name(row)} {worst.predicate}" if worst else self.name(row)
+
     @cached_property
     def _typical_rows(self) -> list[int]:
         rows = typical_rows(self.scan, self.evidence.differences, int(self.blamed.sum()) + 2)
         unblamed = np.array(rows, np.intp)[~self.blamed[rows]]
         return (unblamed if len(unblamed) else np.flatnonzero(self.scan.fine & ~self.blamed))[:2].tolist()
 
-    def reference_for(self, row: int, batch: int | None) -> tuple[int, str] | None:
-        """The row to compare this one with, and its caption.
+    def reference_for(self, row: int, batch: int | None) -> Reference | None:
+        """The sample to compare this one with: the one that it repeats, or else a typical one.
 
-        That is a typical row, unless the batch fails here with nobody to blame, as in a ragged field. Then it is the
-        batch's first, since collating compares every sample with that one.
+        Where the batch fails here with nobody to blame, as in a ragged field, it is the batch's first, since collating
+        compares every sample with that one.
         """
+        if counterpart := self._counterpart_of(row):
+            return counterpart
         failure = None if batch is None else self.failure_of(batch)
         if failure and failure.position and self.scan.fine[row] and not self.blamed[row]:
             rows = self.plan.rows_of(failure.batch)
             if rows[failure.position] == row != rows[0]:
-                return int(rows[0]), "First of the batch"
-        return next(((other, "A typical one") for other in self._typical_rows if other != row), None)
+                return Reference(self, int(rows[0]), f"First of the batch: {self.name(int(rows[0]))}")
+        other = next((other for other in self._typical_rows if other != row), None)
+        return None if other is None else Reference(self, other, f"A typical one: {self.name(other)}")
 
-    def fetch(self, row: int) -> Sample | Fault | None:
-        """Read a sample again. Without the dataset, only a recorded fault is known, and any other row gives None."""
-        return self.source.fetcher.fetch(self.scan, row) if self.source else self.scan.faults.get(row)
+    def _counterpart_of(self, row: int) -> Reference | None:
+        index = self.scan.index(row)
+        for counterparts in (each.highlight for each in self.findings if isinstance(each.highlight, Counterparts)):
+            for pair in counterparts.pairs:
+                if not counterparts.other_split and index in (pair.index, pair.other_index):
+                    other = self.row_of(pair.other_index if index == pair.index else pair.index)
+                    return Reference(self, other, f"Its match: {self.name(other)}")
+                if index == pair.index:
+                    caption = f"Its match in the other split: index {words.key(pair.other_index)}"
+                    if against := self.source and self.source.against:
+                        return Reference(against, against.plan.keys.row(pair.other_index), caption)
+                    return Reference(self, None, ", ".join(filter(None, [caption, pair.other_origin])))
+        return None
 
-    def trace(self, row: int, field: Field = None) -> Trace:
+    def fetch(
+        self, rows: Sequence[int], convert: Callable[[Any], T], draw: int = 0, cancelled: Cancelled = never
+    ) -> dict[int, T | Fault | str]:
+        """Read samples again, as `Fetcher.fetch` does. Without the dataset, only recorded faults are known."""
+        if self.source is None:
+            return {row: self.scan.faults.get(row, NO_DATASET) for row in rows}
+        return self.source.fetcher.fetch(self.scan, rows, convert, draw, cancelled)
+
+    def trace(self, row: int, field: Field = None, cancelled: Cancelled = never) -> Trace:
         """Read a sample and a typical one again, and compare them after each transform."""
         typical, index = self.evidence.typical, self.scan.index(row)
         if self.scan.setup.stream or typical is None:
@@ -158,7 +200,7 @@ class Results:
             raise ValueError("This report was loaded without its dataset. Run nbh.diagnose(loader) to trace a sample.")
         rows = [typical, row]
         job = Tracing(WorkerContext.of(self.plan), dict(zip(rows, self.plan.keys.to_read(rows), strict=True)))
-        messages = self.source.fetcher.run(job, fresh=True)
+        messages = self.source.fetcher.run(job, True, cancelled)
         if isinstance(messages[-1], Aborted):
             raise ValueError(f"Index {words.key(index)} cannot be traced: {messages[-1].fault}.")
         steps = dict(messages)

@@ -1,17 +1,16 @@
-"""Fetches one sample when somebody looks at it, in a child that is kept for the next look."""
+"""Reads samples again when somebody looks at them, in a child that is kept for the next look."""
 
+import itertools
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from multiprocessing.connection import wait
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, TypeVar
 
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.measure.forms import numbers_of, walk
-from nbhelpers.model.records import Fault, Field, Form
+from nbhelpers.model.records import Fault
 from nbhelpers.process import foreground
 from nbhelpers.process.child import Child
 from nbhelpers.process.executors import POLL_SECONDS, run_alone
@@ -21,61 +20,45 @@ from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.stream import drain, opened
 from nbhelpers.scan.table import Scan
 
-MAX_BYTES = 2**30
-MAX_TEXT = 5000
-_NOT_REPEATABLE = Fault("raise", "Not read again", "another pass over this stream could change what training gets")
+T = TypeVar("T")
+Cancelled = Callable[[], bool]
+"""Asked while waiting for a child that cannot write. If it says yes, the child ends and `CancelledError` is raised."""
+_NOT_REPEATABLE = "It is not read again, since another pass over this stream could change what training gets."
 
 
-class Leaf(NamedTuple):
-    form: Form
-    data: np.ndarray | str | None
-    """The numbers, a text, or None for an array over `MAX_BYTES`. A PIL image is (height, width, channels)."""
-
-
-Sample = dict[Field, Leaf]
+def never() -> bool:
+    return False
 
 
 @dataclass(frozen=True)
 class Fetching:
-    """A job that yields a sample as plain data, or a fault. For a stream, the key is the position in it."""
+    """A job that yields one result for each key. For a stream, the keys are rising positions in it."""
 
     context: WorkerContext
-    key: Any
+    keys: Sequence[Any]
+    convert: Callable[[Any], Any]
     finishes_pass: bool = False
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Sample | Fault]:
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Any]:
         with self.context.entered(spec, slot):
             slot[PHASE] = Phase.READ
             if not spec.setup.stream:
-                yield _plain(*attempt(sample_reader(spec), self.key))
+                yield from (self._converted(*attempt(sample_reader(spec), key)) for key in self.keys)
                 return
             with opened(spec.dataset) as stream:
-                for _ in range(self.key + 1):
+                for position in range(self.keys[-1] + 1):
                     slot[TASK] += 1
                     result = attempt(next, stream)
-                yield _plain(*result)
+                    if position in self.keys:
+                        yield self._converted(*result)
                 if self.finishes_pass:
                     drain(stream, slot)
 
-
-def _plain(sample: Any, fault: Fault | None) -> Sample | Fault:
-    leaves, fault = ({}, fault) if fault else attempt(_leaves_of, sample)
-    return fault or leaves
-
-
-def _leaves_of(sample: Any) -> Sample:
-    leaves = {}
-    for part, value in walk(sample):
-        if part.form.is_container and len(part.form.shape) + sum(part.form.shape) != 1:
-            continue
-        numbers = numbers_of(value, part.form)
-        if numbers is None:
-            leaves[part.field] = Leaf(part.form, (str(value) if isinstance(value, str) else repr(value))[:MAX_TEXT])
-        elif numbers.nbytes > MAX_BYTES:
-            leaves[part.field] = Leaf(part.form, None)
-        else:
-            leaves[part.field] = Leaf(part.form, np.array(numbers, numbers.dtype.newbyteorder("="), order="C"))
-    return leaves
+    def _converted(self, sample: Any, fault: Fault | None) -> Any:
+        if fault:
+            return fault
+        converted, fault = attempt(self.convert, sample)
+        return f"It was read, but nbhelpers could not show it ({fault})." if fault else converted
 
 
 class Fetcher:
@@ -93,23 +76,33 @@ class Fetcher:
         if not self.placement.in_process:
             self._launcher.start_server()
 
-    def fetch(self, scan: Scan, row: int) -> Sample | Fault:
-        if row in scan.faults:  # do not wait for a known hang, or crash again
-            return scan.faults[row]
+    def fetch(
+        self, scan: Scan, rows: Sequence[int], convert: Callable[[Any], T], draw: int = 0, cancelled: Cancelled = never
+    ) -> dict[int, T | Fault | str]:
+        """For each row, what `convert` makes of its sample in the child, or its fault, or why there is neither."""
+        # Do not wait for a known hang, or crash again.
+        found: dict[int, Any] = {row: scan.faults[row] for row in rows if row in scan.faults}
+        left = [row for row in dict.fromkeys(rows) if row not in found]
         if scan.stream_places is None:
-            job = Fetching(WorkerContext.of(scan.plan), scan.plan.keys.to_read([row])[0])
-            # A used child would show data that its earlier reads have changed.
-            result = self.run(job, fresh=bool(scan.probe.drifting or scan.probe.second_read))[0]
+            for row in left:
+                job = Fetching(WorkerContext.for_draw(scan.plan, row, draw), scan.plan.keys.to_read([row]), convert)
+                # A used child would show data that its earlier reads have changed.
+                found[row] = self.run(job, bool(scan.probe.drifting or scan.probe.second_read), cancelled)[0]
         else:
-            result = self._from_stream(scan, *scan.stream_places[row].tolist())
-        return result.fault if isinstance(result, Aborted) else result
+            places = sorted((*scan.stream_places[row].tolist(), row) for row in left)
+            for worker, own in itertools.groupby(places, key=lambda place: place[0]):
+                _, positions, own_rows = zip(*own, strict=True)
+                job = Fetching(WorkerContext.of(scan.plan, worker), positions, convert)
+                results = self._from_stream(scan, job, cancelled)
+                found |= zip(own_rows, itertools.chain(results, itertools.repeat(results[-1])), strict=False)
+        return {row: result.fault if isinstance(result, Aborted) else result for row, result in found.items()}
 
-    def run(self, job: Job, fresh: bool = False) -> list[Any]:
+    def run(self, job: Job, fresh: bool = False, cancelled: Cancelled = never) -> list[Any]:
         """Read-only if that works, and else as the user's loop would."""
         placement = self.placement
         if not placement.may_write:
             try:
-                return self._read_only(job, fresh)
+                return self._read_only(job, fresh, cancelled)
             except WriteAttempt as attempt:
                 placement = placement.after(attempt)
         return self._with_writes(placement, job)
@@ -121,30 +114,31 @@ class Fetcher:
         except WriteAttempt:
             return []
 
-    def _from_stream(self, scan: Scan, worker: int, position: int) -> Any:
+    def _from_stream(self, scan: Scan, job: Fetching, cancelled: Cancelled) -> list[Any]:
         """A pass that writes has to be finished, which may take long, so a read-only one is tried first."""
-        job, placement = Fetching(WorkerContext.of(scan.plan, worker), position), self.placement
-        whole = scan.finished and not (scan.plan.cut or scan.faults)
+        placement, whole = self.placement, scan.finished and not (scan.plan.cut or scan.faults)
         if scan.plan.single_use and placement.may_write:
-            return _NOT_REPEATABLE
+            return [_NOT_REPEATABLE]
         if not placement.in_process:
             try:
-                return self._read_only(job, fresh=True)[0]
+                return self._read_only(job, True, cancelled)
             except WriteAttempt as attempt:
                 placement = placement.after(attempt)
         if placement.write and (not whole or placement.write.write == Write.OPEN_PIPE):
-            return _NOT_REPEATABLE
-        return self._with_writes(placement, replace(job, finishes_pass=whole))[0]
+            return [_NOT_REPEATABLE]
+        return self._with_writes(placement, replace(job, finishes_pass=whole))
 
     def _with_writes(self, placement: Placement, job: Job) -> list[Any]:
         executor = replace(placement, cluster=None).executor(self._launcher, lambda: None)
         return foreground.call(lambda: run_alone(executor, job, self._timeout))
 
-    def _read_only(self, job: Job, fresh: bool) -> list[Any]:
+    def _read_only(self, job: Job, fresh: bool, cancelled: Cancelled = never) -> list[Any]:
         child, messages, reusable = self._child_for(job, fresh), [], False
         try:
             while not isinstance(message := child.poll(), Done):
                 if message is None:
+                    if cancelled():
+                        raise CancelledError
                     wait([child.connection], POLL_SECONDS)
                     continue
                 messages.append(message)

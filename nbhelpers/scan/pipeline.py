@@ -3,7 +3,7 @@
 import inspect
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FrameType, FunctionType
 from typing import Any
@@ -43,18 +43,25 @@ def steps_in(dataset: Any, key: Any) -> list[Any]:
     return [step for step in steps if not _steps_of(step) or _picks_steps(step)]
 
 
+def _step(name: str, sample: Any) -> Step:
+    values, fault = attempt(values_of, sample)
+    return Step(f"{name} (not measured: {fault.type})", {}) if fault else Step(name, values)
+
+
 @dataclass(frozen=True)
 class Tracing:
     """A job that yields (row, steps)."""
 
     context: WorkerContext
     keys: dict[int, Any]
+    record: Callable[[str, Any], Any] = _step
+    """Is given each step's name and result, and returns what to keep. A step that raises is kept as a `Step`."""
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, list[Step]]]:
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, list[Any]]]:
         with self.context.entered(spec, slot):
             for row, key in self.keys.items():
                 slot[PHASE], slot[TASK] = Phase.READ, row
-                profiler, before = _StepProfiler(steps_in(spec.dataset, key)), sys.getprofile()
+                profiler, before = _StepProfiler(steps_in(spec.dataset, key), self.record), sys.getprofile()
                 sys.setprofile(profiler)
                 try:
                     _, fault = attempt(sample_reader(spec), key)
@@ -66,15 +73,11 @@ class Tracing:
                 yield row, steps
 
 
-def _step(name: str, sample: Any) -> Step:
-    values, fault = attempt(values_of, sample)
-    return Step(f"{name} (not measured: {fault.type})", {}) if fault else Step(name, values)
-
-
 class _StepProfiler:
     """A profile function. It sees each step's frame return, with the result."""
 
-    def __init__(self, steps: list[Any]) -> None:
+    def __init__(self, steps: list[Any], record: Callable[[str, Any], Any]) -> None:
+        self._record = record
         self._objects = {id(step) for step in steps}
         self._functions = {
             function.__code__: step for step in steps if isinstance(function := function_in(step), FunctionType)
@@ -82,7 +85,7 @@ class _StepProfiler:
         self._running: tuple[FrameType, Any] | None = None
         self._last: Any = None
         self._listed = False
-        self.steps: list[Step] = []
+        self.steps: list[Any] = []
         self.returned_nothing = False
 
     def __call__(self, frame: FrameType, event: str, result: Any) -> None:
@@ -93,7 +96,7 @@ class _StepProfiler:
             # After a step that makes a list of crops, later steps run once per crop. Keep the first crop's.
             repeats = self._listed and step is self._last
             if not repeats or result is None:
-                self.steps.append(_step(name_of(step), result))
+                self.steps.append(self._record(name_of(step), result))
             self._last, self._listed = step, self._listed or isinstance(result, list)
             self.returned_nothing = result is None
 
@@ -113,4 +116,4 @@ class _StepProfiler:
                 given = given[0]
             elif first >= code.co_argcount and not given and code.co_flags & inspect.CO_VARKEYWORDS:
                 given = frame.f_locals.get(inspect.getargs(code).varkw or "")  # Albumentations takes image=, mask=
-            self.steps.append(_step("as loaded", given))
+            self.steps.append(self._record("as loaded", given))

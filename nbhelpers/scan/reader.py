@@ -10,11 +10,12 @@ import torch
 from torch.utils.data import Subset
 
 from nbhelpers.loaders import torch_internals
+from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model.records import Fault
 from nbhelpers.process.faults import fault_of
 from nbhelpers.process.jobs import PHASE, Phase, Slot
-from nbhelpers.process.randomness import RandomState
+from nbhelpers.process.randomness import RandomState, reseed
 from nbhelpers.scan.plan import Plan
 
 
@@ -25,10 +26,17 @@ class WorkerContext:
     worker: int
     base_seed: int
     random_state: RandomState | None
+    seed: int | None = None
+    """Seeds every random generator anew, for a read that should not repeat the epoch's first draws."""
 
     @classmethod
     def of(cls, plan: Plan, worker: int = 0) -> "WorkerContext":
         return cls(worker, plan.base_seed, plan.random_state)
+
+    @classmethod
+    def for_draw(cls, plan: Plan, row: int, draw: int) -> "WorkerContext":
+        """Each row and draw gets random numbers of its own, and the same ones every time."""
+        return cls(0, plan.base_seed, plan.random_state, row << 16 | draw)
 
     @contextlib.contextmanager
     def entered(self, spec: LoaderSpec, slot: Slot) -> Iterator[None]:
@@ -46,6 +54,8 @@ class WorkerContext:
                     spec.worker_init_fn(self.worker)
             elif self.random_state is not None:
                 self.random_state.restore()
+            if self.seed is not None:
+                reseed(self.seed, resources_of(spec.dataset).generators)
             yield
 
 

@@ -1,6 +1,7 @@
 """The explorer in a real JupyterLab."""
 
 import json
+import re
 
 import pytest
 
@@ -8,9 +9,20 @@ from tests.browser.lab import PATIENCE, poll
 from tests.explorer.loaders import MARKUP
 
 SETUP = "import nbhelpers as nbh\nfrom tests.explorer.loaders import *"
-OVERFLOWING = """root => [root, ...root.querySelectorAll('.nbx-panel, .widget-box, table, pre')]
+OVERFLOWING = """root => [root, ...root.querySelectorAll('.nbx-panel, table, pre:not(.nbx-tile *)')]
   .filter(element => element.scrollWidth > element.clientWidth + 2 && element.clientWidth)
   .map(element => element.className)"""
+MOUSE_ONLY = """root => [...root.querySelectorAll('[data-act]')]
+  .filter(element => element.tabIndex < 0 && !element.querySelector('button'))
+  .map(element => element.outerHTML)"""
+NO_TIME_TO_START = """() => {
+  window.realTimeout = AbortSignal.timeout;
+  AbortSignal.timeout = ms => {
+    const controller = new AbortController();
+    if (ms === 2000) queueMicrotask(() => controller.abort());
+    return ms === 2000 ? controller.signal : realTimeout.call(AbortSignal, ms);
+  };
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +59,7 @@ def test_it_opens_on_the_culprit_and_repairs_the_loader(show):
     expect(explorer.locator(".nbh-culprit mark")).to_have_text("0")
     expect(explorer.locator(".nbh-slice:visible")).to_have_count(1)
     assert explorer.evaluate(OVERFLOWING) == []
-    expect(explorer.locator(".nbx-code")).to_contain_text("fixes.without(loader, [10])")
+    expect(explorer.locator(".nbx-findings .nbx-code")).to_contain_text("fixes.without(loader, [10])")
     explorer.get_by_role("button", name="Repair").click()
     expect(explorer.locator(".nbx-after")).to_contain_text("Tensor (4, 8, 48, 48) int16")
     expect(explorer.locator(".nbx-before")).to_contain_text("Batch 2 fails")
@@ -65,7 +77,7 @@ def test_every_control_moves_the_view(show, notebook):
         (".nbx-last", "36"),
         (".nbx-samples tr[data-arg='38']", "38"),
         (".nbx-first", "0"),
-        (".widget-play button >> nth=0", "9"),
+        (".nbx-play", "9"),
         (".nbx-cells i >> nth=5", "20"),
     ]
     for selector, index in clicks:
@@ -74,12 +86,11 @@ def test_every_control_moves_the_view(show, notebook):
     notebook.page.keyboard.press("ArrowRight")
     expect(selected).to_have_text("24")
     explorer.locator(".nbx-bar.nbx-odd").click()
-    expect(explorer.locator(".nbx-listing button")).to_have_text(["9", "30"])
-    explorer.locator(".nbx-listing button").last.click()
-    expect(selected).to_have_text("30")
+    expect(explorer.locator(".nbx-samples button")).to_have_text(["9", "30"])
+    explorer.get_by_role("button", name="Batches").click()
     enter(explorer, "index", "17")
     expect(explorer.locator(".nbx-batch-entry input")).to_have_value("4")
-    explorer.get_by_role("button", name="field 1").click()
+    explorer.get_by_role("button", name="field 1", exact=True).click()
     notebook.wait_until("(explorer.index, explorer.field) == (17, '1')")
     enter(explorer, "batch", "99")
     expect(explorer.get_by_role("alert")).to_contain_text("There is no batch 99")
@@ -87,21 +98,94 @@ def test_every_control_moves_the_view(show, notebook):
     expect(explorer.get_by_role("alert")).to_have_count(0)
 
 
-def test_boxes_are_drawn_where_they_are_on_the_image(show):
-    card = show("nbh.explore(detections())").locator(".nbx-image").first
-    expect(card.locator(".nbx-boxes rect")).to_have_count(2)
-    script = (
-        "svg => [svg.querySelector('image'), svg.querySelector('rect')].map(e => e.getBoundingClientRect().toJSON())"
-    )
-    image, box = card.evaluate(script)
-    pixel = image["width"] / 32
-    assert [(box[side] - image[side]) / pixel for side in "xy"] == pytest.approx([2, 3], abs=0.3)
+def test_the_keyboard_reaches_every_control_and_leaves_the_notebook_alone(show, notebook):
+    explorer, keyboard = show("nbh.explore(segmented()).wait()"), notebook.page.keyboard
+    selected, cells = explorer.locator(".nbx-selected td").nth(1), notebook.cells.count()
+    explorer.locator(".nbx-verdict").click()
+    for key, index in [("ArrowRight", "6"), ("ArrowDown", "7"), ("Shift+M", "7"), ("b", "7"), ("ArrowLeft", "0")]:
+        keyboard.press(key)
+        expect(selected).to_have_text(index)
+    assert notebook.cells.count() == cells
+    for key in "Tab", "Tab", "Enter":
+        keyboard.press(key)
+    expect(explorer.get_by_role("button", name="Dataset", pressed=True)).to_be_focused()
+    keyboard.press("Tab")
+    keyboard.press("ArrowDown")
+    expect(explorer.locator(".nbx-name").first).to_contain_text("Oslo")
+    expect(explorer.get_by_label("group by")).to_be_focused()
+    assert explorer.evaluate(MOUSE_ONLY) == []
+
+
+def test_a_bar_of_the_profile_shows_its_samples_and_a_picture_selects_one(show, notebook):
+    explorer = show("nbh.explore(segmented())")
+    explorer.get_by_role("button", name="Dataset").click()
+    explorer.get_by_role("button", name="site Graz: 8 samples").click()
+    expect(explorer.locator(".nbx-tile img")).to_have_count(8)
+    explorer.get_by_label("sort by").select_option(label="label")
+    expect(explorer.locator(".nbx-tile b").first).to_have_text("1 · Graz")
+    explorer.get_by_alt_text("index 17:").click()
+    expect(explorer.locator(".nbx-card img").first).to_have_attribute("alt", re.compile("^index 17:"))
+    assert explorer.locator("img:not([alt]), img[alt='']").count() == 0
+    assert explorer.evaluate(OVERFLOWING) == []
+
+
+def test_the_transforms_and_random_draws_are_pictured(show):
+    explorer = show("nbh.explore(Augmented(), batch_size=4)")
+    explorer.get_by_role("button", name="After each transform").click()
+    expect(explorer.locator(".nbx-steps figure:has(img) strong")).to_have_text(["0 as loaded", "1 Halve", "2 Shift"])
+    explorer.get_by_role("button", name="random draws").click()
+    expect(explorer.locator(".nbx-draws img")).to_have_count(6)
+
+
+def test_the_code_shown_after_repair_all_is_that_repair(show, notebook):
+    explorer = show("nbh.explore(loader := twice_faulty())")
+    explorer.get_by_role("button", name="Repair all").click()
+    expect(explorer.locator(".nbx-after")).to_contain_text("No fault found in 23 samples")
+    notebook.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    explorer.locator(".nbx-repair").get_by_role("button", name="Copy").click()
+    expect(explorer.locator(".nbx-repair").get_by_role("button", name="Copied")).to_be_visible()
+    notebook.add_cell(notebook.page.evaluate("navigator.clipboard.readText()"))
+    assert notebook.run("repr(list(loader)) == repr(list(explorer.fix())), len(loader)") == "(True, 6)"
+
+
+def test_a_slow_browser_that_misses_the_start_recovers(show, notebook):
+    """Throttling alone misses anywidget's two seconds only now and then, so that time is cut to nothing as well."""
+    page, warnings = notebook.page, []
+    page.on("console", lambda message: warnings.append(message.text))
+    throttle = page.context.new_cdp_session(page)
+    throttle.send("Emulation.setCPUThrottlingRate", {"rate": 4})
+    page.evaluate(NO_TIME_TO_START)
+    try:
+        explorer = show("nbh.explore(scans())")
+        expect(explorer.locator(".nbh-culprit")).to_contain_text("list[3]")
+        expect(explorer.locator(".nbh-slice:visible")).to_have_count(1)
+        explorer.locator(".nbx-next").click()
+        expect(explorer.locator(".nbh-slice:visible")).to_have_count(2)
+    finally:
+        throttle.send("Emulation.setCPUThrottlingRate", {"rate": 1})
+        page.evaluate("() => { AbortSignal.timeout = window.realTimeout }")
+    assert sum("recovering from a slow start" in text for text in warnings) == 2
+    notebook.errors[:] = [error for error in notebook.errors if "Failed to initialize model" not in error]
+
+
+def test_it_fills_in_where_background_threads_cannot_send(show, notebook):
+    notebook.run("restore = drop_background_messages()")
+    try:
+        explorer = show("nbh.explore(scans())")
+        expect(explorer.locator(".nbh-culprit")).to_contain_text("list[3]")
+        expect(explorer.locator(".nbh-slice:visible")).to_have_count(1)
+        expect(explorer.locator(".nbx-tile img")).to_have_count(3)
+        expect(notebook.cells.last.locator(".nbh-saved img")).to_be_attached()
+    finally:
+        assert int(notebook.run("restore()")) > 0
 
 
 def test_markup_stays_text(show, notebook):
     explorer = show("nbh.explore(marked()).wait()")
     expect(explorer.locator(".nbx-samples")).to_contain_text("<img src=x")
     explorer.locator(".nbx-bar.nbx-odd").click()
+    expect(explorer.locator(".nbx-listing")).to_contain_text(f"in field {MARKUP!r}")
+    explorer.get_by_role("button", name="Batches").click()
     explorer.locator(".nbx-next_failure").click()
     expect(explorer.locator(".nbx-outcome")).to_contain_text(f"ValueError: {MARKUP}")
     explorer.get_by_role("button", name="Repair all").click()
@@ -139,3 +223,23 @@ def test_stop_ends_the_scan_and_so_does_running_its_cell_again(show, notebook):
 def test_a_scan_in_the_kernel_itself_shows_once(show, notebook):
     expect(show("nbh.explore(vectors(), workers=0)").locator(".nbh-culprit")).to_contain_text("9")
     poll(lambda: "Batch 2 will fail" in json.dumps(notebook.save()["cells"][-1]["outputs"]), "the saved verdict")
+
+
+def test_a_reopened_notebook_shows_the_verdict_and_the_last_picture(notebook):
+    """This shuts the shared kernel down, so it comes last."""
+    page, photos, scans = (
+        notebook.page,
+        *(notebook.add_cell(f"nbh.explore({name}())") for name in ("detections", "scans")),
+    )
+    photos.get_by_alt_text("index 2:").last.click()
+    expect(photos.locator(".nbh-saved img").first).to_have_attribute("alt", re.compile("^index 2:.*3 boxes"))
+    scans.locator(".nbh-slice:visible").press("ArrowRight")
+    expect(scans.locator(".nbh-saved img")).to_have_attribute("alt", re.compile("axial slice 5 of 8"))
+    assert "Explorer(" not in json.dumps(notebook.save()["cells"][-2:])
+    page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.reload()
+    expect(scans.get_by_text("model not found")).to_be_attached()
+    for cell, verdict, alt in (photos, "Batch 0 will fail", "index 2:"), (scans, "Batch 2 will fail", "slice 5 of 8"):
+        expect(cell.get_by_alt_text(alt)).to_be_visible()
+        assert cell.locator(".jp-OutputArea").inner_text().strip().startswith(f"✖ {verdict}")
+    assert "widget" not in page.locator(".jp-Notebook").inner_text()

@@ -2,14 +2,20 @@
 
 import os
 import signal
+import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from IPython import get_ipython
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
+from nbhelpers import Report
 from nbhelpers.examples.phantom import head_phantom
+from nbhelpers.model.findings import Finding
+from nbhelpers.report.results import Results
 
 MARKUP = "<img src=x onerror='window.hacked=1'>$a$\"&"
 
@@ -117,3 +123,84 @@ class Marked(Dataset):
 def marked():
     dataset = Marked()
     return DataLoader(dataset, batch_size=4, sampler=list(dataset.files))
+
+
+def segmented(stray=0):
+    """Three sites, of which Graz is darker. Index 7 holds `stray` in one pixel of its mask."""
+    samples = []
+    for index in range(24):
+        mask = torch.zeros(32, 48, dtype=torch.int64)
+        mask[8:16, 8 : 16 + index] = 1
+        mask[24, 40] = stray if index == 7 else 0
+        image = torch.linspace(0, 0.5 if index % 3 == 2 else 1, 32 * 48).reshape(1, 32, 48)
+        samples.append({"image": image, "mask": mask, "site": ["Oslo", "Lund", "Graz"][index % 3], "label": index % 2})
+    return DataLoader(samples, batch_size=6)
+
+
+class Shift:
+    def __call__(self, image):
+        return image.roll(int(torch.randint(1000, ())), -1)
+
+
+class Augmented(Dataset):
+    """Every sample is the same ramp, shifted at random."""
+
+    def __init__(self):
+        self.transform = Compose([Halve(), Shift()])
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return self.transform(torch.linspace(0, 1, 200).repeat(1, 64, 1))
+
+
+class Hanging(Dataset):
+    """Pictures, of which index 41 hangs until a file exists. With one worker, the scan stops there too."""
+
+    def __init__(self, gate):
+        self.gate = Path(gate)
+
+    def __len__(self):
+        return 80
+
+    def __getitem__(self, index):
+        time.sleep(0.02)
+        while index == 41 and not self.gate.exists():
+            time.sleep(0.02)
+        return torch.linspace(0, 1, 256).reshape(1, 16, 16).roll(index)
+
+
+def twice_faulty():
+    """One fault is skipped, and two need a collation rule each."""
+
+    def sample(index):
+        values = torch.full((3,), float("nan") if index == 5 else 1.0 + index)
+        return {"values": values, "tokens": torch.arange(3 + index % 4), "steps": torch.ones(2 + index % 3)}
+
+    return DataLoader([*map(sample, range(24))], batch_size=4)
+
+
+def with_finding(report, **members):
+    """The report with one more warning, so that a view is tested apart from the checks."""
+    results = Results.of(report)
+    finding = Finding("values", "warning", "", "", headline="it is wrong", predicate="is wrong", **members)
+    return Report(replace(results, summary=replace(results.summary, findings=[finding])))
+
+
+def drop_background_messages():
+    """Make the kernel behave as Colab is reported to. Returns a function that undoes it, and counts the lost ones."""
+    session, lost = get_ipython().kernel.session, []
+    send = session.send
+
+    def send_unless_in_background(stream, message, *more, **options):
+        if not threading.current_thread().name.startswith("nbhelpers"):
+            return send(stream, message, *more, **options)
+        return lost.append(message)
+
+    def restore():
+        del session.send
+        return len(lost)
+
+    session.send = send_unless_in_background
+    return restore

@@ -1,4 +1,3 @@
-import html
 import os
 import re
 import subprocess
@@ -15,12 +14,7 @@ import nbhelpers as nbh
 from nbhelpers.examples.scan_files import write_scans
 from tests.browser.lab import poll
 from tests.explorer import loaders
-
-
-def shown(explorer, panel):
-    """The text of a panel, with a space between elements."""
-    markup = getattr(explorer._session.page, panel).html
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+from tests.explorer.reading import act, pictures, shown
 
 
 def place(explorer):
@@ -46,6 +40,16 @@ def test_steps_and_jumps_stay_inside_the_epoch(explore):
     explorer.next()
     assert place(explorer) == (9, 36)
     assert "Tensor (4, 3) float32" in shown(explorer, "outcome")
+
+
+def test_play_stops_at_the_first_batch_that_fails(explore):
+    explorer = explore(loaders.vectors())
+    explorer.batch = 0
+    act(explorer, "play")
+    for batch in (0, 0, 1, 2):  # two views of one explorer tick twice
+        act(explorer, "tick", batch)
+    assert explorer.batch == 2
+    assert not shown(explorer, "alert")
 
 
 def test_an_index_leads_to_the_batch_that_torch_puts_it_in(explore):
@@ -85,8 +89,8 @@ def test_a_wrong_place_is_refused_and_nothing_moves(explore, name, value, error,
 )
 def test_the_page_shows_a_refusal_as_a_sentence_and_any_other_error_with_its_type(explore, action, argument, alert):
     explorer = explore(loaders.vectors()).wait()
-    explorer._session.act(action, argument)
-    assert shown(explorer, "error").startswith(f"✖ {alert}")
+    act(explorer, action, argument)
+    assert shown(explorer, "alert").startswith(f"✖ {alert}")
     assert place(explorer) == (2, 9)
 
 
@@ -105,23 +109,26 @@ def test_a_large_batch_opens_on_the_culprits_page(explore):
 def test_a_crashing_sample_is_described_and_not_read_again(explore):
     explorer = explore(loaders.Crashing(), batch_size=2).wait()
     assert explorer.index == 5
-    assert "Reading it crashes: the process was killed by SIGKILL" in shown(explorer, "cards")
-    assert "<polyline" in explorer._session.page.cards.html
+    assert "Reading it crashes: the process was killed by SIGKILL" in shown(explorer, "pictures")
+    assert "not read [1.0, 1.0," in shown(explorer, "values")
 
 
 def test_a_stream_shows_its_texts_and_numbers(explore):
     explorer = explore(loaders.Stream(), batch_size=4).wait()
     assert place(explorer) == (1, 6)
-    assert "value None 0 text 'line 6' 'line 0'" in shown(explorer, "fields")
+    assert "value None 0.0 text 'line 6' 'line 0'" in shown(explorer, "values")
 
 
 def test_the_parting_step_is_marked_and_any_sample_can_be_traced(explore):
     explorer = explore(loaders.Piped(), batch_size=4).wait()
     assert "▶ 2 Standardize (1, 12, 12) float32, holds NaN" in shown(explorer, "steps")
     explorer.index = 7
-    assert shown(explorer.wait(), "steps") == "Show it after each transform"
-    explorer._session.act("trace", 0)
-    assert "stay alike" in shown(explorer.wait(), "steps")
+    assert shown(explorer.wait(), "steps") == "Transforms After each transform"
+    act(explorer, "steps")
+    assert "0 as loaded (1, 12, 12) float32, 0 to 1 1 Halve (1, 12, 12) float32, 0 to 0.5" in shown(
+        explorer.wait(), "steps"
+    )
+    assert len(pictures(explorer, "steps")) == 4
 
 
 def test_a_mask_lies_over_its_scan(explore):
@@ -148,7 +155,7 @@ def test_a_report_without_its_dataset_keeps_its_measurements(explore, tmp_path):
     explorer = explore(nbh.Report.load(tmp_path / "report.nbh")).wait()
     assert "holds NaN" in shown(explorer, "table")
     assert "They part at step 2" in shown(explorer, "steps")
-    assert "without its dataset" in shown(explorer, "cards")
+    assert "without its dataset" in shown(explorer, "pictures")
     assert "Repair, and show" not in shown(explorer, "findings")
     with pytest.raises(nbh.NoFix):
         explorer.fix()
@@ -168,7 +175,7 @@ def test_the_view_follows_the_scan_unless_the_user_has_moved(explore, tmp_path, 
     before = repr(explorer)
     poll(lambda: "not read" in shown(explorer, "strip"), "a partial report")
     for click in clicks:
-        explorer._session.act(*click)
+        act(explorer, *click)
     (tmp_path / "gate").touch()
     poll(explorer._scanning.ended.is_set, "the scan's end")
     assert repr(explorer) == before
@@ -181,7 +188,7 @@ def test_stop_keeps_what_was_found(explore, tmp_path):
     explorer.stop()
     assert explorer.report.partial
     assert 0 < len(explorer.report.samples) <= 150
-    assert not shown(explorer.wait(), "error")
+    assert not shown(explorer.wait(), "alert")
 
 
 def test_without_workers_every_read_is_on_the_callers_thread(explore):

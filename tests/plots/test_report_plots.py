@@ -5,9 +5,12 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 import nbhelpers as nbh
+from nbhelpers.plots.fetching import sample_of
+from nbhelpers.plots.fields import layout_of
 from nbhelpers.plots.histograms import histograms_of
 from nbhelpers.plots.overview import RED
-from nbhelpers.plots.previews import envelope_of, pixels_of, preview_of
+from nbhelpers.plots.previews import envelope_of, preview_of
+from nbhelpers.plots.rendering import pixels_of
 from nbhelpers.report.results import Results
 from tests.explorer import loaders
 
@@ -16,9 +19,9 @@ def diagnose(loader, **options):
     return nbh.diagnose(loader, progress=False, workers=0, **options)
 
 
-def preview(sample, field=None):
-    results = Results.of(diagnose([sample]))
-    return preview_of(results, results.fetch(0), field)
+def preview(sample, field=None, others=()):
+    results = Results.of(diagnose([sample, *others]))
+    return preview_of(sample_of(results, 0), layout_of(results, field))
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +46,7 @@ def test_one_odd_sample_among_many_is_a_visible_bar():
 def test_sample_and_batch_show_what_is_wrong_beside_scans(report):
     culprit, typical = nbh.plots.sample(report, 10).axes
     assert "no slices" in culprit.texts[0].get_text()
-    assert typical.images[0].get_array().shape == (48, 48, 3)
+    assert "slice 4 of 8" in typical.get_xlabel()
     assert [len(ax.images) for ax in nbh.plots.batch(report, 2).axes] == [1, 1, 0, 1]
 
 
@@ -85,7 +88,10 @@ def test_an_image_looks_the_same_in_either_channel_order():
         (np.ones((1, 20, 30, 30)), "volume"),
         (np.ones((28, 28)), "image"),
         (np.ones((2, 500), "float32"), "signal"),
-        (np.ones((500, 2), "int16"), "signal"),
+        (np.ones((16000, 2), "int16"), "signal"),
+        (np.ones((24, 4), "float32"), "signal"),
+        (np.ones(300, "float32"), "text"),
+        (np.arange(512, dtype="uint16"), "text"),
         (np.arange(100), "text"),
         ("a caption", "text"),
         (np.ones((3, 0, 8)), "problem"),
@@ -96,11 +102,25 @@ def test_a_field_shows_as_what_it_is(sample, kind):
     assert preview(sample).kind == kind
 
 
-@pytest.mark.parametrize("box", [[10, 5, 14, 9], [10, 5, 4, 4], [0.5, 0.5, 0.7, 0.9], [0.6, 0.7, 0.2, 0.4]])
-def test_boxes_land_on_their_image_in_each_convention(box):
-    found = preview({"image": torch.zeros(3, 10, 20), "target": {"boxes": torch.tensor([box])}}, "target/boxes")
+def test_the_whole_dataset_decides_the_format_of_a_box_that_fits_two():
+    def sample(box):
+        return {"image": torch.rand(3, 50, 100), "target": {"boxes": torch.tensor([box])}}
+
+    others = [sample([40.0 + shift, 30, 10, 8]) for shift in range(20)]
+    found = preview(sample([10.0, 5, 30, 20]), "target/boxes", others)
     assert found.field == "image"
-    assert found.boxes[0] == pytest.approx([10, 5, 14, 9])
+    assert found.boxes.corners[0] * (100, 50, 100, 50) == pytest.approx([10, 5, 40, 25])
+
+
+def test_each_sample_of_a_batch_has_a_random_draw_of_its_own():
+    figure = nbh.plots.batch(diagnose(loaders.Augmented(), batch_size=4), 0)
+    assert len({ax.images[0].get_array().tobytes() for ax in figure.axes}) == 4
+    assert figure._repr_mimebundle_()[1]["image/png"]["alt"].startswith("Batch 0; position 0: index 0")
+
+
+def test_bars_of_close_values_have_labels_that_differ():
+    [histogram] = histograms_of(Results.of(diagnose([1000.001, 1000.002, 1000.002])), None)
+    assert histogram.labels == ["1000.001", "1000.002"]
 
 
 def test_a_long_signal_keeps_its_one_spike():

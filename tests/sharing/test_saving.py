@@ -138,7 +138,7 @@ def test_a_loaded_report_is_explored_and_plotted_but_not_fixed(tmp_path):
     assert (explorer.batch, explorer.index) == (report.first_failure.batch, report.first_failure.index)
     for index in report.culprits:
         explorer.index = index
-        assert report.origin(index).path in explorer._session.page.table.html
+        assert report.origin(index).path in explorer.widget.html("table")
     explorer.close()
     heights = [
         [bar.get_height() for ax in nbh.plots.shapes(each).axes for bar in ax.patches] for each in (loaded, report)

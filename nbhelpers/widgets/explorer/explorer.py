@@ -1,12 +1,11 @@
 """`explore`, and the Python interface of the explorer that it returns."""
 
-import uuid
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import ipywidgets
-from IPython.display import display, update_display
 from torch.utils.data import DataLoader
 
 from nbhelpers.api.diagnosis import Diagnosis, checked
@@ -16,15 +15,17 @@ from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 from nbhelpers.process import foreground
-from nbhelpers.report.html import framed, report_html
 from nbhelpers.report.results import Results
-from nbhelpers.report.text import printable, report_text
+from nbhelpers.report.text import printable
 from nbhelpers.scan.scanner import Options
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.remedies import ALL
+from nbhelpers.widgets.explorer.panels.remedies import ALL
 from nbhelpers.widgets.explorer.scanning import Scanning
 from nbhelpers.widgets.explorer.session import Move, Session
 from nbhelpers.widgets.viewer import VolumeViewer
+
+PICTURE_SECONDS = 2
+"""How long showing a finished scan waits for its picture, so that a notebook run without a browser saves it."""
 
 
 def explore(
@@ -56,7 +57,6 @@ class Explorer:
     """Made by `explore`. Each control is also an attribute or a method; these wait until the scan has ended."""
 
     def __init__(self, target: Diagnosis | Report) -> None:
-        self._display_id: str | None = None
         self._scanning: Scanning | None = None
         self._waited = isinstance(target, Report)
         self._report = target if isinstance(target, Report) else None
@@ -69,18 +69,19 @@ class Explorer:
             self._session.show_results(results, True)
         else:
             self._session = session = Session(target.scanner)
-            self._scanning = Scanning(target, session.show_progress, self._receive, session.show_error)
+            self._scanning = Scanning(target, session.show_progress, session.show_results, session.show_error)
             self._scanning.start()
 
     def wait(self) -> "Explorer":
         """Return this explorer once the scan has ended and the pictures are in. An interrupt stops the scan."""
         self._cursor()
-        self._session.wait()
+        foreground.wait_until(lambda: not self._session.is_busy())
+        self._session.copy.refresh_soon()
         return self
 
     def stop(self) -> None:
         """End the scan, and keep what it has found."""
-        self._session.act("stop", 0)
+        self._session.act("stop", "")
 
     @property
     def report(self) -> Report:
@@ -125,7 +126,7 @@ class Explorer:
     @property
     def widget(self) -> ipywidgets.Widget:
         """For a layout of your own."""
-        return self._session.page.root
+        return self._session.page
 
     def next(self) -> None:
         self._move(lambda cursor: cursor.stepped(1))
@@ -145,7 +146,9 @@ class Explorer:
         findings = self.wait().report.findings
         if finding is not None and finding not in findings:
             raise ValueError("fix() takes one of this report's findings, such as explorer.report.findings[0].")
-        return self._session.fix(ALL if finding is None else findings.index(finding)).loader
+        return self._session.repairs.run(
+            self._cursor().results, ALL if finding is None else findings.index(finding)
+        ).loader
 
     def close(self) -> None:
         """Stop the scan, take the explorer off the page, and let go of its samples and processes."""
@@ -166,11 +169,6 @@ class Explorer:
         self._cursor()
         self._session.move(move)
 
-    def _receive(self, results: Results | None, final: bool) -> None:
-        self._session.show_results(results, final)
-        if final and self._display_id:
-            update_display(self._static_output(), raw=True, display_id=self._display_id)
-
     def __repr__(self) -> str:
         """Leaves the scan's state out until it has been waited for, so that notebook outputs are reproducible."""
         cursor = self._session.cursor
@@ -180,24 +178,10 @@ class Explorer:
         sample = "" if cursor.row is None else f", {cursor.results.name(cursor.row)}"
         return printable(f"Explorer({place}{sample})")
 
-    def _static_output(self) -> dict[str, str]:
-        """What a notebook shows without a kernel. The live explorer's stylesheet hides it."""
-        cursor = self._session.cursor
-        if cursor is None or self._session.scanning:
-            html, plain = framed("<p>Scanning the loader… If no explorer appears, run this cell again.</p>"), ""
-        else:
-            summary = cursor.results.summary
-            html, plain = report_html(summary), report_text(summary) if self._waited else ""
-        return {"text/html": f'<div class="nbh-saved">{html}</div>', "text/plain": plain or repr(self)}
-
     def _ipython_display_(self) -> None:
-        if not self._session.closed:
-            view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-            display({"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}, raw=True)
-        self._display_id = self._display_id or uuid.uuid4().hex
-        copy = self._static_output()
-        display(copy, raw=True, display_id=self._display_id)
+        session, deadline = self._session, time.monotonic() + PICTURE_SECONDS
+        if self._waited:
+            foreground.wait_until(lambda: not session.sample.jobs.busy or time.monotonic() > deadline)
+        session.display()
         if self._scanning:
             self._scanning.run_if_pending()
-        if (latest := self._static_output()) != copy:  # the scan may have ended since the copy was made
-            update_display(latest, raw=True, display_id=self._display_id)

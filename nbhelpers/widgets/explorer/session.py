@@ -1,132 +1,186 @@
 """Keeps the page in step with the results and the cursor, and answers clicks."""
 
 import ast
-import contextlib
 import re
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from nbhelpers.api.repair import NoFix, Repair, repair
+from nbhelpers.model import words
 from nbhelpers.plots.histograms import Histogram, histograms_of
-from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import BatchStatus, Results
 from nbhelpers.scan.scanner import Scanner
-from nbhelpers.widgets.explorer import header, remedies
-from nbhelpers.widgets.explorer.background import BackgroundJobs
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.outcome import outcome_html
-from nbhelpers.widgets.explorer.page import Page, fill, show
-from nbhelpers.widgets.explorer.panel import button
+from nbhelpers.widgets.explorer.gallery import Gallery
+from nbhelpers.widgets.explorer.listing import Listing
+from nbhelpers.widgets.explorer.page import Page
+from nbhelpers.widgets.explorer.panels import controls, header, profile, remedies
+from nbhelpers.widgets.explorer.panels.outcome import outcome_html
+from nbhelpers.widgets.explorer.panels.shapes import shapes_html
+from nbhelpers.widgets.explorer.panels.table import table_html
+from nbhelpers.widgets.explorer.repairs import Repairs
 from nbhelpers.widgets.explorer.sample_pane import SamplePane
-from nbhelpers.widgets.explorer.shapes import shapes_html
-from nbhelpers.widgets.explorer.table import table_html
+from nbhelpers.widgets.explorer.saved import saved_bundle
+from nbhelpers.widgets.explorer.transforms import Transforms
+from nbhelpers.widgets.static_copy import StaticCopy
+
+IDLE_SECONDS = 120
+"""The child processes that read samples end after this long unused. The next read starts others."""
 
 Move = Callable[[Cursor], Cursor]
-_MOVES: dict[str, Callable[[Cursor, Any], Cursor]] = {
+_MOVES: dict[str, Callable[[Cursor, int], Cursor]] = {
     "batch": Cursor.at_batch,
     "row": Cursor.at_row,
+    "page": Cursor.paged,
     "field": lambda cursor, number: replace(cursor, field=cursor.results.fields[number]),
+    "finding": lambda cursor, number: cursor.listed(
+        Listing.of_finding(cursor.results, cursor.results.findings[number])
+    ),
     "first": lambda cursor, _: cursor.stepped(-cursor.results.batch_count),
     "previous": lambda cursor, _: cursor.stepped(-1),
     "next": lambda cursor, _: cursor.stepped(1),
     "last": lambda cursor, _: cursor.at_batch(cursor.results.batch_count - 1),
     "previous_failure": lambda cursor, _: cursor.to_bad_batch(-1),
     "next_failure": lambda cursor, _: cursor.to_bad_batch(1),
+    "left": lambda cursor, _: cursor.stepped_in_table(-1) if cursor.listing else cursor.stepped(-1),
+    "right": lambda cursor, _: cursor.stepped_in_table(1) if cursor.listing else cursor.stepped(1),
+    "up": lambda cursor, _: cursor.stepped_in_table(-1),
+    "down": lambda cursor, _: cursor.stepped_in_table(1),
 }
 
 
 class Session:
-    """Clicks, the scan and the user's cells may each run on a different thread, so every change takes the lock."""
+    """Clicks, the scan, the reads and the user's cells run on different threads, so every change takes the lock."""
+
+    cursor: Cursor | None = None
+    _last_still = ""
+    _profile: profile.Profile
 
     def __init__(self, scanner: Scanner | None) -> None:
         self._scanner, self.scanning = scanner, scanner is not None
         self._lock = threading.RLock()
-        self.page = Page(self.act)
-        self._repairs = BackgroundJobs(self.show_error)
-        self._pane = SamplePane(self.page, BackgroundJobs(self.show_error))
-        self.cursor: Cursor | None = None
-        self.closed = self._moved = False
+        self.page, self.copy = Page(self), StaticCopy(self._saved_bundle)
+        self.page.viewer.on_pause(self._on_viewer_pause)
+        self.sample = SamplePane(self.page, self._lock, self._on_drawn, self.show_error)
+        self._gallery = Gallery(self.page, self._lock, self._release_children, self.show_error)
+        self._transforms = Transforms(self.page, self._lock, self._release_children, self.show_error)
+        self._panes = self.sample, self._gallery, self._transforms
+        self.repairs = Repairs(self.page, self._lock, self.show_error)
+        self.closed = self._moved = self._playing = self._copy_is_stale = False
         self._histograms: list[Histogram] = []
-        self._open_bar: int | None = None
-        self._repaired: dict[int, Repair] = {}
-        self._listed_from = 0
-        self.page.verdict.html = header.verdict_html(None, True)
+        self._grouping, self._cards = "", profile.CARDS
+        self._idle: threading.Timer | None = None
+        self.page.show(headline=header.verdict_html(None, True))
         self.show_progress()
 
+    # Drawing
+
     def show_progress(self) -> None:
-        if self._scanner:
-            self.page.progress.html = header.progress_html(self._scanner)
+        self.page.show(progress=header.progress_html(self._scanner) if self._scanner and self.scanning else "")
 
     def show_results(self, results: Results | None, final: bool) -> None:
         with self._lock:
             self.scanning, before = not final, self.cursor
             if results:
                 self.cursor = before.carried_to(results) if before and self._moved else Cursor.opening(results)
+                self._profile = profile.Profile(results)
             try:
                 if not self.closed:
                     self._draw_results(results, before)
             except Exception as error:  # a drawing error must not cost the scan's results
                 self.show_error(error)
+            if final:
+                self.copy.refresh()
 
     def _draw_results(self, results: Results | None, before: Cursor | None) -> None:
-        page = self.page
-        show(page.running, self.scanning)
-        page.verdict.html = header.verdict_html(results, self.scanning)
+        self.show_progress()
+        self.page.show(headline=header.verdict_html(results, self.scanning))
         if results:
             self._draw_cursor(before)
-            page.findings.html = remedies.findings_html(results, self.scanning)
-            page.coverage.html = remedies.coverage_html(results, self.scanning)
-            page.root.remove_class("nbx-waiting")
+            self.page.show(
+                findings=remedies.findings_html(results, self.scanning),
+                coverage=remedies.coverage_html(results, self.scanning),
+            )
 
     def show_error(self, error: BaseException) -> None:
         """Jupyter shows nothing on the page when a callback or a thread raises."""
         self._alert(f"{type(error).__name__}: {error}")
 
     def _alert(self, message: str) -> None:
-        close = button("Dismiss", "dismiss", 0, "nbx-chip")
-        self.page.error.html = (
-            f'<div class="nbx-fault nbx-error" role="alert"><span>{MARKS["error"]} {text(message)}</span>{close}</div>'
-        )
+        self.page.show(alert=header.alert_html(message))
 
     def move(self, move: Move) -> None:
         with self._lock:
             if (before := self.cursor) and not self.closed:
-                self.cursor = move(before)
-                self._moved, self.page.error.html = True, ""
-                self._draw_cursor(before)
+                self.cursor, self._moved = move(before), True
+                self._draw_cursor(before, alert="")
 
-    def _draw_cursor(self, before: Cursor | None) -> None:
+    def _draw_cursor(self, before: Cursor | None, **others: str) -> None:
         assert self.cursor
-        page, cursor, results = self.page, self.cursor, self.cursor.results
+        cursor, results, listing = self.cursor, self.cursor.results, self.cursor.listing
         if before is None or before.field != cursor.field or before.results is not results:
-            self._histograms, self._open_bar = histograms_of(results, cursor.field), None
-        page.table.html, page.outcome.html = table_html(cursor), outcome_html(cursor)
-        page.strip.html = header.strip_html(results, cursor.batch)
-        self._draw_shapes()
-        fill(page.batch, "" if cursor.batch is None else str(cursor.batch))
-        fill(page.index, "" if cursor.row is None else str(results.scan.index(cursor.row)))
-        at_start, at_end = (not results.batch_count or cursor.batch == end for end in (0, results.batch_count - 1))
-        disabled = {"first": at_start, "previous": at_start, "next": at_end, "last": at_end}
-        disabled["previous_failure"] = cursor.nearest_bad_batch(-1) is None
-        disabled["next_failure"] = cursor.nearest_bad_batch(1) is None
-        for name, value in disabled.items():
-            page.buttons[name].disabled = value
+            self._histograms = histograms_of(results, cursor.field)
+        self._playing &= not listing
+        in_dataset = listing and listing.tab == "dataset"
+        self.page.show(
+            tabs=controls.tabs_html(cursor),
+            strip="" if listing else header.strip_html(results, cursor.batch),
+            controls="" if listing else controls.controls_html(cursor, self._playing),
+            profile=self._profile.html(listing, self._grouping, self._cards) if listing and in_dataset else "",
+            listing=self._profile.listing_html(listing) if listing else "",
+            table=table_html(cursor),
+            outcome=outcome_html(cursor),
+            shapes=shapes_html(cursor, self._histograms),
+            **others,
+        )
         if cursor != before:
-            self._pane.show(cursor)
+            for pane in self._panes:
+                pane.show(cursor)
 
-    def _draw_shapes(self) -> None:
-        assert self.cursor
-        self.page.shapes.html = shapes_html(self.cursor, self._histograms, self._open_bar, self._listed_from)
+    # The copy that is saved with the notebook
 
-    def act(self, name: str, argument: Any) -> None:
+    def display(self) -> None:
+        with self._lock:
+            self.page.send_all()
+            self.copy.display(self.page)
+
+    def _saved_bundle(self) -> dict[str, str]:
+        with self._lock:
+            self._copy_is_stale = False
+            return saved_bundle(
+                self.cursor.results if self.cursor else None,
+                self.scanning,
+                self._last_still if self.closed else self.sample.still(),
+            )
+
+    def _on_drawn(self) -> None:
+        """The copy waits for the page's next pause. Without a page, as under nbconvert, there will be none."""
+        self._copy_is_stale = True
+        self._release_children()
+        if not self.page.has_asked and not self.scanning:
+            self.copy.refresh()
+
+    def _on_viewer_pause(self) -> None:
+        """The viewer holds its own lock here, so this must not wait for ours."""
+        self._copy_is_stale = True
+        self.page.prompt()
+
+    def on_pause(self) -> None:
+        with self._lock:
+            self._gallery.redraw()  # the viewer's window may have changed
+            if self._copy_is_stale:
+                self.copy.refresh()
+
+    # Actions
+
+    def act(self, name: str, argument: str) -> None:
         try:
-            if name in _MOVES:
-                self.move(lambda cursor: _MOVES[name](cursor, argument))
-            else:
-                getattr(self, f"_on_{name}")(argument)
+            with self._lock:
+                if name in _MOVES:
+                    self.move(lambda cursor: _MOVES[name](cursor, int(argument)))
+                else:
+                    getattr(self, f"_on_{name}")(argument)
         except Exception as error:
             self.show_error(error)
 
@@ -142,71 +196,102 @@ class Session:
         except LookupError as no_such_place:
             self._alert(no_such_place.args[0])
 
-    def _on_bar(self, bar: int) -> None:
-        with self._lock:
-            self._open_bar, self._listed_from = None if bar == self._open_bar else bar, 0
-            self._draw_shapes()
+    def _on_tab(self, tab: str) -> None:
+        self.move(lambda cursor: cursor.listed(None if tab == "batches" else Listing.whole(cursor.results, tab)))
 
-    def _on_list(self, first: int) -> None:
-        with self._lock:
-            self._listed_from = first
-            self._draw_shapes()
+    def _relist(self, change: Callable[[Listing], Listing]) -> None:
+        self.move(lambda cursor: cursor.listed(cursor.listing and change(cursor.listing)))
 
-    def _on_tick(self, _: int) -> None:
+    def _on_shape_bar(self, bar: str) -> None:
+        number, place = map(int, bar.split())
+        histogram = self._histograms[number]
+        where = f"where {histogram.title} is {histogram.labels[place]}"
+        self.move(
+            lambda cursor: cursor.listed(
+                Listing("dataset", histogram.rows(place), where + words.in_field(cursor.field))
+            )
+        )
+
+    def _on_bar(self, bar: str) -> None:
+        self._relist(lambda listing: self._profile.chosen(listing, self._grouping, bar))
+
+    def _on_sort(self, number: str) -> None:
+        order = None if int(number) == profile.NONE else self._profile.measurements[int(number)]
+        self._relist(lambda listing: replace(listing, order=order))
+
+    def _on_reverse(self, _: str) -> None:
+        self._relist(lambda listing: replace(listing, descending=not listing.descending))
+
+    def _on_group(self, number: str) -> None:
+        self._grouping = "" if int(number) == profile.NONE else self._profile.measurements[int(number)].title
+        self.move(lambda cursor: replace(cursor, listing=cursor.listing and replace(cursor.listing, bar="")))
+
+    def _on_more(self, _: str) -> None:
+        self._cards += profile.CARDS
+        self._draw_cursor(self.cursor)
+
+    def _on_play(self, _: str) -> None:
+        self._playing = not self._playing
+        self._draw_cursor(self.cursor)
+
+    def _on_tick(self, batch: str) -> None:
         """Play stops at the first batch that fails, as the training loop would."""
-        if self.page.play.playing and self.cursor:
-            self.move(lambda cursor: cursor.stepped(1))
-            results, batch = self.cursor.results, self.cursor.batch
-            if batch is None or batch == results.batch_count - 1 or results.batch_status[batch] == BatchStatus.FAILS:
-                self.page.play.playing = False
+        if self._playing and self.cursor and int(batch) == (self.cursor.batch or 0):
+            ahead, status = self.cursor.stepped(1), self.cursor.results.batch_status
+            if ahead.batch is None or ahead.batch == len(status) - 1 or status[ahead.batch] == BatchStatus.FAILS:
+                self._playing = False
+            self.move(lambda _: ahead)
 
-    def _on_stop(self, _: int) -> None:
+    def _on_stop(self, _: str) -> None:
         if self._scanner:
-            self.page.buttons["stop"].disabled = True
             self._scanner.stop()
 
-    def _on_dismiss(self, _: int) -> None:
-        self.page.error.html = ""
+    def _on_dismiss(self, _: str) -> None:
+        self.page.show(alert="")
 
-    def _on_trace(self, _: int) -> None:
-        self._pane.trace()
-
-    def _on_fix(self, number: int) -> None:
-        self.page.repair.html = remedies.repairing_html()
-        self._repairs.submit(partial(self._fix_on_click, number))
-
-    def _fix_on_click(self, number: int) -> None:
-        with contextlib.suppress(NoFix):  # fix() has shown the refusal on the page
-            self.fix(number)
-
-    def fix(self, number: int) -> Repair:
+    def _on_steps(self, _: str) -> None:
         assert self.cursor
-        results, html = self.cursor.results, ""
-        self.page.repair.html = remedies.repairing_html()
-        try:
-            if number not in self._repaired:
-                only = None if number == remedies.ALL else results.findings[number]
-                self._repaired[number] = repair(results, only)
-            html = remedies.repair_html(results, self._repaired[number], number)
-        except NoFix as refusal:
-            html = remedies.refusal_html(refusal)
-            raise
-        finally:
-            self.page.repair.html = html
-        return self._repaired[number]
+        self._transforms.shows_steps ^= True
+        self._transforms.show(self.cursor)
 
-    def wait(self) -> None:
-        self._pane.jobs.wait()
-        self._repairs.wait()
+    def _on_draws(self, _: str) -> None:
+        assert self.cursor
+        self._transforms.shows_draws ^= True
+        self._transforms.show(self.cursor)
+
+    def _on_fix(self, number: str) -> None:
+        assert self.cursor
+        self.repairs.start(self.cursor.results, int(number))
+
+    # Ending
+
+    def is_busy(self) -> bool:
+        return self.scanning or any(part.jobs.busy for part in (*self._panes, self.repairs))
+
+    def _release_children(self, after: float = IDLE_SECONDS) -> None:
+        def release() -> None:
+            if any(pane.jobs.running for pane in self._panes):
+                self._release_children(max(after, 0.1))
+            elif self.cursor and (source := self.cursor.results.source):
+                source.fetcher.close()
+                if source.against and source.against.source:
+                    source.against.source.fetcher.close()
+
+        if self._idle:
+            self._idle.cancel()
+        self._idle = threading.Timer(after, release)
+        self._idle.daemon = True
+        self._idle.start()
 
     def close(self) -> None:
         with self._lock:
             if self.closed:
                 return
-            self.closed = True
-            self._pane.close()
-            self._repairs.close()
-            self.page.close()
+            self.closed, self._last_still = True, self.sample.still()
+            self.copy.refresh()
+            for part in (*self._panes, self.repairs, self.page):
+                part.close()
+            self._release_children(0)
 
 
 def _parsed(typed: str) -> Any:

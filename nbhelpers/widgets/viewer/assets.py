@@ -3,6 +3,8 @@
 import re
 from importlib.resources import files
 
+from nbhelpers.widgets import recovery
+
 # Each module comes after those it imports. They end up in one scope, so top-level names must be unique.
 MODULES = ("dom", "state", "frames", "paint", "gestures", "pane", "histogram", "toolbar", "column", "main")
 
@@ -13,7 +15,7 @@ def _read(name: str) -> str:
 
 def script() -> str:
     joined = "\n".join(_read(f"{module}.js") for module in MODULES)
-    return re.sub(r"^import .*\n|^export (?!default)", "", joined, flags=re.MULTILINE)
+    return recovery.SCRIPT + re.sub(r"^import .*\n|^export (?!default)", "", joined, flags=re.MULTILINE)
 
 
 def stylesheet() -> str:

@@ -4,15 +4,15 @@ import math
 import threading
 from typing import Any
 
-import anywidget
 import traitlets
 
 from nbhelpers.ct.planes import PLANES, check_index, plane_named
 from nbhelpers.ct.windows import PRESETS, Window, as_window, preset_name
+from nbhelpers.widgets.recovery import RecoveringWidget
 from nbhelpers.widgets.viewer.scene import Scene
 
 
-class Controls(anywidget.AnyWidget):
+class Controls(RecoveringWidget):
     window = traitlets.Any(PRESETS["abdomen"], help="(width, level); takes a preset's name too").tag(sync=True)
     compare_window = traitlets.Any(None, help="The second volume's window; None shares `window`").tag(sync=True)
     plane = traitlets.Unicode("axial", help="The plane of the large picture").tag(sync=True)

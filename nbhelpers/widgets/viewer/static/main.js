@@ -106,4 +106,4 @@ function render({ model, el }) {
   };
 }
 
-export default { render };
+export default { initialize: ({ model }) => void recoverFromMissedStart(model), render };

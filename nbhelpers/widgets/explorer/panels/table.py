@@ -1,6 +1,5 @@
-"""The samples of one batch, from the scan's measurements alone."""
+"""The samples of a batch or a listing, from the scan's measurements alone."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +7,13 @@ import numpy as np
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form, State
+from nbhelpers.plots.measurements import Measurement
+from nbhelpers.plots.values import exact
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import Results
 from nbhelpers.scan.table import ABSENT
 from nbhelpers.widgets.explorer.cursor import PAGE_ROWS, Cursor
-from nbhelpers.widgets.explorer.panel import button, field_name, quiet, shortened
+from nbhelpers.widgets.explorer.panels.markup import button, field_name, quiet, shortened
 
 MOST_COLUMNS = 4
 MOST_LINKS = 6
@@ -21,23 +22,28 @@ MOST_LINKS = 6
 def table_html(cursor: Cursor) -> str:
     results, rows = cursor.results, cursor.rows
     if not len(rows):
-        return quiet("This batch is empty.") if cursor.batch is not None else ""
-    start = cursor.position // PAGE_ROWS * PAGE_ROWS
-    shown = rows[start : start + PAGE_ROWS].tolist()
+        return quiet("This batch is empty.") if cursor.batch is not None and not cursor.listing else ""
+    page = cursor.page(PAGE_ROWS)
+    shown = rows[page].tolist()
     origins = [origin_text(results, row) for row in shown]
     fields = _columns(cursor, shown[0], any(origins))
-    head = "".join(
-        f"<th>{name}</th>" for name in ["pos", "index", *["origin"] * any(origins), *map(field_name, fields), ""]
-    )
-    failure = None if cursor.batch is None else results.failure_of(cursor.batch)
+    names = ["batch" if cursor.listing else "pos", "index", *["origin"] * any(origins), *map(field_name, fields)]
+    names += [shortened(order.title, 32)] if (order := _sorted_by(cursor, fields)) else []
+    head = "".join(f"<th>{name}</th>" for name in names)
+    failure = None if cursor.batch is None or cursor.listing else results.failure_of(cursor.batch)
     failing_position = failure.position if failure else None
     body = "".join(
         _row(cursor, row, place, origin if any(origins) else None, fields, place == failing_position)
-        for place, (row, origin) in enumerate(zip(shown, origins, strict=True), start)
+        for place, (row, origin) in enumerate(zip(shown, origins, strict=True), page.start)
     )
-    return (
-        f'<table class="nbx-samples"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{_pager(cursor, start)}'
-    )
+    table = f'<table class="nbx-samples"><thead><tr>{head}<td></td></tr></thead><tbody>{body}</tbody></table>'
+    return table + _pager(cursor, page)
+
+
+def _sorted_by(cursor: Cursor, fields: list[Field]) -> Measurement | None:
+    """The listing's order, unless a field's column shows its value already."""
+    order = cursor.listing.order if cursor.listing else None
+    return order if order and (order.name or order.field not in fields) else None
 
 
 def origin_text(results: Results, row: int) -> str:
@@ -60,19 +66,23 @@ def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: li
     results, findings = cursor.results, cursor.results.findings_on(row)
     classes = [f"nbh-culprit nbx-{findings[0].severity}"] if findings else ["nbx-error"] * fails_here
     classes += ["nbx-selected"] * (row == cursor.row)
-    index = button(shortened(words.key(results.scan.index(row)), 24), "row", row, "nbx-plain")
-    cells = [f"<td>{'' if cursor.batch is None else position}</td><td>{index}</td>"]
+    index = button(
+        shortened(words.key(results.scan.index(row)), 24), "row", row, "nbx-plain", current=row == cursor.row
+    )
+    place = results.batch_of(row) if cursor.listing else None if cursor.batch is None else position
+    cells = [f"<td>{'' if place is None else place}</td><td>{index}</td>"]
+    order = _sorted_by(cursor, fields)
     cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 56)}</td>']
     remark = f"{MARKS[findings[0].severity]} {shortened(findings[0].predicate, 60)}" if findings else ""
     if results.scan.state[row] == State.FINE:
         cells += [f"<td>{_value(results, field, row, findings, fails_here)}</td>" for field in fields]
+        cells += [f"<td>{shortened(order.text_at(row), 32)}</td>"] if order else []
         cells.append(f'<td class="nbx-remark">{remark or ("◂ the loop stops here" if fails_here else "")}</td>')
     else:
         fault = results.scan.faults.get(row)
         remark = f"{MARKS['error']} {shortened(fault, 110)}" if fault else "not read"
-        cells.append(
-            f'<td class="{"nbx-remark nbx-error" if fault else "nbx-quiet"}" colspan="{len(fields) + 1}">{remark}</td>'
-        )
+        tone, span = "nbx-remark nbx-error" if fault else "nbx-quiet", len(fields) + bool(order) + 1
+        cells.append(f'<td class="{tone}" colspan="{span}">{remark}</td>')
     return f'<tr class="{" ".join(classes)}" data-act="row" data-arg="{row}">{"".join(cells)}</tr>'
 
 
@@ -91,8 +101,7 @@ def _value(results: Results, field: Field, row: int, findings: list[Finding], fa
         return _marked(shortened(column.text_at(row), 32), bool(faults))
     if not form.shape and not low > high:
         dtype = f" {_marked(text(form.dtype), 'dtype' in kinds)}" if on_field else ""
-        whole = math.isfinite(low) and low == int(low) and abs(low) < 2**53 and "float" not in form.dtype
-        return _marked(str(int(low)) if whole else words.number(low), bool(kinds - {"dtype"})) + dtype
+        return _marked(exact(low, form.dtype), bool(kinds - {"dtype"})) + dtype
     span = words.span(low, high) if any(finding.kind == "values" for finding in on_field) else ""
     return _form(form, results.usual_forms[field], faults) + (f", {_marked(span, 'values' in kinds)}" if span else "")
 
@@ -116,17 +125,22 @@ def _marked(markup: str, at_fault: bool) -> str:
     return f"<mark>{markup}</mark>" if at_fault else markup
 
 
-def _pager(cursor: Cursor, start: int) -> str:
-    rows = cursor.rows
+def _pager(cursor: Cursor, page: slice) -> str:
+    rows, start, end = cursor.rows, page.start, page.stop
     if len(rows) <= PAGE_ROWS:
         return ""
-    end = min(start + PAGE_ROWS, len(rows))
-    parts = [f"<span>Positions {start:,} to {end - 1:,} of {len(rows):,}</span>"]
-    parts += [button("earlier", "row", int(rows[start - PAGE_ROWS]), "nbx-chip")] if start else []
-    parts += [button("later", "row", int(rows[end]), "nbx-chip")] if end < len(rows) else []
-    places = [place for place in np.flatnonzero(cursor.results.blamed[rows]).tolist() if not start <= place < end]
-    if places:
+    span = f"Samples {start + 1:,} to {end:,}" if cursor.listing else f"Positions {start:,} to {end - 1:,}"
+    parts = [f"<span>{span} of {len(rows):,}</span>", *page_buttons(cursor, page, PAGE_ROWS)]
+    blamed = [] if cursor.listing else np.flatnonzero(cursor.results.blamed[rows]).tolist()
+    if places := [place for place in blamed if not start <= place < end]:
         parts.append("<span>Culprits at position</span>")
         parts += [button(str(place), "row", int(rows[place]), "nbx-chip nbx-error") for place in places[:MOST_LINKS]]
         parts += [f"<span>and {len(places) - MOST_LINKS:,} more</span>"] * (len(places) > MOST_LINKS)
     return f'<div class="nbx-chips">{"".join(parts)}</div>'
+
+
+def page_buttons(cursor: Cursor, page: slice, size: int) -> list[str]:
+    return [
+        button("earlier", "page", -size, "nbx-chip", disabled=not page.start),
+        button("later", "page", size, "nbx-chip", disabled=page.stop == len(cursor.rows)),
+    ]

@@ -7,7 +7,7 @@ from nbhelpers.report.results import Results
 from nbhelpers.report.text import MAX_PARTS
 from nbhelpers.report.verdict import loop_line
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.panel import heading, quiet, shortened
+from nbhelpers.widgets.explorer.panels.markup import heading, quiet, shortened
 
 
 def outcome_html(cursor: Cursor) -> str:

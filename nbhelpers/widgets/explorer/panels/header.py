@@ -5,7 +5,7 @@ from nbhelpers.plots.strip import MOST_CELLS, STATUS_WORDS, Cell, cells_of
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import BatchStatus, Results
 from nbhelpers.scan.scanner import Scanner
-from nbhelpers.widgets.explorer.panel import tooltip
+from nbhelpers.widgets.explorer.panels.markup import button, tooltip
 
 _STAGES = {
     "planning": "Working out the epoch's order",
@@ -27,20 +27,26 @@ def verdict_html(results: Results | None, scanning: bool) -> str:
     return f'<div class="nbx-verdict nbx-{tone}" role="status">{mark}<strong>{text(verdict)}</strong></div>'
 
 
+def alert_html(message: str) -> str:
+    close = button("Dismiss", "dismiss", 0, "nbx-chip")
+    return f'<div class="nbx-fault nbx-error" role="alert"><span>{MARKS["error"]} {text(message)}</span>{close}</div>'
+
+
 def progress_html(scanner: Scanner) -> str:
     read, planned = scanner.progress
     counted = f"{read:,} of {planned:,}" if planned else f"{read:,}"
     value = f' value="{read}" max="{planned}"' if planned and scanner.stage == "reading" else ""
     stage = text(_STAGES.get(scanner.stage, scanner.stage))
-    return f"<progress{value}></progress><span>{stage}: {counted} samples read</span>"
+    stop = button("Stop", "stop", 0, "nbx-stop nbx-button", "Stop the scan, and keep what it has found")
+    return f"<progress{value}></progress><span>{stage}: {counted} samples read</span>{stop}"
 
 
 def strip_html(results: Results, current: int | None = None, *, clickable: bool = True) -> str:
     if not (cells := cells_of(results, MOST_CELLS if clickable else MOST_CELLS // 2)):
         return ""
     drawn = "".join(_cell(cell, current, clickable) for cell in cells)
-    steps = ' tabindex="0" data-steps aria-label="The epoch. The arrow keys step through it."' if clickable else ""
-    return f'<div class="nbx-cells"{steps}>{drawn}</div>{_legend(results, cells[0].end)}'
+    legend = _legend(results, cells[0].end)
+    return f'<div class="nbx-cells" role="img" aria-label="The state of each batch">{drawn}</div>{legend}'
 
 
 def _cell(cell: Cell, current: int | None, clickable: bool) -> str:

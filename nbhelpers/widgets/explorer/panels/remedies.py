@@ -6,11 +6,11 @@ from nbhelpers.model.findings import Finding
 from nbhelpers.report.html import DETAIL_TAGS, MARKS, text
 from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.header import strip_html, verdict_html
-from nbhelpers.widgets.explorer.outcome import batch_html
-from nbhelpers.widgets.explorer.panel import button, heading, quiet, shortened
-from nbhelpers.widgets.explorer.shapes import index_chip
-from nbhelpers.widgets.explorer.table import origin_text
+from nbhelpers.widgets.explorer.listing import Listing
+from nbhelpers.widgets.explorer.panels.header import strip_html, verdict_html
+from nbhelpers.widgets.explorer.panels.markup import button, heading, quiet, shortened
+from nbhelpers.widgets.explorer.panels.outcome import batch_html
+from nbhelpers.widgets.explorer.panels.table import origin_text
 
 MOST_FINDINGS = 50
 MOST_CHIPS = 12
@@ -38,19 +38,16 @@ def coverage_html(results: Results, scanning: bool) -> str:
 def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> str:
     rows = [("cause", text(finding.message))]
     shown_elsewhere = {"indices", "transforms"}
-    if culprits := results.plan.keys.rows(finding.indices[:MOST_CHIPS]).tolist():
+    if culprits := Listing.of_finding(results, finding).rows[:MOST_CHIPS].tolist():
         if not any(origin_text(results, row) or results.origin(row).names for row in culprits):
             shown_elsewhere.add("origin")  # it would only repeat the index
-        chips = [index_chip(results, row) for row in culprits]
-        more = len(finding.indices) - MOST_CHIPS
-        chips += [f"<span>and {more:,} more</span>"] * (more > 0)
+        chips = [_index_chip(results, row) for row in culprits]
+        chips += [button(f"See all {len(finding.indices):,}", "finding", number, "nbx-chip")] * (len(culprits) > 1)
         rows.append(("index", f'<div class="nbx-chips">{"".join(chips)}</div>'))
     rows += [(label, _detail(label, value)) for label, value in finding.details if label not in shown_elsewhere]
     rows.append(("remedy", text(finding.remedy)))
     if finding.has_own_code:
-        rows.append(
-            ("code", f'<div class="nbx-code"><pre>{text(finding.code)}</pre><button data-copy>Copy</button></div>')
-        )
+        rows.append(("code", _code(finding.code)))
     if can_repair and finding.repair:
         rows.append(("", button("Repair, and show before and after", "fix", number, "nbx-primary")))
     is_open = " open" * (number < MOST_OPEN)
@@ -61,8 +58,17 @@ def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> 
     )
 
 
+def _index_chip(results: Results, row: int) -> str:
+    classes = "nbx-chip nbx-error" if results.blamed[row] else "nbx-chip"
+    return button(shortened(words.key(results.scan.index(row)), 24), "row", row, classes, f"Go to {results.name(row)}")
+
+
 def _detail(label: str, value: str) -> str:
     return f"<code>{shortened(value, 400)}</code>" if label in DETAIL_TAGS else text(value)
+
+
+def _code(code: str) -> str:
+    return f'<div class="nbx-code"><pre>{text(code)}</pre><button data-copy>Copy</button></div>'
 
 
 def _rows(rows: list[tuple[str, str]]) -> str:
@@ -73,11 +79,10 @@ def repairing_html() -> str:
     return '<div class="nbx-working"><progress></progress><span>Repairing, then reading the new loader…</span></div>'
 
 
-def refusal_html(refusal: NoFix) -> str:
-    return f'{heading("Not repaired")}<p class="nbx-fault nbx-warning">{text(refusal)}</p>'
-
-
-def repair_html(before: Results, repair: Repair, number: int) -> str:
+def repair_html(repair: Repair | NoFix, number: int) -> str:
+    if isinstance(repair, NoFix):
+        return f'{heading("Not repaired")}<p class="nbx-fault nbx-warning">{text(repair)}</p>'
+    before = repair.before
     batch = Cursor.opening(before).batch or 0
     sides = "".join(
         f'<div class="nbx-{title.lower()}">{heading(title)}{verdict_html(results, False)}'
@@ -87,5 +92,6 @@ def repair_html(before: Results, repair: Repair, number: int) -> str:
     )
     rows = [row for change, cost in repair.changes for row in (("changed", text(change)), ("cost", text(cost)))]
     call = f"loader = explorer.fix({'' if number == ALL else f'explorer.report.findings[{number}]'})"
-    advice = f"Your loader is unchanged. Paste the code above, or name the explorer and run <code>{call}</code>."
-    return f'<div class="nbx-sides">{sides}</div>{_rows([*rows, ("use it", advice)])}'
+    advice = f"Your loader is unchanged. Paste this code, or name the explorer and run <code>{call}</code>."
+    rows += [("use it", advice), ("code", _code(repair.code))] if repair.code else []
+    return f'<div class="nbx-sides">{sides}</div>{_rows(rows)}'

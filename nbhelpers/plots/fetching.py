@@ -1,0 +1,81 @@
+"""Reads samples again to draw them. Small pictures are made in the child, which then need not send whole volumes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbhelpers.model.records import Fault, Field, Step
+from nbhelpers.plots.fields import CORNERS, Layout, kind_of
+from nbhelpers.plots.previews import Preview, preview_of, reduced
+from nbhelpers.plots.values import Sample, leaves_of
+from nbhelpers.process.jobs import Aborted
+from nbhelpers.report.results import Results
+from nbhelpers.scan.fetch import Cancelled, never
+from nbhelpers.scan.pipeline import Tracing
+from nbhelpers.scan.reader import WorkerContext, attempt
+
+OTHER_SPLIT = "Its picture needs the other split's loader. Pass that loader as against=."
+
+
+class StepPreview(NamedTuple):
+    name: str
+    preview: Preview
+
+
+def sample_of(results: Results, row: int | None, cancelled: Cancelled = never) -> Sample | Fault | str:
+    return OTHER_SPLIT if row is None else results.fetch([row], leaves_of, 0, cancelled)[row]
+
+
+def thumbnails_of(
+    results: Results, rows: Sequence[int], layout: Layout, side: int, draw: int = 0, cancelled: Cancelled = never
+) -> dict[int, Preview]:
+    fetched = results.fetch(rows, partial(_thumbnail, layout, side), draw, cancelled)
+    return {row: each if isinstance(each, Preview) else preview_of(each, layout) for row, each in fetched.items()}
+
+
+def _thumbnail(layout: Layout, side: int, sample: Any) -> Preview:
+    return reduced(preview_of(leaves_of(sample), layout), side)
+
+
+def steps_of(results: Results, row: int, layout: Layout, side: int, cancelled: Cancelled = never) -> list[StepPreview]:
+    """The sample as loaded and after each transform, in the draw that `sample_of` gives."""
+    assert results.source
+    [key] = results.plan.keys.to_read([row])
+    job = Tracing(WorkerContext.for_draw(results.plan, row, 0), {row: key}, partial(_step, layout, side))
+    [*_, last] = results.source.fetcher.run(job, True, cancelled)
+    steps = [Step("as loaded", {}, last.fault)] if isinstance(last, Aborted) else last[1]
+    return [
+        StepPreview(step.name, Preview("problem", text=str(step.fault))) if isinstance(step, Step) else step
+        for step in steps
+    ]
+
+
+def _step(layout: Layout, side: int, name: str, result: Any) -> StepPreview:
+    preview, fault = attempt(_step_preview, layout, side, result)
+    return StepPreview(name, Preview("text", text=f"nbhelpers could not show it ({fault}).") if fault else preview)
+
+
+def _step_preview(layout: Layout, side: int, result: Any) -> Preview:
+    """A transform may see the whole sample, a part of it or a list of crops, so its fields have other names."""
+    sample = leaves_of(result)
+
+    def find(field: Field) -> Field:
+        key = field and field.rpartition("/")[2]
+        alike = (name for name in sample if name and name.rpartition("/")[2] == key and not name.isdigit())
+        return field if field in sample else next(alike, None)
+
+    field = find(layout.field)
+    if field not in sample:
+        field = max(sample, key=lambda name: np.prod(sample[name].form.shape), default=None)
+    kind = kind_of(sample[field].form) if field in sample else "text"
+    if layout.kind == "signal" and field in sample and sum(size > 1 for size in sample[field].form.shape) == 1:
+        kind = "signal"
+    # Boxes in another format than plain corners were most likely converted by one of these steps.
+    boxes = layout.boxes if layout.box_format == CORNERS else None
+    layout = replace(
+        layout, field=field, kind=kind, mask=find(layout.mask), boxes=find(boxes), box_labels=find(layout.box_labels)
+    )
+    return reduced(preview_of(sample, layout), side)

@@ -1,0 +1,120 @@
+"""Decides once, for the whole dataset, how a field is drawn and which other fields go with it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from nbhelpers.checks.ct.measures import HU
+from nbhelpers.measure.statistics import RANGE
+from nbhelpers.model.highlights import Counterparts, Highlight
+from nbhelpers.model.records import Field, Form
+from nbhelpers.model.roles import BoxFormat, FieldRole, Role
+from nbhelpers.plots.values import exact
+from nbhelpers.report.results import Results
+
+Kind = Literal["volume", "image", "signal", "text", "problem"]
+MOST_TRACES = 12
+MOST_LABELS = 2
+CORNERS = BoxFormat()
+_KINDS: dict[Role, Kind] = {Role.IMAGE: "image", Role.VOLUME: "volume", Role.AUDIO: "signal"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How every sample is drawn. A field that makes no picture by itself, such as boxes, is drawn on its image."""
+
+    field: Field
+    kind: Kind
+    mask: Field = None
+    boxes: Field = None
+    box_format: BoxFormat = CORNERS
+    box_labels: Field = None
+    labels: tuple[Field, ...] = ()
+    """The fields to write under the picture."""
+    highlights: tuple[tuple[Field, Highlight], ...] = ()
+    """The faults to mark, each with its field."""
+
+
+def layout_of(results: Results, chosen: Field) -> Layout:
+    forms, roles = results.usual_forms, {name: results.roles.get(name, FieldRole()) for name in results.fields}
+    kinds = {name: _kind(results, name, roles[name].role) for name in forms}
+    pictures = [name for name in forms if kinds[name] != "text"]
+    if not pictures:
+        return Layout(chosen, "text")
+    field = next((name for name in roles.get(chosen, FieldRole()).belongs_to if name in pictures), chosen)
+    if field not in pictures:
+        field = max(pictures, key=lambda name: (roles[name].role in _KINDS, math.prod(forms[name].shape)))
+
+    def belonging(role: Role, owner: Field) -> Field:
+        found = [name for name in forms if roles[name].role == role and owner in roles[name].belongs_to]
+        return chosen if chosen in found else next(iter(found), None)
+
+    boxes = belonging(Role.BOXES, field)
+    single = [
+        name for name in forms if not forms[name].shape and (roles[name].is_target or roles[name].role == Role.CLASS)
+    ]
+    return Layout(
+        field,
+        kinds[field],
+        mask=belonging(Role.MASK, field),
+        boxes=boxes,
+        box_format=roles.get(boxes, FieldRole()).box_format or CORNERS,
+        box_labels=None if boxes is None else belonging(Role.CLASS, boxes),
+        labels=tuple(sorted(single, key=lambda name: (name != chosen, not roles[name].is_target))[:MOST_LABELS]),
+        highlights=tuple(
+            (each.field, each.highlight)
+            for each in results.findings
+            if each.highlight and not isinstance(each.highlight, Counterparts)
+        ),
+    )
+
+
+def _kind(results: Results, field: Field, role: Role) -> Kind:
+    hu = results.scan.columns[field].results(HU)
+    if hu is not None and hu["code"].any():  # a single CT slice needs the viewer's windows too
+        return "volume"
+    return kind_of(results.usual_forms[field]) if role in (Role.UNKNOWN, Role.MASK) else _KINDS.get(role, "text")
+
+
+def kind_of(form: Form) -> Kind:
+    """For an array whose role does not say. One axis may be a table's row, so it is written out."""
+    if form.family == "image":
+        return "image"
+    shape = [size for size in form.shape if size != 1]
+    if not form.is_array or len(form.shape) > 5 or len(shape) < 2 or 0 < math.prod(shape) <= 48:
+        return "text"
+    if len(shape) > 2:
+        return "image" if len(shape) == 3 and 0 < min(shape[0], shape[2]) <= 4 else "volume"
+    if min(shape) > MOST_TRACES or max(shape) < 2 * min(shape):
+        return "image"
+    return "signal" if "float" in form.dtype or form.dtype == "int16" else "text"
+
+
+def aspect_of(results: Results, layout: Layout) -> float:
+    """The usual picture's width over its height, within the bounds that suit a gallery."""
+    if layout.kind != "image":
+        return 5 / 3 if layout.kind == "signal" else 1
+    sizes = [size for size in results.usual_forms[layout.field].shape if size > 4]
+    return float(np.clip(sizes[-1] / sizes[-2], 0.75, 2)) if len(sizes) > 1 else 1
+
+
+def label_of(results: Results, field: Field, row: int) -> str:
+    """A field that is one number or text, as the scan saw it. Empty where it is neither."""
+    column = results.scan.columns[field]
+    form, low, high, _ = column.value(row)
+    return column.text_at(row) if form.shape or low > high else exact(low, form.dtype)
+
+
+def usual_range(results: Results, field: Field) -> tuple[float, float] | None:
+    """The range that holds nearly all of the field's values. One sample on another scale does not widen it."""
+    column = results.scan.columns.get(field)
+    if column is None or (ranges := column.results(RANGE)) is None:
+        return None
+    usual = ranges[np.isfinite(ranges["low"]) & np.isfinite(ranges["high"]) & ~results.blamed]
+    if not len(usual):
+        return None
+    return float(np.quantile(usual["low"], 0.01, method="lower")), float(
+        np.quantile(usual["high"], 0.99, method="higher")
+    )

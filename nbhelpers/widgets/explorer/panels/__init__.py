@@ -1,0 +1,1 @@
+"""Functions that turn results and a cursor into the HTML of one panel each."""

@@ -1,0 +1,128 @@
+"""The dataset tab: how each measurement is spread in each group, and the controls of a listing."""
+
+from collections.abc import Container, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from nbhelpers.model import words
+from nbhelpers.plots.histograms import BINS, Histogram, histogram_of
+from nbhelpers.plots.measurements import READ_TIME, Measurement, measurements_of
+from nbhelpers.report.html import text
+from nbhelpers.report.results import Results
+from nbhelpers.widgets.explorer.listing import Listing
+from nbhelpers.widgets.explorer.panels.markup import button, heading, menu, quiet, shortened
+
+MOST_GROUPS = 10
+MOST_MEASUREMENTS = 200
+CARDS = 6
+"""Shown at first, and added by each click on "more"."""
+NONE = -1
+"""In place of the number of a measurement, a group or a bar."""
+
+
+class Profile:
+    """The histograms of one `Results`. A click names a bar by the numbers of its measurement, group and bin."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self._histograms: dict[int, Histogram] = {}
+
+    @cached_property
+    def measurements(self) -> list[Measurement]:
+        return measurements_of(self.results)[:MOST_MEASUREMENTS]
+
+    @cached_property
+    def groupings(self) -> dict[str, Histogram]:
+        """The fields that split the samples into a few groups."""
+        found = [histogram_of(each, MOST_GROUPS) for each in self.measurements if not each.name]
+        return {each.title: each for each in found if len(each.labels) > 1 and not each.ends}
+
+    def _menu(self, label: str, act: str, neither: str, offered: Container[str], chosen: str) -> str:
+        titles = {number: each.title for number, each in enumerate(self.measurements) if each.title in offered}
+        return menu(label, act, {NONE: neither, **titles}, next((n for n in titles if titles[n] == chosen), NONE))
+
+    def _histogram(self, number: int) -> Histogram:
+        if number not in self._histograms:
+            measurement = self.measurements[number]
+            histogram = histogram_of(measurement, BINS if measurement.categories else MOST_GROUPS, ~self.results.blamed)
+            self._histograms[number] = histogram
+        return self._histograms[number]
+
+    def chosen(self, listing: Listing, grouping: str, bar: str) -> Listing:
+        """The samples in a bar or a group. A second click on it gives all of them again."""
+        if bar == listing.bar:
+            return replace(listing, unsorted=Listing.whole(self.results, "dataset").unsorted, where="", bar="")
+        number, group, place = map(int, bar.split())
+        tests = [(self.groupings[grouping], group)] if group != NONE else []
+        tests += [(self._histogram(number), place)] if place != NONE else []
+        rows = np.flatnonzero(np.all([histogram.bars == wanted for histogram, wanted in tests], axis=0))
+        where = " and ".join(f"{histogram.title} is {histogram.labels[wanted]}" for histogram, wanted in tests)
+        return replace(listing, unsorted=rows, where=f"where {where}", bar=bar)
+
+    def html(self, listing: Listing, grouping: str, most: int) -> str:
+        cards: list[str] = []
+        more = ""
+        for number, measurement in enumerate(self.measurements):
+            if len(cards) == most:
+                more = button("More measurements", "more", 0, "nbx-chip")
+                break
+            histogram = self._histogram(number)
+            if (
+                len(histogram.labels) > 1
+                and histogram.title != grouping
+                and (measurement.name != READ_TIME or most > CARDS)
+            ):
+                cards.append(self._card(number, self.groupings.get(grouping), listing.bar))
+        groups = self._menu("group by", "group", "nothing", self.groupings, grouping) if self.groupings else ""
+        alike = [
+            f"{words.named(field)} is {form}"
+            for field, form in self.results.usual_forms.items()
+            if form.shape and self.results.scan.columns[field].where(form.__eq__)[self.results.scan.fine].all()
+        ]
+        same = quiet(f"In every sample that loads, {words.listed(alike, 4)}.") if alike else "<span></span>"
+        spreads = f'<div class="nbx-spreads">{"".join(cards)}</div>'
+        return f'{heading("Profile", groups)}{spreads}<div class="nbx-chips">{same}{more}</div>'
+
+    def _card(self, number: int, groups: Histogram | None, chosen: str) -> str:
+        histogram, lines = self._histogram(number), []
+        for group, name in enumerate(groups.labels) if groups else [(NONE, "")]:
+            inside = groups.bars == group if groups else np.ones(len(histogram.bars), bool)
+            if groups:
+                arg, hint = (
+                    f"{number} {group} {NONE}",
+                    f"{groups.title} {name}: {words.count(int(inside.sum()), 'sample')}",
+                )
+                label = f"{shortened(name, 12)} <small>{inside.sum():,}</small>"
+                lines.append(button(label, "bar", arg, "nbx-name", hint, pressed=arg == chosen))
+            spread = replace(histogram, bars=histogram.bars[inside], blamed=self.results.blamed[inside])
+            lines.append(f'<div class="nbx-spread">{"".join(_bars(spread, f"{number} {group}", name, chosen))}</div>')
+        named = not histogram.ends and len(histogram.labels) <= MOST_GROUPS
+        ticks = histogram.labels if named else histogram.ends or (histogram.labels[0], histogram.labels[-1])
+        axis = "".join(f"<span>{shortened(tick, 24)}</span>" for tick in ticks)
+        lines.append(f'<div class="nbx-axis{" nbx-named" * named}">{axis}</div>')
+        caption = f"<figcaption>{shortened(histogram.title, 48)}</figcaption>"
+        return f'<figure class="{"nbx-grouped" * bool(groups)}">{caption}{"".join(lines)}</figure>'
+
+    def listing_html(self, listing: Listing) -> str:
+        noun = "culprit" if listing.tab == "culprits" else "sample"
+        title = text(f"{words.count(len(listing.rows), noun)} {listing.where}")
+        clear = button("Show all", "tab", listing.tab, "nbx-chip") if listing.where else ""
+        unsorted, titles = (
+            "worst first" if listing.tab == "culprits" else "index",
+            {each.title for each in self.measurements},
+        )
+        orders = self._menu("sort by", "sort", unsorted, titles, listing.order.title if listing.order else "")
+        direction = button("highest first" if listing.descending else "lowest first", "reverse", 0, "nbx-chip")
+        return heading(f"{title} {clear}", orders + direction * bool(listing.order))
+
+
+def _bars(histogram: Histogram, prefix: str, group: str, chosen: str) -> Iterator[str]:
+    """Each group is scaled to its own tallest bar, so that small groups compare with large ones."""
+    for place, (label, count) in enumerate(zip(histogram.labels, histogram.counts, strict=True)):
+        arg, hint = f"{prefix} {place}", f"{histogram.title} {label}: {words.count(count, 'sample')}"
+        hint += f" in group {group}" * bool(group)
+        bar = f'<i style="height:{100 * count / max(*histogram.counts, 1):.0f}%"></i>'
+        classes = "nbx-bin nbx-odd" if histogram.marked[place] else "nbx-bin"
+        yield button(bar, "bar", arg, classes, hint, label=hint, pressed=arg == chosen) if count else "<b></b>"
