@@ -26,7 +26,7 @@ from nbhelpers.scan.scanner import Options
 
 CLEAN, FINDINGS, ERROR, INTERRUPTED = 0, 1, 2, 130
 _FOLDER_OPTIONS = ("labels", "label_column", "name_column", "masks")
-_SCAN_OPTIONS = ("batch_size", "collate_fn", "timeout", "workers", "limit", "expect", "client")
+_SCAN_OPTIONS = ("batch_size", "collate_fn", "timeout", "workers", "limit", "spread", "resume", "expect", "client")
 _EPILOG = """examples:
   nbhelpers train.py:make_loader --html report.html
   nbhelpers project.data:dataset --batch-size 8 --save report.nbh
@@ -88,6 +88,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--timeout", type=float, metavar="SECONDS", help=f"for one sample; default: {Options.timeout:g}")
     add("--workers", type=int, metavar="N", help="processes that read; 0 reads in this one")
     add("--limit", type=int, metavar="N", help="the most samples to read")
+    add("--spread", type=int, metavar="N", help="read N samples from all over the dataset")
+    add("--resume", metavar="FILE", help="go on from this report if it exists, and write it as the scan goes")
     add("--expect", type=_literal, metavar="DICT", help="""such as "{'image': ((None, 1, 64, 64), 'float32')}\"""")
     add("--client", metavar="ADDRESS", help="of a Dask scheduler, to read on its cluster")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: only in a terminal")
@@ -147,7 +149,8 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
     """Refuse a bad path before the scan, which may take hours."""
     inputs = [arguments.target, arguments.target.rpartition(":")[0], arguments.labels]
     taken = {Path(path).expanduser().resolve() for path in inputs if path}
-    for option, path in _given(arguments, ("save", "html", "markdown")).items():
+    outputs = ("save", "html", "markdown") + (("resume",) if arguments.resume != arguments.save else ())
+    for option, path in _given(arguments, outputs).items():
         if path == "-" and option == "markdown":
             continue
         if path == "-" or (target := destination(path)) in taken:

@@ -1,21 +1,25 @@
 """Runs a scan and its checks: from a loader to `Results`."""
 
+import contextlib
 import numbers
-import time
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
+import numpy as np
 
+from nbhelpers.api.progress import Checkpoint, ProgressBar
 from nbhelpers.checks import CHECKS
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.running import needs_of, run_checks
 from nbhelpers.checks.soundness import with_code
 from nbhelpers.loaders.adapters import spec_of
 from nbhelpers.model.records import Fault, Field
-from nbhelpers.report.results import Results, Source
-from nbhelpers.report.storage.saved import current_versions
+from nbhelpers.report.results import BaseReport, Results, Source
+from nbhelpers.report.storage.atomic import destination
+from nbhelpers.report.storage.saved import current_versions, load
 from nbhelpers.report.verdict import summarize
 from nbhelpers.scan.origin import Origins
 from nbhelpers.scan.scanner import Options, Scanner
@@ -26,10 +30,12 @@ from nbhelpers.scan.table import Scan
 def checked(options: Options) -> Options:
     if not isinstance(options.timeout, numbers.Real) or not options.timeout > 0:
         raise ValueError(f"timeout must be a positive number of seconds, not {options.timeout!r}.")
-    for name, least in (("workers", 0), ("limit", 1)):
+    for name, least in (("workers", 0), ("limit", 1), ("spread", 1)):
         value = getattr(options, name)
         if value is not None and (not isinstance(value, numbers.Integral) or int(value) < least):
             raise ValueError(f"{name} must be a whole number from {least} up, or None, not {value!r}.")
+    if options.limit and options.spread:
+        raise ValueError("Give limit= for the epoch's first samples, or spread= for some from all over, not both.")
     if options.client is not None and not hasattr(options.client, "submit"):
         raise TypeError(f"client must be a dask.distributed.Client, not {options.client!r}.")
     return options
@@ -38,20 +44,30 @@ def checked(options: Options) -> Options:
 class Diagnosis:
     """One scan of a loader, whose checks can be run on a snapshot or on the finished scan."""
 
-    def __init__(self, loader: Any, options: Options, expect: Mapping[Field, Any]) -> None:
-        self.scanner = Scanner(spec_of(loader), options, needs_of(CHECKS, self._evidence))
-        self.source = Source(loader, options, expect, self.scanner.fetcher)
+    def __init__(self, loader: Any, options: Options, expect: Mapping[Field, Any], resume: Any = None) -> None:
+        earlier, path = _to_resume(resume)
+        self.scanner = Scanner(spec_of(loader), options, needs_of(CHECKS, self._evidence), earlier)
+        # A repair is verified on every sample, even where `why` has answered from some.
+        self.source = Source(loader, replace(options, quick=False), expect, self.scanner.fetcher)
+        held = int(np.count_nonzero(earlier.state)) if earlier else 0
+        self._checkpoint = Checkpoint(path, self.scanner, self.so_far, held) if path else None
 
-    def run(self, progress: bool, raised: Fault | None = None, **known: Any) -> Results:
+    def run(
+        self, progress: bool, raised: Fault | None = None, follow: Callable[[], None] | None = None, **known: Any
+    ) -> Results:
         """`raised` is the error of an epoch that has already run. `known` goes to `Scanner.run`."""
-        if not progress:
-            return self.judge(self.scanner.run(**known), raised)
-        with _ProgressBar(self.scanner) as bar:
-            self.scanner.on_progress = bar.follow
-            scan = self.scanner.run(**known)
-            bar.follow(self.scanner)
-        self.scanner.on_progress = None
-        return self.judge(scan, raised)
+        followers = [each for each in (follow, self._checkpoint and self._checkpoint.follow) if each]
+        with contextlib.ExitStack() as stack:
+            if progress:
+                followers.append(stack.enter_context(ProgressBar(self.scanner, self.so_far)).follow)
+            results = self.judge(self.scanner.run(followers, **known), raised)
+        if self._checkpoint and (failure := self._checkpoint.save(results)):
+            results = replace(results, summary=replace(results.summary, coverage=(*results.summary.coverage, failure)))
+        return results
+
+    def so_far(self) -> Results:
+        """Call it from `follow`."""
+        return self.judge(self.scanner.snapshot())
 
     def judge(self, scan: Scan, raised: Fault | None = None) -> Results:
         evidence = self._evidence(scan)
@@ -64,17 +80,11 @@ class Diagnosis:
         return Evidence(scan, Origins(scan, self.scanner.spec.dataset), self.source.expect)
 
 
-class _ProgressBar(tqdm):
-    """Text, not a widget: it works everywhere, and leaves no widget state in a saved notebook."""
-
-    monitor_interval = 0  # no thread
-
-    def __init__(self, scanner: Scanner) -> None:
-        super().__init__(desc=scanner.stage, unit=" samples", leave=False)
-        self._drawn = 0.0
-
-    def follow(self, scanner: Scanner) -> None:
-        if time.monotonic() - self._drawn > 0.2:
-            self.n, self.total = scanner.progress
-            self._drawn = time.monotonic()
-            self.set_description_str(scanner.stage)
+def _to_resume(resume: Any) -> tuple[Scan | None, Path | None]:
+    """The scan to go on from, and the file to write as it goes."""
+    if isinstance(resume, BaseReport):
+        return Results.of(resume).scan, None
+    if not isinstance(resume, str | os.PathLike | None):
+        raise TypeError(f"resume takes a Report or the path of a file, not a {type(resume).__name__}.")
+    path = None if resume is None else destination(resume)
+    return load(path).scan if path and path.exists() else None, path

@@ -41,7 +41,7 @@ def why(
 
     Where no loader is involved, it prints so and returns None. The options are those of `diagnose`.
     """
-    options = checked(Options(timeout, workers))
+    options = checked(Options(timeout, workers, quick=True))
     error = error or sys.exception() or getattr(sys, "last_value", None)
     if error is None:
         return _say("Nothing has raised yet. Call nbh.why() after a loop fails, or nbh.diagnose(loader) at any time.")

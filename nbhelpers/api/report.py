@@ -41,6 +41,8 @@ def diagnose(
     progress: bool = True,
     expect: Any = None,
     client: Any = None,
+    spread: int | None = None,
+    resume: "Report | PathLike | None" = None,
 ) -> "Report":
     """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
 
@@ -53,17 +55,21 @@ def diagnose(
         progress: Whether to show a progress bar.
         expect: What the model wants of a batch, by field: `{"image": ((None, 1, 64, 64), torch.float32)}`.
         client: A `dask.distributed.Client`, to read on its cluster.
+        spread: How many samples to read from all over the dataset, for a quick answer.
+        resume: A partial report to go on from, or the path of one, which is then also written as the scan goes.
 
     >>> import torch
     >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
     'Batch 1 will fail at position 0: index 2 has shape (2,).'
     """
-    options = checked(Options(timeout, workers, limit, client))
+    options = checked(Options(timeout, workers, limit, client, spread))
 
     def diagnosis_of(target: Any) -> Diagnosis:
-        return Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect))
+        return Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect), resume)
 
     if members := members_of(loader):
+        if resume is not None:
+            raise ValueError(f"resume= is for one loader. Diagnose each of this {type(loader).__name__}'s by itself.")
         return Report(diagnose_members(members, diagnosis_of, progress))
     return Report(diagnosis_of(loader).run(progress))
 

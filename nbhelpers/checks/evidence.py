@@ -93,12 +93,13 @@ class Evidence:
 
     def severity(self, rows: np.ndarray) -> Severity:
         """Of a mismatch that cannot be collated: an error if the rows share a batch with others, or ever can."""
-        may_meet = self.samples_meet and self.setup.groups_freely and self.plan.order != "fixed"
+        any_order = self.plan.order != "fixed" or self.scan.is_spread
+        may_meet = self.samples_meet and self.setup.groups_freely and any_order
         return "error" if may_meet or self.uncollated[rows].any() else "warning"
 
     def why_it_runs(self, rows: np.ndarray) -> str:
         """A further sentence for a mismatch that no batch of this epoch trips over."""
-        if self.uncollated[rows].any() or not self.scan.finished:
+        if self.uncollated[rows].any() or not self.scan.finished or self.scan.is_spread:
             return ""
         if not self.samples_meet:
             return " With one sample per batch nothing raises, but the model gets it as it is."

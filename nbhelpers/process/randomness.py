@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+MAX_DRAWS = 256
 GENERATOR_TYPES = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
 
 
@@ -46,6 +47,40 @@ def reseed(seed: int, own: Sequence[Any] = ()) -> None:
             generator.bit_generator.state = type(generator.bit_generator)(fresh).state
         else:
             generator.seed(fresh)
+
+
+def draws_between(before: RandomState, after: RandomState, own: Sequence[Any]) -> tuple[int, ...] | None:
+    """How many raw numbers each generator has drawn. None if that is over `MAX_DRAWS`, or it was seeded anew."""
+    counts = []
+    with preserved(own):
+        before.restore(own)
+        for generator, end in zip(_with_globals(own), after.states, strict=True):
+            count = 0
+            while _state_of(generator) != end:
+                if count == MAX_DRAWS:
+                    return None
+                _draw(generator, 1)
+                count += 1
+            counts.append(count)
+    return tuple(counts)
+
+
+def skip(draws: Sequence[int], samples: int, own: Sequence[Any]) -> None:
+    """Move the generators on as if so many samples had been read, each with these `draws_between`."""
+    for generator, count in zip(_with_globals(own), draws, strict=True):
+        for done in range(0, count * samples, 2**20):
+            _draw(generator, min(count * samples - done, 2**20))
+
+
+def _draw(generator: Any, count: int) -> None:
+    if isinstance(generator, torch.Generator):
+        torch.empty(count, dtype=torch.int32).random_(generator=generator)
+    elif isinstance(generator, np.random.Generator):
+        generator.bit_generator.random_raw(count, output=False)
+    elif hasattr(generator, "getrandbits"):
+        generator.getrandbits(32 * count)
+    else:
+        generator.bytes(4 * count)
 
 
 def _with_globals(own: Sequence[Any]) -> list[Any]:

@@ -29,6 +29,8 @@ def summarize(evidence: Evidence, findings: list[Finding], raised: Fault | None 
     anatomy = scan.anatomy(int(made[0])) if len(made) else ()
     coverage = tuple(_coverage(evidence, failure, past=raised is not None))
     verdict = _failure_verdict(failure, past=raised is not None) if failure else _findings_verdict(evidence, findings)
+    if (failure or any(finding.severity != "note" for finding in findings)) and (scan.is_spread or scan.plan.cut):
+        verdict = f"{verdict} Read {_scope(evidence)}."
     if not scan.finished:
         verdict = f"Partial result. {verdict}"
     if raised and not failure:
@@ -49,14 +51,23 @@ def _findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
     if worst:
         more = f" {words.count(len(worst) - 1, 'more finding')}." if len(worst) > 1 else ""
         lead = "The next epoch runs, but another can fail:" if worst[0].severity == "error" else "Nothing raises, but"
-        if not scan.finished or scan.plan.cut:
+        if scan.is_spread:
+            lead = "The epoch can fail:" if worst[0].severity == "error" else "No sample that was read raises, but"
+        elif not scan.finished or scan.plan.cut:
             lead = "No batch has failed so far, but"
         return f"{lead} {worst[0].headline}.{more}"
-    scope = "" if scan.finished and not scan.plan.cut else "the first " if scan.finished else "the "
     notes = f" {words.sentence(words.count(len(findings), 'note'))}" if findings else ""
-    read = words.count(evidence.read, "sample") + ("" if scan.finished else " read so far")
     gaps = " Some could not be fully measured." if any(scan.unmeasured()) else ""
-    return f"No fault found in {scope}{read}.{gaps}{notes}"
+    return f"No fault found in {_scope(evidence)}.{gaps}{notes}"
+
+
+def _scope(evidence: Evidence) -> str:
+    scan, read = evidence.scan, words.count(evidence.read, "sample")
+    total = max(evidence.setup.length or 0, len(scan.state))
+    some = f"{evidence.read:,} of {total:,} samples" if total > evidence.read else read
+    if not scan.finished:
+        return f"the {read} read so far"
+    return f"{some}, spread over the dataset" if scan.is_spread else f"the first {some}" if scan.plan.cut else read
 
 
 def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterator[str]:
@@ -70,18 +81,23 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
     )
     noun = "sample" if evidence.read == 1 and not total else "samples"
     yield (
-        f"Read {evidence.read:,}{total} {noun} in {words.count(checked, 'batch')}"
-        + (f", of which {failing:,} {'fails' if failing == 1 else 'fail'}." if failing else ".")
+        f"Read {evidence.read:,}{total} {noun}"
+        + ("" if scan.is_spread else f" in {words.count(checked, 'batch')}")
+        + (f", of which {failing:,} {'fails' if failing == 1 else 'fail'}." if failing and not scan.is_spread else ".")
     )
+    if scan.is_spread:
+        yield "Other samples may have faults too. To read them all, run nbh.diagnose(loader)."
     if not scan.finished:
         yield "The scan did not finish, so an earlier batch may fail too, and suspects may not have been read again."
+        if not setup.stream:
+            yield "To go on from here, run nbh.diagnose(loader, resume=report)."
     if scan.breakdown:
         yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.breakdown}")
     if plan.cut:
         source = "stream" if setup.stream else "sampler"
         drawn = evidence.read if setup.stream else len(plan.draws)
         yield f"Stopped at the limit of {words.count(drawn, 'sample')}, before the {source} ended; limit= sets it."
-    elif scan.finished and not setup.stream:
+    elif scan.finished and not setup.stream and not scan.is_spread:
         if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
             yield f"That includes {words.count(extra, 'sample')} that this epoch leaves out."
         if total and len(plan.keys) < (setup.length or 0) and not plan.fault:
@@ -92,7 +108,12 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
         yield _ORDER_CAVEATS[plan.order]
     if failure and not setup.in_order:
         yield "With in_order=False, batches may arrive in another order."
-    if scan.probe.random or scan.probe.varying:
+    if scan.other_draws and not scan.is_spread:
+        yield (
+            "The samples are random, and were read side by side with other draws than the next epoch's, which may "
+            f"meet a rare fault that these did not. workers={max(setup.num_workers, 1)} gives the very same draws."
+        )
+    elif scan.probe.is_random:
         yield "The samples are random, so another epoch may meet a fault that this one did not."
     if setup.num_workers:
         tried = scan.trial is not None and (scan.trial.batches or scan.trial.fault)

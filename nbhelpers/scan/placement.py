@@ -35,7 +35,7 @@ _WRITES = {
     Write.OPEN_PIPE: "takes its data from a pipe, a queue or a socket",
     Write.SHARED_MEMORY: "may write to memory that processes share, since the dataset holds a multiprocessing lock",
 }
-_REFUSES_FORK = re.compile(r"\bfork|CUDA.*initiali[sz]", re.IGNORECASE)
+_REFUSES_FORK = re.compile(r"\bforked\b|\bfork\(\)|after (a )?fork|fork.safe|CUDA.*initiali[sz]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import math
 import os
 import time
 from collections import Counter, deque
@@ -14,12 +15,12 @@ import torch
 
 from nbhelpers.loaders.resources import attributes, resources_of
 from nbhelpers.loaders.spec import LoaderSpec, length_of
-from nbhelpers.measure.forms import digests_of
+from nbhelpers.measure.forms import anatomy_of, digests_of
 from nbhelpers.model.records import Fault, Field, Probe, Setup
 from nbhelpers.process import files
 from nbhelpers.process.executors import Executor
 from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Phase, Slot
-from nbhelpers.process.randomness import RandomState, preserved
+from nbhelpers.process.randomness import RandomState, draws_between, preserved
 from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
@@ -27,6 +28,7 @@ from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 SAMPLES = 6
 SECONDS = 0.05
 """Past this, two samples are enough."""
+WAIT_SECONDS, BUSY_SHARE = 0.002, 0.3
 MAX_DEATHS = 3
 DRAWS = 48
 DRAW_SECONDS = 1.0
@@ -81,12 +83,19 @@ class _Prober:
         before = RandomState.capture(self.resources.generators)
         held: dict[int, tuple[Any, Digests, Digests]] = {}
         seconds: list[float] = []
+        busy: list[float] = []
+        draws: set[tuple[int, ...] | None] = set()
+        generators = self.resources.generators
         for row in self.keys:
-            stored, start = self._stored(row), time.perf_counter()
+            stored, state = self._stored(row), RandomState.capture(generators)
+            start, processor_start = time.perf_counter(), time.process_time()
             sample, fault = self.read(row)
             if not fault:
                 held[row] = sample, _digests(sample), stored
             seconds.append(time.perf_counter() - start)
+            busy.append(time.process_time() - processor_start)
+            if not fault and None not in draws:
+                draws.add(draws_between(state, RandomState.capture(generators), generators))
             yield FirstRead(row, fault)
             # Both workers have to read the same samples, whatever the clock says.
             if len(held) >= 2 and sum(seconds) > SECONDS and not compares_workers:
@@ -94,7 +103,10 @@ class _Prober:
         overwritten = [name for sample, first, _ in held.values() for name in _changed(first, _digests(sample))]
         probe = Probe(
             seconds=float(np.median(seconds)) if seconds else 0.0,
-            random=RandomState.capture(self.resources.generators) != before,
+            waits=min(seconds, default=0) > WAIT_SECONDS and bool(np.median(busy) < BUSY_SHARE * np.median(seconds)),
+            sample_bytes=max((attempt(_bytes_in, sample)[0] or 0 for sample, _, _ in held.values()), default=0),
+            random=RandomState.capture(generators) != before,
+            draws=next(iter(draws)) if len(draws) == 1 else None,
             overwritten=tuple(dict.fromkeys(overwritten)),
             moved_files=() if self.resources.process_locks else files.moved_since_fork(),
         )
@@ -106,8 +118,8 @@ class _Prober:
                 leaked = tuple(reopened[: len(reopened) // len(held)])
                 probe = replace(probe, leaked_files=leaked, file_limit=files.open_file_limit())
         if probe.varying and len(resources_of(self.spec.dataset).generators) > len(self.resources.generators):
-            probe = replace(probe, random=True)  # the dataset made its generator at its first read
-        random = not self.spec.setup.stream and (probe.random or probe.varying)
+            probe = replace(probe, random=True, draws=None)  # the dataset made its generator at its first read
+        random = not self.spec.setup.stream and probe.is_random
         yield Probed(probe, self._draws(list(held)) if random and compares_workers else [])
 
     def _again(self, probe: Probe, row: int, sample: Any, first: Digests, stored: Digests) -> Probe:
@@ -156,6 +168,11 @@ def _opened_again(before: Counter[str]) -> list[str]:
     return [os.path.basename(path) for path in (Counter(files.open_paths()) - before).elements() if path in before]
 
 
+def _bytes_in(sample: Any) -> int:
+    """Roughly: four for each number."""
+    return sum(4 * math.prod(part.form.shape) for part in anatomy_of(sample) if not part.form.is_container)
+
+
 def _inside(store: Any) -> Any:
     return store.values() if isinstance(store, dict) else store
 
@@ -202,7 +219,7 @@ class ProbeResult:
 
 
 def run_probe(executor: Executor, setup: Setup, plan: Plan, timeout: float) -> ProbeResult:
-    """It goes on past samples that kill it, and runs as another worker and in another epoch where those could draw alike."""
+    """It goes on past samples that kill it. Where draws could repeat, it also plays another worker and epoch."""
     rows = list(range(SAMPLES)) if setup.stream else rows_to_probe(plan)
     keys = dict(zip(rows, rows if setup.stream else plan.keys.to_read(rows), strict=True))
     context = WorkerContext.of(plan)

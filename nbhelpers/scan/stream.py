@@ -27,13 +27,6 @@ from nbhelpers.scan.table import Chunk, Scan
 MAX_FAULTS_IN_A_ROW = 10
 DRAIN_SECONDS = 10
 """To finish a pass that writes, past the default limit. A stream may be endless."""
-CUT_SHORT = (
-    "The pass over the stream was closed before its end. If the stream caches its first pass or remembers its place, "
-    "delete that cache or reset it before training."
-)
-USED_UP = "This pass has used up the stream's source: the next epoch is empty until you refill or reset it."
-MAY_BE_USED_UP = "If the stream's source can be read only once, as a queue, a pipe or a generator, it is now used up."
-NEXT_PASS_UNSEEN = "The stream writes in every pass, so it was not started again to see what the next epoch gives."
 _END = object()
 
 

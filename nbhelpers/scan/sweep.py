@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.loaders.keys import Keys
+from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.base import Measures
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files
 from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Aborted, Phase, Slot
+from nbhelpers.process.randomness import RandomState, reseed, skip
 from nbhelpers.scan.batches import SAMPLE, BatchRecorder
 from nbhelpers.scan.reader import WorkerContext, attempt, is_list_of_samples, reads_in_bulk, sample_reader
 from nbhelpers.scan.table import Chunk, Scan
@@ -33,13 +35,22 @@ class Shard:
     deadly_batches: dict[int, BatchFault] = field(default_factory=dict)
     one_by_one: frozenset[int] = frozenset()
     """Batches that crashed or hung outside the read of one sample. They are read again singly, to find it."""
+    skipped: np.ndarray | None = None
+    """Before each batch, how many random samples the loader's worker would have read that this shard does not."""
+    draws: tuple[int, ...] | None = None
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
         recorder, read, bulk = BatchRecorder(spec, slot, self.measures), sample_reader(spec), reads_in_bulk(spec)
         with self.context.entered(spec, slot), recorder.observing() as observed, recorder.files.recording():
             start, open_before = 0, len(files.open_paths())
-            for number, size in zip(self.numbers.tolist(), self.sizes.tolist(), strict=True):
+            generators = [] if self.skipped is None else resources_of(spec.dataset).generators
+            first_state = RandomState.capture(generators)
+            if self.skipped is not None and self.draws is None:  # or all shards would repeat the same draws
+                reseed(int(self.numbers[0]), generators)
+            for place, (number, size) in enumerate(zip(self.numbers.tolist(), self.sizes.tolist(), strict=True)):
                 rows, start = self.rows[start : start + size], start + size
+                if self.skipped is not None and self.draws:
+                    skip(self.draws, int(self.skipped[place]), generators)
                 slot[TASK] = number
                 keys, places = self.keys.to_read(rows), rows.tolist()
                 if not (bulk and self._read_in_bulk(spec, recorder, number, places, keys)):
@@ -49,8 +60,18 @@ class Shard:
                 recorder.files.discard()
                 if recorder.is_due():
                     yield recorder.take()
+        recorder.chunk.other_draws = not self._drew_as_the_loop(first_state, generators)
         recorder.chunk.files_left_open = max(len(files.open_paths()) - open_before, 0)
         yield recorder.take()
+
+    def _drew_as_the_loop(self, first_state: RandomState, generators: list[Any]) -> bool:
+        """Skipping the other samples' draws was right if each of ours drew just as many."""
+        if self.skipped is None or self.draws is None:
+            return self.skipped is None
+        last_state = RandomState.capture(generators)
+        first_state.restore(generators)
+        skip(self.draws, int(self.skipped.sum()) + len(self.rows), generators)
+        return RandomState.capture(generators) == last_state
 
     def _read_each(
         self, read: Any, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any], observed: list
@@ -118,7 +139,7 @@ class Shard:
         left = scan.batch_state[self.numbers] == State.UNREAD
         if not left.any():
             return None
-        number, rest = death.task, replace(self, **_share(self.numbers, self.sizes, self.rows, left))
+        number, rest = death.task, replace(self, skipped=None, **share_of(self.numbers, self.sizes, self.rows, left))
         if death.phase == Phase.READ:
             row = int(scan.plan.rows_of(number)[death.position])
             return replace(rest, deadly_rows=self.deadly_rows | {row: death.fault})
@@ -133,21 +154,5 @@ class Shard:
         return None
 
 
-def shards_of(scan: Scan, count: int, deadly_rows: dict[int, Fault], measures: Measures) -> list[Shard]:
-    """Shard `j` takes every `count`-th batch, as worker `j` does if the loader has `count` workers."""
-    plan, workers = scan.plan, max(scan.setup.num_workers, 1)
-    numbers, sizes = np.arange(len(plan.starts) - 1), np.diff(plan.starts)
-    return [
-        Shard(
-            WorkerContext.of(plan, shard % workers),
-            measures,
-            plan.keys,
-            deadly_rows=deadly_rows,
-            **_share(numbers, sizes, plan.draws, numbers % count == shard),
-        )
-        for shard in range(min(count, len(numbers)))
-    ]
-
-
-def _share(numbers: np.ndarray, sizes: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> dict[str, Any]:
+def share_of(numbers: np.ndarray, sizes: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> dict[str, Any]:
     return {"numbers": numbers[chosen], "sizes": sizes[chosen], "rows": rows[np.repeat(chosen, sizes)]}

@@ -145,6 +145,7 @@ class Chunk:
     collated_samples: int = 0
     gaps: set[str] = field(default_factory=set)
     files_left_open: int = 0
+    other_draws: bool = False
     cut: bool = False
     single_use: bool = False
 
@@ -199,6 +200,10 @@ class Scan:
         """Sentences on what was not covered."""
         self.exact = True
         """Whether the samples were read in the loader's own order and number of processes."""
+        self.other_draws = False
+        """Whether random transforms drew other numbers than they will in the next epoch."""
+        self.measures: tuple[str, ...] = ()
+        """The names of those that were taken."""
         self.witnessed: int | None = None
         """The batch at which a real epoch in this order has already failed."""
         self.breakdown: Fault | None = None
@@ -231,10 +236,29 @@ class Scan:
         self.collate_seconds += chunk.collate_seconds
         self.collated_samples += chunk.collated_samples
         self.files_left_open += chunk.files_left_open
+        self.other_draws |= chunk.other_draws
         self.limits |= chunk.gaps
         self.plan = replace(
             self.plan, cut=self.plan.cut or chunk.cut, single_use=self.plan.single_use or chunk.single_use
         )
+
+    def extend(self, plan: Plan) -> None:
+        """Take a plan that has further batches."""
+        self.plan, batches = plan, len(plan.starts) - 1
+        self.batch_state, self.anatomy_ids = _resized(self.batch_state, batches), _resized(self.anatomy_ids, batches)
+
+    def forget(self, rows: np.ndarray) -> None:
+        """Make these rows, given as a mask, and the batches that hold them unread again."""
+        self.state[rows] = State.UNREAD
+        self.batch_state[np.searchsorted(self.plan.starts, np.flatnonzero(rows[self.plan.draws]), "right") - 1] = 0
+        self.batch_faults = {batch: fault for batch, fault in self.batch_faults.items() if self.batch_state[batch]}
+        for by_row in (self.faults, self.rejected, *self.observed.values()):
+            for row in [row for row in by_row if rows[row]]:
+                del by_row[row]
+        for column in self.columns.values():
+            column.ids[rows] = 0
+            for results in column.by_measure.values():
+                results["state"][rows] = State.UNREAD
 
     def grow(self, rows: int, batches: int) -> None:
         if rows > len(self.state):
@@ -296,6 +320,11 @@ class Scan:
     def leaves(self) -> list[Field]:
         parents = {column.parent for name, column in self.columns.items() if name is not None}
         return [name for name in self.columns if name not in parents]
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether it has ended with only a spread of the samples read."""
+        return self.finished and not self.breakdown and self.fine.any() and not self.state.all()
 
     @property
     def fine(self) -> np.ndarray:

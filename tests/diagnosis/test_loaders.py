@@ -125,7 +125,10 @@ def test_origin_follows_wrappers_to_the_file():
 
     healthy = Made(lambda index: {"x": torch.ones(3), "case_id": index}, 5)
     report = diagnose(DataLoader(Subset(ConcatDataset([healthy, Files()]), range(10, 30)), 4))
-    assert report.first_failure.origin == "Subset[4] -> ConcatDataset[14] -> Files[9], probably file cats/9.png, case_id 109"
+    assert (
+        report.first_failure.origin
+        == "Subset[4] -> ConcatDataset[14] -> Files[9], probably file cats/9.png, case_id 109"
+    )
     assert report.origin(4).path == "cats/9.png"
     with pytest.raises(KeyError, match="not among"):
         report.origin(99)

@@ -13,7 +13,12 @@ class Probe:
 
     seconds: float = 0.0
     """To read one sample and touch all its values. For a volume in memory, the second part is the whole cost."""
+    waits: bool = False
+    """Whether most of that time is spent waiting, as for slow storage."""
+    sample_bytes: int = 0
     random: bool = False
+    draws: tuple[int, ...] | None = None
+    """The raw numbers that each random generator draws for a sample, if that is the same for every sample."""
     varying: tuple[Field, ...] = ()
     overwritten: tuple[Field, ...] = ()
     """Fields of a sample that changed when another sample was read."""
@@ -30,6 +35,10 @@ class Probe:
     leaked_files: tuple[str, ...] = ()
     """The files that the second read of one sample opened once more, and left open."""
     file_limit: int = 0
+
+    @property
+    def is_random(self) -> bool:
+        return self.random or bool(self.varying)
 
 
 class Pairing(NamedTuple):

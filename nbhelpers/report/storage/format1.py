@@ -25,6 +25,7 @@ def upgrade(reader: Reader) -> None:
     scan["caught"] = []
     for name in ("at", "which"):
         reader.upgraded.array(f"caught/{name}", [], "<i4")
+    scan["measures"] = []
     for number, field in enumerate(scan["fields"]):
         if field["numbers"]:
             field["measures"] = [RANGE.name, LEVEL.name]

@@ -16,7 +16,13 @@ from nbhelpers.report.storage.values import dump_keys, load_keys
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.table import ABSENT, Column, Confirmation, Scan
 
-_RECORDS = {"setup": Setup, "confirmation": Confirmation, "collate_seconds": float, "collated_samples": int}
+_RECORDS = {
+    "setup": Setup,
+    "confirmation": Confirmation,
+    "collate_seconds": float,
+    "collated_samples": int,
+    "measures": tuple[str, ...],
+}
 """Attributes of a `Scan` that are saved as they are."""
 _BY_PLACE = {"faults": Fault, "rejected": BatchFault, "caught": Caught, "batch_faults": BatchFault}
 """Those that map a row or a batch to a record."""
@@ -119,6 +125,7 @@ def _dump_column(writer: Writer, folder: str, name: Field, column: Column) -> di
 def _load_column(reader: Reader, folder: str, saved: _Field, rows: int, dtypes: dict[str, np.dtype]) -> Column:
     column = Column(saved.parent, 0)
     column.forms, column.faults = [ABSENT, *saved.forms], saved.faults
+    column.id_of = {form: number for number, form in enumerate(column.forms)}
     column.ids = reader.array(f"{folder}/form.npy", "<i4", rows, len(column.forms))
     for number, name in enumerate(saved.measures):
         column.by_measure[name] = reader.array(f"{folder}/measures/{number}.npy", dtypes.get(name), rows)

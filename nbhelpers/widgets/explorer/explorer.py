@@ -39,16 +39,20 @@ def explore(
     progress: bool = True,
     expect: Any = None,
     client: Any = None,
+    spread: int | None = None,
+    resume: Any = None,
 ) -> "Explorer":
     """Step through a loader's batches. The explorer appears at once, and opens on the first failure when it is found.
 
     `target` is a DataLoader, a dataset, the path of a folder of scans, or a `Report`. The options are those of
     `diagnose`; progress shows in the explorer, whatever `progress` is.
     """
-    options = checked(Options(timeout, workers, limit, client))
+    options = checked(Options(timeout, workers, limit, client, spread))
     if not isinstance(target, Report):
-        return Explorer(Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect)))
-    if options != Options() or any(option is not None for option in (batch_size, collate_fn, expect)):
+        return Explorer(
+            Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect), resume)
+        )
+    if options != Options() or any(option is not None for option in (batch_size, collate_fn, expect, resume)):
         raise TypeError("A report's scan is already done. Leave the options out, or pass the loader with them.")
     return Explorer(target)
 

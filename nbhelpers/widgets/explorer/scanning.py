@@ -73,23 +73,22 @@ class Scanning:
         self._run()
 
     def _run(self) -> None:
-        self.scanner.on_progress, self._report_due = self._follow, time.monotonic() + REPORT_SECONDS
+        self._report_due = time.monotonic() + REPORT_SECONDS
         try:
-            self._on_report(self.diagnosis.judge(self.scanner.run()), True)
+            self._on_report(self.diagnosis.run(progress=False, follow=self._follow), True)
         except BaseException as error:
             self.error = error
             self._on_report(None, True)
             self._on_error(error)
         finally:
-            self.scanner.on_progress = None
             self.ended.set()
 
-    def _follow(self, scanner: Scanner) -> None:
-        now = time.monotonic()
+    def _follow(self) -> None:
+        now, scanner = time.monotonic(), self.scanner
         if now < self._progress_due and scanner.stage != "waiting":
             return
         self._progress_due = now + PROGRESS_SECONDS
         self._on_progress()
         if now >= self._report_due and scanner.progress[0]:
-            self._on_report(self.diagnosis.judge(scanner.snapshot()), False)
+            self._on_report(self.diagnosis.so_far(), False)
             self._report_due = time.monotonic() + max(REPORT_SECONDS, (time.monotonic() - now) / SHARE_FOR_REPORTS)

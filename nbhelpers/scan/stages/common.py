@@ -1,0 +1,119 @@
+"""The stages that streams and map-style datasets share."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from nbhelpers.loaders.resources import Resources
+from nbhelpers.model.records import BatchFault, Fault, Probe
+from nbhelpers.process.executors import Children, Executor, Heartbeat
+from nbhelpers.process.jobs import Aborted, Access, Phase
+from nbhelpers.process.launcher import Launcher
+from nbhelpers.scan import stream, trial
+from nbhelpers.scan.needs import Needs
+from nbhelpers.scan.placement import Placement, in_this_process
+from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.probe import ProbeResult, run_probe
+from nbhelpers.scan.stages.options import Options
+from nbhelpers.scan.table import Chunk, Scan
+
+
+@dataclass
+class StartAgain(Exception):
+    """The samples have to be read elsewhere."""
+
+    placement: Placement
+
+
+@dataclass
+class Stages:
+    """One try at a scan, with one placement."""
+
+    placement: Placement
+    plan: Plan
+    options: Options
+    needs: Needs
+    launcher: Launcher
+    heartbeat: Heartbeat
+    limits: set[str]
+    witnessed: Chunk | None = None
+    """The last batch of an epoch that has already failed."""
+
+    def __post_init__(self) -> None:
+        self.spec, self.stage, self.planned = self.placement.spec, "waiting", 0
+        self.scan = self.new_scan(Probe())
+
+    def run(self) -> None:
+        self.read_samples()
+        self._try_workers()
+        self.scan.finished = True
+
+    def read_samples(self) -> None:
+        raise NotImplementedError
+
+    def snapshot(self) -> Scan:
+        raise NotImplementedError
+
+    def new_scan(self, probe: Probe) -> Scan:
+        scan = Scan(self.spec.setup, self.plan)
+        scan.probe, scan.measures = probe, tuple(measure.name for measure in self.needs.measures)
+        return scan
+
+    def executor(self, width: int | None = None) -> Executor:
+        """Only the sweep gives a width. Other stages read one sample in two processes, which an epoch never does."""
+        width = width or (1 if self.placement.may_write else self.placement.width)
+        return self.placement.executor(self.launcher, self.heartbeat, width)
+
+    def probe(self) -> ProbeResult:
+        self.stage = "probing"
+        probed = run_probe(self.executor(), self.spec.setup, self.plan, self.options.timeout)
+        if elsewhere := self.placement.without_fork(probed.faults.values(), self.launcher):
+            raise StartAgain(elsewhere)
+        self.scan.probe = probed.probe
+        return probed
+
+    def read(self, scan: Scan, shards: list[Any], width: int, absorb: Callable[[Scan, Chunk], None]) -> int:
+        """Return how many passes over a stream have reached its end."""
+        jobs, ended, elsewhere = deque(shards), 0, None
+        with contextlib.closing(self.executor(width).run(jobs, self.options.timeout)) as messages:
+            for job, message in messages:
+                elsewhere = elsewhere or self.placement.without_fork(_faults_in(message), self.launcher)
+                if elsewhere and not (scan.setup.stream and self.placement.may_write):  # such a pass has to finish
+                    break
+                if isinstance(message, stream.Ended):
+                    ended += 1
+                elif not isinstance(message, Aborted):
+                    absorb(scan, message)
+                elif message.phase == Phase.CLOSE:
+                    self.limits.add(f"A file that the dataset wrote could not be closed: check it ({message.fault}).")
+                elif successor := job.after(message, scan):
+                    jobs.appendleft(successor)
+        if elsewhere:
+            raise StartAgain(elsewhere)
+        return ended
+
+    def add_witnessed(self, absorb: Callable[[Scan, Chunk], None]) -> None:
+        if self.witnessed:
+            [self.scan.witnessed] = self.witnessed.batches
+            if len(self.witnessed.rows) or self.scan.witnessed not in self.scan.batch_faults:
+                absorb(self.scan, self.witnessed)
+
+    def _try_workers(self) -> None:
+        if not self.spec.setup.num_workers:
+            return
+        self.stage, writes, timeout = "trying the workers", self.placement.may_write, self.options.timeout
+        children = Children(self.launcher, Access.WRITE if writes else Access.WORKERS, 1, self.heartbeat)
+        here = in_this_process(self.spec, Resources(), self.heartbeat)
+        # A spawned child has been through cloudpickle, which accepts what the workers' pickle refuses.
+        unpicklable = trial.try_pickling(self.scan, children if self.launcher.forks else here, timeout)
+        executor = self.executor() if self.launcher.refusal else children
+        self.scan.trial = unpicklable or trial.try_workers(self.scan, executor, timeout, writes)
+
+
+def _faults_in(message: Any) -> list[Fault]:
+    if isinstance(message, Chunk):
+        failed = [outcome.fault for outcome in message.batches.values() if isinstance(outcome, BatchFault)]
+        return [*message.faults.values(), *failed]
+    return [message.fault] if isinstance(message, Aborted) else []

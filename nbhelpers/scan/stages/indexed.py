@@ -1,0 +1,123 @@
+"""The stages for a map-style dataset, whose samples can be read in any order, and again."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from nbhelpers.model.records import BatchFault, Fault, State
+from nbhelpers.process import files, foreground
+from nbhelpers.process.executors import run_alone
+from nbhelpers.process.jobs import Aborted
+from nbhelpers.scan.confirm import Rereading, confirm
+from nbhelpers.scan.probe import MAX_DEATHS
+from nbhelpers.scan.reader import WorkerContext
+from nbhelpers.scan.stages import resume, sharding
+from nbhelpers.scan.stages.common import Stages, StartAgain
+from nbhelpers.scan.stages.spread import spread_over
+from nbhelpers.scan.table import Chunk, Scan
+
+QUICK_SECONDS, SPREAD_SECONDS, LEAST_SPREAD = 8.0, 3.0, 12
+"""A quick answer reads everything if that takes the first time, and else what it can in the second."""
+
+
+@dataclass
+class IndexedStages(Stages):
+    earlier: Scan | None = None
+    """A scan to resume."""
+
+    def read_samples(self) -> None:
+        probed = self.probe()
+        if not probed.readable and len(probed.deaths) >= MAX_DEATHS:
+            return self._give_up(probed.deaths)
+        if not probed.readable and not probed.deaths:
+            self._move_here_if_readable(probed.faults)
+        # A hang costs a whole timeout, and confirming will try it again anyway.
+        self._hangs = {row: fault for row, fault in probed.deaths.items() if fault.kind == "hang"}
+        if self.earlier:
+            self.stage = "comparing with the report"
+            self.scan = resume.carried_over(self.earlier, self.scan, self.needs, self._read_batches)
+        if count := self._spread():
+            self._sweep(self._spread_batches(count))
+        else:
+            self._sweep()
+            if not self.scan.exact and self._needs_the_loops_own_reading():
+                self.scan = self.new_scan(probed.probe)
+                self._sweep(exact=True)
+        if not self.placement.forks and not self.placement.starts_as_the_loop_does:
+            self._move_here_if_readable(self._one_of_each_cause())
+
+    def snapshot(self) -> Scan:
+        scan = self.scan
+        return scan if scan.finished else scan.selected(np.arange(len(scan.state)), np.arange(len(scan.batch_state)))
+
+    @cached_property
+    def _width(self) -> int:
+        samples = self.options.spread or len(self.plan.draws)
+        return sharding.width_for(self.placement, self.scan.probe, samples, self.executor().startup_seconds)
+
+    def _spread(self) -> int | None:
+        """How many samples to read, if not all."""
+        seconds = self.scan.probe.seconds / self._width
+        if self.options.quick and seconds * len(self.plan.draws) > QUICK_SECONDS:
+            return max(int(SPREAD_SECONDS / seconds), LEAST_SPREAD)
+        return self.options.spread
+
+    def _spread_batches(self, count: int) -> np.ndarray:
+        plan, batches = spread_over(self.scan.plan, self.spec.setup, count)
+        self.scan.extend(plan)
+        failed = list(self.witnessed.batches) if self.witnessed else []
+        return np.union1d(batches, failed).astype(int)
+
+    def _sweep(self, batches: np.ndarray | None = None, exact: bool = False) -> None:
+        scan, wanted = self.scan, np.full(len(self.scan.batch_state), batches is None)
+        wanted[[] if batches is None else batches] = True
+        planned = scan.state != State.UNREAD
+        planned[scan.plan.draws[np.repeat(wanted, np.diff(scan.plan.starts))]] = True
+        self.stage, self.planned = "reading", int(planned.sum())
+        self._read_batches(scan, wanted, exact)
+        self.add_witnessed(Scan.absorb)
+        scan.columns = {field: scan.columns[field] for field in scan.fields()}
+        self.stage = "confirming"
+        confirm(scan, self.spec, self.executor(), self.options.timeout, self.needs.rereads(scan))
+
+    def _read_batches(self, scan: Scan, wanted: np.ndarray | bool = True, exact: bool = False) -> None:
+        own, unread = self.placement.loader_processes, wanted & (scan.batch_state == State.UNREAD)
+        samples, startup = int(np.diff(scan.plan.starts)[unread].sum()), self.executor().startup_seconds
+        count = own if exact else sharding.shard_count(self.placement, self.scan.probe, samples, self._width, startup)
+        scan.exact &= count == own
+        shards = sharding.shards_of(scan, unread, count, self._hangs, self.needs.measures)
+        self.read(scan, shards, self._width, Scan.absorb)
+
+    def _needs_the_loops_own_reading(self) -> bool:
+        """Whether a fault depends on the random draws or on the process, so that only that gives the first failure."""
+        scan = self.scan
+        left_open = scan.files_left_open // self.placement.loader_processes
+        if scan.confirmation.chance or (left_open and left_open + len(files.open_paths()) >= files.open_file_limit()):
+            return True
+        # Random sizes with no majority make no suspects, and so have not been read again.
+        return scan.other_draws and bool(scan.epoch_faults()) and not self.needs.rereads(scan).suspicions
+
+    def _one_of_each_cause(self) -> dict[int, Fault]:
+        faults = self.scan.faults
+        raising = np.array([row for row, fault in faults.items() if fault.kind == "raise"], int)
+        lasting = self.scan.lasting(("raise", None, None), raising).tolist()
+        return {row: faults[row] for row in {(faults[row].type, faults[row].where): row for row in lasting}.values()}
+
+    def _move_here_if_readable(self, faults: dict[int, Fault]) -> None:
+        """A child may lack something, as a spawned one lacks settings such as PIL's LOAD_TRUNCATED_IMAGES."""
+        if not faults or self.placement.in_process or self.placement.cluster:
+            return
+        reason = f"a child process cannot read the dataset ({next(iter(faults.values()))})"
+        here = replace(self.placement, in_process=reason)
+        rows = [max(row, 0) for row in faults]  # -1 stands for a child that could not start
+        job = Rereading(WorkerContext.of(self.plan), list(enumerate(self.plan.keys.to_read(rows))))
+        read = partial(run_alone, here.executor(self.launcher, self.heartbeat), job, self.options.timeout)
+        if any(not isinstance(message, Aborted) and message[1] is not None for message in foreground.call(read)):
+            raise StartAgain(here)
+
+    def _give_up(self, deaths: dict[int, Fault]) -> None:
+        rows, first = list(deaths), int(self.plan.draws[0])
+        batches: dict = {0: BatchFault("read", deaths[first], 0)} if first in deaths else {}
+        self.scan.absorb(Chunk(rows=rows, seconds=[0] * len(rows), faults=deaths, batches=batches))
+        self.limits.add(f"Reading stopped after {len(rows)} samples, since each of them crashed or hung.")

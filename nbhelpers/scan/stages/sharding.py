@@ -1,0 +1,62 @@
+"""Shares the batches out among processes, and keeps the random draws of the loader's own epoch where it can."""
+
+import math
+
+import numpy as np
+
+from nbhelpers.measure.base import Measures
+from nbhelpers.model.records import Fault, Probe
+from nbhelpers.scan.placement import Placement
+from nbhelpers.scan.reader import WorkerContext
+from nbhelpers.scan.sweep import Shard, share_of
+from nbhelpers.scan.table import Scan
+
+EXACT_SECONDS = 1.0
+"""A random dataset that takes no longer is read just as the loader reads it."""
+TASK_SECONDS = 20
+"""A cluster's task reports only when it ends, so this bounds the work that an interrupt or a kill loses."""
+MAX_WAITING_PROCESSES, MAX_BYTES = 32, 2**31
+
+
+def width_for(placement: Placement, probe: Probe, samples: int = 0, startup_seconds: float = 0) -> int:
+    """How many processes read at once. Reads that wait for storage leave the cores idle, and so get more."""
+    setup = placement.spec.setup
+    if not probe.waits or placement.may_write or placement.cluster or placement.workers:
+        return placement.width
+    affordable = MAX_BYTES // max(2 * probe.sample_bytes * (setup.batch_size or 1), 1)
+    worthwhile = int(math.sqrt(probe.seconds * samples / max(startup_seconds, 0.01)))
+    return max(placement.width, setup.num_workers, min(MAX_WAITING_PROCESSES, affordable, worthwhile))
+
+
+def shard_count(placement: Placement, probe: Probe, samples: int, width: int, startup_seconds: float) -> int:
+    """A multiple of the loader's own number of processes, so that each shard plays one of its workers."""
+    own, seconds = placement.loader_processes, probe.seconds * samples
+    if placement.cluster and not placement.may_write:
+        width = max(width, math.ceil(seconds / TASK_SECONDS))
+    asked = placement.workers is not None or placement.cluster is not None
+    quick = seconds < (max(EXACT_SECONDS, 2 * startup_seconds) if probe.is_random else 2 * startup_seconds)
+    if not asked and (quick or probe.drifting):
+        return own
+    return own * max(width // own, 1)
+
+
+def shards_of(scan: Scan, wanted: np.ndarray, count: int, hangs: dict[int, Fault], measures: Measures) -> list[Shard]:
+    """Shard `j` takes every `count`-th batch, as worker `j` does if the loader has `count` workers."""
+    plan, workers = scan.plan, max(scan.setup.num_workers, 1)
+    numbers, sizes = np.arange(len(plan.starts) - 1), np.diff(plan.starts)
+    shards = []
+    for shard in np.unique(numbers[wanted] % count).tolist():
+        own = wanted & (numbers % count == shard)
+        by_others = np.cumsum(sizes * ((numbers % workers == shard % workers) & ~own))
+        shards.append(
+            Shard(
+                WorkerContext.of(plan, shard % workers),
+                measures,
+                plan.keys,
+                deadly_rows=hangs,
+                skipped=np.diff(by_others[own], prepend=0) if scan.probe.random and by_others[-1] else None,
+                draws=scan.probe.draws,
+                **share_of(numbers, sizes, plan.draws, own),
+            )
+        )
+    return shards

@@ -1,0 +1,31 @@
+"""Chooses samples from all over the dataset, for a quick answer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nbhelpers.model.records import Setup
+from nbhelpers.scan.plan import Plan
+
+
+def spread_over(plan: Plan, setup: Setup, count: int) -> tuple[Plan, np.ndarray]:
+    """A plan with batches that hold about `count` samples from all over the dataset, and those batches' numbers.
+
+    The epoch's own batches stay in the plan, unread, so that none of its batch numbers is given a wrong meaning.
+    """
+    batches, sizes = len(plan.starts) - 1, np.diff(plan.starts)
+    if count >= len(plan.keys):
+        return plan, np.arange(batches)
+    if setup.batched and not setup.groups_freely:  # a batch sampler may keep unlike samples apart on purpose
+        by_first_row = np.flatnonzero(sizes)[np.argsort(plan.draws[plan.starts[:-1][sizes > 0]])]
+        return plan, np.sort(by_first_row[evenly(len(by_first_row), max(round(count / sizes.mean()), 2))])
+    rows = evenly(len(plan.keys), count).astype(plan.draws.dtype)
+    ends = np.unique([*range(setup.batch_size or 1, count, setup.batch_size or 1), count]) + len(plan.draws)
+    longer = replace(plan, draws=np.append(plan.draws, rows), starts=np.append(plan.starts, ends))
+    return longer, np.arange(batches, batches + len(ends))
+
+
+def evenly(total: int, count: int) -> np.ndarray:
+    """One from each of `count` equal parts of `range(total)`. A fixed step could meet only one class."""
+    edges = np.arange(min(count, total) + 1) * total // max(min(count, total), 1)
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
