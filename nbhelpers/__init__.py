@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nbhelpers.api.postmortem import why
 from nbhelpers.api.repair import NoFix
 from nbhelpers.api.report import Report, diagnose
+from nbhelpers.api.tuning import tune
 from nbhelpers.api.watching import watch
 from nbhelpers.ct.volume import VolumeError
 
@@ -28,6 +29,7 @@ __all__ = [
     "fixes",
     "plots",
     "read_volume",
+    "tune",
     "view_volume",
     "watch",
     "why",

@@ -64,6 +64,13 @@ def sees_native_code() -> bool:
 
 def install(stop: Callable[[Write], None], own: Collection[int], connections_write: bool) -> None:
     """`stop` must not return. `own` are the descriptors through which the supervisor is reached."""
+    if sees_native_code():
+        _install_filter(_program(own, connections_write), stop)
+    audit_python(stop)
+
+
+def audit_python(stop: Callable[[Write], None]) -> None:
+    """The part of the guard that works on every system. It misses native code."""
     sys.dont_write_bytecode = True
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -73,8 +80,6 @@ def install(stop: Callable[[Write], None], own: Collection[int], connections_wri
         elif event in _EVENTS:
             stop(_EVENTS[event])
 
-    if sees_native_code():
-        _install_filter(_program(own, connections_write), stop)
     sys.addaudithook(audit)
 
 

@@ -1,7 +1,7 @@
 """Runs the loader's real workers on the first few batches, for the faults that only real workers show."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -40,7 +40,9 @@ class Trying:
         trial, arrived = Trial(0), []
         # Spawned workers import torch first, which says nothing about the samples.
         slot[PHASE] = Phase.READ if setup.start_method == "fork" else Phase.BOOT
-        stream, fault = attempt(iter, self._loader(spec))
+        workers = setup.num_workers if setup.stream else min(setup.num_workers, MAX_WORKERS)
+        settings = {"prefetch_factor": 1, "timeout": spec.loader_timeout, "worker_init_fn": spec.worker_init_fn}
+        stream, fault = attempt(iter, loader_over(spec, self.batches, workers, **settings))
         for number in range(len(self.batches)):
             slot[TASK] = number
             batch, fault = (None, fault) if fault else attempt(next, stream)
@@ -53,26 +55,6 @@ class Trying:
             yield trial
         if self.compares and not setup.stream:
             yield replace(trial, garbled=self._garbled(spec, slot, arrived))
-
-    def _loader(self, spec: LoaderSpec) -> DataLoader:
-        setup = spec.setup
-        if setup.stream:
-            order: dict[str, Any] = {"batch_size": setup.batch_size, "drop_last": setup.drop_last}
-        elif setup.batched:
-            order = {"batch_sampler": self.batches}
-        else:
-            order = {"batch_size": None, "sampler": [keys[0] for keys in self.batches]}
-        return DataLoader(
-            spec.dataset,
-            collate_fn=spec.collate_fn,
-            worker_init_fn=spec.worker_init_fn,
-            num_workers=setup.num_workers if setup.stream else min(setup.num_workers, MAX_WORKERS),
-            # A fork server's workers get a pickle as spawned ones do, and the server itself is the user's child.
-            multiprocessing_context="fork" if setup.start_method == "fork" else "spawn",
-            prefetch_factor=1,
-            timeout=spec.loader_timeout,
-            **order,
-        )
 
     def _garbled(self, spec: LoaderSpec, slot: Slot, arrived: list[dict[Field, int]]) -> tuple[Field, ...]:
         files.reopen_inherited()
@@ -104,6 +86,20 @@ class Sending:
                     faults[part.field] = attempt(ForkingPickler.dumps, value)[1]
             if failed := {name: fault for name, fault in faults.items() if fault}:
                 yield Trial(0, next(iter(failed.values())), unsendable=tuple(failed))
+
+
+def loader_over(spec: LoaderSpec, batches: Iterable[list[Any]], num_workers: int, **settings: Any) -> DataLoader:
+    """A real loader of the batches with these keys. A stream makes its own."""
+    setup = spec.setup
+    if setup.stream:
+        settings |= {"batch_size": setup.batch_size, "drop_last": setup.drop_last}
+    elif setup.batched:
+        settings |= {"batch_sampler": batches}
+    else:
+        settings |= {"batch_size": None, "sampler": (keys[0] for keys in batches)}
+    if num_workers:  # a fork server's workers get a pickle as spawned ones do, and the server is the user's child
+        settings["multiprocessing_context"] = "fork" if setup.start_method == "fork" else "spawn"
+    return DataLoader(spec.dataset, collate_fn=spec.collate_fn, num_workers=num_workers, **settings)
 
 
 def make_batch(spec: LoaderSpec, keys: list[Any]) -> Any:
