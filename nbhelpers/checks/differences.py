@@ -13,7 +13,7 @@ from nbhelpers.scan.needs import Reading, Suspicion
 from nbhelpers.scan.table import ABSENT, Column, Scan, Topic
 
 Aspect = Literal["key", "type", "flaw", "ndim", "size", "empty", "dtype"]
-UNCOLLATABLE = ("none", "dataclass", "image", "path", "object")
+UNCOLLATABLE = ("none", "dataclass", "image", "path", "instance", "object")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def aspect_of(form: Form, aspect: Aspect, axis: int | None = None) -> Hashable:
     if form == ABSENT:
         return None
     if aspect == "type":
-        return form.type if form.family == "object" else form.family
+        return form.type if form.family in ("instance", "object") else form.family
     if aspect == "flaw":
         return form.flaw
     if aspect == "dtype":
@@ -107,6 +107,8 @@ def differences_in(scan: Scan) -> list[Difference]:
                 found.append(difference)
                 if difference.aspect == "type" and difference.clear:
                     among[difference.rows] = False
+        if not scan.setup.collate:  # torch does not look into an instance, so the shapes in there do not matter
+            among = among & ~column.where(lambda form: form.family == "instance")
         comparable[field] = among
     return found
 

@@ -10,6 +10,7 @@ from nbhelpers.checks.batch_layout import has_layout
 from nbhelpers.checks.collation.padding import is_in_dict
 from nbhelpers.fixes.apply import code_for, names_samples
 from nbhelpers.fixes.loaders import rebuild
+from nbhelpers.loaders.adapters import torch_loader
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import EXPLORE_CODE, Finding
 from nbhelpers.scan.table import Scan
@@ -29,6 +30,7 @@ def with_code(
     sound = []
     for finding in findings:
         reason = finding.repair and (for_all or (names_samples(finding) and by_index) or _of(finding, scan))
+        reason = reason or _of_wrapper(finding, loader)
         remedy = f"{finding.remedy} fix() cannot do this for you: {reason}"
         sound.append(replace(finding, repair=None, remedy=remedy) if reason else finding)
     return [
@@ -51,6 +53,15 @@ def _of_loader(loader: Any) -> str:
     except (ValueError, TypeError) as error:
         return f"the loader cannot be rebuilt ({error})."
     return ""
+
+
+def _of_wrapper(finding: Finding, loader: Any) -> str:
+    """The code of these repairs reads an attribute that a wrapper may not pass on."""
+    needs = {actions.RestoreHU: "dataset", actions.CopySamples: "dataset", actions.UseAsBatchSampler: "sampler"}
+    name = needs.get(type(finding.repair))
+    if name is None or getattr(loader, name, None) is getattr(torch_loader(loader), name):
+        return ""
+    return f"a {type(loader).__name__} does not give its {name}. Repair the DataLoader inside it."
 
 
 def _of(finding: Finding, scan: Scan) -> str:

@@ -3,6 +3,7 @@
 import dis
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -64,9 +65,18 @@ class Unstarted(Iterator[Any]):
         return next(self.running)
 
 
+def blank_like(holder: Any) -> Any:
+    """An instance of the same class with no attributes yet."""
+    blank = object.__new__(type(holder))
+    if hasattr(holder, "__del__") and hasattr(holder, "__weakref__"):
+        # It will share the holder's files and threads, so its `__del__` must not run while the holder lives.
+        weakref.finalize(holder, id, blank)
+    return blank
+
+
 def with_loader(holder: Any, old: Any, new: Any) -> Any:
     """A copy of `holder` that holds `new` where it held `old`. Its constructor is not run again."""
-    result = object.__new__(type(holder))
+    result = blank_like(holder)
     vars(result).update(carried_over(holder, attributes(holder), old, new, Unstarted(iter, new)))
     before, after = length_of(old), length_of(new)
     if before != after and length_of(result) == before:  # it stored the length, under a name that we do not know

@@ -13,6 +13,7 @@ import torch
 import xxhash
 
 from nbhelpers.loaders.adapters import is_foreign_array, to_numpy
+from nbhelpers.measure.instances import fields_of
 from nbhelpers.model.records import Anatomy, Family, Field, Flaw, Form, Part
 
 MAX_DEPTH = 32
@@ -71,6 +72,8 @@ def _other_form(value: Any, name: str) -> Form:
         return Form("array", name, np.dtype(value.dtype).name, value.shape)
     shape = getattr(value, "shape", ())
     sized = isinstance(shape, tuple) and all(isinstance(size, int) for size in shape)
+    if not (sized and shape) and fields_of(value):
+        return Form("instance", name)
     return Form("object", name, shape=tuple(shape) if sized else ())
 
 
@@ -120,6 +123,8 @@ def children_of(value: Any, family: Family) -> Iterator[tuple[Any, Any]]:
     """Every (key, value) pair inside a container."""
     if family == "mapping":
         return ((key, value[key]) for key in value)
+    if family == "instance":
+        return iter(fields_of(value).items())
     if family == "dataclass":
         return ((part.name, getattr(value, part.name, None)) for part in dataclasses.fields(value))
     return zip(value._fields, value, strict=True) if family == "namedtuple" else enumerate(value)

@@ -141,7 +141,7 @@ def loop_for(anatomy: Anatomy) -> str:
     if family == "mapping" and inner:
         key = max(inner, key=lambda part: np.prod(part.form.shape) * part.form.is_array).key
         return f"{line}  # then batch[{key if key.isdigit() else repr(key)}]"
-    if family in ("namedtuple", "dataclass") and inner and not keyword.iskeyword(inner[0].key):
+    if family in ("namedtuple", "dataclass", "instance") and inner and not keyword.iskeyword(inner[0].key):
         return f"{line}  # then batch.{inner[0].key}"
     return line
 

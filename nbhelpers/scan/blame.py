@@ -54,7 +54,11 @@ def where_default_trips(samples: list[Any]) -> tuple[int | None, Field]:
     for depth in range(MAX_DEPTH):
         forms = [form_of(value, is_sample=depth == 0) for value in column]
         first = forms[0]
-        if first.family == "dataclass" or not first.is_container or any(form[::3] != first[::3] for form in forms):
+        if (
+            first.family in ("dataclass", "instance")
+            or not first.is_container
+            or any(form[::3] != first[::3] for form in forms)
+        ):
             break
         inside = [dict(items_of(value, form)) for value, form in zip(column, forms, strict=True)]
         for key in inside[0]:

@@ -82,7 +82,7 @@ class Sending:
             faults = {}
             for part, value in walk(batch):
                 attached = part.form.flaw == Flaw.GRADIENT and not value.is_leaf
-                if attached or part.form.family == "object":
+                if attached or part.form.family in ("instance", "object"):
                     faults[part.field] = attempt(ForkingPickler.dumps, value)[1]
             if failed := {name: fault for name, fault in faults.items() if fault}:
                 yield Trial(0, next(iter(failed.values())), unsendable=tuple(failed))
@@ -149,7 +149,7 @@ def _odd_batches(scan: Scan, fine: np.ndarray) -> list[int]:
     doubtful = [
         number
         for anatomy, number in scan.anatomies.items()
-        if any(part.form.flaw == Flaw.GRADIENT or part.form.family == "object" for part in anatomy)
+        if any(part.form.flaw == Flaw.GRADIENT or part.form.family in ("instance", "object") for part in anatomy)
     ]
     ids, firsts = np.unique(scan.anatomy_ids[: len(fine)] * fine, return_index=True)
     return sorted(firsts[np.isin(ids, doubtful)].tolist())[:2]

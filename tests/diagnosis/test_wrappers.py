@@ -152,7 +152,7 @@ def test_a_bad_sample_is_named_and_left_out(make, workers):
     real = indices_in(make(sample, num_workers=workers)).index(BAD)
     loader = make(lambda index: sample(index)[:2], num_workers=workers)
     report = diagnose(loader)
-    assert (report.culprits, report.first_failure.batch) == ([BAD], real // 4)
+    assert report.culprits == [BAD] and report.verdict.startswith(f"Batch {real // 4} will fail")
     error = plain_epoch(nbh.watch(loader))[1]
     assert (error.failure.batch, error.failure.index) == (real // 4, BAD)
     explained = nbh.why(error, progress=False)

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 from nbhelpers.loaders.adapters.accelerate import Accelerate
 from nbhelpers.loaders.adapters.base import Adapter
 from nbhelpers.loaders.adapters.fastai import Fastai
+from nbhelpers.loaders.adapters.geometric import Geometric
 from nbhelpers.loaders.adapters.gluon import Gluon
 from nbhelpers.loaders.adapters.huggingface import HuggingFace
 from nbhelpers.loaders.adapters.lightning import Lightning
@@ -42,6 +43,7 @@ ADAPTERS: tuple[Adapter, ...] = (
     Monai(),
     TorchData(),
     HuggingFace(),
+    Geometric(),
     PyTorch(),
 )
 """Wrappers come first. PyTorch comes last, since it matches every subclass of DataLoader."""
@@ -130,9 +132,7 @@ class Members:
 
 def members_of(target: Any) -> Members | None:
     target = unwatched(target)
-    for adapter in ADAPTERS:
-        if adapter.matches(target):
-            break
+    for adapter in () if is_loader(target) else ADAPTERS:
         if loaders := adapter.members(target):
             return Members(target, adapter, loaders)
     return None
@@ -152,6 +152,10 @@ def to_numpy(value: Any) -> np.ndarray:
             if adapter.is_array(value):
                 return adapter.to_numpy(value)
     return np.asarray(value)
+
+
+def named_fields(value: Any) -> dict[str, Any]:
+    return next(filter(None, (adapter.named_fields(value) for adapter in ADAPTERS)), {})
 
 
 def is_metadata(field: str) -> bool:

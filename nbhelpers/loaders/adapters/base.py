@@ -90,6 +90,10 @@ class Adapter:
     def to_numpy(self, array: Any) -> Any:
         raise NotImplementedError
 
+    def named_fields(self, value: Any) -> dict[str, Any]:
+        """The fields of a sample that does not keep them as plain attributes. Empty for any other value."""
+        return {}
+
     def is_metadata(self, field: str) -> bool:
         """Whether the field describes the data, so that its values are not to be judged."""
         return False

@@ -7,7 +7,7 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_
 
 from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.adapters.base import Adapter, SpecOf
-from nbhelpers.loaders.holders import Unstarted, carried_over
+from nbhelpers.loaders.holders import Unstarted, blank_like, carried_over
 from nbhelpers.loaders.spec import LoaderSpec, length_of, name_of, start_method_of
 from nbhelpers.loaders.watched import unwatched
 from nbhelpers.model.records import Setup
@@ -78,7 +78,7 @@ def _has_own_loop(loader: DataLoader) -> bool:
 
 def as_subclass(loader: DataLoader, plain: DataLoader) -> DataLoader:
     """`plain` with the class and the extra attributes of `loader`. A constructor might draw random numbers."""
-    result = object.__new__(type(loader))
+    result = blank_like(loader)
     extras = {name: value for name, value in vars(loader).items() if name not in vars(plain)}
     if any(isinstance(value, DataLoader) for value in extras.values()):
         raise ValueError(f"a {type(loader).__name__} holds a second loader, which would ignore the changes")

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from nbhelpers.loaders.adapters.base import Adapter, NarrowSampler, SpecOf, is_instance
+from nbhelpers.loaders.adapters.base import Adapter, SpecOf, is_instance
 from nbhelpers.loaders.spec import LoaderSpec
 
 
@@ -16,15 +16,7 @@ class TorchGeo(Adapter):
     def spec(self, loader: Any, spec_of: SpecOf) -> LoaderSpec:
         spec = spec_of(loader)
         spec = replace(spec, setup=replace(spec.setup, length=None))
-        if _draws_places(loader):
+        samplers = loader.sampler, loader.batch_sampler
+        if any(is_instance(each, "torchgeo", f"Random{kind}GeoSampler") for each in samplers for kind in ("", "Batch")):
             return spec.with_limit("Each epoch draws new places, so only those of the next one were read.")
         return spec
-
-    def leave_out(self, loader: Any, narrow: NarrowSampler) -> None:
-        if _draws_places(loader):
-            raise ValueError("its sampler draws new places in each epoch. Leave the file out of the dataset's paths")
-
-
-def _draws_places(loader: DataLoader) -> bool:
-    samplers = loader.sampler, loader.batch_sampler
-    return any(is_instance(each, "torchgeo", f"Random{kind}GeoSampler") for each in samplers for kind in ("", "Batch"))

@@ -10,8 +10,9 @@ Field = str | None
 
 Family = Literal[
     "tensor", "array", "number", "text", "none", "mapping", "sequence", "namedtuple", "dataclass", "image", "path",
-    "object",
+    "instance", "object",
 ]  # fmt: skip
+"""An instance is an object whose attributes hold arrays, and are its fields. Other objects are not looked into."""
 
 
 class Flaw(StrEnum):
@@ -45,7 +46,7 @@ class Form(NamedTuple):
 
     @property
     def is_container(self) -> bool:
-        return self.family in ("mapping", "sequence", "namedtuple", "dataclass") and not self.dtype
+        return self.family in ("mapping", "sequence", "namedtuple", "dataclass", "instance") and not self.dtype
 
     def __str__(self) -> str:
         if self.is_array:
