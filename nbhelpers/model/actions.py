@@ -38,7 +38,7 @@ class FieldRule:
         if name == "Keep":
             return FieldRule(self.field, name)
         axes = tuple(sorted({*(self.axes or ()), *(other.axes or ())})) or None
-        return replace(self, name=name, **other.arguments | {"axes": axes})
+        return replace(replace(self, **other.arguments), name=name, axes=axes)
 
 
 @dataclass(frozen=True)
