@@ -46,7 +46,7 @@ class Diagnosis:
 
     def __init__(self, loader: Any, options: Options, expect: Mapping[Field, Any], resume: Any = None) -> None:
         earlier, path = _to_resume(resume)
-        self.scanner = Scanner(spec_of(loader), options, needs_of(CHECKS, self._evidence), earlier)
+        self.scanner = Scanner(spec_of(loader), options, needs_of(CHECKS, expect, self._evidence), earlier)
         # A repair is verified on every sample, even where `why` has answered from some.
         self.source = Source(loader, replace(options, quick=False), expect, self.scanner.fetcher)
         held = int(np.count_nonzero(earlier.state)) if earlier else 0

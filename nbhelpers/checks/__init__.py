@@ -17,6 +17,22 @@ from nbhelpers.checks.collation import (
     transposed_lists,
 )
 from nbhelpers.checks.ct import scan_geometry, wrong_hu
+from nbhelpers.checks.labels import (
+    blurred_masks,
+    box_label_counts,
+    boxes_outside,
+    divided_masks,
+    empty_box_lists,
+    empty_masks,
+    flat_boxes,
+    ignored_labels,
+    mask_sizes,
+    masks_of_255,
+    ordered_classes,
+    single_class,
+    stray_classes,
+    stray_mask_values,
+)
 from nbhelpers.checks.reading import (
     empty_epoch,
     failing_fetch,
@@ -30,7 +46,7 @@ from nbhelpers.checks.reading import (
     unreadable_samples,
     wrong_length,
 )
-from nbhelpers.checks.values import nonfinite_values, off_scale, unmet_expectation
+from nbhelpers.checks.values import nonfinite_values, off_scale, unexpected_values, unmet_expectation
 from nbhelpers.checks.workers import (
     attached_gradients,
     cloned_random_state,
@@ -68,6 +84,19 @@ _MODULES = (
     narrow_sampler,
     wrong_length,
     nonfinite_values,
+    unexpected_values,
+    stray_classes,
+    divided_masks,
+    blurred_masks,
+    masks_of_255,
+    stray_mask_values,
+    empty_masks,
+    mask_sizes,
+    flat_boxes,
+    boxes_outside,
+    empty_box_lists,
+    box_label_counts,
+    ignored_labels,
     wrong_hu,
     off_scale,
     scan_geometry,
@@ -75,5 +104,7 @@ _MODULES = (
     transposed_lists,
     single_item_batch,
     last_batch_of_one,
+    single_class,
+    ordered_classes,
 )
 CHECKS: dict[str, Check] = {module.CHECK.name: module.CHECK for module in _MODULES}

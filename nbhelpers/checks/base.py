@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.base import Measures
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
 from nbhelpers.scan.needs import Pair, Suspicion
 
 Merge = Callable[[Finding, Finding], Finding | None]
@@ -22,6 +24,8 @@ class Check:
     """A pure function. Where the check does not apply, it says why with `evidence.require`."""
     measures: Measures = ()
     """What the scan has to record for it, beside each field's type, dtype and shape."""
+    measures_given: Callable[[Mapping[Field, Any]], Measures] = lambda _expect: ()
+    """Further measures, which depend on `expect`."""
     rereads: Callable[[Evidence], Iterable[Suspicion | Pair]] = lambda _evidence: ()
     """The samples to read again before `find` runs. `Evidence.blamed` then leaves out those that were fine."""
     explains: Mapping[str, Merge] = field(default_factory=dict)

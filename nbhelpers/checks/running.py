@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from nbhelpers.checks import roles
 from nbhelpers.checks.base import ANY_CHECK, Check
@@ -11,20 +12,21 @@ from nbhelpers.checks.steps import with_steps
 from nbhelpers.measure.base import Measure, Measures
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import SEVERITIES, Finding, Outcome
+from nbhelpers.model.records import Field
 from nbhelpers.scan.needs import Needs, Pair, Rereads, Suspicion
 from nbhelpers.scan.table import Scan
 
 Checks = Mapping[str, Check]
 
 
-def measures_of(checks: Checks) -> Measures:
+def measures_of(checks: Checks, expect: Mapping[Field, Any]) -> Measures:
     """Those that the checks name, and those that the roles are decided from."""
-    named = [measure for check in checks.values() for measure in check.measures]
+    named = [measure for check in checks.values() for measure in (*check.measures, *check.measures_given(expect))]
     return tuple({measure.name: measure for measure in (*roles.MEASURES, *named)}.values())
 
 
-def needs_of(checks: Checks, evidence_of: Callable[[Scan], Evidence]) -> Needs:
-    return Needs(measures_of(checks), lambda scan: _rereads(checks, evidence_of(scan)))
+def needs_of(checks: Checks, expect: Mapping[Field, Any], evidence_of: Callable[[Scan], Evidence]) -> Needs:
+    return Needs(measures_of(checks, expect), lambda scan: _rereads(checks, evidence_of(scan)))
 
 
 def _rereads(checks: Checks, evidence: Evidence) -> Rereads:
@@ -46,7 +48,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
     for check in checks.values():
         try:
             found = [replace(finding, check=check.name) for finding in check.find(evidence)]
-            reason = "" if found else _gap(check, evidence.scan)
+            reason = "" if found else _gap(check, evidence)
         except NotRun as not_run:
             found, reason = [], str(not_run)
         except Exception as error:
@@ -64,16 +66,17 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), tuple(outcomes)
 
 
-def _gap(check: Check, scan: Scan) -> str:
+def _gap(check: Check, evidence: Evidence) -> str:
     """Why a check that found nothing has not passed. Empty if it has."""
+    scan, given = evidence.scan, check.measures_given(evidence.expect)
     if not scan.finished:
         return "The scan did not finish."
     if check.needs_samples and not scan.fine.any():
         return "No sample could be read."
-    names = {measure.name for measure in check.measures if isinstance(measure, Measure)}
+    names = {measure.name for measure in (*check.measures, *given) if isinstance(measure, Measure)}
     if failed := next((each for each in scan.unmeasured() if each.measure in names), None):
         return f"The measure {failed.measure!r} failed on {words.named(failed.field)} ({failed.fault})."
-    if names and not any(names & column.by_measure.keys() for column in scan.columns.values()):
+    if names and not given and not any(names & column.by_measure.keys() for column in scan.columns.values()):
         return "No field holds the kind of values that it checks."
     return ""
 

@@ -129,6 +129,15 @@ def _change(findings: list[Finding], scan: Scan) -> Change:
         case actions.CopySamples():
             code = _rebuild("dataset=fixes.Transformed(loader.dataset, copy.copy)")
             return Change("Copied each sample as it is read.", "One more copy in memory.", code, ("copy",))
+        case actions.CallMethod(name, arguments):
+            method = f"operator.methodcaller({', '.join(map(repr, (name, *arguments)))})"
+            return Change(
+                f"Applied .{name}{arguments} to {words.named(first.field)} of every sample.",
+                "None. The stored data stays as it is.",
+                f"dataset = fixes.Transformed(loader.dataset, {method}, {first.field!r})\n"
+                + _rebuild("dataset=dataset"),
+                ("operator",),
+            )
         case unknown:
             assert_never(unknown)
 

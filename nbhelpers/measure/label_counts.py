@@ -47,7 +47,11 @@ class LabelCounts(Measure):
         if stacked.ndim == 2:
             return stacked.max(axis=1) < MAX_CLASS
         some = np.sort(spread_over(stacked), axis=1)
-        return (some[:, 1:] != some[:, :-1]).sum(axis=1) < MOST_VALUES * 1.5
+        few = (some[:, 1:] != some[:, :-1]).sum(axis=1) < 2 * MOST_VALUES
+        if some.dtype.kind != "f":
+            return few
+        blurred = ((some == np.floor(some)).mean(axis=1) > 0.15) & (some[:, -1] < MOST_VALUES)
+        return few | blurred
 
     def of(self, array: np.ndarray) -> tuple[Any, ...]:
         return self.of_stack(array.ravel("K")[None])[0].item()

@@ -1,5 +1,7 @@
 """The measures that every scan takes: the range of each array, and the typical size of its values."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nbhelpers.measure.base import Measure
@@ -57,15 +59,18 @@ class Level(Measure):
 RANGE, LEVEL = Range(), Level()
 
 
-def values_of(sample: object) -> dict[Field, Value]:
-    """The form, range and level of each field of one sample."""
+def values_of(sample: object, measures: Sequence[Measure] = ()) -> dict[Field, Value]:
+    """The form, range and level of each field of one sample, and the results of the measures that apply."""
     values = {}
     for part, value in walk(sample):
         numbers = numbers_of(value, part.form)
         if numbers is None or not numbers.size:
             values[part.field] = Value(part.form, *RANGE.blank, 0.0)
-        else:
-            values[part.field] = Value(part.form, *RANGE.of(numbers), *LEVEL.of(numbers))
+            continue
+        ends = RANGE.of(numbers)
+        chosen = [each for each in measures if each.applies_to(part.field, part.form) and each.applies_within(*ends)]
+        results = {each.name: np.array(each.of(numbers), each.columns) for each in chosen}
+        values[part.field] = Value(part.form, *ends, *LEVEL.of(numbers), results)
     return values
 
 

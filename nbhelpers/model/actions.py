@@ -93,4 +93,22 @@ class RestoreHU:
     signed_bits: int | None = None
 
 
-Action = Skip | Collate | SetWorkers | SetDropLast | UseAsBatchSampler | PassBatchThrough | CopySamples | RestoreHU
+@dataclass(frozen=True)
+class CallMethod:
+    """Replace the finding's field, in every sample, by what this method of a tensor or an array returns."""
+
+    name: Literal["clip", "reshape"]
+    arguments: tuple[int, ...]
+
+
+Action = (
+    Skip
+    | Collate
+    | SetWorkers
+    | SetDropLast
+    | UseAsBatchSampler
+    | PassBatchThrough
+    | CopySamples
+    | RestoreHU
+    | CallMethod
+)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.measure.base import Measure
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.process.executors import Executor
 from nbhelpers.process.jobs import PHASE, TASK, Aborted, Phase, Slot
@@ -35,6 +36,7 @@ class Rereading:
 
     context: WorkerContext
     reads: list[tuple[int, Any]]
+    measures: Sequence[Measure] = ()
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, Reading]]:
         with self.context.entered(spec, slot):
@@ -44,7 +46,7 @@ class Rereading:
             for number, key in self.reads:
                 slot[TASK] = number
                 sample, fault = attempt(read, key)
-                yield number, None if fault else attempt(values_of, sample)[0] or {}
+                yield number, None if fault else attempt(values_of, sample, self.measures)[0] or {}
 
 
 class Confirmer:
@@ -52,11 +54,13 @@ class Confirmer:
         self.scan, self.executor, self.timeout = scan, executor, timeout
         self.readings: dict[int, list[Reading]] = defaultdict(list)
         self._numbered = 0
+        self._measures: list[Measure] = []
         self._budget = max(MIN_BUDGET_SECONDS, float(scan.seconds.sum()) / 4)
 
     def confirm(self, suspicions: list[Suspicion]) -> dict[Topic, set[int]]:
         """The rows of each topic that are not to blame."""
         probe = self.scan.probe
+        self._measures = list({each.name: each for suspicion in suspicions for each in suspicion.measures}.values())
         # Where a read changes the data, only the first read of a fresh process counts.
         once = bool(probe.drifting or probe.second_read)
         first = {suspicion.topic: self._chosen(suspicion, FIRST_READS, 32) for suspicion in suspicions}
@@ -104,7 +108,7 @@ class Confirmer:
         # Each hang gets a job of its own, so that they time out side by side.
         shares = [[read for read in reads if row_of[read[0]] not in hanging]]
         shares += [[read] for read in reads if row_of[read[0]] in hanging]
-        jobs = deque(Rereading(WorkerContext.of(self.scan.plan), share) for share in shares if share)
+        jobs = deque(Rereading(WorkerContext.of(self.scan.plan), share, self._measures) for share in shares if share)
         for job, message in self.executor.run(jobs, self.timeout):
             if not isinstance(message, Aborted):
                 self.readings[row_of[message[0]]].append(message[1])
@@ -127,7 +131,7 @@ def confirm(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float, re
     for partner, partner_key in _keys(scan, list(dict.fromkeys(partners.values()))).items():
         rows = [row for row in partners if partners[row] == partner]
         jobs.append(Pairs(context, partner_key, _keys(scan, rows), int(scan.plan.sizes.max())))
-    suspects = [scan.lasting(topic, rows)[:1] for topic, rows, _ in suspicions if topic[0] not in ("crash", "hang")]
+    suspects = [scan.lasting(topic, rows)[:1] for topic, rows, *_ in suspicions if topic[0] not in ("crash", "hang")]
     traced = [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]
     if traced and steps_in(spec.dataset, key):
         jobs.append(Tracing(context, _keys(scan, typical + traced)))

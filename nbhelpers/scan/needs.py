@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbhelpers.measure.base import Measures
+from nbhelpers.measure.base import Measure, Measures
 from nbhelpers.model.records import Field, Value
 from nbhelpers.scan.table import Scan, Topic
 
@@ -20,6 +20,8 @@ class Suspicion(NamedTuple):
     topic: Topic
     rows: np.ndarray
     shows_in: Callable[[Reading], bool]
+    measures: Sequence[Measure] = ()
+    """Those whose results `shows_in` needs, beside each field's form, range and level."""
 
 
 class Pair(NamedTuple):

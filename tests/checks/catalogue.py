@@ -38,6 +38,7 @@ from tests.cases import (
     reused_buffer_repeats_last_sample,
     stream_repeated_by_each_worker,
 )
+from tests.checks.labels.catalogue import CASES as LABEL_CASES
 from tests.loaders import Made, Streamed, ct, fail, loader_of, noise, odd_at, segfault, sleep_for_ever
 
 
@@ -1186,3 +1187,20 @@ HEALTHY = {
     "transposed_lists": lambda: loader_of(lambda index: (index, index + 1, 0.5)),
     "last_batch_of_one": lambda: loader_of(row, 42),
 }
+
+FAULTS.append(
+    Fault(
+        "a class too high",
+        "unexpected_values",
+        lambda: loader_of(lambda index: (row(index), 3 if index == 7 else index % 3)),
+        "expectation",
+        [7],
+        "1",
+        "warning",
+        options={"expect": {1: range(3)}},
+    )
+)
+HEALTHY["unexpected_values"] = lambda: loader_of(lambda index: {"y": index % 3})
+for check, (faulty, culprits, name, unusual, healthy) in LABEL_CASES.items():
+    FAULTS.append(Fault("labels", check, faulty, "labels", culprits, name, **{"severity": "warning"} | unusual))
+    HEALTHY[check] = healthy

@@ -78,7 +78,7 @@ def test_the_code_to_paste_runs_and_does_what_it_says(faulty, capsys):
 
 @pytest.mark.parametrize("check", HEALTHY)
 def test_a_healthy_loader_draws_no_finding(check):
-    expect = {"x": ((None, 6), "float32")} if check == "unmet_expectation" else None
+    expect = {"unmet_expectation": {"x": ((None, 6), "float32")}, "unexpected_values": {"y": range(3)}}.get(check)
     report = diagnose(HEALTHY[check](), expect=expect)
     # The scans in data/ are padded outside the scan circle, which is worth a note.
     assert (alarms(report) if check == "scan_geometry" else report.findings) == []

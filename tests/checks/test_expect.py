@@ -65,3 +65,56 @@ def test_rows_of_a_grid_point_to_tiles():
 def test_a_malformed_expectation_is_refused_before_reading(expect):
     with pytest.raises(TypeError, match="expect gives each field"):
         nbh.diagnose(photos(), expect=expect)
+
+
+def labelled(index):
+    mask = torch.tensor([0, 1, 3 if index == 5 else 255]).repeat(600)
+    return {"mask": mask, "label": 10 if index in (2, 9) else index % 10, "site": "AB"[index == 7], "p": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("expect", "culprits"),
+    [
+        ({"mask": {0, 1, 255}}, [5]),
+        ({"mask": {0, 1, 3, 255}, "label": range(11), "site": {"A", "B"}, "p": {0.1}}, []),
+        ({"label": range(10)}, [2, 9]),
+        ({"label": (torch.int64, range(10))}, [2, 9]),
+        ({"label": ((None,), "int64", set(np.arange(10)))}, [2, 9]),
+        ({"label": {"dtype": torch.int64, "values": range(9, -1, -1)}}, [2, 9]),
+        ({"site": {"A"}}, [7]),
+    ],
+)
+def test_a_set_or_a_range_of_values_blames_the_samples_outside_it(expect, culprits):
+    report = diagnose(loader_of(labelled, 20), expect=expect, workers=0)
+    assert (report.culprits, [finding.kind for finding in report.findings]) == (
+        culprits,
+        ["expectation"][: len(culprits)],
+    )
+
+
+def test_a_value_that_every_sample_has_blames_none():
+    finding = only(diagnose(loader_of(labelled, 20), expect={"p": range(2)}, workers=0))
+    assert (finding.severity, finding.indices) == ("warning", [])
+    assert "it holds 0.1" in finding.message
+
+
+def test_values_that_cannot_be_checked_do_not_pass():
+    assert only(diagnose(loader_of(labelled, 8), expect={"lable": {1}}, workers=0)).remedy == "Did you mean 'label'?"
+    loader = loader_of(lambda _: "text", 8, collate_fn=lambda texts: {"ids": torch.ones(len(texts), 3)})
+    assert only(diagnose(loader, expect={"ids": range(5)}, workers=0)).headline.endswith("could not be checked")
+
+
+@pytest.mark.parametrize(("most", "culprits"), [(None, [6, 13]), (30, [])], ids=["padded", "truncated"])
+def test_a_range_inside_a_shape_blames_the_samples_that_are_too_long(most, culprits):
+    def pad(samples):
+        return torch.nn.utils.rnn.pad_sequence(samples, batch_first=True)[:, :most]
+
+    loader = loader_of(lambda index: torch.ones(40 if index in (6, 13) else 5 + index), 20, collate_fn=pad)
+    report = diagnose(loader, expect=(None, range(7, 31)), workers=0)
+    assert (report.culprits, report.ok) == (culprits, not culprits)
+    assert max(batch.shape[1] for batch in report.fix(quiet=True)) <= 30
+
+
+def test_an_empty_range_is_refused():
+    with pytest.raises(ValueError, match="is empty"):
+        nbh.diagnose(photos(), expect={"image": range(0)})

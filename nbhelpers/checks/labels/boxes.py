@@ -7,7 +7,7 @@ import numpy as np
 from nbhelpers.measure.axes import height_and_width
 from nbhelpers.measure.box_extents import BOX_EXTENTS, LAYOUTS
 from nbhelpers.measure.statistics import RANGE
-from nbhelpers.model.records import Field
+from nbhelpers.model.records import Field, Value
 from nbhelpers.model.roles import BoxFormat
 from nbhelpers.scan.table import Scan
 
@@ -40,6 +40,14 @@ class BoxTable:
             by_form = [height_and_width(form.shape) or (np.nan, np.nan) for form in image.forms]
             sizes = np.array(by_form, float)[image.ids[rows], ::-1]
         return cls(rows, extents[rows], ranges["high"][rows], sizes) if len(rows) else None
+
+    @classmethod
+    def of_one(cls, boxes: Value, image: Value | None) -> "BoxTable | None":
+        """For a sample that was read again."""
+        if (extents := boxes.results.get(BOX_EXTENTS.name)) is None or not extents["boxes"]:
+            return None
+        size = (image and height_and_width(image.form.shape)) or (np.nan, np.nan)
+        return cls(np.zeros(1, int), extents[None], np.array([boxes.high]), np.array([size[::-1]], float))
 
     def thinnest(self, format: BoxFormat) -> np.ndarray:
         return self.extents["thinnest"][:, LAYOUTS.index(format.layout)]

@@ -1,7 +1,7 @@
 """The batches are unlike what the user says that the model wants."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,45 +17,76 @@ from nbhelpers.model.records import Field, Form
 
 TILE = 64
 _USAGE = (
-    "expect gives each field of a batch a shape, a dtype or both, as in "
-    "{'image': ((None, 1, 64, 64), torch.float32), 'label': torch.int64}"
+    "expect gives each field of a batch a shape, a dtype, a set or a range of values, or several of these, as in "
+    "{'image': ((None, 1, 64, 64), torch.float32), 'ids': (None, range(513)), 'label': range(10)}"
 )
+_NO_SIZE = (tuple, list, torch.dtype, np.dtype, type)
+"""A tuple that starts with one of these is no shape."""
+Allowed = range | frozenset[Any]
 
 
 class Expected(NamedTuple):
-    shape: tuple[Any, ...] | None
-    """Of the batch. None or a name is a free axis, and `...` any number of them."""
-    dtype: str | None
+    shape: tuple[Any, ...] | None = None
+    """Of the batch. None or a name is a free axis, `...` any number of them, and a set or a range gives its sizes."""
+    dtype: str | None = None
+    values: Allowed | None = None
 
     def __str__(self) -> str:
-        sizes = ["..." if size is ... else "any" if size is None else str(size) for size in self.shape or ()]
+        sizes = ["..." if size is ... else "any" if size is None else allowed_text(size) for size in self.shape or ()]
         shape = "" if self.shape is None else f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
         return f"{shape} {self.dtype or ''}".strip()
 
 
+def allowed_text(allowed: Any) -> str:
+    if isinstance(allowed, frozenset):
+        values = sorted(allowed, key=lambda value: (isinstance(value, str), value))
+        return "{" + ", ".join([*map(repr, values[:12]), *["..."] * (len(values) > 12)]) + "}"
+    return f"{allowed[0]} to {allowed[-1]}" if isinstance(allowed, range) and allowed.step == 1 else str(allowed)
+
+
 def parse(expect: Any, field: Field = None) -> dict[Field, Expected]:
-    """A bare shape or dtype is for a batch that is one tensor."""
+    """What is not in a dict is for a batch that is one tensor."""
     if expect is None:
         return {}
-    if isinstance(expect, Mapping) and not (expect and expect.keys() <= {"shape", "dtype"}):
+    if isinstance(expect, Mapping) and not _is_spelled_out(expect):
         inner = [parse(spec, None if key is None else join(field, key)) for key, spec in expect.items()]
         return {name: expected for found in inner for name, expected in found.items()}
-    if isinstance(expect, Mapping):
-        shape, dtype = expect.get("shape"), expect.get("dtype")
-    elif not isinstance(expect, tuple | list):
-        shape, dtype = None, expect
-    elif len(expect) == 2 and isinstance(expect[0], tuple | list):
-        shape, dtype = expect
-    else:
-        shape, dtype = expect, None
-    return {field: Expected(None if shape is None else _shape(shape), None if dtype is None else _dtype(dtype))}
+    if not isinstance(expect, Mapping):
+        several = isinstance(expect, tuple | list) and len(expect) and isinstance(expect[0], _NO_SIZE)
+        parts = [part for part in (expect if several else [expect]) if part is not None]
+        if len(expect := {_part_name(part): part for part in parts}) < len(parts):
+            raise TypeError(f"{parts!r} says one thing twice. {_USAGE}.")
+    readers: dict[str, Any] = {"shape": _shape, "dtype": _dtype, "values": _allowed}
+    return {field: Expected(**{name: readers[name](part) for name, part in expect.items() if part is not None})}
+
+
+def _is_spelled_out(expect: Mapping[Any, Any]) -> bool:
+    """A field may be named "values" too."""
+    keys = expect.keys() - ({"values"} if isinstance(expect.get("values"), range | Set) else set())
+    return bool(keys) and keys <= {"shape", "dtype"}
+
+
+def _part_name(part: Any) -> str:
+    return "shape" if isinstance(part, tuple | list) else "values" if isinstance(part, range | Set) else "dtype"
+
+
+def _allowed(values: range | Set[Any]) -> Allowed:
+    if not values:
+        raise ValueError(f"{values!r} is empty, so nothing could meet it. {_USAGE}.")
+    if isinstance(values, range):
+        return values
+    plain = frozenset(value.item() if getattr(value, "ndim", None) == 0 else value for value in values)
+    if not all(isinstance(value, int | float | str) for value in plain):
+        raise TypeError(f"A set of values holds numbers or texts. {_USAGE}.")
+    return plain
 
 
 def _shape(shape: Any) -> tuple[Any, ...]:
     sizes = tuple(shape) if isinstance(shape, tuple | list) else (object(),)
-    if sizes.count(...) > 1 or not all(size is None or size is ... or isinstance(size, int | str) for size in sizes):
+    known = [size is None or size is ... or isinstance(size, int | str | range | Set) for size in sizes]
+    if not all(known) or sizes.count(...) > 1:
         raise TypeError(f"{shape!r} is not a shape. {_USAGE}.")
-    return tuple(None if size == -1 else size for size in sizes)
+    return tuple(_allowed(size) if isinstance(size, range | Set) else None if size == -1 else size for size in sizes)
 
 
 def _dtype(dtype: Any) -> str:
@@ -66,13 +97,14 @@ def _dtype(dtype: Any) -> str:
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    evidence.require(evidence.expect, "No expect= was given.")
+    stated = {field: each for field, each in evidence.expect.items() if each.shape is not None or each.dtype}
+    evidence.require(stated, "No shape or dtype was given in expect=.")
     scan = evidence.scan
     ids, firsts, counts = np.unique(
         scan.anatomy_ids[: evidence.plan.epoch_batches], return_index=True, return_counts=True
     )
     anatomies = list(scan.anatomies)
-    for field, expected in evidence.expect.items():
+    for field, expected in stated.items():
         wrong = []
         for number, first, count in zip(ids.tolist(), firsts.tolist(), counts.tolist(), strict=True):
             forms = {part.field: part.form for part in anatomies[number]}
@@ -81,18 +113,62 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if wrong:
             first, _, forms = min(wrong, key=lambda entry: entry[0])
             total = sum(count for _, count, _ in wrong)
-            yield _finding(evidence, field, expected, forms, first, total)
+            finding = _finding(evidence, field, expected, forms, first, total)
+            failing = np.isin(scan.anatomy_ids, scan.anatomy_ids[[batch for batch, _, _ in wrong]])
+            yield _out_of_range(evidence, finding, expected, forms.get(field), scan.in_batches(failing))
+
+
+def _aligned(wanted: tuple[Any, ...], axes: int) -> tuple[Any, ...]:
+    if ... not in wanted:
+        return wanted
+    place = wanted.index(...)
+    return (*wanted[:place], *[None] * (axes - len(wanted) + 1), *wanted[place + 1 :])
 
 
 def _fits(shape: tuple[int, ...], wanted: tuple[Any, ...]) -> bool:
-    if ... in wanted:
-        place = wanted.index(...)
-        wanted = (*wanted[:place], *[None] * (len(shape) - len(wanted) + 1), *wanted[place + 1 :])
-    named: dict[str, int] = {}
-    return len(shape) == len(wanted) and all(
-        want is None or size == (named.setdefault(want, size) if isinstance(want, str) else want)
-        for size, want in zip(shape, wanted, strict=True)
-    )
+    wanted, named = _aligned(wanted, len(shape)), dict[str, int]()
+
+    def fits(size: int, want: Any) -> bool:
+        if isinstance(want, range | frozenset):
+            return size in want
+        return want is None or size == (named.setdefault(want, size) if isinstance(want, str) else want)
+
+    return len(shape) == len(wanted) and all(map(fits, shape, wanted))
+
+
+def _out_of_range(
+    evidence: Evidence, finding: Finding, expected: Expected, form: Form | None, in_failing_batch: np.ndarray
+) -> Finding:
+    """Where a batch has a size outside a range, blame the samples that have such a size themselves."""
+    column, batched = evidence.scan.columns.get(finding.field), int(evidence.setup.batched)
+    wanted = _aligned(expected.shape or (), len(form.shape) if form else 0)
+    if form is None or column is None or len(wanted) != len(form.shape):
+        return finding
+    for axis, (size, want) in enumerate(zip(form.shape[batched:], wanted[batched:], strict=True)):
+        if not isinstance(want, range | frozenset) or size in want:
+            continue
+        most, axes = want[-1] if isinstance(want, range) else max(want), len(wanted) - batched
+        sizes = [own.shape[axis] if len(own.shape) == axes else None for own in column.forms]
+        # Padding lifts a sample that is too short, so where the batch is too long, only long ones count.
+        odd = np.array([own is not None and (own > most if size > most else own not in want) for own in sizes])
+        rows = np.flatnonzero(evidence.scan.fine & odd[column.ids] & (in_failing_batch | (size > most)))
+        verb = "Truncate" if size > most else "Pad or resize"
+        remedy = f"{verb} axis {axis} of the samples, so that its size is within {allowed_text(want)}."
+        if not 0 < len(rows) <= evidence.scan.fine.sum() / 2:
+            return replace(finding, remedy=remedy, code="")
+        own = sizes[column.ids[rows[0]]]
+        return evidence.blame(
+            "expectation",
+            "warning",
+            rows,
+            ("is too long" if size > most else "has an unexpected size") + words.in_field(finding.field),
+            f"{finding.message} At {evidence.index(rows[0])}, axis {axis} of the sample has size {own:,}.",
+            f"{remedy} Or {words.skip(rows)}.",
+            field=finding.field,
+            axes=(axis,),
+            repair=actions.Skip(),
+        )
+    return finding
 
 
 def _meets(form: Form | None, expected: Expected) -> bool:

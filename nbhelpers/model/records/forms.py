@@ -1,8 +1,9 @@
 """The type, dtype, shape and range of the values in a sample or a batch."""
 
 import math
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Field = str | None
 """The keys down to a value, joined by `/`. None is the sample as a whole."""
@@ -80,6 +81,8 @@ class Value(NamedTuple):
     high: float
     level: float
     """The median absolute value of the values that are not zero."""
+    results: Mapping[str, Any] = {}
+    """By name, of the further measures that a check asked for when the sample was read again."""
 
     @property
     def is_finite(self) -> bool:

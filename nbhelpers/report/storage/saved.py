@@ -37,7 +37,7 @@ def save(path: PathLike, saved: Saved) -> None:
     destination(path)  # refuse before the work
     writer = Writer(saved.versions)
     _dump_summary(writer, saved.scan, saved.summary)
-    dump_scan(writer, saved.scan, measures_of(CHECKS))
+    dump_scan(writer, saved.scan, measures_of(CHECKS, {}))
     tabulate(saved.scan, saved.origin).dump(writer)
     writer.write(path)
 
@@ -46,7 +46,7 @@ def load(path: PathLike) -> Saved:
     with reading(path) as reader:
         if reader.manifest["version"] == 1:
             format1.upgrade(reader)
-        scan = load_scan(reader, measures_of(CHECKS))
+        scan = load_scan(reader, measures_of(CHECKS, {}))
         summary = _load_summary(reader, scan)
         scan.finished = not summary.partial
         versions = {name: load_record(version, str) for name, version in dict(reader.manifest["versions"]).items()}

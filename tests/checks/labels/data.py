@@ -61,3 +61,12 @@ def scene(index, boxes, labels=None):
 
 def tokens(index, length=32):
     return torch.from_numpy(np.random.default_rng(index).integers(1, 30_000, length))
+
+
+def odd(indices, make_odd, make_usual):
+    return lambda index: (make_odd if index in indices else make_usual)(index)
+
+
+def seen(report):
+    """What a table of cases states: each finding's check, severity and indices."""
+    return [(finding.check, finding.severity, finding.indices) for finding in report.findings]

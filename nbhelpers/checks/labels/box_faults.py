@@ -1,0 +1,38 @@
+"""What the checks of box coordinates share: one test, applied to the scan and to a sample that is read again."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.labels.boxes import BoxTable
+from nbhelpers.checks.labels.targets import Suspects, fields_with, require_fields
+from nbhelpers.measure.box_extents import BOX_EXTENTS
+from nbhelpers.model.records import Field, Value
+from nbhelpers.model.roles import BoxFormat, Role
+
+Test = Callable[[BoxTable, BoxFormat], np.ndarray]
+
+
+def box_tables(evidence: Evidence) -> Iterator[tuple[Field, BoxTable, BoxFormat]]:
+    for field, role in fields_with(evidence, Role.BOXES):
+        if role.box_format and (table := BoxTable.of(evidence.scan, field, role.belongs_to)):
+            yield field, table, role.box_format
+
+
+def require_format(evidence: Evidence) -> None:
+    formats = [role.box_format for _, role in require_fields(evidence, Role.BOXES)]
+    evidence.require(any(formats), "The boxes are not four numbers each in a known format.")
+
+
+def box_suspects(evidence: Evidence, field: Field, table: BoxTable, aspect: str, test: Test) -> Suspects:
+    role = evidence.roles[field]
+    assert role.box_format
+    shows_in = partial(_shows, field, role.belongs_to, role.box_format, test)
+    return Suspects(aspect, field, table.rows[test(table, role.box_format)], len(table.rows), shows_in, (BOX_EXTENTS,))
+
+
+def _shows(field: Field, images: tuple[Field, ...], format: BoxFormat, test: Test, read: Mapping[Field, Value]) -> bool:
+    table = BoxTable.of_one(read[field], read.get(images[0]) if images else None)
+    return table is not None and bool(test(table, format)[0])

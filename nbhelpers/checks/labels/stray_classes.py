@@ -1,0 +1,64 @@
+"""A class far outside the others, or a stray -1. The loss then raises "Target 333 is out of bounds"."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.labels.strays import are_rare, strays_among
+from nbhelpers.checks.labels.targets import MEASURES, held_values, listed, require_fields
+from nbhelpers.model import actions, words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
+from nbhelpers.model.roles import FieldRole, Role
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for field, role in require_fields(evidence, Role.CLASS):
+        rows, values = held_values(evidence.scan, field)
+        distinct, counts = np.unique(values, return_counts=True)
+        total = int(np.count_nonzero(np.bincount(rows)))
+        for odd, classes, sure in _odd_values(distinct, counts, total, role):
+            held = np.isin(values, odd)
+            blamed = np.unique(rows[held])
+            yield _finding(
+                evidence, field, blamed, values[held & (rows == blamed[0])], classes, sure and role.is_target
+            )
+
+
+def _odd_values(
+    distinct: np.ndarray, counts: np.ndarray, total: int, role: FieldRole
+) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+    classes = distinct[distinct >= 0]
+    if strays := strays_among(distinct, counts, total):
+        classes = strays.classes
+        yield strays
+    if len(classes) < 2:  # -1 and 1 are two classes
+        return
+    negative = (distinct < 0) & (distinct != -100)
+    if are_rare(counts[negative].sum(), total):
+        yield distinct[negative], classes, not role.belongs_to  # among boxes, -1 may mark a region to ignore
+    if classes[-1] == 255 and classes[-2] < 128 and are_rare(counts[distinct == 255].sum(), total):
+        yield classes[-1:], classes[:-1], False
+
+
+def _finding(
+    evidence: Evidence, field: Field, rows: np.ndarray, first: np.ndarray, classes: np.ndarray, sure: bool
+) -> Finding:
+    message = (
+        f"At {evidence.index(rows[0])}, {words.named(field)} holds {listed(first)}. "
+        f"The other samples hold the classes {listed(classes)}."
+    )
+    if sure:
+        message += " A loss that takes class numbers will raise on it, and on a GPU that is a device-side assert."
+        remedy = "Correct the label at its source; it may be a typing error or a code for a missing value."
+    else:
+        remedy = "If it is a rare class, or a value that your loss ignores, all is well. If not, correct it."
+    predicate = f"has a class {'outside' if sure else 'apart from'} the others" + words.in_field(field)
+    remedy += f" Or {words.skip(rows)}."
+    severity = "warning" if sure else "note"
+    return evidence.blame("labels", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip())
+
+
+CHECK = Check("stray_classes", "a class far outside the others, or a stray -1", find, measures=MEASURES)
