@@ -1,7 +1,9 @@
 import gc
 import importlib
+import multiprocessing
 import os
 import signal
+import sys
 
 import pytest
 import torch
@@ -12,6 +14,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 torch.set_num_threads(1)
 # When the garbage collector ends a crashed epoch, torch waits this long for each of its workers; by default 5 s.
 _utils.MP_STATUS_CHECK_INTERVAL = 0.2
+# Many tests give workers a lambda, which the fork server, the default from Python 3.14, cannot take.
+if sys.platform == "linux":
+    multiprocessing.set_start_method("fork", force=True)
 
 
 def pytest_addoption(parser):
