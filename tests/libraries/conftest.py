@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+from PIL import Image
 
 
 class Scans:
@@ -31,3 +32,25 @@ class Scans:
 @pytest.fixture
 def scans(tmp_path):
     return Scans(tmp_path)
+
+
+class Photos:
+    """Twenty-four small PNG files in two class folders."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.files = [folder / ("cat" if index < 12 else "dog") / f"photo{index:02}.png" for index in range(24)]
+        for index, file in enumerate(self.files):
+            file.parent.mkdir(exist_ok=True)
+            self.write(index, np.random.default_rng(index).integers(0, 255, (20, 20, 3), np.uint8))
+
+    def write(self, index, pixels):
+        Image.fromarray(pixels).save(self.files[index])
+
+    def truncate(self, index):
+        self.files[index].write_bytes(self.files[index].read_bytes()[:600])
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return Photos(tmp_path)
