@@ -1,9 +1,8 @@
 """The two ways to make a scan record something new: a measure of each leaf, and an observer of each read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -52,15 +51,20 @@ class Measure(ABC):
         return result
 
 
-@dataclass(frozen=True)
-class Observer(Generic[Record]):
+class Observer(ABC, Generic[Record]):
     """Learns what happens while `dataset[key]` runs. Streams and `__getitems__` are not observed."""
 
-    name: str
+    name: ClassVar[str]
     record_type: type[Record]
-    """A frozen dataclass or named tuple of plain data. A saved report keeps the records."""
-    recording: Callable[[], AbstractContextManager[list[Record]]]
-    """Entered once around many reads. After each read, the scan empties the list and keeps its records for that row."""
+    """A frozen dataclass or named tuple of plain data, or a number. A saved report keeps the records."""
+
+    @abstractmethod
+    def recording(self, dataset: Any) -> AbstractContextManager[list[Any]]:
+        """Entered once around many reads. After each, the scan takes the notes from the list, and reports errors."""
+
+    def records(self, notes: list[Any], sample: Any) -> Iterable[Record]:
+        """What to keep for a read that has notes."""
+        return notes
 
 
 Measures = Sequence[Measure | Observer[Any]]

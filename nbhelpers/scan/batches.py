@@ -39,15 +39,20 @@ class BatchRecorder:
 
     @contextlib.contextmanager
     def observing(self) -> Iterator[list[list[Any]]]:
-        """Yields the list of records of each observer."""
+        """Yields the list of notes of each observer."""
         with contextlib.ExitStack() as stack:
-            yield [stack.enter_context(observer.recording()) for observer in self._observers.values()]
+            yield [stack.enter_context(observer.recording(self.spec.dataset)) for observer in self._observers.values()]
 
-    def keep_observed(self, row: int, observed: list[list[Any]]) -> None:
-        for name, records in zip(self._observers, observed, strict=True):
-            if records:
-                self.chunk.observed.setdefault(name, {})[row] = tuple(records)
-                records.clear()
+    def keep_observed(self, row: int, observed: list[list[Any]], sample: Any) -> None:
+        for (name, observer), notes in zip(self._observers.items(), observed, strict=True):
+            if not notes:
+                continue
+            records, fault = attempt(_records, observer, notes, sample)
+            notes.clear()
+            if fault:
+                self.chunk.gaps.add(f"For some samples, the observer {name!r} failed ({fault.type}).")
+            elif records:
+                self.chunk.observed.setdefault(name, {})[row] = records
 
     def record(
         self,
@@ -166,3 +171,10 @@ class BatchRecorder:
     def _try(self, samples: list[Any]) -> Fault | None:
         self.slot[POSITION] += 1  # each try has its own time limit
         return attempt(self.spec.collate_fn, own_copy(samples))[1]
+
+
+def _records(observer: Observer[Any], notes: list[Any], sample: Any) -> tuple[Any, ...]:
+    for note in notes:
+        if isinstance(note, Exception):
+            raise note
+    return tuple(observer.records(notes, sample))

@@ -103,7 +103,7 @@ class Shard:
             if opened:
                 recorder.files.keep(rows[position])
             if any(observed):
-                recorder.keep_observed(rows[position], observed)
+                recorder.keep_observed(rows[position], observed, sample)
         recorder.chunk.seconds.extend(map(float.__sub__, times[1:], times))
         recorder.record(number, rows, samples, faults, known=self.deadly_batches.get(number))
 

@@ -1,5 +1,6 @@
 """What the CT checks need a scan to record."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -32,5 +33,15 @@ class HounsfieldScale(Measure):
         return (verdict | HU_SHUFFLED if verdict and hu.slices_shuffled(array.squeeze()) else verdict,)
 
 
+class VolumeReads(Observer[VolumeFacts]):
+    """What `read_volume` and `VolumeFolder` found in the files."""
+
+    name = "volumes"
+    record_type = VolumeFacts
+
+    def recording(self, dataset: Any) -> AbstractContextManager[list[VolumeFacts]]:
+        return recording()
+
+
 HU = HounsfieldScale()
-VOLUMES = Observer("volumes", VolumeFacts, recording)
+VOLUMES = VolumeReads()

@@ -1,0 +1,1 @@
+"""Sees each sample as loaded: what a reader returns, and what goes into a pipeline of transforms."""
