@@ -26,11 +26,24 @@ from nbhelpers.scan.scanner import Options
 
 CLEAN, FINDINGS, ERROR, INTERRUPTED = 0, 1, 2, 130
 _FOLDER_OPTIONS = ("labels", "label_column", "name_column", "masks")
-_SCAN_OPTIONS = ("batch_size", "collate_fn", "timeout", "workers", "limit", "spread", "resume", "expect", "client")
+_SCAN_OPTIONS = (
+    "batch_size",
+    "collate_fn",
+    "timeout",
+    "workers",
+    "limit",
+    "spread",
+    "resume",
+    "expect",
+    "client",
+    "step",
+    "against",
+)
 _EPILOG = """examples:
   nbhelpers train.py:make_loader --html report.html
   nbhelpers project.data:dataset --batch-size 8 --save report.nbh
   nbhelpers scans/ --batch-size 4 --labels labels.csv
+  nbhelpers new_scans/ --against last_week.nbh
   nbhelpers report.nbh --markdown -
 
 exit code: 0 clean, 1 errors or warnings found, 2 no scan, or an output not written, 130 interrupted"""
@@ -91,6 +104,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--spread", type=int, metavar="N", help="read N samples from all over the dataset")
     add("--resume", metavar="FILE", help="go on from this report if it exists, and write it as the scan goes")
     add("--expect", type=_literal, metavar="DICT", help="""such as "{'image': ((None, 1, 64, 64), 'float32')}\"""")
+    add("--step", metavar="MODULE:NAME", help="a function of one batch that runs the model and returns the loss")
+    add("--against", metavar="TARGET", help="the training data or its saved report, to look for leaks and drift")
     add("--client", metavar="ADDRESS", help="of a Dask scheduler, to read on its cluster")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: only in a terminal")
     add = parser.add_argument_group("output").add_argument
@@ -147,7 +162,7 @@ def _write_outputs(report: nbh.Report, arguments: argparse.Namespace) -> bool:
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
     """Refuse a bad path before the scan, which may take hours."""
-    inputs = [arguments.target, arguments.target.rpartition(":")[0], arguments.labels]
+    inputs = [arguments.target, arguments.target.rpartition(":")[0], arguments.labels, arguments.against]
     taken = {Path(path).expanduser().resolve() for path in inputs if path}
     outputs = ("save", "html", "markdown") + (("resume",) if arguments.resume != arguments.save else ())
     for option, path in _given(arguments, outputs).items():
@@ -181,10 +196,14 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         data = _called_if_factory(_find(target), target)
     else:
         raise ValueError(f"There is no folder or saved report {target!r}. For code, write file.py:name or module:name.")
-    if "collate_fn" in options:
-        options["collate_fn"] = _find(options["collate_fn"])
-        if not callable(options["collate_fn"]):
-            raise TypeError(f"--collate-fn needs a function, and {arguments.collate_fn} is not one.")
+    for name in options.keys() & {"collate_fn", "step"}:
+        options[name] = _find(options[name])
+        if not callable(options[name]):
+            raise TypeError(f"--{name.replace('_', '-')} needs a function, and {getattr(arguments, name)} is not one.")
+    if ":" in (against := options.get("against", "")) and not Path(against).expanduser().exists():
+        options["against"] = _called_if_factory(_find(against), against)
+    elif against and Path(against).expanduser().is_dir() and arguments.labels:
+        options["against"] = nbh.VolumeFolder(against, **_given(arguments, _FOLDER_OPTIONS[:3]))
     if "client" in options:
         if not importlib.util.find_spec("distributed"):
             raise ValueError("--client needs Dask. Install nbhelpers with its extra: nbhelpers[dask].")

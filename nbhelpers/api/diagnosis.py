@@ -3,8 +3,9 @@
 import contextlib
 import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,18 @@ import numpy as np
 
 from nbhelpers.api.progress import Checkpoint, ProgressBar
 from nbhelpers.checks import CHECKS
-from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.evidence import NOTHING, Evidence, Given
 from nbhelpers.checks.running import needs_of, run_checks
 from nbhelpers.checks.soundness import with_code
-from nbhelpers.loaders.adapters import spec_of
-from nbhelpers.model.records import Fault, Field
+from nbhelpers.checks.values import unmet_expectation
+from nbhelpers.loaders.adapters import served, spec_of
+from nbhelpers.loaders.target import as_loader
+from nbhelpers.model.records import Fault
 from nbhelpers.report.results import BaseReport, Results, Source
 from nbhelpers.report.storage.atomic import destination
 from nbhelpers.report.storage.saved import current_versions, load
 from nbhelpers.report.verdict import summarize
+from nbhelpers.scan.needs import TrainingStep
 from nbhelpers.scan.origin import Origins
 from nbhelpers.scan.scanner import Options, Scanner
 from nbhelpers.scan.stream_order import keeps_its_order
@@ -41,14 +45,29 @@ def checked(options: Options) -> Options:
     return options
 
 
+def given_of(expect: Any, step: Any) -> Given:
+    if step is not None and not callable(step):
+        raise TypeError(
+            "step takes a function of one batch, as in step=lambda batch: loss(model(batch[0]), batch[1]), "
+            f"not a {type(step).__name__}."
+        )
+    return Given(unmet_expectation.parse(expect), step)
+
+
 class Diagnosis:
     """One scan of a loader, whose checks can be run on a snapshot or on the finished scan."""
 
-    def __init__(self, loader: Any, options: Options, expect: Mapping[Field, Any], resume: Any = None) -> None:
+    def __init__(
+        self, loader: Any, options: Options, given: Given = NOTHING, resume: Any = None, against: Results | None = None
+    ) -> None:
         earlier, path = _to_resume(resume)
-        self.scanner = Scanner(spec_of(loader), options, needs_of(CHECKS, expect, self._evidence), earlier)
+        needs = needs_of(CHECKS, given.expect, self._evidence)
+        if given.step:
+            needs = replace(needs, step=TrainingStep(given.step, partial(served, loader)))
+        self.scanner = Scanner(spec_of(loader), options, needs, earlier)
+        given = replace(given, against=against.evidence if against else None)
         # A repair is verified on every sample, even where `why` has answered from some.
-        self.source = Source(loader, replace(options, quick=False), expect, self.scanner.fetcher)
+        self.source = Source(loader, replace(options, quick=False), given, self.scanner.fetcher, against=against)
         held = int(np.count_nonzero(earlier.state)) if earlier else 0
         self._checkpoint = Checkpoint(path, self.scanner, self.so_far, held) if path else None
 
@@ -77,7 +96,16 @@ class Diagnosis:
         return Results(scan, evidence.origin, summary, current_versions(), self.source)
 
     def _evidence(self, scan: Scan) -> Evidence:
-        return Evidence(scan, Origins(scan, self.scanner.spec.dataset), self.source.expect)
+        return Evidence(scan, Origins(scan, self.scanner.spec.dataset), self.source.given, self.source.fetcher)
+
+
+def other_split(against: Any, options: Options, progress: bool) -> Results | None:
+    """A loader is read whole, whatever limits the other one: a leak may be anywhere in it."""
+    if against is None or isinstance(against, BaseReport):
+        return against and Results.of(against)
+    if isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir():
+        return Results(*load(against))
+    return Diagnosis(as_loader(against, None, None), replace(options, limit=None, spread=None)).run(progress)
 
 
 def _to_resume(resume: Any) -> tuple[Scan | None, Path | None]:

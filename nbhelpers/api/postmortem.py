@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.model_errors import refused_by_model
 from nbhelpers.api.recovery import failed_epoch, recover_plan, witness
 from nbhelpers.api.report import Report
 from nbhelpers.loaders import torch_internals
@@ -39,7 +40,8 @@ def why(
 ) -> Report | None:
     """Explain the last error, or the given one: find its loader and diagnose the very epoch that failed.
 
-    Where no loader is involved, it prints so and returns None. The options are those of `diagnose`.
+    After an error in the model or the loss, it finds the samples that hold what was refused. Where the data is not
+    the cause, it prints so and returns None. The options are those of `diagnose`.
     """
     options = checked(Options(timeout, workers, quick=True))
     error = error or sys.exception() or getattr(sys, "last_value", None)
@@ -51,13 +53,13 @@ def why(
         for cause in _chain(error):
             frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
             found = _in_epoch(cause, frames, options, progress) or _around_epoch(cause, frames, options, progress)
-            if found:
+            if found := found or refused_by_model(cause, options, progress):
                 return Report(found)
     except torch_internals.Unavailable as missing:
         return _say(f"The failed epoch cannot be found, because {missing}. Use nbh.diagnose(loader).")
     return _say(
-        f"The last error did not come from a DataLoader ({fault_of(error)}). "
-        "If you suspect the data anyway, run nbh.diagnose(loader)."
+        f"The last error did not come from a DataLoader, and no sample was found to cause it ({fault_of(error)}). "
+        "If you suspect the data anyway, run nbh.diagnose(loader, step=...) with a function that trains on one batch."
     )
 
 
@@ -80,7 +82,7 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
     if iterator is None:
         return None
     loader, epoch, fetch = failed_epoch(iterator, frames)
-    diagnosis = Diagnosis(loader, options, {})
+    diagnosis = Diagnosis(loader, options)
     spec, number, fault = diagnosis.scanner.spec, epoch.batches_done, fault_of(error)
     plan, recovered = recover_plan(spec, epoch, fetch, options.timeout)
     if not recovered:
@@ -106,7 +108,7 @@ def _around_epoch(error: BaseException, frames: list[FrameType], options: Option
     if "DataLoader worker" in str(error):
         loaders += [held for held in _variables(frames) if issubclass(type(held), DataLoader) and held.num_workers]
     if loaders:
-        diagnosis = Diagnosis(loaders[0], options, {})
+        diagnosis = Diagnosis(loaders[0], options)
         diagnosis.scanner.limits.add("The traceback holds no order of samples, so this is the next epoch's.")
         return diagnosis.run(progress)
     if not _LIST_ERROR.search(str(error)):
@@ -148,7 +150,7 @@ def _list_batch(error: BaseException, batch: list[Any], frames: list[FrameType],
         if len(batch) == 1 and torch.isin(batch[0][0], held).all() and held is not batch[0]
     ]
     for loader in loaders[:MAX_CANDIDATES]:
-        results = Diagnosis(loader, replace(options, limit=4 * (loader.batch_size or size)), {}).run(progress=False)
+        results = Diagnosis(loader, replace(options, limit=4 * (loader.batch_size or size))).run(progress=False)
         if outline(results.summary.anatomy) == outline(anatomy_of(batch)):
             return _as_container_error(results, error, len(batch))
     return None

@@ -63,7 +63,7 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
     wanted = repaired_with(only, report.findings, report.scan) if only else _serious(report)
     causes, options = {(each.check, each.field) for each in wanted}, source.options
     if left_samples_unread(report.scan) and any(map(names_samples, wanted)):
-        options = replace(options, limit=None)  # or the culprits past the limit would stay in
+        options = replace(options, limit=None, spread=None)  # or the culprits past the limit would stay in
     work = _Work(source.loader)
     for _ in range(MAX_ROUNDS):
         if stuck := [each for each in wanted if not each.repair and (each.severity == "error" or only)]:
@@ -72,7 +72,7 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
             break
         if wanted and not work.applied:
             raise _by_hand(wanted)
-        after = Diagnosis(work.loader, options, source.expect).run(progress=False)
+        after = Diagnosis(work.loader, options, source.given, against=source.against).run(progress=False)
         if after.summary.partial:
             raise NoFix("The new loader could not be verified, because its diagnosis was interrupted.")
         wanted = [each for each in _serious(after) if not only or (each.check, each.field) in causes]

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader, Dataset
 
-from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
 from nbhelpers.api.members import diagnose_members
 from nbhelpers.api.repair import repair
 from nbhelpers.checks.steps import Trace
-from nbhelpers.checks.values import unmet_expectation
 from nbhelpers.loaders.adapters import members_of
 from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Failure, Finding
@@ -43,6 +42,8 @@ def diagnose(
     client: Any = None,
     spread: int | None = None,
     resume: "Report | PathLike | None" = None,
+    step: Callable[[Any], Any] | None = None,
+    against: Any = None,
 ) -> "Report":
     """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
 
@@ -57,15 +58,18 @@ def diagnose(
         client: A `dask.distributed.Client`, to read on its cluster.
         spread: How many samples to read from all over the dataset, for a quick answer.
         resume: A partial report to go on from, or the path of one, which is then also written as the scan goes.
+        step: A function of one batch that runs the model and returns the loss. The model is left as it was.
+        against: The training loader, its `Report` or the path of a saved one, to look for leaks and drift.
 
     >>> import torch
     >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
     'Batch 1 will fail at position 0: index 2 has shape (2,).'
     """
-    options = checked(Options(timeout, workers, limit, client, spread))
+    options, given = checked(Options(timeout, workers, limit, client, spread)), given_of(expect, step)
+    other = other_split(against, options, progress)
 
     def diagnosis_of(target: Any) -> Diagnosis:
-        return Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect), resume)
+        return Diagnosis(as_loader(target, batch_size, collate_fn), options, given, resume, other)
 
     if members := members_of(loader):
         if resume is not None:

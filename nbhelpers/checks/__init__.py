@@ -33,6 +33,7 @@ from nbhelpers.checks.labels import (
     stray_classes,
     stray_mask_values,
 )
+from nbhelpers.checks.model import failing_step, refused_batch
 from nbhelpers.checks.reading import (
     empty_epoch,
     failing_fetch,
@@ -73,6 +74,8 @@ _MODULES = (
     odd_shapes,
     ragged_shapes,
     bad_layout,
+    refused_batch,
+    failing_step,
     mixed_dtypes,
     attached_gradients,
     shared_file,

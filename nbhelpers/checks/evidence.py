@@ -1,6 +1,8 @@
 """What a check is given: the scan, and the comparisons that several checks share."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from dataclasses import field as default
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +13,10 @@ from nbhelpers.checks.file_at_fault import narrowed
 from nbhelpers.checks.roles import roles_in
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Kind, Severity
-from nbhelpers.model.records import Field, Form, Origin, State
+from nbhelpers.model.records import Field, Form, Origin
+from nbhelpers.model.refusals import ModelError
 from nbhelpers.model.roles import Roles
+from nbhelpers.scan.fetch import Fetcher
 from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.table import Scan
 
@@ -23,10 +27,28 @@ class NotRun(Exception):
     """A check does not apply to this loader. The message says why."""
 
 
+@dataclass(frozen=True)
+class Given:
+    """What the user passed beside the loader."""
+
+    expect: Mapping[Field, Any] = default(default_factory=dict)
+    step: Callable[[Any], Any] | None = None
+    against: "Evidence | None" = None
+    """The other split."""
+    error: ModelError | None = None
+    """What `why` was asked about."""
+
+
+NOTHING = Given()
+
+
 class Evidence:
-    def __init__(self, scan: Scan, origin: Callable[[int], Origin], expect: Mapping[Field, Any]) -> None:
+    def __init__(
+        self, scan: Scan, origin: Callable[[int], Origin], given: Given = NOTHING, fetcher: Fetcher | None = None
+    ) -> None:
+        """`fetcher` reads samples again. A report that was loaded from a file has none."""
         self.scan, self.setup, self.plan = scan, scan.setup, scan.plan
-        self.origin, self.expect = origin, expect
+        self.origin, self.given, self.expect, self.fetcher = origin, given, given.expect, fetcher
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -66,7 +88,7 @@ class Evidence:
 
     @cached_property
     def collated(self) -> np.ndarray:
-        return self.scan.in_batches(self.scan.batch_state == State.FINE)
+        return self.scan.in_batches(self.scan.made)
 
     def require(self, condition: object, reason: str) -> None:
         """End the check as not run, unless the condition holds."""

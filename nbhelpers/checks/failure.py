@@ -64,7 +64,7 @@ class Locator:
 
     def locate(self, batch: int, failed: BatchFault) -> Failure:
         evidence = self.evidence
-        rows = evidence.plan.rows_of(batch) if failed.stage in ("read", "collate") else np.zeros(0, np.intp)
+        rows = evidence.plan.rows_of(batch) if failed.stage in ("read", "collate", "step") else np.zeros(0, np.intp)
         position, finding = self._culprit(rows.tolist(), failed)
         row = None if position is None else int(rows[position])
         if finding is not None:
@@ -103,6 +103,6 @@ class Locator:
         return place, self.errors[rank]
 
     def _general(self, failed: BatchFault) -> Finding | None:
-        kinds = {"read": ("load", "crash", "hang", "length"), "send": ("worker",)}.get(failed.stage)
+        kinds = {"read": ("load", "crash", "hang", "length"), "send": ("worker",), "step": ("step",)}.get(failed.stage)
         fitting = [finding for finding in self.errors if not kinds or finding.kind in kinds] or self.errors
         return min(fitting, key=lambda finding: (finding.field != failed.field, bool(finding.indices)), default=None)

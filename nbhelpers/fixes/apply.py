@@ -183,7 +183,7 @@ def _transform(function: object, findings: list[Finding], scan: Scan) -> Change:
 def left_samples_unread(scan: Scan) -> bool:
     """Whether a limit or an interrupt left samples unread, so that a list of culprits may be incomplete."""
     unread = scan.setup.stream or np.count_nonzero(scan.state) < (scan.setup.length or 0)
-    return bool(unread and (scan.plan.cut or not scan.finished))
+    return bool(unread and (scan.plan.cut or scan.is_spread or not scan.finished))
 
 
 def _keys(findings: list[Finding], scan: Scan) -> tuple[str, dict[str, Any]]:

@@ -97,7 +97,7 @@ class RestoreHU:
 class CallMethod:
     """Replace the finding's field, in every sample, by what this method of a tensor or an array returns."""
 
-    name: Literal["clip", "reshape"]
+    name: Literal["clip", "reshape", "permute", "transpose", "unsqueeze"]
     arguments: tuple[int, ...]
 
 

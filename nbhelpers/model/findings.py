@@ -10,7 +10,7 @@ from nbhelpers.model.highlights import Highlight
 Kind = Literal[
     "shape", "structure", "type", "dtype", "layout", "load", "crash", "hang", "length", "collate", "worker", "values",
     "aliasing", "duplicates", "container", "transposed", "last_batch", "geometry", "expectation", "labels",
-    "internal",
+    "step", "leak", "drift", "internal",
 ]  # fmt: skip
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

@@ -5,7 +5,7 @@ A row is a sample's place in the scan's table. `scan.index(row)` gives its index
 
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nbhelpers.checks.differences import typical_rows
-from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.evidence import Evidence, Given
 from nbhelpers.checks.failure import Locator
 from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.loaders.spec import unchanged
@@ -52,7 +52,7 @@ class Source:
 
     loader: Any
     options: Options
-    expect: Mapping[Field, Any]
+    given: Given
     fetcher: Fetcher
     put_back: Callable[[Any], Any] = unchanged
     """From a repaired `loader` to the whole object, where that has several loaders."""
@@ -107,7 +107,9 @@ class Results:
     @property
     def evidence(self) -> Evidence:
         """Not cached, since its comparisons take memory for every row."""
-        return Evidence(self.scan, self.origins, self.source.expect if self.source else {})
+        if self.source is None:
+            return Evidence(self.scan, self.origins)
+        return Evidence(self.scan, self.origins, self.source.given, self.source.fetcher)
 
     # Samples
 

@@ -9,7 +9,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.failure import Locator, first_stop
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
-from nbhelpers.model.records import Anatomy, Fault, State
+from nbhelpers.model.records import Anatomy, Fault
 from nbhelpers.model.summary import Summary, Timing, duration
 from nbhelpers.scan.table import Scan
 
@@ -25,7 +25,7 @@ def summarize(evidence: Evidence, findings: list[Finding], raised: Fault | None 
     scan = evidence.scan
     stop = first_stop(evidence)
     failure = Locator(evidence, findings).locate(*stop) if stop else None
-    made = np.flatnonzero(scan.batch_state[: scan.plan.epoch_batches] == State.FINE)
+    made = np.flatnonzero(scan.made[: scan.plan.epoch_batches])
     anatomy = scan.anatomy(int(made[0])) if len(made) else ()
     coverage = tuple(_coverage(evidence, failure, past=raised is not None))
     verdict = _failure_verdict(failure, past=raised is not None) if failure else _findings_verdict(evidence, findings)
@@ -121,6 +121,13 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
             "The loader's real workers were tried on its first batches."
             if tried
             else "The loader's real workers were not tried."
+        )
+    if step := scan.step:
+        yield f"The step was run on {words.count(step.tried, 'batch')}, and the model is as it was."
+    if step and step.unsteady:
+        yield (
+            f"On {words.count(step.unsteady, 'batch')} it failed only once earlier steps had changed the model, as "
+            "with a learning rate that is too high or gradients that are NaN."
         )
     if slow := scan.confirmation.slow:
         listed = [f"{evidence.index(row)} ({duration(seconds)})" for row, seconds in slow.items()]

@@ -48,6 +48,20 @@ def rejected_by(fails: Callable[[list[Any]], Outcome], samples: list[Any]) -> di
     return rejected | {place: None for group in groups if tied or len(group) < largest for place in group}
 
 
+def rejected_among(
+    fails: Callable[[list[Any]], Outcome | None], samples: list[Any], passing: list[Any]
+) -> dict[int, Outcome]:
+    """The positions whose samples spoil a batch that passes. Halving takes far fewer tries than `rejected_by`."""
+
+    def search(places: range) -> dict[int, Outcome]:
+        if not (outcome := fails([*samples[places.start : places.stop], *passing[len(places) :]])):
+            return {}
+        half = len(places) // 2
+        return search(places[:half]) | search(places[half:]) if half else {places[0]: outcome}
+
+    return search(range(len(samples)))
+
+
 def where_default_trips(samples: list[Any]) -> tuple[int | None, Field]:
     """Where `default_collate` stops: the first field that fails, and the first position there that clashes with 0."""
     field, column = None, samples

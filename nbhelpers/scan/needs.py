@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,15 @@ class Rereads(NamedTuple):
     """The row to compare the others with."""
 
 
+class TrainingStep(NamedTuple):
+    function: Callable[[Any], Any]
+    serve: Callable[[Any], Any]
+    """From a collated batch to what the loop gets, where a wrapper changes or moves it."""
+
+
 @dataclass(frozen=True)
 class Needs:
     measures: Measures = ()
     rereads: Callable[[Scan], Rereads] = lambda _scan: Rereads()
     """Called in this process, once every sample has been read."""
+    step: TrainingStep | None = None

@@ -1,6 +1,7 @@
 """The measurements of a scan, stored by column."""
 
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from nbhelpers.model.records import (
     Trial,
     Value,
 )
+from nbhelpers.model.refusals import ModelError
 from nbhelpers.scan.files.table import FileChunk, FileTable
 from nbhelpers.scan.plan import Plan
 
@@ -166,6 +168,29 @@ class Confirmation:
     """Rows that are much slower than the rest every time, with their best time in seconds."""
 
 
+@dataclass
+class StepResults:
+    """What running the user's step showed. Its failing batches are among the scan's `batch_faults`."""
+
+    tried: int = 0
+    passed: int = 0
+    unsteady: int = 0
+    """Batches that failed only once earlier steps had changed the model."""
+    errors: dict[tuple[str, ...], ModelError] = field(default_factory=dict)
+    """The first of each cause."""
+    rejected: dict[int, Fault] = field(default_factory=dict)
+    by_chance: set[int] = field(default_factory=set)
+    """Rejected rows that passed with other random draws."""
+    too_small: set[int] = field(default_factory=set)
+    """Batches that pass once they are filled up."""
+
+    @staticmethod
+    def cause_of(fault: Fault) -> tuple[str, ...]:
+        return (
+            ("loss",) if fault.kind == "loss" else (fault.type, fault.where, re.sub(r"[-\d.,\s]+", "", fault.message))
+        )
+
+
 class Scan:
     """Everything that the checks know. It holds no sample and none of the user's objects."""
 
@@ -196,6 +221,7 @@ class Scan:
         self.probe = Probe()
         self.confirmation = Confirmation()
         self.trial: Trial | None = None
+        self.step: StepResults | None = None
         self.limits: set[str] = set()
         """Sentences on what was not covered."""
         self.exact = True
@@ -250,9 +276,10 @@ class Scan:
     def forget(self, rows: np.ndarray) -> None:
         """Make these rows, given as a mask, and the batches that hold them unread again."""
         self.state[rows] = State.UNREAD
+        self.files.spans[rows[: len(self.files.spans)]] = 0
         self.batch_state[np.searchsorted(self.plan.starts, np.flatnonzero(rows[self.plan.draws]), "right") - 1] = 0
         self.batch_faults = {batch: fault for batch, fault in self.batch_faults.items() if self.batch_state[batch]}
-        for by_row in (self.faults, self.rejected, *self.observed.values()):
+        for by_row in (self.faults, self.rejected, self.caught, *self.observed.values()):
             for row in [row for row in by_row if rows[row]]:
                 del by_row[row]
         for column in self.columns.values():
@@ -329,6 +356,13 @@ class Scan:
     @property
     def fine(self) -> np.ndarray:
         return self.state == State.FINE
+
+    @property
+    def made(self) -> np.ndarray:
+        """For each batch, whether it was collated."""
+        made = self.batch_state == State.FINE
+        made[[number for number, failed in self.batch_faults.items() if failed.stage == "step"]] = True
+        return made
 
     def index(self, row: int) -> Any:
         return self.plan.keys.index(row)

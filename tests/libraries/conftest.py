@@ -4,6 +4,9 @@ import pytest
 from PIL import Image
 
 
+collect_ignore = ["ranks.py"]  # a script, which --doctest-modules would import
+
+
 class Scans:
     """Twelve small NIfTI volumes with masks, any of which a test may write again."""
 

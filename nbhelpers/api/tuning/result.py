@@ -8,7 +8,7 @@ from nbhelpers.api.tuning.search import GAIN, Measured
 from nbhelpers.fixes import rebuild
 from nbhelpers.report.html import attribute, framed, text
 from nbhelpers.report.text import printable
-from nbhelpers.scan.throughput import Setting
+from nbhelpers.scan.workers.throughput import Setting
 
 if TYPE_CHECKING:
     import pandas as pd

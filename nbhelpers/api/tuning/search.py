@@ -17,7 +17,7 @@ from nbhelpers.process.jobs import Aborted, Access, WriteAttempt
 from nbhelpers.report.results import Results
 from nbhelpers.scan.placement import launcher_for
 from nbhelpers.scan.scanner import Options
-from nbhelpers.scan.throughput import Setting, Throughput, Timing
+from nbhelpers.scan.workers.throughput import Setting, Throughput, Timing
 
 CHECKED_SAMPLES = 16
 MAX_WORKERS, MAX_BYTES, MAX_BATCHES = 32, 2**33, 2000
@@ -67,7 +67,7 @@ class Search:
     def _diagnosed(self, loader: Any) -> Results:
         size = (self._spec.setup.batch_size or 1) * max(torch_loader(loader).num_workers, 1)
         options = Options(limit=2 * size) if self._spec.setup.stream else Options(spread=CHECKED_SAMPLES)
-        return Diagnosis(loader, options, {}).run(progress=False)
+        return Diagnosis(loader, options).run(progress=False)
 
     def _why_nothing_may_change(self) -> str:
         assert self._checked.source

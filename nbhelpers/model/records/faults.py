@@ -7,9 +7,9 @@ from nbhelpers.model.records.forms import Field
 
 
 class Fault(NamedTuple):
-    """An exception, a crash or a hang, as text."""
+    """An exception, a crash, a hang, or a loss that is not finite, as text."""
 
-    kind: Literal["raise", "crash", "hang"]
+    kind: Literal["raise", "crash", "hang", "loss"]
     type: str
     message: str
     where: str = ""
@@ -50,7 +50,7 @@ class Caught(NamedTuple):
 class BatchFault(NamedTuple):
     """Why a batch cannot be made, and where within it that shows first."""
 
-    stage: Literal["start", "read", "fetch", "collate", "send"]
+    stage: Literal["start", "read", "fetch", "collate", "send", "step"]
     """`start` is `worker_init_fn` or a stream's `__iter__`; `fetch` is a `__getitems__` that fails only as a whole."""
     fault: Fault
     position: int | None = None

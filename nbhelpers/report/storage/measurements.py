@@ -82,7 +82,7 @@ def load_scan(reader: Reader, measures: Measures) -> Scan:
     for name in _BY_PLACE:
         setattr(scan, name, _load_sparse(reader, name, content, batches if name == "batch_faults" else rows))
     for batch, failed in scan.batch_faults.items():
-        placed = failed.position is not None and failed.stage in ("read", "collate")
+        placed = failed.position is not None and failed.stage in ("read", "collate", "step")
         require(not placed or 0 <= (failed.position or 0) < len(plan.rows_of(batch)), "a position is out of range")
     if content.get("files"):
         scan.files = load_files(reader, rows)

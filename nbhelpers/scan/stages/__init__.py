@@ -1,1 +1,1 @@
-"""The stages of a scan, in their order: probe, sweep, confirm, and try the real workers."""
+"""The stages of a scan, in their order: probe, sweep, confirm, try the real workers, and run the step."""

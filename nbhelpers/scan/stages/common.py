@@ -3,21 +3,24 @@
 import contextlib
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nbhelpers.loaders.resources import Resources
 from nbhelpers.model.records import BatchFault, Fault, Probe
+from nbhelpers.process import foreground
 from nbhelpers.process.executors import Children, Executor, Heartbeat
 from nbhelpers.process.jobs import Aborted, Access, Phase
 from nbhelpers.process.launcher import Launcher
-from nbhelpers.scan import stream, trial
+from nbhelpers.scan import stream
 from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.placement import Placement, in_this_process
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.probe import ProbeResult, run_probe
 from nbhelpers.scan.stages.options import Options
+from nbhelpers.scan.stages.stepping import Stepper
 from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.workers import trial
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Stages:
     def run(self) -> None:
         self.read_samples()
         self._try_workers()
+        self._run_step()
         self.scan.finished = True
 
     def read_samples(self) -> None:
@@ -110,6 +114,13 @@ class Stages:
         unpicklable = trial.try_pickling(self.scan, children if self.launcher.forks else here, timeout)
         executor = self.executor() if self.launcher.refusal else children
         self.scan.trial = unpicklable or trial.try_workers(self.scan, executor, timeout, writes)
+
+    def _run_step(self) -> None:
+        """Another pass over a stream that writes, or that is used up, could change what training gets."""
+        if self.needs.step and not (self.spec.setup.stream and self.placement.may_write):
+            self.stage, here = "running the step", replace(self.placement, cluster=None)
+            executor = here.executor(self.launcher, self.heartbeat, 1 if here.may_write else here.loader_processes)
+            foreground.call(Stepper(self.scan, self.spec, self.needs.step, executor, self.options.timeout).run)
 
 
 def _faults_in(message: Any) -> list[Fault]:

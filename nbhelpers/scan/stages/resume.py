@@ -41,7 +41,9 @@ def carried_over(earlier: Scan, now: Scan, needs: Needs, read: Callable[[Scan], 
     scan = earlier.selected(np.arange(len(earlier.state)), np.arange(len(earlier.batch_state)))
     scan.setup, scan.probe, scan.plan, scan.measures = now.setup, now.probe, _plan(earlier.plan, now.plan), now.measures
     scan.confirmation, scan.limits, scan.exact, scan.finished = Confirmation(), set(), False, False
-    scan.trial = scan.witnessed = scan.breakdown = None
+    scan.trial = scan.witnessed = scan.breakdown = scan.step = None
+    scan.batch_state[scan.made] = State.FINE  # the model may be another one now
+    scan.batch_faults = {batch: failed for batch, failed in scan.batch_faults.items() if failed.stage != "step"}
     suspect = scan.state == State.FAILED
     for suspicion in needs.rereads(scan).suspicions:
         suspect[suspicion.rows] = True

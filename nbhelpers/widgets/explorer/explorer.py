@@ -8,9 +8,8 @@ from typing import Any
 import ipywidgets
 from torch.utils.data import DataLoader
 
-from nbhelpers.api.diagnosis import Diagnosis, checked
+from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
 from nbhelpers.api.report import Report
-from nbhelpers.checks.values import unmet_expectation
 from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
@@ -41,18 +40,21 @@ def explore(
     client: Any = None,
     spread: int | None = None,
     resume: Any = None,
+    step: Callable[[Any], Any] | None = None,
+    against: Any = None,
 ) -> "Explorer":
     """Step through a loader's batches. The explorer appears at once, and opens on the first failure when it is found.
 
     `target` is a DataLoader, a dataset, the path of a folder of scans, or a `Report`. The options are those of
-    `diagnose`; progress shows in the explorer, whatever `progress` is.
+    `diagnose`; progress shows in the explorer, whatever `progress` is. A loader in `against` is read first.
     """
     options = checked(Options(timeout, workers, limit, client, spread))
     if not isinstance(target, Report):
-        return Explorer(
-            Diagnosis(as_loader(target, batch_size, collate_fn), options, unmet_expectation.parse(expect), resume)
-        )
-    if options != Options() or any(option is not None for option in (batch_size, collate_fn, expect, resume)):
+        loader, given = as_loader(target, batch_size, collate_fn), given_of(expect, step)
+        return Explorer(Diagnosis(loader, options, given, resume, other_split(against, options, progress)))
+    if options != Options() or any(
+        option is not None for option in (batch_size, collate_fn, expect, resume, step, against)
+    ):
         raise TypeError("A report's scan is already done. Leave the options out, or pass the loader with them.")
     return Explorer(target)
 

@@ -78,7 +78,6 @@ def test_the_mask_of_a_crop_belongs_to_that_crop():
         (lambda boxes: with_sizes(boxes) / torch.tensor([80, 40] * 2), BoxFormat("xywh", fractions=True)),
         (lambda boxes: with_centres(boxes) / torch.tensor([80, 40] * 2), BoxFormat("cxcywh", fractions=True)),
     ],
-    ids=str,
 )
 def test_the_format_of_boxes_comes_from_all_samples(convert, format):
     found = roles_of(lambda i: {"image": photo(i, 40, 80), "boxes": convert(corners(i, None, 40, 80))})["boxes"]

@@ -17,7 +17,7 @@ from nbhelpers.measure.forms import digests_of
 from nbhelpers.model.records import Field
 from nbhelpers.process import write_guard
 from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
-from nbhelpers.scan.trial import loader_over
+from nbhelpers.scan.workers.trial import loader_over
 
 
 class Setting(NamedTuple):

@@ -16,9 +16,9 @@ from nbhelpers.process import files
 from nbhelpers.process.executors import Executor, run_alone
 from nbhelpers.process.jobs import PHASE, POSITION, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.blame import own_copy
-from nbhelpers.scan.pickling import Pickling
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.table import Scan
+from nbhelpers.scan.workers.pickling import Pickling
 
 MAX_WORKERS = 2
 SLOWDOWN = 5

@@ -1,0 +1,93 @@
+"""For `why`: leads from an error in the model or the loss to the loader, and to the samples that were refused."""
+
+import ast
+import gc
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from nbhelpers.api.diagnosis import Diagnosis
+from nbhelpers.checks.evidence import Given
+from nbhelpers.checks.model import refused_batch
+from nbhelpers.loaders.adapters import is_loader
+from nbhelpers.loaders.resources import reachable
+from nbhelpers.loaders.watched import unwatched
+from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.refusals import ModelError
+from nbhelpers.report.results import Results
+from nbhelpers.scan.scanner import Options
+from nbhelpers.training.calls import UNKNOWN, Call, calls_of
+from nbhelpers.training.refusals import model_error
+
+MAX_LOADERS = 4
+
+
+def refused_by_model(error: BaseException, options: Options, progress: bool) -> Results | None:
+    refused = model_error(error)
+    for loader in _loaders(calls_of(error))[:MAX_LOADERS] if refused.refusals else ():
+        results = Diagnosis(loader, options, Given(error=refused)).run(progress)
+        if not _finding_in(results) and results.scan.is_spread:
+            # The loop's iterator is gone, and with it the failed batch's indices. So the culprit has to be searched.
+            results = Diagnosis(loader, replace(options, quick=False), Given(error=refused)).run(progress)
+        if finding := _finding_in(results):
+            return _as_answer(results, finding, refused)
+        if results.summary.partial:
+            return results
+    return None
+
+
+def _finding_in(results: Results) -> Finding | None:
+    return next((each for each in results.findings if each.check == refused_batch.CHECK.name), None)
+
+
+def _as_answer(results: Results, finding: Finding, refused: ModelError) -> Results:
+    scan, coverage, failure = results.scan, results.summary.coverage, None
+    rows = results.plan.keys.rows(finding.indices)
+    if places := [(batch, row) for row in rows[:1000].tolist() if (batch := results.batch_of(row)) is not None]:
+        batch, row = min(places)
+        position, origin = results.plan.rows_of(batch).tolist().index(row), str(results.origin(row))
+        failure = Failure(
+            batch, position, scan.index(row), finding.field, str(refused.fault), "", origin, finding.headline
+        )
+    if failure and results.plan.order != "fixed":
+        coverage += ("The failed epoch's order is not known, so first_failure is the next epoch's.",)
+    scope = f" Read {int(scan.fine.sum()):,} of {len(scan.state):,} samples." * bool(scan.is_spread)
+    verdict = f"The model or the loss refused a batch: {finding.headline}.{scope}"
+    summary = replace(results.summary, verdict=verdict, failure=failure, coverage=coverage)
+    assert results.source
+    given = replace(results.source.given, error=replace(refused, only_in=(finding.field,)))
+    return replace(results, summary=summary, source=replace(results.source, given=given))
+
+
+def _loaders(calls: list[Call]) -> list[Any]:
+    """The one that the failed loop goes over. Where that is not known, all that are near, nearest first."""
+    own = [call for call in calls if not call.in_torch]
+    for call in own:
+        for loop in call.loops:
+            if found := [*_made_in(call, loop), *_among(list(call.values_in(loop)))]:
+                return _distinct(found)
+    named = _among([value for call in own for value in call.named])
+    others = (value for call in own for value in call.variables.values() if issubclass(type(value), DataLoader))
+    return _distinct([*named, *others] or [held for held in gc.get_objects() if issubclass(type(held), DataLoader)])
+
+
+def _among(values: list[Any]) -> list[Any]:
+    """A progress bar or a trainer may hold the loader."""
+    inside = (held for _, held in reachable(*values) if issubclass(type(held), DataLoader))
+    return [value for value in values if not isinstance(value, type) and is_loader(value)] or list(inside)
+
+
+def _made_in(call: Call, loop: ast.expr) -> Iterator[DataLoader]:
+    """`for batch in DataLoader(dataset, 8)` leaves no loader behind."""
+    for node in ast.walk(loop):
+        if isinstance(node, ast.Call) and call.value_of(node.func) is DataLoader:
+            arguments = [*map(call.value_of, node.args)]
+            options = {each.arg: value for each in node.keywords if (value := call.value_of(each.value)) is not UNKNOWN}
+            if not any(value is UNKNOWN for value in arguments) and (arguments or "dataset" in options):
+                yield DataLoader(*arguments, **{name: value for name, value in options.items() if name})
+
+
+def _distinct(loaders: list[Any]) -> list[Any]:
+    return list({id(unwatched(loader)): unwatched(loader) for loader in loaders}.values())

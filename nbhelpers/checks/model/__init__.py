@@ -1,0 +1,1 @@
+"""Faults that show when the model or the loss gets a batch."""

@@ -1,0 +1,68 @@
+"""What an operation of the model or the loss refused. Whether the data is the cause is decided later."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from nbhelpers.model.records import Fault, Field
+
+
+@dataclass(frozen=True)
+class OutOfRange:
+    """An index outside `range(count)`."""
+
+    operation: Literal["loss", "embedding", "index"]
+    count: int
+    ignored: tuple[int, ...] = ()
+    size: int | None = None
+    """The number of values in the refused tensor."""
+    held: tuple[float, ...] | None = None
+    """Its distinct values. None after a device-side assert, when nothing can be read from the GPU."""
+
+
+@dataclass(frozen=True)
+class TooLong:
+    length: int | None
+    """None after a device-side assert."""
+    most: int
+
+
+@dataclass(frozen=True)
+class WrongChannels:
+    shape: tuple[int, ...]
+    """Of the refused batch."""
+    channels: int
+    spatial_axes: int
+
+
+@dataclass(frozen=True)
+class WrongDtype:
+    found: str
+    wanted: str
+    size: int
+
+
+@dataclass(frozen=True)
+class BadBoxes:
+    fault: Literal["no_area", "shape"]
+
+
+@dataclass(frozen=True)
+class BatchOfOne:
+    pass
+
+
+@dataclass(frozen=True)
+class NotFinite:
+    size: int
+
+
+Refusal = OutOfRange | TooLong | WrongChannels | WrongDtype | BadBoxes | BatchOfOne | NotFinite
+
+
+@dataclass(frozen=True)
+class ModelError:
+    fault: Fault
+    refusals: tuple[Refusal, ...]
+    """The ways to read the error, likeliest first."""
+    only_in: tuple[Field, ...] | None = None
+    """The fields that may be the cause, once that is known."""

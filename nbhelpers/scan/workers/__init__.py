@@ -1,0 +1,1 @@
+"""Runs the loader's real workers, for their faults and their speed."""
