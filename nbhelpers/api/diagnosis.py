@@ -92,7 +92,7 @@ class Diagnosis:
         evidence = self._evidence(scan)
         findings, outcomes = run_checks(CHECKS, evidence)
         findings = with_code(findings, scan, self.source.loader, lambda: keeps_its_order(scan, self.source.fetcher))
-        summary = replace(summarize(evidence, findings, raised), outcomes=outcomes)
+        summary = summarize(evidence, findings, outcomes, raised)
         return Results(scan, evidence.origin, summary, current_versions(), self.source)
 
     def _evidence(self, scan: Scan) -> Evidence:
@@ -102,7 +102,7 @@ class Diagnosis:
 def other_split(against: Any, options: Options, progress: bool) -> Results | None:
     """A loader is read whole, whatever limits the other one: a leak may be anywhere in it."""
     if against is None or isinstance(against, BaseReport):
-        return against and Results.of(against)
+        return None if against is None else Results.of(against)
     if isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir():
         return Results(*load(against))
     return Diagnosis(as_loader(against, None, None), replace(options, limit=None, spread=None)).run(progress)

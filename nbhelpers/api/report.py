@@ -18,6 +18,7 @@ from nbhelpers.model.summary import Timing
 from nbhelpers.report import tables
 from nbhelpers.report.html import report_html
 from nbhelpers.report.markdown import report_markdown
+from nbhelpers.report.profile import fields_table
 from nbhelpers.report.results import BaseReport, Results
 from nbhelpers.report.storage import saved
 from nbhelpers.report.storage.atomic import PathLike, write_text
@@ -119,6 +120,16 @@ class Report(BaseReport):
     def batches(self) -> "pd.DataFrame":
         """One row for each batch of the next epoch."""
         return tables.batches_table(self._results.scan, self._results.locator.locate)
+
+    @property
+    def fields(self) -> "pd.DataFrame":
+        """One row for each field: its role, shapes, range, mean and deviation, and the counts of its classes."""
+        return fields_table(self._results)
+
+    @property
+    def checks(self) -> "pd.DataFrame":
+        """One row for each check: whether it passed, found something or was not run, and why not."""
+        return tables.checks_table(self._results.summary.outcomes)
 
     @property
     def timing(self) -> Timing:

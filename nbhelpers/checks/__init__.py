@@ -16,7 +16,16 @@ from nbhelpers.checks.collation import (
     single_item_batch,
     transposed_lists,
 )
-from nbhelpers.checks.ct import scan_geometry, wrong_hu
+from nbhelpers.checks.ct import (
+    loaded_hu,
+    loaded_masks,
+    lost_spacing,
+    mask_affines,
+    misplaced_masks,
+    rescaled_slices,
+    scan_geometry,
+    wrong_hu,
+)
 from nbhelpers.checks.labels import (
     blurred_masks,
     box_label_counts,
@@ -40,6 +49,7 @@ from nbhelpers.checks.reading import (
     failing_sampler,
     hidden_errors,
     leaked_files,
+    mismatched_files,
     missing_indices,
     mutating_read,
     narrow_sampler,
@@ -47,6 +57,7 @@ from nbhelpers.checks.reading import (
     unreadable_samples,
     wrong_length,
 )
+from nbhelpers.checks.splits import copies, form_drift, leaks, scale_drift, unseen_classes
 from nbhelpers.checks.values import nonfinite_values, off_scale, unexpected_values, unmet_expectation
 from nbhelpers.checks.workers import (
     attached_gradients,
@@ -88,7 +99,9 @@ _MODULES = (
     wrong_length,
     nonfinite_values,
     unexpected_values,
+    mismatched_files,
     stray_classes,
+    loaded_masks,
     divided_masks,
     blurred_masks,
     masks_of_255,
@@ -100,9 +113,19 @@ _MODULES = (
     empty_box_lists,
     box_label_counts,
     ignored_labels,
+    rescaled_slices,
     wrong_hu,
+    loaded_hu,
     off_scale,
     scan_geometry,
+    lost_spacing,
+    mask_affines,
+    misplaced_masks,
+    leaks,
+    copies,
+    form_drift,
+    scale_drift,
+    unseen_classes,
     unmet_expectation,
     transposed_lists,
     single_item_batch,

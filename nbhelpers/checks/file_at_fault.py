@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import PurePath
 
-from nbhelpers.model.file_names import Content, content_of
+from nbhelpers.model.file_names import Content, FileName, content_of
 from nbhelpers.model.records import Field, Origin
 from nbhelpers.model.roles import Role, Roles
 from nbhelpers.scan.files.own import OwnFiles
 
 _ANNOTATION = re.compile(r"mask|label|lbl|seg|annot|trimap|class|truth|manual|(?<![a-z])gt(?![a-z]{1,3}\b)")
+_ANNOTATION_WORD = re.compile(r"masks?|labels?(t[rs])?|lbl|segs?|segmentation\w*|annot\w*|trimaps?|gt|gtfine|manual\d*")
 _WORD = re.compile(r"[a-z]+")
 _INPUTS = (Role.IMAGE, Role.VOLUME, Role.AUDIO)
 
@@ -36,6 +38,14 @@ def narrowed(origin: Origin, own: OwnFiles, row: int, field: Field, roles: Calla
     return replace(origin, path=path, names=_without(origin), files=files, inferred=inferred)
 
 
+def is_annotation(name: FileName) -> bool:
+    """By its suffix, its name or its folder's name."""
+    path = PurePath(str(name).lower())
+    return content_of(path.name) == Content.TEXT or any(
+        map(_ANNOTATION_WORD.fullmatch, re.split(r"[\W_]", "/".join(path.parts[-2:])))
+    )
+
+
 def _without(origin: Origin) -> tuple[tuple[str, str], ...]:
     """The names, without those of further files."""
     return tuple(name for name in origin.names if name[1] not in origin.files)
@@ -54,7 +64,11 @@ def _file_of(field: Field, roles: Roles, files: tuple[str, ...]) -> str:
     texts = [file for file in files if content_of(file) == Content.TEXT]
     arrays = [file for file in files if file not in texts]
     annotations = [file for file in arrays if _ANNOTATION.search(telling[file])]
-    role, inputs = roles[field].role, [each for each in roles.values() if each.role in _INPUTS]
+    # Each crop in a list of crops has the same input.
+    role, inputs = (
+        roles[field].role,
+        {(name or "").lstrip("0123456789") or name for name, each in roles.items() if each.role in _INPUTS},
+    )
     if role == Role.MASK:
         fitting = annotations
     elif role in _INPUTS and len(inputs) == 1:

@@ -6,6 +6,7 @@ from typing import Any
 
 from nbhelpers.checks import roles
 from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.common_field import with_common_field
 from nbhelpers.checks.evidence import Evidence, NotRun
 from nbhelpers.checks.failure import unexplained_failure
 from nbhelpers.checks.steps import with_steps
@@ -62,7 +63,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
         )
     if not any(finding.severity == "error" for finding in findings):
         findings += unexplained_failure(evidence)
-    findings = [with_steps(evidence, each) for each in findings]
+    findings = [with_steps(evidence, with_common_field(evidence, each)) for each in findings]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), tuple(outcomes)
 
 

@@ -10,8 +10,10 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from nbhelpers import plots
+from nbhelpers.checks.splits.fields import fields_by_name
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
+from nbhelpers.model.roles import Role
 from nbhelpers.report.html import attribute, text
 from nbhelpers.report.results import Results
 
@@ -39,6 +41,19 @@ def shape_figures(results: Results) -> str:
         for field in fields[:MOST_FIELDS]
     ]
     return _gallery(figures, len(fields), "field")
+
+
+@style.context("default")
+def profile_figure(results: Results) -> str:
+    """Grouped by the first field that names a few groups, as a site does."""
+    groups = [
+        name
+        for name, field in (fields_by_name(results.evidence) if results.scan.fine.any() else {}).items()
+        if results.roles[field].role is Role.CLASS and not results.roles[field].is_target
+    ]
+    texts = [name for name in groups if name in results.usual_forms and results.usual_forms[name].family == "text"]
+    figure = plots.profile(results, next(iter(texts + groups), None))
+    return _embedded(figure, "Sizes, values and classes of the samples", "nbh-chart") if figure.get_suptitle() else ""
 
 
 @style.context("default")

@@ -1,21 +1,23 @@
 """Lays out the page. It has no scripts or external files, and its content security policy forbids both."""
 
+import math
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
-from nbhelpers.export.figures import epoch_figure, picture_figures, shape_figures
+from nbhelpers.export.figures import epoch_figure, picture_figures, profile_figure, shape_figures
 from nbhelpers.model import words
 from nbhelpers.model.summary import duration
 from nbhelpers.report import html
 from nbhelpers.report.html import text
 from nbhelpers.report.markdown import loader_line, versions_line
+from nbhelpers.report.profile import profile_of
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import failure_rows
 from nbhelpers.report.verdict import timing_of
 
 STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-MOST_CULPRITS = 100
+MOST_CULPRITS, MOST_FIELDS = 100, 40
 
 
 def page_html(results: Results, pictures: bool) -> str:
@@ -29,8 +31,11 @@ def page_html(results: Results, pictures: bool) -> str:
         _section("Culprits", _culprits(results), _pictures(results, pictures)),
         _section("The next epoch", epoch_figure(results), html.anatomy_html(summary)),
         _section("Shapes and values", shape_figures(results)),
+        _section("Profile", _fields(results), profile_figure(results)),
         _section("Timing", _timing(results)),
-        _section("What was covered", f"<p>{text(' '.join(summary.coverage))}</p>", html.rows_html(about)),
+        _section(
+            "What was covered", f"<p>{text(' '.join(summary.coverage))}</p>", html.rows_html(about), _checks(results)
+        ),
     ]
     body = "\n".join(filter(None, parts))
     return (
@@ -79,6 +84,25 @@ def _pictures(results: Results, wanted: bool) -> str:
     return f'<p class="nbh-coverage">{reason}</p>'
 
 
+def _fields(results: Results) -> str:
+    lines = []
+    for field in list(results.roles)[:MOST_FIELDS]:
+        held = profile_of(results, field)
+        values = "" if math.isnan(held["min"]) else words.span(held["min"], held["max"])
+        counts = words.listed([f"{name}: {count:,}" for name, count in (held["counts"] or {}).items()])
+        moments = f"mean={held['channel_mean']}, std={held['channel_std']}" if held["channel_mean"] else ""
+        shapes = words.listed(list(held["shapes"]), 2)
+        lines.append(
+            ("sample" if field is None else field, held["role"], held["dtype"], shapes, values, counts or moments)
+        )
+    return _table(("field", "role", "dtype", "shapes", "range", "samples in each class, or normalisation"), lines)
+
+
+def _checks(results: Results) -> str:
+    lines = [(each.looks_for, each.result, each.reason) for each in results.summary.outcomes]
+    return f"<details><summary>Each check</summary>{_table(('looks for', 'result', 'why'), lines)}</details>"
+
+
 def _timing(results: Results) -> str:
     timing = timing_of(results.scan)
     slowest = [
@@ -86,4 +110,5 @@ def _timing(results: Results) -> str:
         for index, seconds in timing.slowest
     ]
     table = _table(("slowest index", "time to load", "origin"), slowest)
-    return f"<p>{text(repr(timing).splitlines()[0])}</p>{table}" if slowest else ""
+    steps = _table(("step", "time in an epoch"), [(name, duration(seconds)) for name, seconds in timing.steps])
+    return f"<p>{text(timing.headline)}</p>{steps}{table}" if slowest else ""

@@ -122,7 +122,8 @@ class Wrapping:
             self._rebind(function, wrapper)
             self._replace(owner, name, function, wrapper)
         elif owner.__flags__ & _IMMUTABLE_CLASS:
-            self._replace(module, owner_name, owner, type(owner_name, (owner,), {name: wrapper}))
+            base: Any = owner
+            self._replace(module, owner_name, owner, type(owner_name, (base,), {name: wrapper}))
         else:
             self._replace(owner, name, function, wrapper)
         return True

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, DataLoader, IterableDataset, SequentialSampler, Subset, dataloader
+from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset, SequentialSampler, Subset, dataloader
 
 from nbhelpers.loaders.keys import plain
 
@@ -39,7 +39,7 @@ def workers_already_started(loader: DataLoader) -> bool:
 
 def copy_with(loader: DataLoader, **parts: Any) -> DataLoader:
     """A plain DataLoader with other settings and no running epoch. torch forbids assigning to some of them."""
-    copied = DataLoader(())
+    copied: DataLoader = DataLoader(Dataset(), sampler=())
     known = {name: vars(loader)[name] for name in vars(copied).keys() & vars(loader).keys()}
     vars(copied).update(known | parts, _iterator=None)
     return copied

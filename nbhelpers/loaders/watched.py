@@ -128,7 +128,7 @@ def watched(loader: Any, watcher: type[Watcher], deliveries: Deliveries | None =
         vars(loader).update(
             {name: mapped(old, lambda each: views.get(id(each), each)) for name, old in vars(loader).items()}
         )
-    view: Any = object.__new__(_watched_class(type(loader), names, watcher))
+    view: Any = object.__new__(_watched_class(loader.__class__, names, watcher))
     for name, value in ("__dict__", vars(loader)), ("_unwatched", loader), ("_deliveries", deliveries):
         object.__setattr__(view, name, value)
     object.__setattr__(view, "_outermost", outermost)
@@ -246,7 +246,7 @@ def _hook_constructors() -> None:
 def _watch_iterator(iterator: Any, watcher: Watcher) -> None:
     if not isinstance(iterator, _WatchingIterator):
         sent = torch_internals.keys_under_way(iterator) if hasattr(iterator, "_send_idx") else {}
-        iterator.__class__ = _with_mixin(_WatchingIterator, type(iterator))
+        iterator.__class__ = _with_mixin(_WatchingIterator, iterator.__class__)
         iterator._watcher, iterator._requests, iterator._sent = watcher, iterator._num_yielded, sent
         if hasattr(iterator, "_dataset_fetcher"):  # it began before `watch` was called, and has no workers
             _watch_fetcher(iterator._dataset_fetcher, watcher)
@@ -254,7 +254,7 @@ def _watch_iterator(iterator: Any, watcher: Watcher) -> None:
 
 
 def _watch_fetcher(fetcher: Any, watcher: Watcher) -> None:
-    fetcher.__class__ = _with_mixin(_WatchingFetcher, type(fetcher))
+    fetcher.__class__ = _with_mixin(_WatchingFetcher, fetcher.__class__)
     fetcher.watcher, fetcher.collate_fn = watcher, lambda samples: samples
     fetcher.is_stream = isinstance(fetcher.dataset, IterableDataset)
     fetcher.in_bulk = not fetcher.is_stream and torch_internals.reads_in_bulk(fetcher.dataset)
@@ -285,7 +285,7 @@ class _WatchingIterator:
         return batch
 
     def _reset(self: Any, *arguments: Any, **options: Any) -> None:
-        self._requests, self._sent = 0, {}
+        self._requests, self._sent = 0, dict[int, list[Any]]()
         super()._reset(*arguments, **options)  # type: ignore[misc]
 
     def _next_index(self: Any) -> Any:

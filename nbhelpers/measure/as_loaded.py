@@ -13,6 +13,7 @@ from nbhelpers.loaders.loading.hooks import Rescale, Seen, Stage
 from nbhelpers.loaders.loading.listening import listening
 from nbhelpers.measure.base import Observer, Record
 from nbhelpers.measure.forms import join, numbers_of, walk
+from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.model.records import Field, Form
 
 Note = TypeVar("Note")
@@ -33,6 +34,14 @@ class Loaded:
     """True where the library says so."""
     rescale: Callable[[], Rescale] | None = None
     """For the stored values of a DICOM file."""
+
+    series: str = ""
+    """The UID of a DICOM file's series."""
+
+    @property
+    def is_label(self) -> bool:
+        """By what the library or the key says."""
+        return self.is_mask or hint_of(self.key) in (Hint.MASK, Hint.CLASS, Hint.TARGET)
 
     @cached_property
     def array(self) -> np.ndarray | None:
@@ -65,9 +74,11 @@ class _Notes:
 
     def seen(self, stage: Stage, seen: Seen) -> None:
         for part, value in walk(seen.value):
-            if part.form.shape and part.form.family in ("tensor", "array", "image"):
+            # PIL decodes a file on first use. Doing that here would change where a damaged one raises.
+            is_undecoded = part.form.family == "image" and getattr(value, "tile", None)
+            if part.form.shape and part.form.family in ("tensor", "array", "image") and not is_undecoded:
                 key = seen.key if part.field is None else join(seen.key, part.field)
-                loaded = Loaded(stage, key, part.form, value, seen.affine, seen.is_mask, seen.rescale)
+                loaded = Loaded(stage, key, part.form, value, seen.affine, seen.is_mask, seen.rescale, seen.series)
                 if (note := self._note(loaded)) is not None:
                     self.notes.append(note)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import Anatomy
 
+DOMINANT = 0.6
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -19,7 +21,7 @@ class Summary:
     """Sentences on what was read and what was not, and on how long the order holds."""
     partial: bool
     outcomes: tuple[Outcome, ...] = ()
-    """Of each check. A report in format 1 has none."""
+    """Of each check."""
 
     @property
     def tone(self) -> str:
@@ -37,6 +39,20 @@ class Timing:
     """Estimated from the batches that were collated."""
     slowest: tuple[tuple[object, float], ...]
     """(index, seconds), slowest first."""
+    transforms: tuple[tuple[str, float], ...] = ()
+    """(name, seconds), which are part of `reading`. They are estimated from a few samples."""
+
+    @property
+    def steps(self) -> tuple[tuple[str, float], ...]:
+        """(name, seconds) of all that a sample goes through, in order."""
+        loading = max(self.reading - sum(seconds for _, seconds in self.transforms), 0.0)
+        return ("reading", loading), *self.transforms, ("collating", self.collating)
+
+    @property
+    def dominant(self) -> tuple[str, float] | None:
+        """The step that takes most of the time, if one does."""
+        name, seconds = max(self.steps, key=lambda step: step[1])
+        return (name, seconds) if seconds > DOMINANT * (self.reading + self.collating) else None
 
     @property
     def headline(self) -> str:
@@ -47,8 +63,12 @@ class Timing:
 
     def __repr__(self) -> str:
         slowest = ", ".join(f"index {index!r} ({duration(seconds)})" for index, seconds in self.slowest)
-        return self.headline + (f"\nSlowest to load: {slowest}." if slowest else "")
+        width, total = max(len(name) for name, _ in self.steps), self.reading + self.collating or 1
+        steps = [f"  {name:{width}}  {duration(seconds):>9}  {seconds / total:4.0%}" for name, seconds in self.steps]
+        return "\n".join(
+            [self.headline, *steps * bool(self.transforms), *[f"Slowest to load: {slowest}."] * bool(slowest)]
+        )
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 0.1 else f"{seconds * 1000:.2g} ms"
+    return f"{seconds:.1f} s" if seconds >= 0.0995 else f"{seconds * 1000:.2g} ms"

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nbhelpers.plots.overview import epoch, shapes
     from nbhelpers.plots.padding import padding_waste
+    from nbhelpers.plots.profiles import profile
     from nbhelpers.plots.samples import batch, sample
     from nbhelpers.plots.volumes import hu_histogram, montage, volume_slice
 
-__all__ = ["batch", "epoch", "hu_histogram", "montage", "padding_waste", "sample", "shapes", "volume_slice"]
+__all__ = ["batch", "epoch", "hu_histogram", "montage", "padding_waste", "profile", "sample", "shapes", "volume_slice"]
 
 # Imported on first use: the explorer shares this package's data modules, and should not wait for matplotlib.
 _MODULES = {
@@ -18,6 +19,7 @@ _MODULES = {
     "hu_histogram": "volumes",
     "montage": "volumes",
     "padding_waste": "padding",
+    "profile": "profiles",
     "sample": "samples",
     "shapes": "overview",
     "volume_slice": "volumes",

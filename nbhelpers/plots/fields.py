@@ -103,7 +103,7 @@ def aspect_of(results: Results, layout: Layout) -> float:
 def label_of(results: Results, field: Field, row: int) -> str:
     """A field that is one number or text, as the scan saw it. Empty where it is neither."""
     column = results.scan.columns[field]
-    form, low, high, _ = column.value(row)
+    form, low, high, *_ = column.value(row)
     return column.text_at(row) if form.shape or low > high else exact(low, form.dtype)
 
 

@@ -7,7 +7,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from nbhelpers.checks.ct.loaded import Affine, scans_of
 from nbhelpers.checks.ct.measures import HU, VOLUMES
+from nbhelpers.measure.moments import CHANNELS, MOMENTS
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.findings import SEVERITIES
 from nbhelpers.model.records import Field, State
@@ -54,12 +56,26 @@ def measurements_of(results: Results) -> list[Measurement]:
     scan = results.scan
     found = [each for field in results.fields for each in _of_field(field, scan.columns[field], scan.fine)]
     found.sort(key=lambda each: bool(each.name))
-    spacings = {row: reads[0].spacing for row, reads in scan.observations(VOLUMES).items() if reads[0].spacing}
+    return [
+        *found,
+        *spacings_of(results),
+        Measurement(None, READ_TIME, lambda: np.where(scan.state, scan.seconds, np.nan)),
+    ]
+
+
+def spacings_of(results: Results) -> Iterator[Measurement]:
+    """Along the patient's axes, as the files give them."""
+    spacings = {row: _spacing(scan.affine) for row, scan in scans_of(results.evidence).items() if scan.affine}
+    spacings |= {row: reads[0].spacing for row, reads in results.scan.observations(VOLUMES).items() if reads[0].spacing}
     for axis, letter in enumerate("zyx" if spacings else ""):
-        values = np.full(len(scan.state), np.nan)
-        values[list(spacings)] = [round(spacing[axis], 4) for spacing in spacings.values() if spacing]
-        found.append(Measurement(None, f"spacing in {letter}, mm", values.view))
-    return [*found, Measurement(None, READ_TIME, lambda: np.where(scan.state, scan.seconds, np.nan))]
+        values = np.full(len(results.scan.state), np.nan)
+        values[list(spacings)] = [round(spacing[axis], 4) for spacing in spacings.values()]
+        yield Measurement(None, f"spacing in {letter}, mm", values.view)
+
+
+def _spacing(affine: Affine) -> tuple[float, ...]:
+    steps = np.array(affine)[:, :3]
+    return tuple(np.linalg.norm(steps, axis=0)[np.abs(steps).argmax(axis=1)][::-1].tolist())
 
 
 def _of_field(field: Field, column: Column, fine: np.ndarray) -> Iterator[Measurement]:
@@ -76,8 +92,9 @@ def _of_field(field: Field, column: Column, fine: np.ndarray) -> Iterator[Measur
         for name in results.dtype.names or ():
             # 64-bit unsigned columns hold hashes, whose order means nothing.
             is_number = name != "state" and not results.dtype[name].shape and results.dtype[name] != np.uint64
-            if is_number and measure not in (RANGE.name, HU.name):
-                title = "median magnitude" if measure == LEVEL.name else f"{measure} {name}".replace("_", " ")
+            if is_number and measure not in (RANGE.name, HU.name, CHANNELS.name):
+                title = {LEVEL.name: "median magnitude", MOMENTS.name: name}.get(measure, f"{measure} {name}")
+                title = title.replace("_", " ")
                 yield Measurement(field, title, partial(_measured, results, name))
 
 

@@ -112,7 +112,7 @@ def _with_mask(preview: Preview, sample: Sample, layout: Layout) -> Preview:
             note = f"the mask is not drawn, since its shape is {sample[layout.mask].form.shape}"
             return replace(preview, notes=(*preview.notes, note))
         if marked is not None and (marked := marked.squeeze()).ndim == 3:
-            marked = marked.any(axis=0 if marked.shape[1:] == size else -1)
+            marked = marked.max(axis=0 if marked.shape[1:] == size else -1)
     return replace(preview, mask=mask, marked=marked, notes=(*preview.notes, *notes))
 
 

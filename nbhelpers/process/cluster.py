@@ -24,6 +24,8 @@ JOBS_PER_THREAD = 4
 MAX_LOSSES = 5
 WORKER_WAIT_SECONDS = 120
 """For a cluster with no worker, unless the timeout for a sample is longer."""
+LACKS = ("FileNotFoundError", "PermissionError", "ModuleNotFoundError", "ImportError")
+"""What a read raises on a machine that lacks a file or a module."""
 
 
 class UnfitCluster(OSError):

@@ -10,7 +10,14 @@ from nbhelpers.report.text import MAX_FINDINGS, failure_rows, printable, tree_li
 
 STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 MARKS = {"error": "✖", "warning": "▲", "note": "●", "partial": "◐", "ok": "✔"}
-DETAIL_TAGS = {"error": "code", "in": "code", "origin": "code", "transforms": "pre"}
+DETAIL_TAGS = {
+    "error": "code",
+    "in": "code",
+    "origin": "code",
+    "matches": "code",
+    "copy of": "code",
+    "transforms": "pre",
+}
 """The details of a finding that are shown in a fixed-width font, by label."""
 
 

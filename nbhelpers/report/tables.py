@@ -1,12 +1,13 @@
 """A scan's samples and batches as pandas tables. They are built when asked for, and not kept."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbhelpers.measure.statistics import RANGE
-from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import BatchFault, State
 from nbhelpers.scan.table import Scan
 
@@ -74,3 +75,10 @@ def batches_table(scan: Scan, locate: Callable[[int, BatchFault], Failure]) -> "
     for name in ("position", "index", "field", "error"):
         table[name] = _filled(size, {batch: getattr(failure, name) for batch, failure in failures.items()})
     return pd.DataFrame(table)
+
+
+def checks_table(outcomes: Sequence[Outcome]) -> "pd.DataFrame":
+    import pandas as pd
+
+    names = [column.name for column in dataclasses.fields(Outcome)]
+    return pd.DataFrame([*map(dataclasses.astuple, outcomes)], columns=names).set_index("check")

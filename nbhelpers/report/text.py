@@ -54,7 +54,14 @@ def tree_lines(anatomy: Anatomy) -> list[str]:
 
 def labelled(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
     for label, text in rows:
-        verbatim = label in ("origin", "in", "transforms", "code")  # paths, code and tables are not wrapped
+        verbatim = label in (
+            "origin",
+            "matches",
+            "copy of",
+            "in",
+            "transforms",
+            "code",
+        )  # paths, code and tables are not wrapped
         lines = (
             text.splitlines()
             if verbatim

@@ -8,11 +8,14 @@ import numpy as np
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.failure import Locator, first_stop
 from nbhelpers.model import words
-from nbhelpers.model.findings import Failure, Finding
+from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import Anatomy, Fault
+from nbhelpers.model.roles import Role
 from nbhelpers.model.summary import Summary, Timing, duration
 from nbhelpers.scan.table import Scan
 
+SLOW_STEP_SECONDS = 1.0
+"""In an epoch. A quicker step is not worth a word, however large its share."""
 _ORDER_CAVEATS = {
     "global": "Batch and position hold only until the next random draw, such as building a model. Indices always hold.",
     "seeded": "Batch and position hold for the next epoch only. Indices always hold.",
@@ -20,7 +23,9 @@ _ORDER_CAVEATS = {
 }
 
 
-def summarize(evidence: Evidence, findings: list[Finding], raised: Fault | None = None) -> Summary:
+def summarize(
+    evidence: Evidence, findings: list[Finding], outcomes: tuple[Outcome, ...], raised: Fault | None = None
+) -> Summary:
     """Describe the next epoch or, given the error that it `raised`, an epoch that has already run."""
     scan = evidence.scan
     stop = first_stop(evidence)
@@ -35,7 +40,22 @@ def summarize(evidence: Evidence, findings: list[Finding], raised: Fault | None 
         verdict = f"Partial result. {verdict}"
     if raised and not failure:
         verdict = f"The error ({raised}) did not happen again. {verdict}"
-    return Summary(verdict, failure, findings, anatomy, loop_for(anatomy), coverage, not scan.finished)
+    if scan.finished and all(finding.severity == "note" for finding in findings):
+        coverage = (coverage[0], _reach_of_all_clear(evidence), *coverage[1:])
+    return Summary(verdict, failure, findings, anatomy, loop_for(anatomy), coverage, not scan.finished, outcomes)
+
+
+def _reach_of_all_clear(evidence: Evidence) -> str:
+    has_labels = any(role.is_target and role.role is not Role.UNKNOWN for role in evidence.roles.values())
+    ran = evidence.scan.step is not None and evidence.scan.step.tried
+    subjects = [
+        ("labels", "labels (none were recognised)", has_labels),
+        ("the model", "the model (pass step=)", ran),
+        ("leaks", "leaks (pass against=)", evidence.given.against),
+    ]
+    checked = words.listed(["loading", "collation", "values", *(name for name, _, done in subjects if done)])
+    left = " or ".join(name for _, name, done in subjects if not done)
+    return f"Checked {checked}{f', but not {left}' if left else ''}; report.checks lists each check."
 
 
 def _failure_verdict(failure: Failure, past: bool) -> str:
@@ -129,6 +149,9 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
             f"On {words.count(step.unsteady, 'batch')} it failed only once earlier steps had changed the model, as "
             "with a learning rate that is too high or gradients that are NaN."
         )
+    timing = timing_of(scan)
+    if (dominant := timing.dominant) and dominant[0] != "reading" and dominant[1] > SLOW_STEP_SECONDS:
+        yield f"Most of the loader's time goes into {dominant[0]}; report.timing has the figures."
     if slow := scan.confirmation.slow:
         listed = [f"{evidence.index(row)} ({duration(seconds)})" for row, seconds in slow.items()]
         yield f"Slowest to load, far behind the rest: {words.listed(listed)}."
@@ -166,6 +189,8 @@ def loop_line(anatomy: Anatomy) -> str:
 def timing_of(scan: Scan) -> Timing:
     draws = scan.plan.epoch_draws
     each = scan.collate_seconds / scan.collated_samples if scan.collated_samples else 0.0
-    rows = np.argsort(-scan.seconds, kind="stable")[:5].tolist()
+    rows = np.argpartition(-scan.seconds, range(min(5, len(scan.seconds))))[:5].tolist() if len(scan.seconds) else []
     slowest = tuple((scan.index(row), float(scan.seconds[row])) for row in rows if scan.state[row])
-    return Timing(float(scan.seconds[draws].sum(dtype=np.float64)), each * len(draws), slowest)
+    reading = float(scan.seconds[draws].sum(dtype=np.float64))
+    transforms = tuple((name, share * reading) for name, share in scan.confirmation.shares.items())
+    return Timing(reading, each * len(draws), slowest, transforms)

@@ -17,7 +17,7 @@ from nbhelpers.process.jobs import PHASE, TASK, Aborted, Phase, Slot
 from nbhelpers.process.randomness import reseed
 from nbhelpers.scan.needs import Reading, Rereads, Suspicion
 from nbhelpers.scan.pairing import Pairs
-from nbhelpers.scan.pipeline import Tracing, steps_in
+from nbhelpers.scan.pipeline import StepTiming, Tracing, steps_in
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 from nbhelpers.scan.slow import Retiming, slow_rows
 from nbhelpers.scan.table import Scan, Topic
@@ -25,7 +25,7 @@ from nbhelpers.scan.table import Scan, Topic
 FIRST_READS, MORE_READS = 2, 24
 MOST_SUSPECTS = {"hang": 4, "crash": 16}
 MAX_SUSPECTS = 200
-MAX_TRACED = 4
+MAX_TRACED, MAX_TIMED = 4, 16
 MIN_BUDGET_SECONDS = 2.0
 FALSE_BLAME_CHANCE = 1e-3
 
@@ -133,14 +133,17 @@ def confirm(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float, re
         jobs.append(Pairs(context, partner_key, _keys(scan, rows), int(scan.plan.sizes.max())))
     suspects = [scan.lasting(topic, rows)[:1] for topic, rows, *_ in suspicions if topic[0] not in ("crash", "hang")]
     traced = [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]
-    if traced and steps_in(spec.dataset, key):
-        jobs.append(Tracing(context, _keys(scan, typical + traced)))
+    if steps_in(spec.dataset, key):
+        fine = np.flatnonzero(scan.fine)
+        jobs.append(StepTiming(context, [key, *scan.plan.keys.to_read(fine[:: -(-len(fine) // MAX_TIMED)])]))
+        jobs += [Tracing(context, _keys(scan, typical + traced))] if traced else []
     if rows := slow_rows(scan):
         jobs.append(Retiming(context, _keys(scan, rows)))
     results: dict[type, Any] = {
         Pairs: confirmation.pairings,
         Tracing: confirmation.steps,
         Retiming: confirmation.slow,
+        StepTiming: confirmation.shares,
     }
     for job, message in executor.run(jobs, timeout):
         if not isinstance(message, Aborted):

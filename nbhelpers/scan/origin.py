@@ -119,7 +119,7 @@ class Origins:
         """Each route that some of the rows take, with the names of its datasets and the files of each of its rows."""
         scan, setup = self._scan, self._scan.setup
         if scan.stream_places is None:
-            for route in _followed(Route(rows, (self.dataset,), (scan.plan.keys.indices[rows],))):
+            for route in self.followed(rows):
                 names = tuple(type(dataset).__name__ for dataset in route.datasets)
                 yield route, names, self._listed(route)
             return
@@ -128,6 +128,9 @@ class Origins:
             route = Route(rows, (self.dataset,), (positions,)).only(workers == worker)
             name = f"worker {worker}'s {setup.dataset}" if setup.num_workers > 1 else setup.dataset
             yield route, (name,), [()] * len(route.rows)
+
+    def followed(self, rows: np.ndarray) -> Iterator[Route]:
+        return _followed(Route(rows, (self.dataset,), (self._scan.plan.keys.indices[rows],)))
 
     def _listed(self, route: Route) -> list[Files]:
         """What the dataset lists for a sample counts only where the sample was not seen to read a file."""
@@ -197,4 +200,5 @@ def _identifying_fields(scan: Scan) -> list[str]:
                 named.append(field)
             elif len(values) > 0.9 * len(rows):
                 distinct.append(field)
-    return (named or distinct[:1])[:MAX_NAMES]
+    by_key = {field.rpartition("/")[2]: field for field in reversed(named)}  # each crop of a list repeats them
+    return ([field for field in named if field in by_key.values()] or distinct[:1])[:MAX_NAMES]

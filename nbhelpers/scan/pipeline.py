@@ -3,6 +3,8 @@
 import inspect
 import re
 import sys
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FrameType, FunctionType
@@ -19,6 +21,7 @@ from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
 
 MAX_STEPS = 100
+TIMING_SECONDS = 0.1
 _PICKS_STEPS = re.compile("Random|OneOf|SomeOf|OneOrOther|Selective")
 
 
@@ -73,6 +76,33 @@ class Tracing:
                 yield row, steps
 
 
+@dataclass(frozen=True)
+class StepTiming:
+    """A job that yields (a step's name, its share of the time to read a sample), in the order of the steps."""
+
+    context: WorkerContext
+    keys: list[Any]
+
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[str, float]]:
+        totals, whole, before = Counter[str](), 0.0, sys.getprofile()
+        with self.context.entered(spec, slot):
+            read, slot[PHASE] = sample_reader(spec), Phase.READ
+            attempt(read, self.keys[0])  # the first read also pays for imports
+            for key in self.keys[1:]:
+                slot[TASK] += 1
+                profiler, start = _StepProfiler(steps_in(spec.dataset, key), lambda *_: None), time.perf_counter()
+                sys.setprofile(profiler)
+                try:
+                    attempt(read, key)
+                finally:
+                    sys.setprofile(before)
+                whole += time.perf_counter() - start
+                totals.update(profiler.seconds)  # type: ignore[arg-type]
+                if whole > TIMING_SECONDS:
+                    break
+        yield from ((name, seconds / whole) for name, seconds in totals.items())
+
+
 class _StepProfiler:
     """A profile function. It sees each step's frame return, with the result."""
 
@@ -87,12 +117,15 @@ class _StepProfiler:
         self._listed = False
         self.steps: list[Any] = []
         self.returned_nothing = False
+        self.seconds: dict[str, float] = defaultdict(float)
+        self._since = 0.0
 
     def __call__(self, frame: FrameType, event: str, result: Any) -> None:
         if event == "call" and self._running is None and len(self.steps) < MAX_STEPS:
             self._enter(frame)
         elif event == "return" and self._running is not None and frame is self._running[0]:
             step, self._running = self._running[1], None
+            self.seconds[name_of(step)] += time.perf_counter() - self._since
             # After a step that makes a list of crops, later steps run once per crop. Keep the first crop's.
             repeats = self._listed and step is self._last
             if not repeats or result is None:
@@ -117,3 +150,4 @@ class _StepProfiler:
             elif first >= code.co_argcount and not given and code.co_flags & inspect.CO_VARKEYWORDS:
                 given = frame.f_locals.get(inspect.getargs(code).varkw or "")  # Albumentations takes image=, mask=
             self.steps.append(self._record("as loaded", given))
+        self._since = time.perf_counter()

@@ -166,6 +166,8 @@ class Confirmation:
     typical: int | None = None
     slow: dict[int, float] = field(default_factory=dict)
     """Rows that are much slower than the rest every time, with their best time in seconds."""
+    shares: dict[str, float] = field(default_factory=dict)
+    """By the name of each transform, its share of the time to read a sample."""
 
 
 @dataclass
@@ -186,9 +188,7 @@ class StepResults:
 
     @staticmethod
     def cause_of(fault: Fault) -> tuple[str, ...]:
-        return (
-            ("loss",) if fault.kind == "loss" else (fault.type, fault.where, re.sub(r"[-\d.,\s]+", "", fault.message))
-        )
+        return ("loss",) if fault.is_loss else (fault.type, fault.where, re.sub(r"[-\d.,\s]+", "", fault.message))
 
 
 class Scan:
@@ -279,7 +279,8 @@ class Scan:
         self.files.spans[rows[: len(self.files.spans)]] = 0
         self.batch_state[np.searchsorted(self.plan.starts, np.flatnonzero(rows[self.plan.draws]), "right") - 1] = 0
         self.batch_faults = {batch: fault for batch, fault in self.batch_faults.items() if self.batch_state[batch]}
-        for by_row in (self.faults, self.rejected, self.caught, *self.observed.values()):
+        tables: list[dict[int, Any]] = [self.faults, self.rejected, self.caught, *self.observed.values()]
+        for by_row in tables:
             for row in [row for row in by_row if rows[row]]:
                 del by_row[row]
         for column in self.columns.values():
@@ -351,7 +352,7 @@ class Scan:
     @property
     def is_spread(self) -> bool:
         """Whether it has ended with only a spread of the samples read."""
-        return self.finished and not self.breakdown and self.fine.any() and not self.state.all()
+        return bool(self.finished and not self.breakdown and self.fine.any() and not self.state.all())
 
     @property
     def fine(self) -> np.ndarray:

@@ -39,7 +39,9 @@ from tests.cases import (
     stream_repeated_by_each_worker,
 )
 from tests.checks.labels.catalogue import CASES as LABEL_CASES
+from tests.checks.labels.data import blobs, photo
 from tests.loaders import Made, Streamed, ct, fail, loader_of, noise, odd_at, segfault, sleep_for_ever
+from tests.splits.data import study
 
 
 @dataclass
@@ -1204,3 +1206,76 @@ HEALTHY["unexpected_values"] = lambda: loader_of(lambda index: {"y": index % 3})
 for check, (faulty, culprits, name, unusual, healthy) in LABEL_CASES.items():
     FAULTS.append(Fault("labels", check, faulty, "labels", culprits, name, **{"severity": "warning"} | unusual))
     HEALTHY[check] = healthy
+
+
+def folder():
+    FOLDERS.append(tempfile.TemporaryDirectory())
+    return Path(FOLDERS[-1].name)
+
+
+def scans_with(change):
+    return lambda: study(folder(), {5: change})
+
+
+def tiles(order):
+    place = folder()
+    for index in range(24):
+        np.save(place / f"tile_{index}.npy", photo(index).numpy())
+        np.save(place / f"tile_{index}_mask.npy", blobs(index).numpy())
+    return loader_of(lambda i: (np.load(place / f"tile_{i}.npy"), np.load(place / f"tile_{order(i)}_mask.npy")), 24)
+
+
+def labelled(start, length=20, make=image, classes=3):
+    return loader_of(lambda index: (make(start + index), index % classes), length)
+
+
+FOLDERS = []
+AGAINST = {"against": labelled(0, 40)}
+BAND = np.where((np.arange(20) > 6) & (np.arange(20) < 12), 2, 1)
+WARNS = {"severity": "warning"}
+BY_HAND = {"severity": "warning", "repairs": False, "options": AGAINST}
+FAULTS += [
+    Fault("swapped", "mismatched_files", lambda: tiles(lambda i: {3: 4, 4: 3}.get(i, i)), "labels", [3, 4], **WARNS),
+    Fault("shuffled", "mismatched_files", lambda: tiles(lambda i: i * 7 % 24), "labels", **WARNS, repairs=False),
+    Fault("1024", "loaded_hu", scans_with(lambda f: {"scan": f["scan"] + 1024}), "values", [5], "image", **WARNS),
+    Fault("band", "rescaled_slices", scans_with(lambda f: {"scan": f["scan"] * BAND}), "values", [5], **WARNS),
+    Fault(
+        "identity",
+        "lost_spacing",
+        scans_with(lambda _: {"affine": np.eye(4), "mask_affine": np.eye(4)}),
+        "geometry",
+        [5],
+        "image",
+        **WARNS,
+    ),
+    Fault("eye", "mask_affines", scans_with(lambda _: {"mask_affine": np.eye(4)}), "geometry", [5], "mask", **WARNS),
+    Fault("flip", "misplaced_masks", scans_with(lambda f: {"mask": f["mask"][::-1]}), "labels", [5], "mask", **WARNS),
+    Fault("7", "loaded_masks", scans_with(lambda f: {"mask": f["mask"] ** 3}), "labels", [5], "mask", **WARNS),
+    Fault("labels", "copies", lambda: labelled(0, make=lambda i: image(i % 19)), "duplicates", [0, 19], "1", **WARNS),
+    Fault("overlap", "leaks", lambda: labelled(38), "leak", [0, 1], **WARNS, options=AGAINST),
+    Fault("dtype", "form_drift", lambda: labelled(50, make=lambda i: image(i).double()), "drift", [], "0", **BY_HAND),
+    Fault("255", "scale_drift", lambda: labelled(50, make=lambda i: image(i) * 255), "drift", [], "0", **BY_HAND),
+    Fault("new", "unseen_classes", lambda: labelled(50, 8, classes=4), "drift", [3, 7], "1", **BY_HAND),
+    Fault(
+        "NaN",
+        "failing_step",
+        lambda: loader_of(row),
+        "step",
+        [7],
+        options={"step": lambda x: 1 / (x - row(7)).abs().sum(1)},
+    ),
+]
+OPTIONS = {
+    "unmet_expectation": {"expect": {"x": ((None, 6), "float32")}},
+    "unexpected_values": {"expect": {"y": range(3)}},
+    "failing_step": {"step": torch.sum},
+}
+HEALTHY |= {
+    "mismatched_files": lambda: tiles(int),
+    "copies": lambda: labelled(0),
+    "failing_step": lambda: loader_of(row),
+}
+for check in "loaded_hu", "rescaled_slices", "lost_spacing", "mask_affines", "misplaced_masks", "loaded_masks":
+    HEALTHY[check] = scans_with(lambda _: {})
+for check in "leaks", "form_drift", "scale_drift", "unseen_classes":
+    HEALTHY[check], OPTIONS[check] = lambda: labelled(50), AGAINST

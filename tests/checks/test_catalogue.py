@@ -5,7 +5,7 @@ import nbhelpers as nbh
 from nbhelpers import checks
 from nbhelpers.checks.base import ANY_CHECK, Check
 from nbhelpers.report.results import Results
-from tests.checks.catalogue import FAULTS, HEALTHY
+from tests.checks.catalogue import FAULTS, HEALTHY, OPTIONS
 from tests.loaders import alarms, diagnose, loader_of, needs_fork, noise, odd_at, only
 
 pytestmark = needs_fork
@@ -22,7 +22,8 @@ def outcomes_of(report):
 
 
 def test_every_check_has_a_faulty_and_a_healthy_loader():
-    assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS)
+    # That one runs only in why(), and tests/training/test_why.py has its loaders.
+    assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS) - {"refused_batch"}
     assert {name for check in checks.CHECKS.values() for name in check.explains} <= {*checks.CHECKS, ANY_CHECK}
 
 
@@ -63,7 +64,7 @@ def test_the_code_to_paste_runs_and_does_what_it_says(faulty, capsys):
     exec(finding.code, namespace)
     if not finding.has_own_code:
         explorer = namespace["explorer"].wait()
-        assert explorer.report.findings[0].check == fault.check
+        assert [each.check for each in explorer.report.findings][:1] == [fault.check] * (fault.kind != "drift")
         explorer.close()
     elif namespace["loader"] is loader:
         assert capsys.readouterr().out.strip(), "code that repairs nothing has to show the fault"
@@ -78,8 +79,7 @@ def test_the_code_to_paste_runs_and_does_what_it_says(faulty, capsys):
 
 @pytest.mark.parametrize("check", HEALTHY)
 def test_a_healthy_loader_draws_no_finding(check):
-    expect = {"unmet_expectation": {"x": ((None, 6), "float32")}, "unexpected_values": {"y": range(3)}}.get(check)
-    report = diagnose(HEALTHY[check](), expect=expect)
+    report = diagnose(HEALTHY[check](), **OPTIONS.get(check, {}))
     # The scans in data/ are padded outside the scan circle, which is worth a note.
     assert (alarms(report) if check == "scan_geometry" else report.findings) == []
 

@@ -74,7 +74,9 @@ def test_a_module_that_the_workers_lack_gives_one_message_whose_remedy_works(cli
     assert diagnose(loader, client=client).findings == []
 
 
-def test_relative_paths_start_from_the_users_folder_and_a_missing_file_is_still_a_culprit(client, tmp_path, monkeypatch):
+def test_relative_paths_start_from_the_users_folder_and_a_missing_file_is_still_a_culprit(
+    client, tmp_path, monkeypatch
+):
     folders = client.run(os.getcwd)
     monkeypatch.chdir(tmp_path)
     for index in set(range(40)) - {17}:

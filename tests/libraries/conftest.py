@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-
 collect_ignore = ["ranks.py"]  # a script, which --doctest-modules would import
 
 

@@ -62,7 +62,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if in_floats:
             example = counts["least_fraction"][counts["fractions"] > 0][0]
             what, sure = f"holds fractions such as {example:.3g}", few or (highest > 1 and named)
-            sure = sure or np.mean(np.isin(highs["high"], np.arange(2, 255))) > 0.5
+            sure = sure or bool(np.mean(np.isin(highs["high"], np.arange(2, 255))) > 0.5)
         else:
             what, sure = f"holds {counts['distinct'][0]} values or so", named and highest > 127
         is_soft = in_floats and highest <= 1

@@ -63,7 +63,7 @@ class BoxTable:
         return np.where(past > np.fmax(TOLERANCE, TOLERANCE_PIXELS / self.sizes), past, 0).max(axis=2)
 
     def outside(self, format: BoxFormat) -> np.ndarray:
-        return self.overshoot(format).any(axis=0)
+        return self.overshoot(format).max(axis=0) > 0
 
     def format(self) -> BoxFormat:
         fractions = bool(np.mean(self.highest <= MAX_FRACTION) > 0.5)

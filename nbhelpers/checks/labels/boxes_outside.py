@@ -11,7 +11,7 @@ from nbhelpers.checks.labels.boxes import RARE, BoxTable
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, repeated, rereading
 from nbhelpers.measure.box_extents import BOX_EXTENTS
 from nbhelpers.model import words
-from nbhelpers.model.findings import Finding
+from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.highlights import MarkBoxes
 from nbhelpers.model.roles import BoxFormat
 
@@ -64,7 +64,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             else "Resize, crop and pad the boxes with their image, and drop those that fall outside it."
         )
         predicate = f"has a box {'partly ' * partly}outside its image"
-        severity = "note" if partly else "warning"
+        severity: Severity = "note" if partly else "warning"
         yield suspects.finding(evidence, severity, predicate, message, remedy, highlight=MarkBoxes("outside"))
 
 

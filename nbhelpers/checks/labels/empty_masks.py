@@ -1,6 +1,7 @@
 """Every mask is empty, or one is where all the others are not. Many empty masks are healthy: they are the negatives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nbhelpers.measure.label_counts import LABEL_COUNTS
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
-from nbhelpers.model.records import Field
+from nbhelpers.model.records import Field, Value
 from nbhelpers.model.roles import Role
 
 MIN_SAMPLES = 8
@@ -28,7 +29,11 @@ def suspects_in(evidence: Evidence) -> Iterator[Suspects]:
         empty = rows[(ranges["low"] == 0) & (ranges["high"] == 0)]
         is_odd = len(empty) == len(rows) or 0 < len(empty) <= max(1, most * len(rows))
         if role.is_target and len(rows) >= MIN_SAMPLES and is_odd:
-            yield Suspects("empty mask", field, empty, len(rows), lambda read, field=field: read[field].peak == 0)
+            yield Suspects("empty mask", field, empty, len(rows), partial(_is_empty, field))
+
+
+def _is_empty(field: Field, reading: Mapping[Field, Value]) -> bool:
+    return reading[field].peak == 0
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Every label of a sample is -100, which the loss ignores. A batch of only such samples has a NaN loss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from nbhelpers.checks.base import Check
 from nbhelpers.checks.evidence import Evidence
@@ -9,6 +10,7 @@ from nbhelpers.checks.roles import IGNORE_INDEX
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field, Value
 from nbhelpers.model.roles import Role
 
 
@@ -16,7 +18,11 @@ def suspects_in(evidence: Evidence) -> Iterator[Suspects]:
     for field, _ in fields_with(evidence, Role.TOKENS):
         rows, ranges = results_of(evidence.scan, field, RANGE)
         if len(odd := rows[ranges["high"] == IGNORE_INDEX]):
-            yield Suspects("ignored", field, odd, len(rows), lambda read, field=field: read[field].high == IGNORE_INDEX)
+            yield Suspects("ignored", field, odd, len(rows), partial(_is_ignored, field))
+
+
+def _is_ignored(field: Field, reading: Mapping[Field, Value]) -> bool:
+    return reading[field].high == IGNORE_INDEX
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:

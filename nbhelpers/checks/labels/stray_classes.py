@@ -9,7 +9,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.strays import are_rare, strays_among
 from nbhelpers.checks.labels.targets import MEASURES, held_values, listed, require_fields
 from nbhelpers.model import actions, words
-from nbhelpers.model.findings import Finding
+from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import FieldRole, Role
 
@@ -57,7 +57,7 @@ def _finding(
         remedy = "If it is a rare class, or a value that your loss ignores, all is well. If not, correct it."
     predicate = f"has a class {'outside' if sure else 'apart from'} the others" + words.in_field(field)
     remedy += f" Or {words.skip(rows)}."
-    severity = "warning" if sure else "note"
+    severity: Severity = "warning" if sure else "note"
     return evidence.blame("labels", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip())
 
 

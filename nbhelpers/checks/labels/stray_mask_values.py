@@ -19,7 +19,7 @@ MAX_MARKED = 32
 def find(evidence: Evidence) -> Iterator[Finding]:
     for field, role in require_fields(evidence, Role.MASK):
         rows, values = held_values(evidence.scan, field)
-        for odd, classes, sure in _odd_values(rows, values):
+        for odd, classes, sure in odd_values(rows, values):
             held, sure = np.isin(values, odd), sure and role.is_target
             blamed = np.unique(rows[held])
             remedy = (
@@ -41,7 +41,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-def _odd_values(rows: np.ndarray, values: np.ndarray) -> Iterator[Strays]:
+def odd_values(rows: np.ndarray, values: np.ndarray) -> Iterator[Strays]:
     distinct, counts = np.unique(values, return_counts=True)
     total = len(np.unique(rows))
     rare = np.array([are_rare(count, total) for count in counts], bool)

@@ -25,6 +25,11 @@ def fields_with(evidence: Evidence, role: Role) -> list[tuple[Field, FieldRole]]
     return [(field, found) for field, found in evidence.roles.items() if found.role is role]
 
 
+def first_mask(evidence: Evidence) -> Field:
+    """The field for a finding on masks as they are loaded."""
+    return next((field for field, _ in fields_with(evidence, Role.MASK)), None)
+
+
 def require_fields(evidence: Evidence, role: Role) -> list[tuple[Field, FieldRole]]:
     fields = fields_with(evidence, role)
     evidence.require(fields, f"No field was recognised as {_PLURALS.get(role, role)}.")

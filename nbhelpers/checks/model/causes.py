@@ -104,7 +104,7 @@ def _out_of_range(evidence: Evidence, refusal: refusals.OutOfRange) -> Iterator[
             is_single = math.prod(evidence.scan.columns[field].commonest().shape) == 1
             # A value that the data never holds shows that the loop has computed this tensor.
             as_stored = not is_single or evidence.scan.is_spread or np.isin(held, [*values, *refusal.ignored]).all()
-            fits = as_stored and np.isin(values[odd], held).any() and _fills(evidence, field, refusal.size)
+            fits = bool(as_stored and np.isin(values[odd], held).any()) and _fills(evidence, field, refusal.size)
         if not (fits and odd.any()):
             continue
         blamed, strays = np.unique(rows[odd]), np.unique(values[odd])

@@ -34,15 +34,14 @@ def _findings(
     evidence: Evidence, step: StepResults, error: ModelError, rows: np.ndarray, narrowed: bool, batches: list[int]
 ) -> Iterator[Finding]:
     fault, cause = error.fault, cause_of(evidence, error)
-    predicate = f"makes the loss {fault.type}" if fault.kind == "loss" else "makes the step raise"
-    details = () if fault.kind == "loss" else fault.details
+    predicate = f"makes the loss {fault.message}" if fault.is_loss else "makes the step raise"
+    details = () if fault.is_loss else fault.details
     all_fail = not step.passed and (not narrowed or evidence.plan.sizes.max() == 1)
     if cause and len(rows) and np.isin(rows, cause.rows).all() and not all_fail:
         yield cause.finding(evidence, details=details)
     elif len(rows) and not all_fail:
-        message = f"With {evidence.index(rows[0])} in a batch, {fault if fault.kind == 'loss' else 'the step raises'}."
-        message += " Without such samples, it passes."
-        look = _NAN_CAUSES if fault.kind == "loss" else "Compare it with a typical sample in the explorer."
+        message = f"In a batch that is otherwise fine, {evidence.index(rows[0])} {predicate}."
+        look = _NAN_CAUSES if fault.is_loss else "Compare it with a typical sample in the explorer."
         remedy = f"{look} Or {words.skip(rows)}."
         yield evidence.blame("step", "error", rows, predicate, message, remedy, details=details, repair=actions.Skip())
     elif narrowed and not all_fail:
@@ -54,7 +53,7 @@ def _findings(
     elif cause and (all_fail or not len(cause.rows)):
         yield cause.finding(evidence, details=details)
     elif batches:
-        yield _nobody(step, batches, predicate, fault.kind == "loss", details)
+        yield _nobody(step, batches, predicate, fault.is_loss, details)
 
 
 def _too_small(evidence: Evidence, batch: int, details: tuple[tuple[str, str], ...]) -> Finding:

@@ -107,13 +107,13 @@ def _is_coded(header: Any) -> bool:
 def turn(array: np.ndarray, orientation: str) -> np.ndarray:
     """A view with the last three axes turned to LPS, from the stored (z, y, x) of an orientation such as "RAS"."""
     stored, flipped = _axes_of(orientation)
-    return np.flip(np.moveaxis(array, stored, (-3, -2, -1)), flipped)
+    return np.flip(np.moveaxis(array, stored, (-3, -2, -1)), tuple(flipped))
 
 
 def turn_back(array: np.ndarray, orientation: str) -> np.ndarray:
     """The inverse of `turn`."""
     stored, flipped = _axes_of(orientation)
-    return np.moveaxis(np.flip(array, flipped), (-3, -2, -1), stored)
+    return np.moveaxis(np.flip(array, tuple(flipped)), (-3, -2, -1), stored)
 
 
 def _axes_of(orientation: str) -> tuple[list[int], list[int]]:

@@ -68,7 +68,7 @@ def trailing_zeros(values: np.ndarray) -> int:
 
 
 def mostly_filled(values: np.ndarray) -> bool:
-    return 2 * np.count_nonzero(values) > values.size
+    return bool(2 * np.count_nonzero(values) > values.size)
 
 
 def zero_tail(stored: np.ndarray) -> Iterator[Finding]:

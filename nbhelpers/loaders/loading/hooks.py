@@ -39,6 +39,7 @@ class Seen(NamedTuple):
     """True where the library says so."""
     rescale: Callable[[], Rescale] | None = None
     """For the stored values of a DICOM file."""
+    series: str = ""
 
 
 class Call(NamedTuple):
@@ -127,7 +128,7 @@ def _dicom_pixels(call: Call) -> Iterator[Seen]:
         looked_up = any(each is not None and not each.is_raw for each in elements)
         return Rescale(float(slope or 1), float(intercept or 0), looked_up)
 
-    yield Seen(call.result, rescale=rescale)
+    yield Seen(call.result, rescale=rescale, series=str(dataset.get("SeriesInstanceUID", "")))
 
 
 def _monai_image(call: Call) -> Iterator[Seen]:

@@ -105,7 +105,7 @@ def _wrapped(place: Place, wrap: Callable[[Any], Any]) -> Iterator[None]:
     _users[place] += 1
     if _users[place] == 1:
         original = vars(owner)[name]
-        function = original.fget if isinstance(original, property) else original
+        function: Any = original.fget if isinstance(original, property) else original
         wrapper = functools.wraps(function)(wrap(function))
         _replaced[place] = original, original.getter(wrapper) if isinstance(original, property) else wrapper
         setattr(owner, name, _replaced[place][1])

@@ -7,9 +7,9 @@ from nbhelpers.model.records.forms import Field
 
 
 class Fault(NamedTuple):
-    """An exception, a crash, a hang, or a loss that is not finite, as text."""
+    """An exception, a crash or a hang, as text."""
 
-    kind: Literal["raise", "crash", "hang", "loss"]
+    kind: Literal["raise", "crash", "hang"]
     type: str
     message: str
     where: str = ""
@@ -29,6 +29,15 @@ class Fault(NamedTuple):
     def details(self) -> tuple[tuple[str, str], ...]:
         """For `Finding.details`, where the message does not quote the error."""
         return (("error", str(self)), *self.line)
+
+    @classmethod
+    def of_loss(cls, value: str) -> "Fault":
+        return cls("raise", "Loss", value)
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether it stands for a loss that is not finite. The message is then "NaN" or "infinite"."""
+        return self.type == "Loss"
 
     @property
     def ends_epoch_quietly(self) -> bool:

@@ -29,4 +29,4 @@ class Origin:
         noun = "file" if self.path in self.files or len(self.files) < 2 else "folder"
         files = f"{noun} {self.path}" if self.path else self.files and f"reads {words.listed(self.files, FILES_SHOWN)}"
         named = [f"{field} {value}" for field, value in self.names]
-        return ", ".join(filter(None, [route, files and "probably " * self.inferred + str(files), *named]))
+        return ", ".join(filter(None, [route, f"{'probably ' * self.inferred}{files}" if files else "", *named]))

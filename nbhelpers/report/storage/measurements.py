@@ -8,7 +8,7 @@ import numpy as np
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.measure.base import Measure, Measures, Observer
 from nbhelpers.measure.statistics import LEVEL, RANGE
-from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Setup, State
+from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, Setup, State
 from nbhelpers.report.storage.archive import Reader, Writer, require
 from nbhelpers.report.storage.files import dump_files, load_files
 from nbhelpers.report.storage.records import dump_record, load_record
@@ -19,6 +19,7 @@ from nbhelpers.scan.table import ABSENT, Column, Confirmation, Scan
 _RECORDS = {
     "setup": Setup,
     "confirmation": Confirmation,
+    "probe": Probe,
     "collate_seconds": float,
     "collated_samples": int,
     "measures": tuple[str, ...],
@@ -67,7 +68,7 @@ def load_scan(reader: Reader, measures: Measures) -> Scan:
     state = reader.array("samples/state.npy", "u1", below=len(State))
     plan = _load_plan(reader, content, len(state))
     rows, batches = len(state), len(plan.starts) - 1
-    records = {name: load_record(content[name], kind) for name, kind in _RECORDS.items()}
+    records = {name: load_record(content[name], kind) for name, kind in _RECORDS.items() if name in content}
     scan = Scan(records["setup"], plan)
     vars(scan).update(records)
     scan.state, scan.seconds = state, reader.array("samples/seconds.npy", "<f4", rows)

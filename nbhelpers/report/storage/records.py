@@ -66,7 +66,7 @@ def _is_mapping(kind: Any) -> bool:
 
 def _pairs(mapping: Any) -> Any:
     """JSON's own keys can only be text, so a mapping is a list of pairs."""
-    return list[tuple[get_args(mapping)]]  # type: ignore[misc, valid-type]
+    return list[tuple[get_args(mapping)]]  # type: ignore[misc]
 
 
 def _dump_pairs(kind: Any, mapping: Mapping[Any, Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nbhelpers.checks import CHECKS
 from nbhelpers.checks.running import measures_of
+from nbhelpers.model.findings import Outcome
 from nbhelpers.model.records import Origin
 from nbhelpers.model.summary import Summary
 from nbhelpers.report.storage import format1
@@ -49,6 +50,7 @@ def load(path: PathLike) -> Saved:
         scan = load_scan(reader, measures_of(CHECKS, {}))
         summary = _load_summary(reader, scan)
         scan.finished = not summary.partial
+        summary = replace(summary, outcomes=summary.outcomes or _outcomes_of_format_1(summary))
         versions = {name: load_record(version, str) for name, version in dict(reader.manifest["versions"]).items()}
         return Saved(scan, OriginTable.load(reader, scan), summary, versions)
 
@@ -75,3 +77,11 @@ def _load_summary(reader: Reader, scan: Scan) -> Summary:
         rows = reader.array(f"findings/{number}.npy", "<i4", below=len(scan.state))
         findings.append(replace(finding, indices=scan.plan.keys.indices[rows].tolist()))
     return replace(summary, failure=failure, findings=findings)
+
+
+def _outcomes_of_format_1(summary: Summary) -> tuple[Outcome, ...]:
+    found, reason = {each.check for each in summary.findings}, "The report is in format 1, which does not record this."
+    return tuple(
+        Outcome(name, check.looks_for, "found") if name in found else Outcome(name, check.looks_for, "not run", reason)
+        for name, check in CHECKS.items()
+    )

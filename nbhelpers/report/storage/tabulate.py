@@ -28,5 +28,5 @@ def tabulate(scan: Scan, origin: Callable[[int], Origin]) -> OriginTable:
         for depth, keys in enumerate(route.keys):
             hops[depth] = hops[depth].astype(np.result_type(hops[depth], keys), copy=False)
             hops[depth][route.rows] = keys
-    flat = [sum(each, ())[1:] for each in files]
+    flat: list[tuple[str, ...]] = [sum(each, ())[1:] for each in files]
     return OriginTable(scan, list(routes), route_ids, hops, flat, file_ids, tuple(origin.fields))

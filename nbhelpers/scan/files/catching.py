@@ -30,7 +30,9 @@ def _may_catch(code: CodeType) -> bool:
 
 def _key_in(frame: FrameType) -> Any:
     code = frame.f_code
-    key = frame.f_locals.get(code.co_varnames[1]) if code.co_name == "__getitem__" and code.co_argcount > 1 else None
+    key: Any = (
+        frame.f_locals.get(code.co_varnames[1]) if code.co_name == "__getitem__" and code.co_argcount > 1 else None
+    )
     return int(key) if hasattr(type(key), "__index__") and getattr(key, "shape", ()) == () else None
 
 

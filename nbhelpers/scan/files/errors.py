@@ -90,7 +90,7 @@ def _being_read(frames: list[FrameType], opened: Sequence[FileName] | None) -> F
         if is_users_code(code.co_filename):
             paths &= {opened[-1].member or opened[-1].path} if opened else set()
         else:
-            handles = [value for value in given if isinstance(value, io.IOBase)]
+            handles: list[Any] = [value for value in given if isinstance(value, io.IOBase)]
             handles += given[:1] if code.co_varnames[:1] == ("self",) and code.co_name not in _NOT_A_READER else []
             behind = (path for handle in handles for path in _paths_of(handle))
             paths |= {path for path in behind if path in by_text or (opened is None and _is_file(path))}

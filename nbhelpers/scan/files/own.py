@@ -38,10 +38,12 @@ class OwnFiles:
         others = [other for other in (row - 1, row + 1) if other >= 0]
         return any(entry.name.path == name.path for other in others for entry in self.table.of(other))
 
-    def flat(self) -> tuple[np.ndarray, np.ndarray]:
+    def flat(self, common_too: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The row and the entry's number for each own file of each row that was read."""
         rows, numbers = self.table.flat()
         kept = (self._usable & ~self._common)[numbers] & self.scan.fine[rows]
+        if common_too:  # for the rows that have no other
+            kept |= self._usable[numbers] & self.scan.fine[rows] & (self._counts[rows] == 0)
         kept &= not (self._reads_ahead or self.reads_shards)
         return rows[kept], numbers[kept]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files, foreground
+from nbhelpers.process.cluster import LACKS, cannot_read
 from nbhelpers.process.executors import run_alone
 from nbhelpers.process.jobs import Aborted
 from nbhelpers.scan.confirm import Rereading, confirm
@@ -44,7 +45,7 @@ class IndexedStages(Stages):
             if not self.scan.exact and self._needs_the_loops_own_reading():
                 self.scan = self.new_scan(probed.probe)
                 self._sweep(exact=True)
-        if not self.placement.forks and not self.placement.starts_as_the_loop_does:
+        if self.placement.cluster or not (self.placement.forks or self.placement.starts_as_the_loop_does):
             self._move_here_if_readable(self._one_of_each_cause())
 
     def snapshot(self) -> Scan:
@@ -106,15 +107,18 @@ class IndexedStages(Stages):
 
     def _move_here_if_readable(self, faults: dict[int, Fault]) -> None:
         """A child may lack something, as a spawned one lacks settings such as PIL's LOAD_TRUNCATED_IMAGES."""
-        if not faults or self.placement.in_process or self.placement.cluster:
+        if self.placement.cluster:
+            faults = {row: fault for row, fault in faults.items() if fault.type in LACKS}
+        if not faults or self.placement.in_process:
             return
-        reason = f"a child process cannot read the dataset ({next(iter(faults.values()))})"
-        here = replace(self.placement, in_process=reason)
+        first = next(iter(faults.values()))
+        in_process = "" if self.placement.cluster else f"a child process cannot read the dataset ({first})"
+        here = replace(self.placement, cluster=None, in_process=in_process)
         rows = [max(row, 0) for row in faults]  # -1 stands for a child that could not start
         job = Rereading(WorkerContext.of(self.plan), list(enumerate(self.plan.keys.to_read(rows))))
         read = partial(run_alone, here.executor(self.launcher, self.heartbeat), job, self.options.timeout)
         if any(not isinstance(message, Aborted) and message[1] is not None for message in foreground.call(read)):
-            raise StartAgain(here)
+            raise cannot_read(first) if self.placement.cluster else StartAgain(here)
 
     def _give_up(self, deaths: dict[int, Fault]) -> None:
         rows, first = list(deaths), int(self.plan.draws[0])

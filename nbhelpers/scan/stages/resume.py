@@ -1,5 +1,6 @@
 """Goes on from an earlier scan, once some samples that it has read turn out to be the same today."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Probe, Setup, State
+from nbhelpers.scan.files.fingerprints import fingerprint_of
 from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.stages.spread import evenly
@@ -57,7 +59,18 @@ def carried_over(earlier: Scan, now: Scan, needs: Needs, read: Callable[[Scan], 
         raise ValueError(f"The report to resume is of other data: index {index} is no longer what it was. {_AFRESH}")
     if any(_differs(scan, again, row, now.probe) for row in suspects.tolist()):  # the user has repaired some
         scan.forget(suspect)
+    scan.forget(_with_changed_files(scan))
     return scan
+
+
+def _with_changed_files(scan: Scan) -> np.ndarray:
+    """For each row, whether a file that it read has other contents now. That takes a small part of each file."""
+    table, changed = scan.files, np.zeros(len(scan.state), bool)
+    rows, numbers = table.flat()
+    known, today = table.entries["fingerprint"], functools.lru_cache(1024)(fingerprint_of)
+    for number, row in sorted(zip(numbers.tolist(), rows.tolist(), strict=True)):
+        changed[row] |= bool(known[number]) and today(table.name(number).path)[0] != int(known[number])
+    return changed
 
 
 def _plan(earlier: Plan, now: Plan) -> Plan:

@@ -174,7 +174,7 @@ class Stepper:
             if "device-side assert" in str(error):
                 raise RuntimeError(_SPOILED) from error
             return attempt(model_error, error)[0] or ModelError(Fault("raise", type(error).__name__, str(error)), ())
-        return ModelError(Fault("loss", loss, f"the loss is {loss}"), ()) if loss else None
+        return ModelError(Fault.of_loss(loss), ()) if loss else None
 
     def _keep_passing(self, batch: Batch) -> None:
         """It is proven once it also passes with a sample of another good batch. A loss may need certain pairs."""

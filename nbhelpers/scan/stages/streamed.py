@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+from nbhelpers.process.cluster import LACKS, cannot_read
 from nbhelpers.process.executors import Children
 from nbhelpers.process.jobs import Access, Write, WriteAttempt
 from nbhelpers.scan import stream
 from nbhelpers.scan.plan import default_limit
-from nbhelpers.scan.probe import run_probe
+from nbhelpers.scan.probe import ProbeResult, run_probe
 from nbhelpers.scan.stages.common import Stages
 from nbhelpers.scan.stages.sharding import width_for
 from nbhelpers.scan.table import Scan
@@ -24,7 +25,7 @@ class StreamStages(Stages):
     def read_samples(self) -> None:
         """A stream that writes gets one whole pass, and no probe, which would abandon one."""
         if not self.placement.may_write:
-            self.probe()
+            self._refuse_an_unfit_cluster(self.probe())
             self._sweep()
             return
         self.limits.add(CUT_SHORT)  # until every pass is known to have ended, whatever interrupts us
@@ -34,6 +35,14 @@ class StreamStages(Stages):
 
     def snapshot(self) -> Scan:
         return stream.settled(self.scan) if self.scan.stream_places is None else self.scan
+
+    def _refuse_an_unfit_cluster(self, probed: ProbeResult) -> None:
+        lacking = [fault for fault in probed.faults.values() if fault.type in LACKS]
+        if self.placement.cluster and lacking:
+            here = Children(self.launcher, Access.READ_ONLY, 1, self.heartbeat)
+            faults = run_probe(here, self.spec.setup, self.plan, self.options.timeout).faults
+            if not any(fault.type in LACKS for fault in faults.values()):
+                raise cannot_read(lacking[0])
 
     def _sweep(self) -> bool:
         """Return whether every pass has reached the stream's end."""

@@ -51,7 +51,7 @@ class Timing:
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Throughput]:
         slot[PHASE] = Phase.BOOT  # a whole batch may take longer than the timeout for one sample
-        settings = self.setting._asdict() | {"worker_init_fn": _ReadOnlyWorker(spec.worker_init_fn)}
+        settings: dict[str, Any] = self.setting._asdict() | {"worker_init_fn": _ReadOnlyWorker(spec.worker_init_fn)}
         loader = loader_over(spec, itertools.cycle(self.batches), **settings)
         processes, start = max(self.setting.num_workers, 1), time.perf_counter()
         arrivals: list[float] = []

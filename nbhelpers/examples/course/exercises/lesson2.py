@@ -24,11 +24,12 @@ def _odd_ones(function: Any) -> str:
 
 
 def _strict_collate(function: Any) -> str:
-    for what, samples in {
+    batches: dict[str, list[Any]] = {
         "samples with the same keys": [{"x": 1, "y": 2}, {"x": 3, "y": 4}],
         "samples with the same keys in another order": [{"x": 1, "y": 2}, {"y": 4, "x": 3}],
         "a batch of one sample": [{"image": torch.ones(2), "name": "a", "label": 0}],
-    }.items():
+    }
+    for what, samples in batches.items():
         batch, wanted = call(function, deepcopy(samples), on=what), default_collate(samples)
         same = isinstance(batch, dict) and _fields(batch) == _fields(wanted)
         require(same, f"On {what}, it should return what default_collate returns.")

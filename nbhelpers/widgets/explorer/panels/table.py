@@ -88,7 +88,7 @@ def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: li
 
 def _value(results: Results, field: Field, row: int, findings: list[Finding], fails_here: bool) -> str:
     column = results.scan.columns[field]
-    form, low, high, _ = column.value(row)
+    form, low, high, *_ = column.value(row)
     on_row = [finding for finding in findings if finding.field == field]
     on_field = [finding for finding in results.findings if finding.field == field]
     faults = on_row or [

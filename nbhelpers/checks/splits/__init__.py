@@ -1,0 +1,1 @@
+"""Copies within one loader, and leaks and drift between two."""

@@ -1,0 +1,121 @@
+"""Two samples of one loader hold exactly the same input. With different labels, one of them is wrong."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.splits import matching
+from nbhelpers.checks.splits.matching import Keyed, Pairs
+from nbhelpers.measure.fingerprint import FINGERPRINT
+from nbhelpers.model import actions, words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.highlights import Counterpart, Counterparts
+from nbhelpers.model.records import Field
+from nbhelpers.model.roles import Role
+
+MAX_SHARE = 0.25
+"""Of the samples. More repeats are by design, as where a class is oversampled or each scan gives several patches."""
+MAX_PAIRS = 200
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    evidence.require(evidence.scan.fine.any(), "No sample could be read.")
+    evidence.require(matching.is_rich(evidence), "The samples hold too few values to tell a copy from a coincidence.")
+    rows, firsts = _pairs(evidence)
+    labels = [field for field, role in evidence.roles.items() if role.is_target and _is_steady(evidence, field)]
+    differing = {field: _differ(evidence, field, rows, firsts) for field in labels}
+    conflict = np.isin(firsts, firsts[np.any([np.zeros(len(rows), bool), *differing.values()], axis=0)])
+    if conflict.any():
+        field = next(field for field in labels if differing[field].any())
+        yield _conflict(evidence, rows[conflict], firsts[conflict], field, int(differing[field][conflict].argmax()))
+    if not conflict.all():
+        rows, firsts = rows[~conflict], firsts[~conflict]
+        yield evidence.blame(
+            "duplicates",
+            "note",
+            rows,
+            "is a copy of another sample",
+            f"{words.sentence(_pair_text(evidence, rows[0], firsts[0]))} A copy counts twice in training, and a random "
+            "split may put the two on different sides.",
+            f"Remove the copies before you split the data. Or {words.skip(rows)}.",
+            repair=actions.Skip(),
+            highlight=_counterparts(evidence, rows, firsts),
+            details=[("copy of", str(evidence.origin(int(firsts[0]))))],
+        )
+
+
+def _pairs(evidence: Evidence) -> Pairs:
+    """Samples that open one and the same file take different parts of it, unless they are served alike."""
+    served, found = matching.as_served(evidence), dict[int, int]()
+    file_rows, numbers = matching.input_files(evidence, common_too=True)
+    own_file = matching.exact(file_rows, evidence.scan.files.entries["identity"][numbers])
+    sharing = own_file.rows[own_file.sharing() > 1]
+    before = [matching.by_file_content(evidence), matching.as_loaded(evidence)]
+    for keyed in (*(matching.unshared(each.only(~np.isin(each.rows, sharing))) for each in before), served):
+        if _is_sporadic(keyed):
+            rows, firsts = matching.within(keyed.only(~np.isin(keyed.rows, list(found))))
+            found |= dict(zip(rows.tolist(), firsts.tolist(), strict=True))
+    rows, firsts = np.array(sorted(found.items()), np.intp).reshape(-1, 2).T
+    # One picture with two questions or two captions is no copy.
+    inputs = matching.inputs_of(evidence)
+    for field, role in evidence.roles.items():
+        is_content = not role.is_target and role.role not in (Role.IDENTIFIER, Role.CLASS) and field not in inputs
+        if len(rows) and is_content and _is_steady(evidence, field) and _is_content(evidence, field, int(rows[0])):
+            same = ~_differ(evidence, field, rows, firsts)
+            rows, firsts = rows[same], firsts[same]
+    return rows, firsts
+
+
+def _is_sporadic(keyed: Keyed) -> bool:
+    return len(keyed.keys) - len(np.unique(keyed.keys)) <= max(MAX_SHARE * len(keyed.keys), len(keyed.keys) > 3)
+
+
+def _is_content(evidence: Evidence, field: Field, row: int) -> bool:
+    """A text without a space is a name."""
+    column = evidence.scan.columns[field]
+    return column.results(FINGERPRINT) is not None and (column.text_spans is None or " " in column.text_at(row))
+
+
+def _is_steady(evidence: Evidence, field: Field) -> bool:
+    probe = evidence.scan.probe
+    is_single = not evidence.scan.columns[field].commonest().shape
+    return field not in probe.varying and (is_single or not probe.is_random)
+
+
+def _differ(evidence: Evidence, field: Field, rows: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    column, keys = evidence.scan.columns[field], matching.keys_in(evidence, [field]) if len(rows) else rows
+    texts = [column.text_at(row) != column.text_at(first) for row, first in zip(rows, firsts, strict=True)]
+    return (keys[rows] != keys[firsts]) | np.array(texts, bool)
+
+
+def _conflict(evidence: Evidence, rows: np.ndarray, firsts: np.ndarray, field: Field, place: int) -> Finding:
+    column, row, first = evidence.scan.columns[field], int(rows[place]), int(firsts[place])
+    held = [column.text_at(each) or words.span(*column.value(each)[1:3]) for each in (row, first)]
+    labels = "differs" if column.commonest().shape else f"is {held[0]} in one and {held[1]} in the other"
+    blamed = np.union1d(rows, firsts)
+    return evidence.blame(
+        "duplicates",
+        "warning",
+        blamed,
+        "has a copy with another label",
+        f"{words.sentence(_pair_text(evidence, row, first))} Yet {words.named(field)} {labels}.",
+        f"Decide which label is right, and keep one of the two. Or {words.skip(blamed)}.",
+        field=field,
+        repair=actions.Skip(),
+        highlight=_counterparts(evidence, rows, firsts),
+    )
+
+
+def _pair_text(evidence: Evidence, row: int, first: int) -> str:
+    return f"{evidence.index(row)} holds exactly the same input as {evidence.index(first)}"
+
+
+def _counterparts(evidence: Evidence, rows: np.ndarray, firsts: np.ndarray) -> Counterparts:
+    index = evidence.scan.index
+    pairs = zip(rows[:MAX_PAIRS].tolist(), firsts.tolist(), strict=False)
+    return Counterparts(tuple(Counterpart(index(row), index(first)) for row, first in pairs))
+
+
+CHECK = Check("copies", "exact copies, with the same label or another", find, measures=matching.MEASURES)

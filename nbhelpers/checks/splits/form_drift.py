@@ -1,0 +1,86 @@
+"""The splits differ in their fields, dtypes, channels or sizes."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.splits.fields import fields_by_name, other_split, shared_fields
+from nbhelpers.checks.splits.matching import inputs_of
+from nbhelpers.measure.axes import MAX_CHANNELS, is_picture
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding, Severity
+from nbhelpers.model.records import Field, Form
+from nbhelpers.model.roles import Role
+
+_SAME_STEPS = "Give both splits the same preprocessing, apart from the random augmentation."
+OTHER_SIZE = 1.5
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    other = other_split(evidence)
+    pairs = shared_fields(evidence, other)
+    matched, inputs = {theirs for _, theirs in pairs}, inputs_of(other)
+    missing = [field for field in fields_by_name(other).values() if field not in matched]
+    if missing := [field for field in missing if field in inputs or other.roles[field].is_target]:
+        is_input = not set(missing).isdisjoint(inputs)
+        yield Finding(
+            "drift",
+            "warning" if is_input else "note",
+            f"The other split has {words.listed([*map(words.named, missing)])}, and this one does not. "
+            f"Its fields are {words.listed([*map(repr, evidence.roles)])}.",
+            _SAME_STEPS if is_input else "For a test set without labels, all is well.",
+            headline="the splits have different fields",
+        )
+    for field, theirs in pairs:
+        own, usual = evidence.scan.columns[field].commonest(), other.scan.columns[theirs].commonest()
+        is_data = theirs in inputs or other.roles[theirs].is_target or is_picture(usual.shape)
+        if is_data and own.dtype and usual.dtype and (difference := _difference(evidence, field, other, theirs)):
+            what, severity, remedy = difference
+            message = words.sentence(
+                f"{words.named(field)} is {_text(own)} here, and {_text(usual)} in the other split"
+            )
+            headline = f"{words.named(field)} has {what} than in the other split"
+            yield Finding("drift", severity, message, remedy, field=field, headline=headline)
+
+
+def _text(form: Form) -> str:
+    return f"{form.shape} {form.dtype}" if form.shape else form.dtype
+
+
+def _difference(evidence: Evidence, field: Field, other: Evidence, theirs: Field) -> tuple[str, Severity, str] | None:
+    sides = _forms(evidence, field), _forms(other, theirs)
+    if {form.dtype for form in sides[0]}.isdisjoint(form.dtype for form in sides[1]):
+        return "another dtype", "warning", _SAME_STEPS
+    role = other.roles[theirs]
+    if role.role in (Role.BOXES, Role.TOKENS) or (role.belongs_to and role.role is Role.CLASS):
+        return None
+    layouts = [{tuple(min(size, MAX_CHANNELS + 1) for size in form.shape) for form in side} for side in sides]
+    shapes = [{form.shape for form in side} for side in sides]
+    is_fixed = all(len(side) == 1 for side in shapes)
+    if layouts[0].isdisjoint(layouts[1]) and (is_fixed or is_picture(sides[1][0].shape)):
+        return "other axes or channels", "warning", _SAME_STEPS
+    # Training on random crops and validating on whole images is usual.
+    if not shapes[0].isdisjoint(shapes[1]) or role.role is Role.MASK or _may_crop(evidence) or _may_crop(other):
+        return None
+    if is_fixed:
+        return "another size", "warning", f"{_SAME_STEPS} If the model takes any size, and this is meant, all is well."
+    if len({len(shape) for side in shapes for shape in side}) == 1:
+        own, usual = (np.median(list(side), axis=0).clip(1) for side in shapes)
+        if is_picture(sides[1][0].shape) and np.abs(np.log(own / usual)).max() > math.log(OTHER_SIZE):
+            return "other sizes", "note", "Check that both splits were resampled or resized in the same way."
+    return None
+
+
+def _forms(evidence: Evidence, field: Field) -> list[Form]:
+    column = evidence.scan.columns[field]
+    return [column.forms[number] for number in np.unique(column.ids[evidence.scan.fine]) if number] or column.forms[:1]
+
+
+def _may_crop(evidence: Evidence) -> bool:
+    return evidence.scan.probe.is_random
+
+
+CHECK = Check("form_drift", "other fields, dtypes or sizes than in the other split", find)

@@ -1,0 +1,156 @@
+"""A sample, a file or a patient is in both splits, so the validation score says too little about new data."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.ct.loaded import scans_of
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.splits import matching
+from nbhelpers.checks.splits.fields import other_split
+from nbhelpers.checks.splits.matching import Keyed, Pairs, between
+from nbhelpers.checks.splits.patients import identifiers_in
+from nbhelpers.model import actions, words
+from nbhelpers.model.file_names import Content, content_of, suffix_of
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.highlights import Counterpart, Counterparts
+from nbhelpers.model.records import Field
+from nbhelpers.scan.origin import Origins
+
+MAX_PAIRS, PAIRS_SHOWN = 200, 3
+MAX_REPEATS = 0.05
+"""The share of repeats within the splits, up to which equal samples are no coincidence."""
+FALSE_ALARM_CHANCE = 0.002
+_SHARD = re.compile(r"(?i)(shard|part|chunk|batch|block|bucket|fold|class|data|train|val|test|all)[^/]*$")
+_BY_PATIENT = "Split by patient, as sklearn's GroupShuffleSplit does, and not by sample."
+
+
+class Leak(NamedTuple):
+    pairs: Pairs
+    predicate: str
+    relation: str
+    """What stands between "index 5" and "index 7 of the other split"."""
+    remedy: str = "Split the data once, and take the copies out before you do."
+    doubt: str = ""
+    """Why it may be no leak."""
+    field: Field = None
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    other, named = other_split(evidence), np.zeros(len(evidence.scan.state), bool)
+    for leak in sorted(_leaks(evidence, other), key=lambda leak: bool(leak.doubt)):
+        rows, matches = (side[~named[leak.pairs[0]]] for side in leak.pairs)
+        named[rows] = True
+        if len(rows):
+            yield _finding(evidence, other, leak, rows, matches)
+    if not named.any():
+        evidence.require(other.scan.measures, "The other report is in format 1, which holds no fingerprints or files.")
+        whole = other.scan.finished and other.scan.state.all() and not other.plan.cut
+        evidence.require(whole, "Only a part of the other split was read, and no leak is in that part.")
+
+
+def _leaks(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
+    ours, theirs = _items(evidence), _items(other)
+    for dataset in ours.keys() & theirs.keys():
+        remedy = "Give the two subsets indices that do not overlap, as one call of random_split does."
+        yield Leak(between(ours[dataset], theirs[dataset]), "is in both splits", "is the same item as", remedy)
+    yield from _same_files(evidence, other)
+    for keyed, relation in (
+        (matching.by_file_content, "reads a copy of the file of"),
+        (matching.as_loaded, "loads the same data as"),
+    ):
+        sides = keyed(evidence), keyed(other)
+        shared = np.concatenate([side.keys[side.sharing() > matching.MAX_SHARING] for side in sides])
+        yield Leak(
+            between(sides[0].only(~np.isin(sides[0].keys, shared)), sides[1]), "has a copy in the other split", relation
+        )
+    yield from _same_inputs(evidence, other)
+    for ids in identifiers_in(evidence, other):
+        per_split = ids.counted_per_split and not ours.keys() & theirs.keys()
+        doubt = "Both splits count these from the start, so they may be different patients." * per_split
+        predicate = "has its patient or scan in both splits"
+        yield Leak(
+            between(ids.ours, ids.theirs), predicate, f"has the same {ids.source} as", _BY_PATIENT, doubt, ids.field
+        )
+
+
+def _items(evidence: Evidence) -> dict[int, Keyed]:
+    """By the id of each innermost dataset, the rows that lead to it and their indices there."""
+    if not isinstance(evidence.origin, Origins) or evidence.setup.stream:
+        return {}
+    found: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+    for route in evidence.origin.followed(np.flatnonzero(evidence.scan.state)):
+        keys = route.keys[-1]
+        keys = np.array([*map(hash, keys)], np.int64) if keys.dtype == object else keys
+        found.setdefault(id(route.datasets[-1]), []).append((route.rows, keys))
+    return {dataset: matching.exact(*map(np.concatenate, zip(*parts, strict=True))) for dataset, parts in found.items()}
+
+
+def _same_files(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
+    """A file with several samples is a scan, whose slices belong together, or else a shard, whose samples do not."""
+    sides = []
+    for each, common_too in (evidence, True), (other, False):
+        rows, numbers = matching.input_files(each, common_too)
+        sides.append((matching.exact(rows, each.scan.files.entries["identity"][numbers]), numbers))
+    (ours, numbers), (theirs, _) = sides
+    if not len((pairs := between(ours, theirs))[0]):
+        return
+    name = str(evidence.scan.files.name(int(numbers[np.searchsorted(ours.rows, pairs[0][0])])))
+    if max(np.median(side.sharing()) for side in (ours, theirs)) == 1:
+        yield Leak(pairs, "reads a file of the other split", "reads the same file as", "Take the file off one list.")
+        return
+    scans = scans_of(evidence).values()
+    is_scan = content_of(name) == Content.MEDIA or any(scan.hu and len(scan.shape) == 3 for scan in scans)
+    if is_scan or not (_SHARD.search(name) or suffix_of(name) in ("parquet", "arrow", "tar", "zip", "mdb")):
+        doubt = "If such a file holds unrelated samples, all is well." * (not is_scan)
+        predicate = f"comes from a {'scan' if is_scan else 'file'} that is in both splits"
+        yield Leak(pairs, predicate, "is cut from the same file as", _BY_PATIENT, doubt)
+
+
+def _same_inputs(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
+    """Where samples repeat within the splits, some also repeat between them. Only far more than that is a leak."""
+    ours, theirs = matching.as_served(evidence), matching.as_served(other)
+    if not len((pairs := between(ours, theirs))[0]):
+        return
+    sizes = np.array([len(ours.rows), len(theirs.rows)], float)
+    repeats = sum(float((side.sharing() - 1).sum()) / 2 for side in (ours, theirs))
+    expected = (repeats + 0.5) / max((sizes * (sizes - 1) / 2).sum(), 1) * sizes.prod()
+    found = len(pairs[0])
+    # Chernoff's bound on the tail of a Poisson distribution.
+    by_chance = found <= expected or found - expected - found * math.log(found / expected) > math.log(
+        FALSE_ALARM_CHANCE
+    )
+    is_rich = matching.is_rich(evidence) or matching.is_rich(other)
+    if (is_rich and repeats <= MAX_REPEATS * sizes.sum()) or not by_chance:
+        yield Leak(pairs, "has a copy in the other split", "holds exactly the same input as")
+
+
+def _finding(evidence: Evidence, other: Evidence, leak: Leak, rows: np.ndarray, matches: np.ndarray) -> Finding:
+    order = np.argsort(rows)[:MAX_PAIRS]
+    pairs = [
+        Counterpart(evidence.scan.index(row), other.scan.index(match), str(other.origin(match)))
+        for row, match in zip(rows[order].tolist(), matches[order].tolist(), strict=True)
+    ]
+    first = (
+        f"index {words.key(pairs[0].index)} {leak.relation} index {words.key(pairs[0].other_index)} of the other split"
+    )
+    effect = leak.doubt or "The model is scored on data that it has trained on, so the score is too good."
+    return evidence.blame(
+        "leak",
+        "note" if leak.doubt else "warning",
+        rows,
+        leak.predicate,
+        f"{words.sentence(first)} That holds for {len(rows):,} of {words.count(evidence.read, 'sample')}. {effect}",
+        f"{leak.remedy} Or leave {words.these(rows)} out of this loader.",
+        field=leak.field,
+        repair=actions.Skip(),
+        highlight=Counterparts(tuple(pairs), other_split=True),
+        details=[("matches", pair.other_origin) for pair in pairs[:PAIRS_SHOWN]],
+    )
+
+
+CHECK = Check("leaks", "samples, files and patients that are in both splits", find, measures=matching.MEASURES)

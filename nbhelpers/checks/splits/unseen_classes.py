@@ -1,0 +1,63 @@
+"""This split holds a class that the other one, which the model trains on, never shows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks.base import Check
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.labels import targets
+from nbhelpers.checks.labels.strays import IGNORE_LABELS
+from nbhelpers.checks.splits.fields import other_split, shared_fields
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
+from nbhelpers.model.roles import Role
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    other = other_split(evidence)
+    evidence.require(targets.read_whole(other), "Only a part of the other split was read.")
+    fields = [
+        (field, theirs)
+        for field, theirs in shared_fields(evidence, other)
+        if other.roles[theirs].is_target and other.roles[theirs].role in (Role.CLASS, Role.MASK)
+    ]
+    evidence.require(fields, "The splits share no field of classes or masks.")
+    for field, theirs in fields:
+        (rows, values), (_, seen) = _values(evidence, field), _values(other, theirs)
+        known, counts = np.unique(seen, return_counts=True)
+        if values.dtype.kind != known.dtype.kind or not (new := ~np.isin(values, known)).any():
+            continue
+        unseen, is_text = np.unique(values[new]), values.dtype.kind == "U"
+        if len(np.unique(values)) == 1 and (is_text or values[0] <= 0):  # the dummy label of a test set
+            continue
+        own, others = (
+            words.listed([*map(repr, each.tolist())]) if is_text else targets.listed(each) for each in (unseen, known)
+        )
+        # Good and Turing: new classes turn up about as often as those that were seen only once.
+        expected = np.count_nonzero(counts == 1) / len(seen) * len(values)
+        is_training = evidence.plan.order != "fixed" and other.plan.order == "fixed"
+        by_design = new.all() or is_training or np.isin(unseen, IGNORE_LABELS if not is_text else ()).all()
+        sure = not by_design and new.sum() > 3 * expected
+        yield evidence.blame(
+            "drift",
+            "warning" if sure else "note",
+            np.unique(rows[new]),
+            "has a class that the other split lacks" + words.in_field(field),
+            f"Here, {words.named(field)} also holds {own}. The other split holds only {others}, and a model cannot "
+            "predict a class that it has never seen.",
+            "Check that both splits number their classes from one list. Split by class, as with stratify= in sklearn."
+            + " If the class is rare, ignored or meant to be new, all is well." * (not sure),
+            field=field,
+        )
+
+
+def _values(evidence: Evidence, field: Field) -> tuple[np.ndarray, np.ndarray]:
+    if evidence.scan.columns[field].commonest().family != "text":
+        return targets.held_values(evidence.scan, field)
+    classes, codes = targets.classes_of(evidence.scan, field)
+    return np.flatnonzero(codes >= 0), np.array(classes, str)[codes[codes >= 0]]
+
+
+CHECK = Check("unseen_classes", "classes that the other split lacks", find, measures=targets.MEASURES)

@@ -1,0 +1,82 @@
+"""A short hash of each array, to find copies. Of a large array it covers some values, and a full hash confirms it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from nbhelpers.measure.as_loaded import Loaded, LoadObserver
+from nbhelpers.measure.axes import is_picture
+from nbhelpers.measure.base import Measure
+from nbhelpers.measure.forms import TEXTS
+from nbhelpers.measure.names import Hint, hint_of
+from nbhelpers.measure.statistics import spread_over
+from nbhelpers.model.records import Field, Form
+
+WHOLE_UP_TO = 2**16
+"""Bytes."""
+MIN_DISTINCT = 16
+"""With fewer among the chosen values, the array is sparse, and only all of it tells it from others."""
+MIN_LOADED = 256
+THUMBNAIL = 16
+SAMPLED = np.uint64(1)
+"""The bit that is set in a fingerprint that does not cover every value."""
+
+
+def full_hash(array: np.ndarray) -> int:
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data) & ~1
+
+
+def fingerprint(array: np.ndarray) -> int:
+    if array.nbytes > WHOLE_UP_TO:
+        some = spread_over(array[None])
+        if len(set(some[0].tolist())) >= MIN_DISTINCT:
+            return full_hash(some) | 1
+    return full_hash(array)
+
+
+class Fingerprint(Measure):
+    name = "fingerprint"
+    columns = np.dtype([("hash", "u8")])
+
+    def applies_to(self, field: Field, form: Form) -> bool:
+        if form.family in TEXTS:
+            return hint_of(field) not in (Hint.IDENTIFIER, Hint.CLASS, Hint.AUXILIARY)
+        return math.prod(form.shape) > 1 and hint_of(field) is not Hint.AUXILIARY
+
+    def of(self, array: np.ndarray) -> tuple[int]:
+        return (fingerprint(array),)
+
+    def of_stack(self, stacked: np.ndarray) -> np.ndarray:
+        rows = np.ascontiguousarray(stacked).reshape(len(stacked), -1)
+        pieces = rows.view(f"V{rows[0].nbytes}")[:, 0].tolist()
+        return (np.fromiter(map(xxhash.xxh3_64_intdigest, pieces), np.uint64, len(rows)) & ~SAMPLED).view(self.columns)
+
+
+class LoadedFingerprint(LoadObserver[tuple[Any, ...], int]):
+    """Of the sample's largest array before the transforms, which a random crop would hide."""
+
+    name = "loaded fingerprint"
+    record_type = int
+
+    def __init__(self, whole: bool = False) -> None:
+        self._whole = whole
+
+    def note(self, loaded: Loaded) -> tuple[Any, ...] | None:
+        size = math.prod(loaded.form.shape)
+        if loaded.is_label or not (size >= MIN_LOADED or is_picture(loaded.form.shape)):
+            return None
+        if loaded.form.family == "image" and size > WHOLE_UP_TO and not self._whole:  # its array would be a copy
+            array, flag = np.asarray(loaded.value.resize((THUMBNAIL, THUMBNAIL), 0)), 1
+        else:
+            array, flag = loaded.array, 0  # type: ignore[assignment]
+        if array is None or ((some := spread_over(array[None])) == some[0, 0]).all():
+            return None
+        return loaded.stage.value, size, (full_hash(array) if self._whole else fingerprint(array) | flag)
+
+    def records(self, notes: list[tuple[Any, ...]], sample: Any) -> list[int]:
+        return [max(notes, key=lambda note: note[:2])[2]]
+
+
+FINGERPRINT, LOADED_FINGERPRINT = Fingerprint(), LoadedFingerprint()

@@ -1,0 +1,66 @@
+"""The mean and the standard deviation of each array and of each channel. Of a large array, from a spread of values."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from nbhelpers.measure.axes import MAX_CHANNELS, Shape, channel_axis
+from nbhelpers.measure.base import Measure
+from nbhelpers.measure.forms import TEXTS
+from nbhelpers.measure.names import Hint, hint_of
+from nbhelpers.model.records import Field, Form
+
+PLACES = 384
+
+
+@functools.lru_cache(256)
+def _places(shape: Shape) -> tuple[np.ndarray, ...]:
+    """Multiples of the golden ratio spread evenly and line up with no axis."""
+    return np.unravel_index((np.sort(np.arange(PLACES) * 0.6180339887 % 1) * math.prod(shape)).astype(np.intp), shape)
+
+
+def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along the last axis. On so few values, np.mean and np.std take several times as long."""
+    with np.errstate(all="ignore"):
+        rows = rows.astype(np.float64)
+        mean = np.einsum("...i->...", rows) / rows.shape[-1]
+        rows -= mean[..., None]
+        std = np.sqrt(np.einsum("...i,...i", rows, rows) / rows.shape[-1])
+        return mean.astype(np.float32), std.astype(np.float32)
+
+
+class Moments(Measure):
+    name = "moments"
+    columns = np.dtype([("mean", "f4"), ("std", "f4")])
+
+    def applies_to(self, field: Field, form: Form) -> bool:
+        is_array = form.family not in TEXTS and math.prod(form.shape) > 1 and hint_of(field) is not Hint.AUXILIARY
+        return is_array and not CHANNELS.applies_to(field, form)
+
+    def of(self, array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _moments(array[_places(array.shape)] if array.size > 4 * PLACES else array.reshape(-1))
+
+    def of_stack(self, stacked: np.ndarray) -> np.ndarray:
+        return np.rec.fromarrays(_moments(stacked.reshape(len(stacked), -1)), self.columns)
+
+
+class ChannelMoments(Measure):
+    name = "channel_moments"
+    columns = np.dtype([("channels", "u1"), ("mean", "f4", (MAX_CHANNELS,)), ("std", "f4", (MAX_CHANNELS,))])
+
+    def applies_to(self, field: Field, form: Form) -> bool:
+        return channel_axis(form.shape) is not None and hint_of(field) is not Hint.AUXILIARY
+
+    def of(self, array: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        axis = channel_axis(array.shape) or 0
+        first = array.transpose(axis, *(other for other in range(array.ndim) if other != axis))
+        index: Any = (slice(None), *_places(first.shape[1:]))
+        some = first[index] if first[0].size > PLACES else first.reshape(len(first), -1)
+        moments = np.zeros((2, MAX_CHANNELS), np.float32)
+        moments[:, : len(first)] = _moments(some)
+        return len(first), moments[0], moments[1]
+
+
+MOMENTS, CHANNELS = Moments(), ChannelMoments()

@@ -1,0 +1,143 @@
+"""The profile of a dataset: sizes, spacings, intensities and classes, by group."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from nbhelpers.checks.labels.targets import classes_of
+from nbhelpers.checks.splits.fields import fields_by_name
+from nbhelpers.checks.values.intensities import intensities_of
+from nbhelpers.model import words
+from nbhelpers.model.records import Field
+from nbhelpers.model.roles import Role
+from nbhelpers.plots.canvas import InlineFigure, canvas, explain
+from nbhelpers.plots.measurements import sizes_on, spacings_of
+from nbhelpers.plots.overview import wrapped
+from nbhelpers.report.profile import class_counts, label_shares
+from nbhelpers.report.results import ReportLike, Results
+
+MOST_GROUPS, MOST_PANELS, MOST_CLASSES, MOST_DOTS = 10, 12, 12, 300
+COLUMNS = 3
+COLOURS = colormaps["tab10"](range(MOST_GROUPS))
+
+Groups = dict[str, np.ndarray]
+"""By each group's name, whether each row is in it."""
+
+
+def profile(report: ReportLike, by: Field | int = None) -> Figure:
+    """Draw the sizes, spacings, intensities, classes and mask labels of a dataset, for each value of the field `by`."""
+    results = Results.of(report)
+    if not results.scan.fine.any():
+        return explain(*canvas(None, (6, 1.2)), "No sample could be read, so there is no profile.")
+    fields = fields_by_name(results.evidence)
+    grouping = None if by is None else fields.get(str(by)) or results.check_field(by)
+    groups = {"all": results.scan.fine} if by is None else _groups(results, grouping)
+    panels = [
+        each
+        for name, field in fields.items()
+        if by is None or field != grouping
+        for each in _of_field(results, name, field)
+    ]
+    panels += [
+        (each.title, partial(_draw_values, each.values)) for each in spacings_of(results) if _varies(each.values)
+    ]
+    if not (panels := panels[:MOST_PANELS]):
+        return explain(*canvas(None, (6, 1.2)), "The samples hold no numbers or classes that differ.")
+    columns = min(len(panels), COLUMNS)
+    rows = math.ceil(len(panels) / columns)
+    figure = InlineFigure(figsize=(max(3 * columns, 5), 0.7 + rows * (1.6 + 0.08 * len(groups))), layout="constrained")
+    title = f"Profile of {words.count(int(results.scan.fine.sum()), 'sample')}" + f", by {by}" * (by is not None)
+    figure.suptitle(wrapped(title, 70, 1), fontsize=11, parse_math=False)
+    for place, (name, draw) in enumerate(panels):
+        ax = figure.add_subplot(rows, columns, place + 1)
+        ax.set_title(wrapped(name, 36, 2), fontsize=9, parse_math=False)
+        ax.tick_params(labelsize=8)
+        ax.spines[["top", "right"]].set_visible(False)
+        draw(ax, groups)
+    if by is not None:
+        labels = [f"{wrapped(name, 20, 1)} ({inside.sum():,})" for name, inside in groups.items()]
+        keys = [Patch(color=colour) for colour in COLOURS[: len(groups)]]
+        legend = figure.legend(keys, labels, loc="outside lower center", ncols=5, frameon=False, fontsize=8)
+        for label in legend.get_texts():
+            label.set_parse_math(False)
+    return figure
+
+
+def _groups(results: Results, field: Field) -> Groups:
+    if math.prod(results.scan.columns[field].commonest().shape) != 1:
+        raise ValueError(f"by= needs a field with one name or number in each sample, and {field!r} has several.")
+    names, codes = classes_of(results.scan, field)
+    if len(names) <= MOST_GROUPS:
+        return {str(name): codes == code for code, name in enumerate(names)} or {"all": results.scan.fine}
+    largest = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[: MOST_GROUPS - 1])
+    others = {f"{len(names) - len(largest):,} others": (codes >= 0) & ~np.isin(codes, largest)}
+    return {str(names[code]): codes == code for code in largest} | others
+
+
+def _varies(values: np.ndarray) -> bool:
+    return len(np.unique(values[np.isfinite(values)])) > 1
+
+
+def _of_field(results: Results, name: Field, field: Field) -> Iterator[tuple[str, Callable[[Axes, Groups], None]]]:
+    scan, role = results.scan, results.roles[field].role
+    label = "sample" if name is None else f"field {name}" if name.isdigit() else name
+    if role is Role.CLASS:
+        yield f"{label}: share of samples", partial(_draw_shares, lambda inside: _class_shares(results, field, inside))
+    elif role is Role.MASK:
+        yield f"{label}: share of each label", partial(_draw_shares, lambda inside: _foreground(results, field, inside))
+    elif role is not Role.IDENTIFIER:
+        for axis in range(len(scan.columns[field].commonest().shape)):
+            if _varies(sizes := sizes_on(scan.columns[field], axis)):
+                yield f"{label}: size of axis {axis}", partial(_draw_values, sizes)
+        values = None if role in (Role.TOKENS, Role.BOXES) else intensities_of(scan, field)
+        for title, measured in (
+            {"mean": values.mean, "lowest": values.low, "highest": values.high}.items() if values else ()
+        ):
+            by_row = np.full(len(scan.state), np.nan)
+            by_row[values.rows] = measured  # type: ignore[union-attr]
+            is_single = not scan.columns[field].commonest().shape
+            if _varies(by_row) and (title == "mean" or not is_single):
+                yield label if is_single else f"{label}: {title} value", partial(_draw_values, by_row)
+
+
+def _class_shares(results: Results, field: Field, inside: np.ndarray) -> dict[Any, float]:
+    return {name: count / inside.sum() for name, count in class_counts(results, field, inside).items()}
+
+
+def _foreground(results: Results, field: Field, inside: np.ndarray) -> dict[Any, float]:
+    return {label: share for label, share in label_shares(results, field, inside).items() if label}
+
+
+def _draw_values(values: np.ndarray, ax: Axes, groups: Groups) -> None:
+    """A row of dots for each group, with a mark at its median. Of many, the extremes are among those drawn."""
+    for place, inside in enumerate(groups.values()):
+        if len(own := np.sort(values[inside & np.isfinite(values)])):
+            dots = own[np.linspace(0, len(own) - 1, min(len(own), MOST_DOTS)).astype(int)]
+            heights = place + 0.6 * (np.arange(len(dots)) * 0.618 % 1 - 0.5)
+            ax.scatter(dots, heights, 9, [COLOURS[place]], alpha=0.6, linewidths=0)
+            ax.vlines(np.median(own), place - 0.4, place + 0.4, "black", linewidth=1)
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    names = [wrapped(name, 10, 1) for name in groups] if len(groups) > 1 else []
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.locator_params("x", nbins=5)
+
+
+def _draw_shares(shares_in: Callable[[np.ndarray], dict[Any, float]], ax: Axes, groups: Groups) -> None:
+    shares = [shares_in(inside) for inside in groups.values()]
+    totals = {name: sum(each.get(name, 0) for each in shares) for group in shares for name in group}
+    names, width = sorted(sorted(totals, key=lambda name: -totals[name])[:MOST_CLASSES]), 0.8 / len(groups)
+    for place, own in enumerate(shares):
+        starts = np.arange(len(names)) - 0.4 + place * width
+        ax.bar(starts, [100 * own.get(name, 0) for name in names], width, align="edge", color=COLOURS[place])
+    labels = [wrapped(str(name), 12, 1) for name in names]
+    ax.set_xticks(range(len(names)), labels, parse_math=False, rotation=45 * (sum(map(len, labels)) > 28))
+    ax.set_ylabel("%", fontsize=8)
+    if len(totals) > len(names):
+        ax.set_xlabel(f"the {len(names)} commonest of {len(totals):,}", fontsize=8)
