@@ -1,15 +1,18 @@
 PYTHON ?= python3
 JOBS ?= 2
+CONDA ?= micromamba
 BIN := .venv/bin
 PARALLEL := --numprocesses $(JOBS) --no-loadscope-reorder
 # Something of every layer, with no browser, kernel or cluster.
 QUICK := nbhelpers tests/interface tests/checks/test_expect.py tests/checks/test_steps.py tests/ct/test_dicom.py \
   tests/diagnosis/test_repair.py tests/fixes/test_collate.py tests/sharing/test_formats.py tests/viewer/test_widget.py
+# What depends most on the version of Python or torch: frames, tracebacks, workers and saved reports.
+CORE := $(QUICK) tests/training tests/diagnosis/test_watch.py tests/diagnosis/test_why.py tests/splits/test_leaks.py
 
 # The tests start many interpreters, and without cached bytecode each of them compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test quick lint notebooks site benchmarks library-environments test-libraries test-torch-range
+.PHONY: lab test quick lint notebooks site benchmarks library-environments test-libraries python-environments test-pythons
 
 # Jupyter refuses root, the usual user of a container. default_url puts the lesson in the printed link too.
 lab: .venv/.has-lab  ## Open the first lesson
@@ -43,12 +46,11 @@ test-libraries: library-environments  ## Test other libraries' loaders
 	.venv-libraries/bin/pytest $(PARALLEL) --require-libraries tests/libraries --ignore tests/libraries/test_gluon.py
 	.venv-mxnet/bin/pytest --require-libraries tests/libraries/test_gluon.py
 
-test-torch-range:  ## Test on the oldest and the newest torch that pyproject.toml allows
-	set -e; for version in 2.4.0 2.14.1; do \
-	  $(PYTHON) -m venv .venv-torch-$$version; \
-	  .venv-torch-$$version/bin/pip install --quiet torch==$$version -e ".[dev]"; \
-	  .venv-torch-$$version/bin/pytest $(PARALLEL) tests --ignore=tests/course; \
-	done
+python-environments: .conda-oldest/.ready .conda-newest/.ready
+
+test-pythons: python-environments  ## Run the core tests on the oldest and the newest Python and dependencies
+	.conda-oldest/bin/python -m pytest $(PARALLEL) $(CORE)
+	.conda-newest/bin/python -m pytest $(PARALLEL) $(CORE)
 
 .venv/.has-%: pyproject.toml requirements/tested.txt
 	$(PYTHON) -m venv .venv
@@ -59,4 +61,12 @@ test-torch-range:  ## Test on the oldest and the newest torch that pyproject.tom
 .venv-%/.ready: pyproject.toml requirements/%.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --no-compile --requirement requirements/$*.txt --editable . pytest pytest-xdist
+	touch $@
+
+.conda-oldest/.ready: PACKAGES := python=3.11 pytorch-cpu=2.4 numpy=1.23.5
+.conda-oldest/.ready: PINS := --requirement requirements/oldest.txt
+.conda-newest/.ready: PACKAGES := python=3.14 pytorch-cpu=2.14
+.conda-%/.ready: pyproject.toml requirements/oldest.txt
+	$(CONDA) create --yes --quiet --prefix ./$(@D) --channel conda-forge $(PACKAGES) pip
+	$(@D)/bin/python -m pip install --no-compile $(PINS) --editable . pytest pytest-xdist
 	touch $@

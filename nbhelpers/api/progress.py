@@ -62,7 +62,7 @@ class Checkpoint:
         read = self._scanner.progress[0]
         if read > self._samples or results.scan.finished:
             try:
-                saved.save(self._path, saved.Saved(results.scan, results.origin, results.summary, results.versions))
+                saved.save(self._path, saved.Saved(results.scan, results.origins, results.summary, results.versions))
             except OSError as error:
                 return f"The file to resume from, {self._path}, could not be written ({error})."
             self._samples = read

@@ -31,7 +31,7 @@ def loaders_in(holder: Any, depth: int = 0) -> dict[str, Any]:
     for name, value in attributes(holder).items() if depth < MAX_NESTING and not isinstance(holder, type) else ():
         for path, held in [(f".{name}", value), *((f".{name}[{key!r}]", item) for key, item in items_in(value))]:
             if isinstance(held, DataLoader) or (
-                held is not holder and is_iterated(held) and loaders_in(held, depth + 2)
+                held is not holder and is_iterated(held) and type(held) is not Unstarted and loaders_in(held, depth + 2)
             ):
                 found.setdefault(id(held), (path, held))
     return dict(found.values())

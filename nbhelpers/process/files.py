@@ -13,7 +13,7 @@ from typing import IO, Any
 from nbhelpers.process import status
 
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
-# For each file that this forked process has reopened: a descriptor of its own, and the position at the fork.
+# For each file that this forked process has reopened: its descriptor, and the position at the fork.
 _reopened: list[tuple[int, int]] = []
 
 
@@ -45,7 +45,8 @@ def reopen_inherited() -> None:
         if stat.S_ISREG(about.st_mode) and not flags & os.O_WRONLY:
             with contextlib.suppress(PermissionError):  # it was handed to the user's process by a more privileged one
                 position = os.lseek(descriptor, 0, os.SEEK_CUR)
-                own = os.open(f"/proc/self/fd/{descriptor}", flags & (os.O_ACCMODE | os.O_APPEND))
+                # O_NONBLOCK does nothing on a plain file. It tells this one from a later file with the same number.
+                own = os.open(f"/proc/self/fd/{descriptor}", flags & (os.O_ACCMODE | os.O_APPEND) | os.O_NONBLOCK)
                 os.lseek(own, position, os.SEEK_SET)
                 os.dup2(own, descriptor, inheritable=False)
                 os.close(own)
@@ -54,7 +55,7 @@ def reopen_inherited() -> None:
 
 def moved_since_fork() -> tuple[str, ...]:
     """The names of the inherited files in which this process has read or sought."""
-    still_open = open_descriptors()
+    still_open = [descriptor for descriptor, (_, flags) in open_descriptors().items() if flags & os.O_NONBLOCK]
     return tuple(
         os.path.basename(os.readlink(f"/proc/self/fd/{descriptor}")).removesuffix(" (deleted)")
         for descriptor, position in _reopened

@@ -97,7 +97,7 @@ class StepTiming:
                 finally:
                     sys.setprofile(before)
                 whole += time.perf_counter() - start
-                totals.update(profiler.seconds)  # type: ignore[arg-type]
+                totals.update(profiler.seconds)
                 if whole > TIMING_SECONDS:
                     break
         yield from ((name, seconds / whole) for name, seconds in totals.items())

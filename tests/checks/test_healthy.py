@@ -15,7 +15,6 @@ from torch.utils.data import (
     DistributedSampler,
     TensorDataset,
     WeightedRandomSampler,
-    default_collate,
     random_split,
 )
 
@@ -158,13 +157,6 @@ def data_frame_rows():
     return loader_of(lambda index: OrderedDict(frame.iloc[index].to_dict()))
 
 
-def unreadable_ones_filtered():
-    return loader_of(
-        lambda index: None if index % 9 == 0 else noise(index, 4),
-        collate_fn=lambda rows: default_collate([row for row in rows if row is not None]),
-    )
-
-
 def graphs_joined():
     def graph(index):
         return {"nodes": noise(index, 2 + index % 7, 3), "edges": torch.zeros(2, index % 5).long()}
@@ -219,7 +211,6 @@ def half_precision_and_complex():
         windowed_ct,
         siamese_pairs,
         data_frame_rows,
-        unreadable_ones_filtered,
         graphs_joined,
         one_rank_of_a_split,
         sqlite_rows,

@@ -1,5 +1,7 @@
 """Answers that a learner might give: right ones in other words, and wrong ones with a part of the nudge they need."""
 
+import copy
+import functools
 import statistics
 from collections import Counter
 
@@ -343,4 +345,101 @@ WRONG = {
     "M8": [(("aliasing", [0]), "no sample"), (("values", []), "twice"), (("in place", []), "one of these words")],
     "M9": [(("length", [0, 1]), "no sample"), (("values", []), "sampler"), (("sampler", []), "one of these words")],
     "M10": [(("values", [7]), "1 of the 3"), (("healthy", []), "air"), (([7, 33, 34], "values"), "a cause and")],
+}
+
+
+def keeping(test, classes_too=True):
+    def without_flat(corners, classes):
+        keep = test(corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1])
+        return corners[keep], classes[keep] if classes_too else classes
+
+    return without_flat
+
+
+def split_by(is_held_out):
+    return lambda ids: [[i for i in range(len(ids)) if is_held_out(i, ids) == side] for side in (False, True)]
+
+
+def memoised(hand_out):
+    def cached(read):
+        known = {}
+        return lambda index: hand_out(known[index] if index in known else known.setdefault(index, read(index)))
+
+    return cached
+
+
+RIGHT |= {
+    "8.1": [6, np.int64(6), torch.tensor([1, 2, 3, 5]).max() + 1],
+    "8.2": [
+        lambda mask, n: bool(set(mask.unique().tolist()) - {*range(n), 255}),
+        lambda mask, n: not torch.isin(mask, torch.tensor([*range(n), 255])).all(),
+        lambda mask, n: any(v != 255 and not 0 <= v < n for v in mask.flatten()),
+    ],
+    "8.3": [
+        keeping(lambda w, h: torch.minimum(w, h) > 0),
+        keeping(lambda w, h: ~((w <= 0) | (h <= 0))),
+        keeping(lambda w, h: (w.clamp(min=0) * h.clamp(min=0)).nonzero()[:, 0]),
+    ],
+    "9.1": [70, 100 * (0.25 + 0.75 * 0.6), np.float32(70)],
+    "9.2": [
+        lambda train, val: np.flatnonzero(np.isin(val, train)),
+        lambda train, val: {i for i in range(len(val)) if val[i] in train},
+        lambda train, val: (i for i, patient in enumerate(val) if train.count(patient)),
+    ],
+    "9.3": [
+        split_by(lambda i, ids: int(ids[i][1:]) % 4 == 0),
+        split_by(lambda i, ids: ids[i] in sorted(set(ids))[: len(set(ids)) // 4]),
+        split_by(lambda i, ids: ids[i] in list(dict.fromkeys(ids))[-4:]),
+    ],
+    "10.1": [8, 32 * 20 / 80, np.int64(8)],
+    "10.2": [["resize", "decode"], {"decode", "resize"}, ("decode", "resize")],
+    "10.3": [memoised(torch.clone), memoised(lambda tensor: tensor + 0), memoised(copy.deepcopy)],
+}
+WRONG |= {
+    "8.1": [(4, "four classes"), (5, "0 to 4"), (7, "highest label")],
+    "8.2": [
+        (lambda mask, n: mask.max() >= n, "255 is ignored"),
+        (lambda mask, n: n <= mask.max() != 255, "hide below"),
+        (lambda mask, n: ((mask > n) & (mask != 255)).any(), "highest is 2"),
+        (lambda mask, n: ((mask >= n) & (mask != 255)).any(), "negative"),
+        (lambda mask, n: mask[mask != 255].max() >= n, "raises"),
+    ],
+    "8.3": [
+        (keeping(lambda w, h: w * h > 0), "negative sides"),
+        (keeping(lambda w, h: (w >= 0) & (h >= 0)), "not just equal"),
+        (keeping(lambda w, h: w > 0), "height"),
+        (keeping(lambda w, h: (w > 1) & (h > 1)), "small box"),
+        (keeping(lambda w, h: (w > 0) & (h > 0), classes_too=False), "no longer match"),
+    ],
+    "9.1": [(0.7, "per cent"), (85, "three quarters"), (80, "equal size"), (60, "Add the right")],
+    "9.2": [
+        (lambda train, val: set(train) & set(val), "Those are patients"),
+        (lambda train, val: [val.index(patient) for patient in set(train) & set(val)], "every slice"),
+        (lambda train, val: [i for i, patient in enumerate(train) if patient in val], "validation list"),
+        (lambda train, val: [patient in train for patient in val], "not True or False"),
+    ],
+    "9.3": [
+        (split_by(lambda i, ids: i % 4 == 0), "is in both"),
+        (split_by(lambda i, ids: i >= 0.75 * len(ids)), "is in both"),
+        (split_by(lambda i, ids: int(ids[i][1:]) % 4 > 0), "about a quarter"),
+        (lambda ids: ([0], [1]), "exactly one"),
+    ],
+    "10.1": [(4, "one sample"), (1, "32 times"), (32, "whole batches"), (640, "Divide")],
+    "10.2": [
+        (["decode"], "every step"),
+        (["decode", "resize", "normalise"], "its input"),
+        (["random_crop"], "same in"),
+    ],
+    "10.3": [
+        (functools.cache, "copy"),
+        (lambda read: read, "once"),
+        (lambda read: [read(index) for index in range(9)].__getitem__, "before anything"),
+    ],
+    "M11": [(("labels", [12]), "1 of the 2"), (("healthy", []), "refuse"), (("labels", [38]), "index 38 of")],
+    "M12": [
+        (("duplicates", [62, 90]), "2 of the 4"),
+        (("labels", [4]), "each other"),
+        (("duplicates", []), "particular"),
+    ],
+    "M13": [(("slow", []), "particular"), (("healthy", []), "How long"), (("slow", [2, 6]), "index 2 of")],
 }

@@ -189,7 +189,7 @@ def test_what_never_ends_stops_at_the_default_limit(loader):
 def test_limit(loader):
     report = diagnose(loader, limit=9)
     assert (len(report.samples), report.findings) == (9, [])
-    assert report.verdict == "No fault found in the first 9 samples."
+    assert report.verdict == f"No fault found in the first 9{' of 40' * hasattr(loader.dataset, '__len__')} samples."
     assert diagnose(loader, limit=40).culprits == [9]
     assert "limit" not in str(diagnose(loader, limit=40))
 
@@ -207,7 +207,10 @@ def test_a_stream_names_the_position(odd, kind):
 @pytest.mark.parametrize("drop_last", [False, True])
 def test_uneven_shards_are_numbered_as_they_arrive(drop_last):
     def shard():
-        return map(odd_at({17}, torch.ones(2), lambda _: torch.rand(3)), range(22 if get_worker_info().id else 6))
+        return map(
+            odd_at({17}, torch.ones(2), lambda i: torch.full((3,), i + get_worker_info().id / 2)),
+            range(22 if get_worker_info().id else 6),
+        )
 
     loader = DataLoader(Streamed(shard), 4, num_workers=2, drop_last=drop_last)
     report = diagnose(loader)

@@ -1,6 +1,7 @@
 """The verdict is that of the user's own loop, however our children start."""
 
 import functools
+import gc
 import io
 import os
 import resource
@@ -115,6 +116,7 @@ def test_a_bad_record_in_a_shuffled_stream_is_not_the_workers_fault():
 
 @pytest.fixture
 def few_files():
+    gc.collect()  # or files of earlier tests are closed during this one
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(map(int, os.listdir("/proc/self/fd"))) + 200, before[1]))
     yield resource.getrlimit(resource.RLIMIT_NOFILE)[0] - len(os.listdir("/proc/self/fd"))

@@ -84,7 +84,7 @@ def _explain(own: Finding, later: Finding) -> Finding | None:
         return None
     if later.severity != "error":
         return own
-    return replace(own, severity="error", field=later.field, message=f"{own.message} {later.message}")
+    return replace(own, kind=later.kind, severity="error", field=later.field, message=f"{own.message} {later.message}")
 
 
 CHECK = Check("hidden_errors", "errors that the dataset catches and hides", find, explains={ANY_CHECK: _explain})

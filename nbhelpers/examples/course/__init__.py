@@ -4,5 +4,6 @@ from nbhelpers.examples.course.data_files import data_folder
 from nbhelpers.examples.course.error_display import show_error
 from nbhelpers.examples.course.exercises import check
 from nbhelpers.examples.course.practice import practice_loader
+from nbhelpers.examples.course.study import bleed_study
 
-__all__ = ["check", "data_folder", "practice_loader", "show_error"]
+__all__ = ["bleed_study", "check", "data_folder", "practice_loader", "show_error"]

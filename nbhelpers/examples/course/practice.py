@@ -1,5 +1,6 @@
 """The loaders behind the exercises and the mysteries. Reading this file spoils them."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -126,6 +127,24 @@ def _two_scanners() -> DataLoader:
     return DataLoader([{"image": scan} for scan in scans], batch_size=4)  # type: ignore[arg-type]
 
 
+def _third_annotator() -> DataLoader:
+    masks = torch.randint(4, (60, 4, 4), generator=_seeded()).repeat_interleave(4, 1).repeat_interleave(4, 2)
+    masks[[12, 47], 4:8, 4:8] = 38
+    masks[:, 0] = 255
+    return DataLoader(TensorDataset(torch.rand(60, 3, 16, 16, generator=_seeded()), masks), batch_size=6)
+
+
+def _filed_twice() -> DataLoader:
+    photos = torch.rand(100, 3, 16, 16, generator=_seeded())
+    photos[[62, 90]] = photos[[4, 17]]
+    return DataLoader(TensorDataset(photos, torch.arange(100) % 4), batch_size=10)
+
+
+def _from_storage(day: int) -> torch.Tensor:
+    time.sleep(0.2 * (day in (21, 50)))
+    return torch.rand(24, generator=_seeded(day))
+
+
 _BUILDERS: dict[str, Callable[[], DataLoader]] = {
     "1.2": _scans_behind_two_splits,
     "3.3": lambda: DataLoader(_sentences(800), batch_size=16),  # type: ignore[arg-type]
@@ -139,4 +158,7 @@ _BUILDERS: dict[str, Callable[[], DataLoader]] = {
     "M8": _fading_signals,
     "M9": _balanced_classes,
     "M10": _two_scanners,
+    "M11": _third_annotator,
+    "M12": _filed_twice,
+    "M13": lambda: DataLoader(Rows(range(80), _from_storage), batch_size=8),
 }

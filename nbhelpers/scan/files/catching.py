@@ -10,6 +10,8 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
+from torch.utils.data import Dataset
+
 from nbhelpers.process.faults import is_users_code
 
 CALLS_PER_LOOK = 1000
@@ -19,13 +21,15 @@ _HANDLER, _WITH_HANDLER = dis.opmap["PUSH_EXC_INFO"], dis.opmap["WITH_EXCEPT_STA
 
 @lru_cache(8192)
 def _may_catch(code: CodeType) -> bool:
-    """Of a library's functions, only a dataset's own counts. The others catch much that means nothing."""
     if code.co_name != "__getitem__" and not is_users_code(code.co_filename):
-        return False
-    if code.co_name == "__getitem__" and not is_users_code(code.co_filename) and "Dataset" not in code.co_qualname:
         return False
     operations = code.co_code[::2]
     return operations.count(_HANDLER) > operations.count(_WITH_HANDLER)
+
+
+def _is_users_or_a_datasets(frame: FrameType) -> bool:
+    """A library's other functions catch much that means nothing, as those of pydicom's and h5py's `Dataset` do."""
+    return is_users_code(frame.f_code.co_filename) or isinstance(frame.f_locals.get("self"), Dataset)
 
 
 def _key_in(frame: FrameType) -> Any:
@@ -59,7 +63,7 @@ class Catching:
         self._failing, self.replaced = None, False
 
     def _on_call(self, frame: FrameType, _event: str, _argument: Any) -> Any:
-        if _may_catch(frame.f_code):
+        if _may_catch(frame.f_code) and _is_users_or_a_datasets(frame):
             self._catches, frame.f_trace_lines = True, False
             self._compare_key(frame)
             return self._in_frame

@@ -2,11 +2,22 @@
 
 from typing import Any
 
-from nbhelpers.examples.course.exercises import lesson1, lesson2, lesson3, lesson4, lesson5, lesson6, lesson7
+from nbhelpers.examples.course.exercises import (
+    lesson1,
+    lesson2,
+    lesson3,
+    lesson4,
+    lesson5,
+    lesson6,
+    lesson7,
+    lesson8,
+    lesson9,
+    lesson10,
+)
 from nbhelpers.examples.course.exercises.mysteries import MYSTERIES
 from nbhelpers.examples.course.marking import Feedback, Grader, Unanswered, Wrong
 
-_LESSONS = (lesson1, lesson2, lesson3, lesson4, lesson5, lesson6, lesson7)
+_LESSONS = (lesson1, lesson2, lesson3, lesson4, lesson5, lesson6, lesson7, lesson8, lesson9, lesson10)
 GRADERS: dict[str, Grader] = {name: grader for lesson in _LESSONS for name, grader in lesson.GRADERS.items()}
 GRADERS.update(MYSTERIES)
 

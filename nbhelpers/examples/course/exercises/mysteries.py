@@ -5,7 +5,7 @@ from typing import Any
 
 from nbhelpers.examples.course.marking import Wrong, index_set, require
 
-CAUSES = ("shape", "type", "load", "length", "values", "aliasing", "healthy")
+CAUSES = ("shape", "type", "load", "length", "values", "aliasing", "labels", "duplicates", "slow", "healthy")
 
 
 @dataclass(frozen=True)
@@ -93,5 +93,23 @@ MYSTERIES = {
         (7, 33, 34),
         "What number does air have in each scan?",
         "Three scans hold stored values, 1024 above Hounsfield units.",
+    ),
+    "M11": Mystery(
+        "labels",
+        (12, 47),
+        "The loader runs. Which values does the loss refuse?",
+        "Two masks hold 38, which the 255 hides from a look at the maximum.",
+    ),
+    "M12": Mystery(
+        "duplicates",
+        (4, 17, 62, 90),
+        "Each sample is fine by itself. Compare them with each other.",
+        "Two photos are there twice, with different labels.",
+    ),
+    "M13": Mystery(
+        "slow",
+        (21, 50),
+        "The data is right. How long does each sample take?",
+        "Two samples take a thousand times as long as the rest.",
     ),
 }
