@@ -65,7 +65,7 @@ test-pythons: python-environments  ## Run the core tests on the oldest and the n
 
 .conda-oldest/.ready: PACKAGES := python=3.11 pytorch-cpu=2.4 numpy=1.23.5
 .conda-oldest/.ready: PINS := --requirement requirements/oldest.txt
-.conda-newest/.ready: PACKAGES := python=3.14 pytorch-cpu=2.14
+.conda-newest/.ready: PACKAGES := python=3.14 pytorch-cpu=2.10
 .conda-%/.ready: pyproject.toml requirements/oldest.txt
 	$(CONDA) create --yes --quiet --prefix ./$(@D) --channel conda-forge $(PACKAGES) pip
 	$(@D)/bin/python -m pip install --no-compile $(PINS) --editable . pytest pytest-xdist

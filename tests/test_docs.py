@@ -52,12 +52,16 @@ def test_links_lead_to_files():
 def test_each_check_has_an_entry_whose_example_it_catches(check, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     preamble, *sections = re.split(r"^### ", text_of("checks.md"), flags=re.MULTILINE)
-    [entry] = [section for section in sections if section.startswith(f"`{check}`")]
+    [place] = [place for place, section in enumerate(sections) if section.startswith(f"`{check}`")]
+    entry = sections[place].partition("\n## ")[0]
     assert "**Remedy:**" in entry
-    namespace = {"expect": None}
-    for code, _ in EXAMPLE.findall(preamble + entry):
+    introductions = "".join(section.partition("\n## ")[2] for section in sections[:place])
+    options = dict.fromkeys(("expect", "step", "against"))
+    namespace = options.copy()
+    for code, _ in EXAMPLE.findall(preamble + introductions + entry):
         exec(code, namespace)
-    report = nbh.diagnose(namespace["loader"], expect=namespace["expect"], progress=False)
+    given = {name: namespace[name] for name in options}
+    report = namespace.get("report") or nbh.diagnose(namespace["loader"], progress=False, **given)
     [finding] = [finding for finding in report.findings if finding.check == check][:1]
     assert f"`{finding.kind}`" in entry
 

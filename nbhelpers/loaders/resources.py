@@ -75,7 +75,8 @@ def _is_open_for_writing(held: Any) -> bool:
 def _is_shared_memory(held: Any) -> bool:
     if isinstance(held, np.memmap):
         return held.mode in ("r+", "w+")
-    return isinstance(held, torch.Tensor) and held.is_cpu and held.layout == torch.strided and held.is_shared()
+    is_tensor = isinstance(held, torch.Tensor) and not torch.nn.parameter.is_lazy(held)
+    return is_tensor and held.is_cpu and held.layout == torch.strided and held.is_shared()
 
 
 def reachable(*roots: Any) -> Iterator[tuple[str, Any]]:

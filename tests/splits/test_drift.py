@@ -73,8 +73,8 @@ def test_one_odd_scan_among_a_few_new_ones_is_blamed():
     ],
 )
 def test_classes_that_training_never_sees(train, val, severities):
-    training = loader_of(lambda i: {"x": noise(i, 6), "label": train(i)}, shuffle=True)
-    report = diagnose(loader_of(lambda i: {"x": noise(100 + i, 6), "label": val(i)}, 20), against=training)
+    training = loader_of(lambda i: {"x": noise(i, 3, 48, 48), "label": train(i)}, shuffle=True)
+    report = diagnose(loader_of(lambda i: {"x": noise(100 + i, 3, 48, 48), "label": val(i)}, 20), against=training)
     assert [each.severity for each in report.findings if each.check == "unseen_classes"] == severities
 
 

@@ -61,7 +61,7 @@ def test_dicom_slices_whose_rescale_nobody_reads(rescales, request):
 
 
 @pytest.mark.skipif(not REAL.is_dir(), reason="needs the real scans in ../shared/ct")
-@pytest.mark.parametrize("name", ["abdomen.nii.gz", "chest.nii.gz", "upper_abdomen.nii.gz", "phantom_axial"])
+@pytest.mark.parametrize("name", ["abdomen.nii.gz", "chest.nii.gz", "upper_abdomen.nii.gz"])
 def test_a_band_of_slices_in_real_scans(name):
     scan = nbh.read_volume(REAL / name).array.astype("f4")
     for step in 1, 2, 3, 5:

@@ -178,6 +178,6 @@ def test_the_guard_stops_a_bad_index_before_the_kernel_gets_it(name):
 @pytest.mark.parametrize("name", ["cross_entropy", "one_hot", "embedding", "gather"])
 def test_behind_the_guard_a_step_names_the_same_samples(name, monkeypatch):
     monkeypatch.setattr("nbhelpers.scan.stages.stepping.guarded", IndexGuard)
-    loader = loader_of(lambda i: {"x": noise(i, 6), "label": 4 if i == 7 else i % 4}, 39, 3)
+    loader = loader_of(lambda i: {"x": noise(i, 6), "label": 5 if i == 7 else i % 4}, 39, 3)
     report = diagnose(loader, step=lambda batch: CALLS[name](batch["label"]))
     assert (report.culprits, only(report).field) == ([7], "label")

@@ -89,7 +89,7 @@ CAUSES = {
     "batch of one": (classes(int, length=41), lambda b: nn.BatchNorm1d(6)(b[0]), [], None, "drop_last", True),
     "NaN": (
         images(lambda i: noise(i, 6) / (i != 8) * (i != 8)),
-        lambda batch: F.binary_cross_entropy(batch[0].sigmoid(), torch.ones(4, 6)),
+        lambda batch: F.binary_cross_entropy(batch[0].sigmoid(), torch.ones_like(batch[0])),
         [8],
         "0",
         "division",

@@ -262,7 +262,7 @@ def same_fault(own: Finding, later: Finding) -> Finding | None:
     """For `Check.explains`: another check has seen in the data what the model then refused."""
     if later.kind == "last_batch":
         return own if isinstance(own.repair, actions.SetDropLast) else None
-    if later.kind not in ("labels", "values", "dtype", "expectation") or later.severity == "error":
+    if later.kind not in ("labels", "values", "shape", "dtype", "expectation") or later.severity == "error":
         return None
     covered = set(later.indices) <= set(own.indices) and bool(later.indices) == bool(own.indices)
     if own.field is None and covered and own.indices == later.indices != []:

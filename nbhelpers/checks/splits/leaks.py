@@ -113,6 +113,9 @@ def _same_files(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
 
 def _same_inputs(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
     """Where samples repeat within the splits, some also repeat between them. Only far more than that is a leak."""
+    # Both scans start from the same random state, so made-up samples would come out the same.
+    if all(set(matching.inputs_of(each)) & set(each.scan.probe.varying) for each in (evidence, other)):
+        return
     ours, theirs = matching.as_served(evidence), matching.as_served(other)
     if not len((pairs := between(ours, theirs))[0]):
         return
