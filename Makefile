@@ -7,12 +7,13 @@ PARALLEL := --numprocesses $(JOBS) --no-loadscope-reorder
 QUICK := nbhelpers tests/interface tests/checks/test_expect.py tests/checks/test_steps.py tests/ct/test_dicom.py \
   tests/diagnosis/test_repair.py tests/fixes/test_collate.py tests/sharing/test_formats.py tests/viewer/test_widget.py
 # What depends most on the version of Python or torch: frames, tracebacks, workers and saved reports.
-CORE := $(QUICK) tests/training tests/diagnosis/test_watch.py tests/diagnosis/test_why.py tests/splits/test_leaks.py
+CORE := $(QUICK) tests/training tests/diagnosis/test_watch.py tests/diagnosis/test_why.py tests/splits/test_leaks.py \
+  tests/explorer/test_explorer.py
 
 # The tests start many interpreters, and without cached bytecode each of them compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test quick lint notebooks site benchmarks library-environments test-libraries python-environments test-pythons
+.PHONY: lab test quick lint notebooks site benchmarks library-environments test-libraries test-front-ends python-environments test-pythons
 
 # Jupyter refuses root, the usual user of a container. default_url puts the lesson in the printed link too.
 lab: .venv/.has-lab  ## Open the first lesson
@@ -42,9 +43,16 @@ benchmarks: .venv/.has-dev
 # MXNet needs an older numpy than the other libraries, and so an environment of its own.
 library-environments: .venv-libraries/.ready .venv-mxnet/.ready
 
+# Importing fastai changes methods of torch.Tensor that MONAI relies on, so it gets a process of its own.
 test-libraries: library-environments  ## Test other libraries' loaders
-	.venv-libraries/bin/pytest $(PARALLEL) --require-libraries tests/libraries --ignore tests/libraries/test_gluon.py
+	.venv-libraries/bin/pytest $(PARALLEL) --require-libraries tests/libraries \
+	  --ignore tests/libraries/test_gluon.py --ignore tests/libraries/test_fastai.py
+	.venv-libraries/bin/pytest --require-libraries tests/libraries/test_fastai.py
 	.venv-mxnet/bin/pytest --require-libraries tests/libraries/test_gluon.py
+
+test-front-ends: .venv/.has-dev  ## Run the browser tests in Notebook 7, and in Firefox
+	NBHELPERS_FRONT_END=notebook $(BIN)/pytest tests/browser
+	NBHELPERS_BROWSER=firefox $(BIN)/pytest tests/browser
 
 python-environments: .conda-oldest/.ready .conda-newest/.ready
 

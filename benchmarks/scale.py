@@ -24,9 +24,14 @@ def rows() -> None:
     tracemalloc.start()
     report = diagnose(large)
     gc.collect()
-    print(f"the report holds {tracemalloc.get_traced_memory()[0] / len(large.dataset):.0f} bytes a sample")
+    held, peak = (size / len(large.dataset) for size in tracemalloc.get_traced_memory())
+    print(f"the report holds {held:.0f} bytes a sample, and this process peaks at {peak:.0f}")
     tracemalloc.stop()
     del report
+    others = {"small": DataLoader(Rows(100_000, seed=1), 256), "large": DataLoader(Rows(1_000_000, seed=1), 256)}
+    reports = {"small": diagnose(small), "large": diagnose(large)}
+    times = medians({size: lambda size=size: diagnose(others[size], against=reports[size]) for size in others}, 3)
+    print(f"against as many other rows, {times['large'] / times['small']:.1f} times as long")
 
 
 def volumes() -> None:

@@ -1,5 +1,6 @@
 """The loaders that the speed targets are stated for. Files are written to the given folder."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,17 @@ from torch.utils.data import Dataset
 from nbhelpers.examples import head_phantom
 
 
+def volume(seed: int) -> np.ndarray:
+    """Two phantoms may be the very same, which a diagnosis would then confirm."""
+    return head_phantom(seed) + np.int16(seed % 16) - np.int16(seed // 16)
+
+
 class VolumeFiles(Dataset):
     def __init__(self, folder: Path, count: int, distinct: int) -> None:
         self.paths = [folder / f"{index % distinct}.npy" for index in range(count)]
         for seed, path in enumerate(self.paths[:distinct]):
             if not path.exists():
-                np.save(path, head_phantom(seed))
+                np.save(path, volume(seed))
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -40,9 +46,30 @@ class Photos(Dataset):
         return pixels.permute(2, 0, 1).contiguous().float().div(255), index % 10
 
 
+class Augmented(Dataset):
+    def __init__(self, photos: Photos) -> None:
+        self.photos = photos
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __getitem__(self, index: int):
+        (image, label), (top, left) = self.photos[index], torch.randint(32, (2,))
+        return image[:, top : top + 224, left : left + 224] * (0.8 + 0.4 * torch.rand(())), label
+
+
+class SlowStorage(Dataset):
+    def __len__(self) -> int:
+        return 1600
+
+    def __getitem__(self, index: int):
+        time.sleep(0.05)
+        return torch.rand(16, generator=torch.Generator().manual_seed(index)), index % 10
+
+
 class Rows(Dataset):
-    def __init__(self, count: int) -> None:
-        generator = torch.Generator().manual_seed(0)
+    def __init__(self, count: int, seed: int = 0) -> None:
+        generator = torch.Generator().manual_seed(seed)
         self.features = torch.randn(count, 16, generator=generator)
         self.labels = torch.randint(10, (count,), generator=generator)
 
@@ -54,4 +81,4 @@ class Rows(Dataset):
 
 
 def volumes_in_memory(count: int) -> list:
-    return [(head_phantom(seed), seed % 2) for seed in range(count)]
+    return [(volume(seed), seed % 2) for seed in range(count)]

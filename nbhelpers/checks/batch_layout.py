@@ -16,6 +16,7 @@ MIN_BATCHES = 3
 _BATCHES_COMPARED, _POSITIONS_COMPARED = 200, 256
 _WITHOUT_LAYOUT = (
     "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler", "DistributedSampler", "_Shards", "BucketSampler",
+    "FastaiOrder",
 )  # fmt: skip
 
 
@@ -38,8 +39,9 @@ def has_layout(scan: Scan) -> bool:
         if fills_a_quota or len(batches) < MIN_BATCHES:
             return True
     batches = batches[:_BATCHES_COMPARED, :_POSITIONS_COMPARED]
+    are_numbers = plan.keys.kind != "other"  # other keys, such as places on a map, have no order of their own
     return len(batches) >= MIN_BATCHES and (
-        _indices_follow_positions(batches) or _labels_follow_positions(scan, batches)
+        (are_numbers and _indices_follow_positions(batches)) or _labels_follow_positions(scan, batches)
     )
 
 

@@ -128,7 +128,8 @@ def watched(loader: Any, watcher: type[Watcher], deliveries: Deliveries | None =
         vars(loader).update(
             {name: mapped(old, lambda each: views.get(id(each), each)) for name, old in vars(loader).items()}
         )
-    view: Any = object.__new__(_watched_class(loader.__class__, names, watcher))
+    kind: Any = type(loader)
+    view: Any = object.__new__(_watched_class(kind, names, watcher))
     for name, value in ("__dict__", vars(loader)), ("_unwatched", loader), ("_deliveries", deliveries):
         object.__setattr__(view, name, value)
     object.__setattr__(view, "_outermost", outermost)

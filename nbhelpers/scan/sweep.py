@@ -40,8 +40,9 @@ class Shard:
     draws: tuple[int, ...] | None = None
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
-        recorder, read, bulk = BatchRecorder(spec, slot, self.measures), sample_reader(spec), reads_in_bulk(spec)
+        recorder, bulk = BatchRecorder(spec, slot, self.measures), reads_in_bulk(spec)
         with self.context.entered(spec, slot), recorder.observing() as observed, recorder.files.recording():
+            read = sample_reader(spec)  # only now, since recording may wrap the dataset's own `__getitem__`
             start, open_before = 0, len(files.open_paths())
             generators = [] if self.skipped is None else resources_of(spec.dataset).generators
             first_state = RandomState.capture(generators)

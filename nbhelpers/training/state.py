@@ -36,7 +36,7 @@ class Snapshot:
                 self.add(item)
         elif _has_state(held):
             kind = type(held)  # a lazy layer changes its class when it is first called
-            self._undo[id(held)] = lambda: object.__setattr__(held, "__class__", kind)
+            self._undo[id(held)] = lambda: None if type(held) is kind else object.__setattr__(held, "__class__", kind)
             self.add(vars(held))
 
     def has(self, held: Any) -> bool:

@@ -21,6 +21,8 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 PATIENCE = 60  # seconds; only a failing test waits this long
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+IN_NOTEBOOK_7 = os.environ.get("NBHELPERS_FRONT_END") == "notebook"
+IN_FIREFOX = os.environ.get("NBHELPERS_BROWSER") == "firefox"
 THEMES = {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}
 
 EXECUTE = """async code => {
@@ -130,7 +132,8 @@ class Lab:
             context.set_default_timeout(PATIENCE * 1000)
             page = context.new_page()
             notebook = Notebook(page, path)
-            page.goto(f"{self._url}lab/workspaces/{name}/tree/{path.name}?token={self._token}")
+            route = "notebooks" if IN_NOTEBOOK_7 else f"lab/workspaces/{name}/tree"
+            page.goto(f"{self._url}{route}/{path.name}?token={self._token}")
             page.wait_for_function(
                 "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
             )
@@ -169,7 +172,9 @@ def _start_server(folder, token, log):
         "--LabApp.extension_manager=readonly",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
-    return subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], env=environment, stdout=log, stderr=log)
+    module = "notebook" if IN_NOTEBOOK_7 else "jupyterlab"
+    options += ["--JupyterNotebookApp.expose_app_in_browser=True"] * IN_NOTEBOOK_7
+    return subprocess.Popen([sys.executable, "-m", module, *options], env=environment, stdout=log, stderr=log)
 
 
 def _server_url(server, folder):
@@ -179,6 +184,12 @@ def _server_url(server, folder):
         with contextlib.suppress(json.JSONDecodeError):  # still being written
             return json.loads(path.read_text())["url"]
     return None
+
+
+def _launch(playwright):
+    if IN_FIREFOX:  # the system's own, through WebDriver BiDi
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=shutil.which("firefox"))
+    return playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
 
 
 @contextlib.contextmanager
@@ -195,7 +206,7 @@ def jupyter_lab():
         try:
             with (
                 sync_playwright() as playwright,
-                playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS) as browser,
+                _launch(playwright) as browser,
             ):
                 yield Lab(folder, poll(lambda: _server_url(server, folder), "JupyterLab"), token, browser)
         finally:

@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from types import MethodType
 from typing import Any
@@ -59,15 +59,11 @@ class Fastai(Adapter):
         return replace(epoch, order=list(loader._DataLoader__idxs))
 
     def rewrap(self, loader: Any, rebuilt: Any) -> Any:
-        """The steps are replaced by bound methods, which `new` does not hand on to a loader of another dataset."""
         result = copy.copy(loader)
         fake = result.fake_l = copy.copy(loader.fake_l)
         fake.dataset, fake.d, fake.default, fake.num_workers = fake, result, result, rebuilt.num_workers
         result.n, result.bs, result.drop_last = len(rebuilt.sampler), rebuilt.batch_size, rebuilt.drop_last
-        vars(result)[_REPAIRED] = rebuilt
-        result.get_idxs = MethodType(_get_idxs, result)
-        result.do_item, result.do_batch = MethodType(_do_item, result), MethodType(_do_batch, result)
-        return result
+        return _reading_from(rebuilt, result)
 
     def serve(self, loader: Any, batch: Any) -> Any:
         loader.before_iter()
@@ -75,8 +71,26 @@ class Fastai(Adapter):
         return loader.after_batch(on_device)
 
 
+def _reading_from(repaired: DataLoader, loader: Any, kept: Container[str] = ()) -> Any:
+    """The steps become bound methods, which fastai does not hand on to a loader of another dataset."""
+    vars(loader)[_REPAIRED] = repaired
+    for name, step in {"get_idxs": _get_idxs, "do_item": _do_item, "do_batch": _do_batch, "new": _new}.items():
+        if name not in kept:
+            setattr(loader, name, MethodType(step, loader))
+    return loader
+
+
+def _new(loader: Any, dataset: Any = None, *arguments: Any, **options: Any) -> Any:
+    """`get_preds` reads from such a copy, so one of the same dataset keeps the repair."""
+    fresh = type(loader).new(loader, dataset, *arguments, **options | ({"n": loader.n} if dataset is None else {}))
+    if dataset is not None:
+        return fresh
+    return _reading_from(vars(loader)[_REPAIRED], fresh, options)
+
+
 def _get_idxs(loader: Any) -> list[Any]:
-    return list(vars(loader)[_REPAIRED].sampler)
+    indices = list(vars(loader)[_REPAIRED].sampler)
+    return sorted(indices) if type(loader).__name__ in ("DataLoader", "TfmdDL") and not loader.shuffle else indices
 
 
 def _do_item(loader: Any, index: Any) -> Any:
