@@ -25,6 +25,8 @@ class HeadCTs(Dataset):
         record = range(RECORDS)[record]
         bleed = record % 3 == 0
         volume = head_phantom(record, self.shape, bleed=bleed)
+        # Phantoms have few poses, so without some noise of its own a record could be an exact copy of another.
+        volume[:, :, :1] += np.random.default_rng(record).integers(2, size=(*self.shape[:2], 1), dtype=np.int16)
         return {
             "Folder": f"{record + 1000}::CT Thin Plain",
             "Label": "Bleed" if bleed else "Normal",

@@ -149,8 +149,8 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
             f"On {words.count(step.unsteady, 'batch')} it failed only once earlier steps had changed the model, as "
             "with a learning rate that is too high or gradients that are NaN."
         )
-    timing = timing_of(scan)
-    if (dominant := timing.dominant) and dominant[0] != "reading" and dominant[1] > SLOW_STEP_SECONDS:
+    dominant = None if failure else timing_of(scan).dominant  # speed can wait until the loader works
+    if dominant and dominant[0] != "reading" and dominant[1] > SLOW_STEP_SECONDS:
         yield f"Most of the loader's time goes into {dominant[0]}; report.timing has the figures."
     if slow := scan.confirmation.slow:
         listed = [f"{evidence.index(row)} ({duration(seconds)})" for row, seconds in slow.items()]

@@ -58,6 +58,23 @@ def test_losing_a_worker_loses_no_result(client, tmp_path):
     assert (report.culprits, len(report.samples), report.partial) == ([9, 151, 290], 300, False)
 
 
+def test_a_scan_that_was_interrupted_goes_on_on_a_cluster(client, tmp_path):
+    parent, path = os.getpid(), tmp_path / "scan.nbh"
+
+    def read(index):
+        if index == 150 and not (tmp_path / "interrupted").exists():
+            (tmp_path / "interrupted").touch()
+            os.kill(parent, signal.SIGINT)
+        time.sleep(0.01)
+        return torch.full((3 - (index in (9, 390)),), float(index))
+
+    loader = loader_of(read, 400)
+    assert diagnose(loader, client=client, resume=path).partial
+    resumed, whole = diagnose(loader, client=client, resume=path), diagnose(loader)
+    assert (resumed.culprits, resumed.partial) == ([9, 390], False)
+    assert (resumed.findings, resumed.first_failure) == (whole.findings, whole.first_failure)
+
+
 def test_a_dataset_that_cannot_be_sent_is_refused(client):
     lock = threading.Lock()
     with pytest.raises(TypeError, match="cannot be sent to a cluster"):
