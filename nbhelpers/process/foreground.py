@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 POLL_SECONDS = 0.01
 
-_calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+# Not a SimpleQueue: on a busy machine, its `get` can take a timeout that has just passed for none, and wait for ever.
+_calls: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = queue.Queue()
 _thread = threading.local()
 _kernel_loop: asyncio.AbstractEventLoop | None = None
 
