@@ -82,7 +82,7 @@ def test_findings_exit_1_and_only_the_report_is_printed(run, line):
     ("line", "code", "said"),
     [
         ("train.py:healthy", 0, "No fault found in 8 samples."),
-        ("train.py:make_loader --limit 4 --workers 0 --timeout 5", 0, "the first 4 samples"),
+        ("train.py:make_loader --limit 4 --workers 0 --timeout 5", 0, "the first 4 of 12 samples"),
         ("train.py:dataset --batch-size 4 --collate-fn train.py:pad", 0, "No fault found"),
         ("train.py:healthy --expect \"((None, 3), 'float32')\"", 0, "No fault found"),
         ("train.py:healthy --expect \"((None, 5), 'float32')\"", 1, "(expectation)"),

@@ -54,7 +54,9 @@ def _section(title: str, *parts: str) -> str:
 def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     body = "".join(f"<tr>{''.join(f'<td>{text(cell)}</td>' for cell in row)}</tr>" for row in rows)
     head = "".join(f"<th>{name}</th>" for name in heads)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>" if body else ""
+    return f'<div class="nbh-table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>' * bool(
+        body
+    )
 
 
 def _culprits(results: Results) -> str:

@@ -34,7 +34,6 @@ class Loaded:
     """True where the library says so."""
     rescale: Callable[[], Rescale] | None = None
     """For the stored values of a DICOM file."""
-
     series: str = ""
     """The UID of a DICOM file's series."""
 

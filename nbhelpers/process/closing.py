@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import ctypes
+import errno
 import gc
 import io
 import mmap
@@ -39,8 +40,8 @@ def close_opened(inherited: list[Any]) -> None:
         except Exception as error:
             failures.append(error)
     _flush(inherited)
-    # The others come from closing twice, or from a close() that takes arguments.
-    if lost := [error for error in failures if isinstance(error, OSError)]:
+    # The others come from a close() that takes arguments, or from closing twice, as when a queue's thread does it too.
+    if lost := [error for error in failures if isinstance(error, OSError) and error.errno != errno.EBADF]:
         raise lost[0]
 
 

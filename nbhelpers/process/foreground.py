@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 POLL_SECONDS = 0.01
 
-# Not a SimpleQueue: on a busy machine, its `get` can take a timeout that has just passed for none, and wait for ever.
+# Not a SimpleQueue, whose `get` waits for ever if a signal such as SIGCHLD interrupts it just before its timeout.
 _calls: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = queue.Queue()
 _thread = threading.local()
 _kernel_loop: asyncio.AbstractEventLoop | None = None

@@ -89,12 +89,19 @@ class Cached(Dataset):
             return self.cache.setdefault(index, row(index))
 
 
+def short_row(index):
+    return noise(index, 5)
+
+
 def record(**odd):
-    """Samples 5 and 22 have these entries in place of the usual ones. `...` leaves a key out."""
+    """Samples 5 and 22 have these entries in place of the usual ones. `...` leaves a key out.
+
+    A function is called with the index.
+    """
 
     def make(index):
         sample = {"x": row(index), "y": index % 2, "name": f"n{index}"} | (odd if index in (5, 22) else {})
-        return {key: value for key, value in sample.items() if value is not ...}
+        return {key: value(index) if callable(value) else value for key, value in sample.items() if value is not ...}
 
     return make
 
@@ -495,7 +502,7 @@ FAULTS = [
     Fault(
         "custom stack",
         "failing_collate",
-        lambda: loader_of(record(x=noise(0, 5)), collate_fn=stack_x),
+        lambda: loader_of(record(x=short_row), collate_fn=stack_x),
         "collate",
         BOTH,
         "x",
@@ -504,7 +511,7 @@ FAULTS = [
     Fault(
         "custom stack of two",
         "failing_collate",
-        lambda: loader_of(record(x=noise(0, 5)), batch_size=2, collate_fn=stack_x),
+        lambda: loader_of(record(x=short_row), batch_size=2, collate_fn=stack_x),
         "collate",
         BOTH,
         "x",
@@ -513,7 +520,7 @@ FAULTS = [
     Fault(
         "custom stack of all",
         "failing_collate",
-        lambda: loader_of(record(x=noise(0, 5)), batch_size=40, collate_fn=stack_x),
+        lambda: loader_of(record(x=short_row), batch_size=40, collate_fn=stack_x),
         "collate",
         BOTH,
         "x",
@@ -1164,7 +1171,7 @@ HEALTHY = {
     "odd_keys": lambda: loader_of(record(z=1), collate_fn=stack_x),
     "empty_samples": lambda: loader_of(lambda index: noise(index, index % 9, 32, 32) > 0.5, collate_fn=list),
     "odd_shapes": lambda: DataLoader(
-        Made(odd_at({0, 1}, noise(0, 5), row), 22), batch_sampler=[[0, 1], *BatchSampler(range(2, 22), 4, False)]
+        Made(odd_at({0, 1}, short_row, row), 22), batch_sampler=[[0, 1], *BatchSampler(range(2, 22), 4, False)]
     ),
     "ragged_shapes": lambda: loader_of(lambda index: noise(index, 2 + index % 5), batch_size=1),
     "bad_layout": lambda: arrays(np.ones((4, 4)).T, np.ones((8, 4))[::2]),
@@ -1262,6 +1269,7 @@ FAULTS += [
         lambda: loader_of(row),
         "step",
         [7],
+        fails_at=1,
         options={"step": lambda x: 1 / (x - row(7)).abs().sum(1)},
     ),
 ]

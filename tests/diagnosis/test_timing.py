@@ -10,6 +10,10 @@ import nbhelpers as nbh
 from tests.loaders import Made, diagnose, flat, noise
 
 
+def double(signal):
+    return 2 * signal
+
+
 def smooth(signal):
     time.sleep(0.04)
     return signal
@@ -18,7 +22,7 @@ def smooth(signal):
 class Transformed(Made):
     def __init__(self, make):
         super().__init__(make)
-        self.transforms = [torch.abs, smooth]
+        self.transforms = [double, smooth]
 
     def __getitem__(self, index):
         signal = self.make(index)
@@ -30,7 +34,7 @@ class Transformed(Made):
 def test_the_slow_transform_is_named_and_saved(tmp_path):
     report = diagnose(DataLoader(Transformed(lambda index: noise(index, 8)), 4))
     steps = dict(report.timing.steps)
-    assert list(steps) == ["reading", "abs", "smooth", "collating"]
+    assert list(steps) == ["reading", "double", "smooth", "collating"]
     assert sum(steps.values()) == pytest.approx(report.timing.reading + report.timing.collating)
     assert "Most of the loader's time goes into smooth" in flat(report)
     report.save(tmp_path / "report.nbh")

@@ -96,7 +96,8 @@ def _nrrd_file(call: Call) -> Iterator[Seen]:
 def _nibabel_image(call: Call) -> Iterable[Seen]:
     image = call.arguments[0]
     if is_instance(image.dataobj, "nibabel", "ArrayProxy"):
-        _affines[image.dataobj] = image.affine
+        # nibabel.load builds the image without an affine, and then takes the header's.
+        _affines[image.dataobj] = image.header.get_best_affine() if image.affine is None else image.affine
     return ()
 
 

@@ -160,7 +160,7 @@ def _cache_wrapper(function: Any) -> Any:
             sample = function(dataset, index)
         finally:
             _state.in_reader = False
-        with _reported():
+        with _reported(*_state.listeners):
             load_behind_cache(dataset, index)
         return sample
 
@@ -168,17 +168,18 @@ def _cache_wrapper(function: Any) -> Any:
 
 
 def _tell(stage: Stage, seen: Callable[[Call], Any], call: Call) -> None:
-    with _reported():
+    with _reported(*_state.listeners):
         for each in seen(call):
             for listener in _state.listeners:
-                listener.seen(stage, each)
+                with _reported(listener):
+                    listener.seen(stage, each)
 
 
 @contextlib.contextmanager
-def _reported() -> Iterator[None]:
+def _reported(*listeners: Listener) -> Iterator[None]:
     """A fault of ours must not reach the dataset's code."""
     try:
         yield
     except Exception as error:
-        for listener in _state.listeners:
+        for listener in listeners:
             listener.failed(error)
