@@ -34,8 +34,8 @@ class Fault:
     """A predicate, such as "is 1024 HU too high"."""
     cause: str
     remedy: str
-    correction: str
-    """A Python expression in a numpy array `x` that gives true HU."""
+    correction: str = ""
+    """A Python expression in a numpy array `x` that gives true HU, if there is one."""
 
 
 _RESCALE_ONCE = "Apply RescaleSlope and RescaleIntercept exactly once to each slice, as nbh.read_volume does."
@@ -85,6 +85,12 @@ FAULTS: dict[Verdict, Fault] = {
     ),
 }
 
+WINDOWED = Fault(
+    "is already windowed or scaled",
+    "Most scans are in Hounsfield units, from about -1000 up.",
+    "Export it again from its DICOM files. A window cannot be undone.",
+)
+_MAX_WINDOW = 600
 _OFFSETS = {
     Verdict.RESCALE_SKIPPED: 1024,
     Verdict.RESCALE_TWICE: -1024,
@@ -116,6 +122,14 @@ def judge(array: np.ndarray, *, strict: bool = True) -> Verdict:
     if not _has_air_and_tissue(values, 0):
         return Verdict.UNKNOWN
     return Verdict.HU_PADDED if values.size <= 0.99 * sampled.size else Verdict.HU
+
+
+def is_windowed(low: float, high: float, shape: tuple[int, ...]) -> bool:
+    """By its range. A slice or a patch that is all air, or all soft tissue, has a narrow one too."""
+    is_scaled = low == 0 and (0.5 < high <= 1 or 200 <= high <= 255)
+    is_volume = sum(size > 1 for size in shape) == 3
+    is_clipped = is_volume and -_MAX_WINDOW < low < high < _MAX_WINDOW and not low % 5 and not high % 5
+    return is_scaled or is_clipped or -6 < low < 0 < high < 12
 
 
 def _sorted_sample(array: np.ndarray) -> np.ndarray:

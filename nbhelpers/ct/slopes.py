@@ -4,8 +4,9 @@ import numpy as np
 
 GRID = 20
 MIN_SLICES, MIN_DEVIATION = 8, 100
-MIN_CORRELATION = 0.85
-OTHER_SLOPE, OTHER_INTERCEPT, TIMES_USUAL = np.log(1.15), 250, 8
+ALIKE, VERY_ALIKE = 0.85, 0.95
+"""Correlations of neighbouring slices."""
+OTHER_SLOPE, LARGE_SLOPE, OTHER_INTERCEPT, TIMES_USUAL = np.log(1.15), np.log(1.45), 250, 8
 
 
 def rescaled_band(volume: np.ndarray, axis: int) -> tuple[int, int] | None:
@@ -20,15 +21,20 @@ def rescaled_band(volume: np.ndarray, axis: int) -> tuple[int, int] | None:
         slices -= means[:, None]
         stds = np.sqrt(np.einsum("ij,ij->i", slices, slices) / slices.shape[1])
         correlations = np.einsum("ij,ij->i", slices[1:], slices[:-1]) / slices.shape[1] / (stds[1:] * stds[:-1])
-        slopes, shifts = np.abs(np.diff(np.log(stds))), np.abs(np.diff(means))
+        changes = np.diff(np.log(stds))
+        slopes, shifts = np.abs(changes), np.abs(np.diff(means))
         jumps = slopes > max(OTHER_SLOPE, TIMES_USUAL * np.median(np.nan_to_num(slopes)))
         jumps |= shifts > max(OTHER_INTERCEPT, TIMES_USUAL * np.median(shifts))
-    edges = np.flatnonzero(jumps & (correlations > MIN_CORRELATION) & (np.minimum(stds[1:], stds[:-1]) > MIN_DEVIATION))
-    if len(edges) == 1:  # at either end of a scan, the anatomy itself may fade out
-        edge, near = int(edges[0]), slopes[max(edges[0] - 2, 0) : edges[0] + 3]
-        is_abrupt = len(near) == 5 and np.delete(near, 2).max() < OTHER_SLOPE / 2
-        return None if not is_abrupt else (0, edge) if edge < len(volume) / 2 else (edge + 1, len(volume) - 1)
-    if len(edges) < 2 or edges[0] == 0 or edges[-1] == len(slopes) - 1:
+        # Where bone begins, the spread can jump by a third too, but the slices are then less alike.
+        jumps &= correlations > np.where((slopes > LARGE_SLOPE) | (shifts > OTHER_INTERCEPT), ALIKE, VERY_ALIKE)
+        jumps &= np.minimum(stds[1:], stds[:-1]) > MIN_DEVIATION
+        # Where the anatomy fades out, several slices in a row change the same way. One odd slice jumps there and back.
+        steady = slopes < OTHER_SLOPE / 2
+        goes_back = jumps[1:] & jumps[:-1] & (np.abs(changes[1:] + changes[:-1]) < OTHER_SLOPE)
+    edges = 1 + np.flatnonzero(jumps[1:-1] & (steady[:-2] | goes_back[:-1]) & (steady[2:] | goes_back[1:]))
+    if len(edges) > 1:
+        return int(edges[0]) + 1, int(edges[-1])
+    if not len(edges) or np.count_nonzero(np.delete(steady[max(edges[0] - 2, 0) : edges[0] + 3], min(edges[0], 2))) < 4:
         return None
-    before, after = slopes[edges[0] - 1], slopes[edges[-1] + 1]
-    return (int(edges[0]) + 1, int(edges[-1])) if max(before, after) < OTHER_SLOPE / 2 else None
+    edge = int(edges[0])
+    return (0, edge) if edge < len(volume) / 2 else (edge + 1, len(volume) - 1)

@@ -3,7 +3,6 @@
 import time
 
 import pytest
-import torch
 from torch.utils.data import DataLoader
 
 import nbhelpers as nbh

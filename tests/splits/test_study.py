@@ -71,3 +71,32 @@ def test_a_band_of_slices_in_real_scans(name):
         faulty = scan.copy()
         faulty[first : last + 1] = change(faulty[first : last + 1])
         assert rescaled_band(faulty, 0) == (first, last)
+
+
+@pytest.mark.parametrize("shape", [(24, 48, 48), (16, 64, 64), (32, 100, 100), (100, 128, 128)])
+def test_a_band_is_told_from_the_ends_of_a_head(shape):
+    for seed in range(6):
+        scan = nbh.examples.head_phantom(seed, shape)
+        assert [rescaled_band(scan, axis) for axis in range(3)] == [None] * 3
+    middle = len(scan) // 2
+    for first in middle - 1, middle:
+        faulty = scan.copy()
+        faulty[first : middle + 1] *= 2
+        assert rescaled_band(faulty, 0) == (first, middle)
+
+
+@pytest.mark.parametrize("window", [lambda hu: hu.clip(-160, 240), lambda hu: hu.clip(0, 80) / 80])
+def test_a_windowed_scan_among_scans_that_are_served_in_hu(window):
+    def scan(index):
+        hu = nbh.examples.head_phantom(index, (20, 64, 64)).astype("f4")
+        return window(hu) if index in (3, 11) else hu
+
+    [finding] = alarms(diagnose(DataLoader(Made(scan, 16), 4)))
+    assert (finding.check, finding.indices, "windowed" in finding.headline) == ("wrong_hu", [3, 11], True)
+
+
+def test_patches_of_soft_tissue_are_not_windowed():
+    head = nbh.examples.head_phantom(0, (40, 128, 128))
+    corners = np.random.default_rng(0).integers(0, (24, 96, 96), (400, 3))
+    patches = [head[z : z + 16, y : y + 32, x : x + 32] for z, y, x in corners]
+    assert not [each for each in diagnose(DataLoader(patches, 8)).findings if "windowed" in each.headline]

@@ -10,12 +10,11 @@ from nbhelpers.checks.ct.measures import HU, HU_VERDICT
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.matching import inputs_of
 from nbhelpers.checks.values.intensities import MEASURES, intensities_of
-from nbhelpers.ct.hu import FAULTS, Verdict
+from nbhelpers.ct.hu import FAULTS, WINDOWED, Verdict, is_windowed
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 
-MAX_WINDOW = 600
 MAX_SKIPPED = 0.1
 _CORRECTED = " As served it looks like the others, so your code may already correct this."
 
@@ -34,29 +33,19 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         elif len(rows) > len(scans) / 2 and not served.any():
             yield from _all_scans(field, [scans[row] for row in rows], verdict)
     is_usual = len(right) > len(evidence.scan.observations(AS_LOADED)) / 2
-    if is_usual and (rows := [row for row, scan in scans.items() if _is_windowed(scan)]):
+    rows = [row for row, scan in scans.items() if is_windowed(scan.low, scan.high, scan.shape)]
+    if is_usual and rows:
         first = scans[rows[0]]
         cause = (
-            f"As loaded, {evidence.index(rows[0])} holds {words.span(first.low, first.high)}, and most scans are in "
-            "Hounsfield units, from about -1000 up. Your window then acts on it a second time."
+            f"As loaded, {evidence.index(rows[0])} holds {words.span(first.low, first.high)}. {WINDOWED.cause} "
+            "Your window then acts on it a second time."
         )
-        remedy = "Export it again from its DICOM files. A window cannot be undone."
-        yield _finding(evidence, field, scans, rows, right, "is already windowed or scaled", cause, remedy)
+        yield _finding(evidence, field, scans, rows, right, WINDOWED.headline, cause, WINDOWED.remedy)
 
 
 def _verdicts_as_served(evidence: Evidence, field: Field) -> np.ndarray:
     codes = evidence.scan.columns[field].results(HU)
     return np.zeros(len(evidence.scan.state), np.uint8) if codes is None else codes["code"] & HU_VERDICT
-
-
-def _is_windowed(scan: LoadedScan) -> bool:
-    """A slice or a patch that is all air, or all soft tissue, has a narrow range too."""
-    ends = scan.low, scan.high
-    is_scaled = ends[0] == 0 and (0.5 < ends[1] <= 1 or 200 <= ends[1] <= 255)
-    is_clipped = (
-        -MAX_WINDOW < ends[0] < ends[1] < MAX_WINDOW and not any(end % 5 for end in ends) and len(scan.shape) == 3
-    )
-    return is_scaled or is_clipped or (-6 < ends[0] < 0 < ends[1] < 12)
 
 
 def _finding(

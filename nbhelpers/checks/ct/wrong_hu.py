@@ -1,4 +1,4 @@
-"""CT values are shifted or wrapped round, in some samples or in all; a scan is blank; or slices are out of order."""
+"""CT values are shifted or wrapped round; a scan is blank or windowed; or slices are out of order."""
 
 from collections.abc import Iterator
 
@@ -7,13 +7,14 @@ import numpy as np
 from nbhelpers.checks.base import Check
 from nbhelpers.checks.ct.measures import HU, HU_SHUFFLED, HU_VERDICT, HU_WEAK
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.ct.hu import FAULTS, Verdict
+from nbhelpers.ct.hu import FAULTS, WINDOWED, Verdict, is_windowed
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 
 _DENSEST_AIR = -900
+_WHOLE_SCANS = 0.95
 _CORRECTIONS = {
     Verdict.RESCALE_SKIPPED: actions.RestoreHU(add=-1024),
     Verdict.RESCALE_TWICE: actions.RestoreHU(add=1024),
@@ -32,6 +33,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             right = int(np.isin(codes & HU_VERDICT, (Verdict.HU, Verdict.HU_PADDED)).sum())
             yield from _scale(evidence, field, codes, right, int((evidence.scan.fine & (column.ids > 0)).sum()))
             yield from _blank(evidence, field, right)
+            yield from _windowed(evidence, field, codes, right)
             yield from _padding(evidence, field, codes)
             yield from _order(evidence, field, codes)
 
@@ -78,6 +80,28 @@ def _blank(evidence: Evidence, field: Field, right: int) -> Iterator[Finding]:
             f"At {evidence.index(rows[0])}, every value of {words.named(field)} is {low[rows[0]]:g}. "
             "Most samples are CT scans, with air and tissue.",
             f"Look for a fallback that returns zeros, or an empty scan that was padded. Or {words.skip(rows)}.",
+            field=field,
+            repair=actions.Skip(),
+        )
+
+
+def _windowed(evidence: Evidence, field: Field, codes: np.ndarray, right: int) -> Iterator[Finding]:
+    """Only among whole scans: patches of soft tissue have narrow ranges, and some would look windowed by chance."""
+    column, fine = evidence.scan.columns[field], evidence.scan.fine
+    if right <= fine.sum() / 2:
+        return
+    unjudged = {row: column.value(row) for row in np.flatnonzero(fine & (codes & HU_VERDICT == 0)).tolist()}
+    rows = [row for row, held in unjudged.items() if is_windowed(held.low, held.high, held.form.shape)]
+    if rows and len(unjudged) - len(rows) <= (1 - _WHOLE_SCANS) * right:
+        first = unjudged[rows[0]]
+        yield evidence.blame(
+            "values",
+            "warning",
+            rows,
+            WINDOWED.headline + words.in_field(field),
+            f"At {evidence.index(rows[0])}, {words.named(field)} holds {words.span(first.low, first.high)}. "
+            f"{WINDOWED.cause}",
+            f"{WINDOWED.remedy} Or {words.skip(rows)}.",
             field=field,
             repair=actions.Skip(),
         )
