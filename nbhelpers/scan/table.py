@@ -64,7 +64,8 @@ class Column:
             self._blanks[name] = results.blank
             if name not in self.by_measure:
                 self.by_measure[name] = results.blank.repeat(len(self.ids))
-            self.by_measure[name][np.asarray(results.rows)] = np.frombuffer(results.data, results.blank.dtype)
+            # put and take copy whole records. Indexing goes column by column, and takes many times as long.
+            self.by_measure[name].put(np.asarray(results.rows), np.frombuffer(results.data, results.blank.dtype))
             if results.fault:
                 self.faults.setdefault(name, results.fault)
         if block.texts:
@@ -320,7 +321,7 @@ class Scan:
         """For each field, the rows that were read and measured, and their results."""
         for name, column in self.columns.items():
             if len(rows := np.flatnonzero(self.fine & column.measured(measure))):
-                yield name, rows, column.by_measure[measure.name][rows]
+                yield name, rows, column.by_measure[measure.name].take(rows)
 
     def unmeasured(self) -> Iterator[Unmeasured]:
         for name, column in self.columns.items():

@@ -40,7 +40,7 @@ def results_of(scan: Scan, field: Field, measure: Measure) -> tuple[np.ndarray, 
     """The rows that were read and measured, and their results."""
     column = scan.columns[field]
     rows, results = np.flatnonzero(scan.fine & column.measured(measure)), column.results(measure)
-    return rows, np.zeros(0, measure.columns) if results is None else results[rows]
+    return rows, np.zeros(0, measure.columns) if results is None else results.take(rows)
 
 
 def held_values(scan: Scan, field: Field) -> tuple[np.ndarray, np.ndarray]:

@@ -54,7 +54,7 @@ def _pairs(evidence: Evidence) -> Pairs:
     sharing = own_file.rows[own_file.sharing() > 1]
     before = [matching.by_file_content(evidence), matching.as_loaded(evidence)]
     for keyed in (*(matching.unshared(each.only(~np.isin(each.rows, sharing))) for each in before), served):
-        if _is_sporadic(keyed):
+        if _has_a_few_repeats(keyed):
             rows, firsts = matching.within(keyed.only(~np.isin(keyed.rows, list(found))))
             found |= dict(zip(rows.tolist(), firsts.tolist(), strict=True))
     rows, firsts = np.array(sorted(found.items()), np.intp).reshape(-1, 2).T
@@ -68,8 +68,9 @@ def _pairs(evidence: Evidence) -> Pairs:
     return rows, firsts
 
 
-def _is_sporadic(keyed: Keyed) -> bool:
-    return len(keyed.keys) - len(np.unique(keyed.keys)) <= max(MAX_SHARE * len(keyed.keys), len(keyed.keys) > 3)
+def _has_a_few_repeats(keyed: Keyed) -> bool:
+    keys = np.sort(keyed.keys)
+    return 0 < np.count_nonzero(keys[1:] == keys[:-1]) <= max(MAX_SHARE * len(keys), len(keys) > 3)
 
 
 def _is_content(evidence: Evidence, field: Field, row: int) -> bool:

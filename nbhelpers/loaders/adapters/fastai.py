@@ -74,7 +74,8 @@ class Fastai(Adapter):
 def _reading_from(repaired: DataLoader, loader: Any, kept: Container[str] = ()) -> Any:
     """The steps become bound methods, which fastai does not hand on to a loader of another dataset."""
     vars(loader)[_REPAIRED] = repaired
-    for name, step in {"get_idxs": _get_idxs, "do_item": _do_item, "do_batch": _do_batch, "new": _new}.items():
+    steps: dict[str, Any] = {"get_idxs": _get_idxs, "do_item": _do_item, "do_batch": _do_batch, "new": _new}
+    for name, step in steps.items():
         if name not in kept:
             setattr(loader, name, MethodType(step, loader))
     return loader
