@@ -7,6 +7,9 @@ import sys
 
 import pytest
 import torch
+
+# torch 2.4 imports this in each worker's sending thread, where a garbage collection can break the import and the epoch.
+import torch.nested._internal.nested_tensor
 from torch.utils.data import _utils
 
 # More threads than free cores make torch many times slower. Kernels and other subprocesses inherit the variable.

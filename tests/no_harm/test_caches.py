@@ -226,6 +226,16 @@ def test_a_cache_behind_workers(cache):
     assert_trains_rightly(loader)
 
 
+def test_a_cache_that_serves_another_type_than_it_was_filled_with():
+    def read(index):
+        if os.path.exists(f"{index}.npy"):
+            return np.load(f"{index}.npy")
+        np.save(f"{index}.npy", value(index))
+        return torch.from_numpy(value(index)).double()
+
+    assert diagnose(loader_of(read, SIZE)).findings == []
+
+
 def test_a_memory_map_is_not_filled_in_a_spawned_childs_copy(spawn):
     loader = loader_of(memory_map_with_flag_files(), SIZE)
     assert "its own copy of the dataset's memory map" in flat(diagnose(loader, workers=1))

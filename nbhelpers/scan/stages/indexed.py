@@ -42,7 +42,7 @@ class IndexedStages(Stages):
             self._sweep(self._spread_batches(count))
         else:
             self._sweep()
-            if not self.scan.exact and self._needs_the_loops_own_reading():
+            if self._may_mix_hits_and_misses() or (not self.scan.exact and self._needs_the_loops_own_reading()):
                 self.scan = self.new_scan(probed.probe)
                 self._sweep(exact=True)
         if self.placement.cluster or not (self.placement.forks or self.placement.starts_as_the_loop_does):
@@ -89,6 +89,11 @@ class IndexedStages(Stages):
         scan.exact &= count == own
         shards = sharding.shards_of(scan, unread, count, self._hangs, self.needs.measures)
         self.read(scan, shards, self._width, Scan.absorb)
+
+    def _may_mix_hits_and_misses(self) -> bool:
+        """A cache may serve another type than it was filled with, as MONAI's does. The next epoch gets only hits."""
+        kinds = ({(form.type, form.dtype) for form in column.forms[1:]} for column in self.scan.columns.values())
+        return self.placement.may_write and any(len(each) > 1 for each in kinds)
 
     def _needs_the_loops_own_reading(self) -> bool:
         """Whether a fault depends on the random draws or on the process, so that only that gives the first failure."""
