@@ -50,9 +50,11 @@ test-libraries: library-environments  ## Test other libraries' loaders
 	.venv-libraries/bin/pytest --require-libraries tests/libraries/test_fastai.py
 	.venv-mxnet/bin/pytest --require-libraries tests/libraries/test_gluon.py
 
+# The pinned Playwright sends Firefox commands that its released builds do not know, so this uses an older one.
 test-front-ends: .venv/.has-dev  ## Run the browser tests in Notebook 7, and in Firefox
 	NBHELPERS_FRONT_END=notebook $(BIN)/pytest tests/browser
-	NBHELPERS_BROWSER=firefox $(BIN)/pytest tests/browser
+	$(BIN)/pip install --upgrade --target .venv/for-firefox playwright==1.58.0
+	PYTHONPATH=.venv/for-firefox NBHELPERS_BROWSER=firefox $(BIN)/pytest tests/browser
 
 python-environments: .conda-oldest/.ready .conda-newest/.ready
 
@@ -76,5 +78,5 @@ test-pythons: python-environments  ## Run the core tests on the oldest and the n
 .conda-newest/.ready: PACKAGES := python=3.14 pytorch-cpu=2.10
 .conda-%/.ready: pyproject.toml requirements/oldest.txt
 	$(CONDA) create --yes --quiet --prefix ./$(@D) --channel conda-forge $(PACKAGES) pip
-	$(@D)/bin/python -m pip install --no-compile $(PINS) --editable . pytest pytest-xdist
+	$(@D)/bin/python -m pip install --no-compile $(PINS) --editable . pytest pytest-xdist nbclient ipykernel
 	touch $@

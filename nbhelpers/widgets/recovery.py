@@ -7,7 +7,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-SCRIPT = (files(__package__) / "recovery.js").read_text(encoding="utf-8")
+SCRIPT = "".join((files(__package__) / name).read_text(encoding="utf-8") for name in ("recovery.js", "keys.js"))
 """Goes before the widget's own script, whose `initialize` must call `recoverFromMissedStart(model)`."""
 
 

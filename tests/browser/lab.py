@@ -18,11 +18,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import pytest
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 PATIENCE = 60  # seconds; only a failing test waits this long
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 IN_NOTEBOOK_7 = os.environ.get("NBHELPERS_FRONT_END") == "notebook"
 IN_FIREFOX = os.environ.get("NBHELPERS_BROWSER") == "firefox"
+needs_chromium = pytest.mark.skipif(IN_FIREFOX, reason="Playwright can do this only in Chromium")
 THEMES = {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}
 
 EXECUTE = """async code => {
@@ -79,7 +82,12 @@ class Notebook:
         self.page, self.path = page, path
         self.cells = page.locator(".jp-Notebook .jp-CodeCell")
         self.errors = []
-        page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
+        page.on("pageerror", lambda error: self._keep(error.stack or error.message))
+
+    def _keep(self, stack):
+        """Notebook 7 raises an error in its own code as it starts. A widget's code is loaded from a blob."""
+        if "blob:" in stack or "/static/notebook/" not in stack:
+            self.errors.append(stack)
 
     def run(self, code):
         """Run code in the kernel, outside any cell; return what it printed and the repr of its last expression."""

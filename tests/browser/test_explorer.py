@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.browser.lab import PATIENCE, poll
+from tests.browser.lab import PATIENCE, needs_chromium, poll
 from tests.explorer.loaders import MARKUP
 
 SETUP = "import nbhelpers as nbh\nfrom tests.explorer.loaders import *"
@@ -137,6 +137,7 @@ def test_the_transforms_and_random_draws_are_pictured(show):
     expect(explorer.locator(".nbx-draws img")).to_have_count(6)
 
 
+@needs_chromium
 def test_the_code_shown_after_repair_all_is_that_repair(show, notebook):
     explorer = show("nbh.explore(loader := twice_faulty())")
     explorer.get_by_role("button", name="Repair all").click()
@@ -148,6 +149,7 @@ def test_the_code_shown_after_repair_all_is_that_repair(show, notebook):
     assert notebook.run("repr(list(loader)) == repr(list(explorer.fix())), len(loader)") == "(True, 6)"
 
 
+@needs_chromium
 def test_a_slow_browser_that_misses_the_start_recovers(show, notebook):
     """Throttling alone misses anywidget's two seconds only now and then, so that time is cut to nothing as well."""
     page, warnings = notebook.page, []

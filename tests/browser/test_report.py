@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.browser.lab import needs_chromium
 from tests.loaders import diagnose
 from tests.sharing.reports import FIELD, FORMULA, MARKDOWN, MARKUP, PATH, marked
 
@@ -45,6 +46,7 @@ def file(report, tmp_path_factory):
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1100), ("dark", 380)])
+@needs_chromium
 def test_the_file_stands_alone(lab, file, scheme, width):
     with lab._browser.new_context(color_scheme=scheme, viewport={"width": width, "height": 800}) as context:
         page, requests, complaints = context.new_page(), [], []

@@ -117,6 +117,7 @@ def test_a_dataset_that_overwrites_its_index_argument():
     assert (report.first_failure.batch, report.first_failure.index, report.culprits) == (1, 6, [6])
 
 
+@pytest.mark.skipif(torch.__version__ < (2, 6), reason="in_order= needs torch 2.6")
 def test_batches_that_arrive_out_of_order():
     late = odd_at({0}, lambda _: time.sleep(0.5) or torch.ones(3), odd_at({13}, fail(OSError("gone")), torch.ones(3)))
     steps, error = train(loader_of(late, 24, num_workers=2, in_order=False))

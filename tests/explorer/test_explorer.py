@@ -206,12 +206,13 @@ def test_without_workers_every_read_is_on_the_callers_thread(explore):
 
 
 def test_close_leaves_no_process_or_widget(explore):
-    from ipywidgets.widgets.widget import _instances
+    from ipywidgets.widgets import widget
 
-    children, widgets = set(psutil.Process().children()), set(_instances)
+    alive = widget._instances if hasattr(widget, "_instances") else widget.Widget.widgets  # in ipywidgets 7
+    children, widgets = set(psutil.Process().children()), set(alive)
     explore(loaders.scans()).wait().close()
     poll(lambda: set(psutil.Process().children()) <= children, "the child to end")
-    assert set(_instances) <= widgets
+    assert set(alive) <= widgets
 
 
 def test_opening_does_not_wait_for_matplotlib():

@@ -125,12 +125,13 @@ class View {
 
   key(event) {
     const { key, target } = event;
-    if (event.ctrlKey || event.metaKey || key === "Escape" || (event.shiftKey && key === "Enter")) return;
+    const modified = event.altKey || event.ctrlKey || event.metaKey;
+    if (isForNotebook(event)) return;
     event.stopPropagation(); // in the notebook, a letter or an arrow would change or leave the cell
     if (key === "Enter" && target.matches("input[data-act]")) {
       target.defaultValue = target.value;
       this.panels.act(target.dataset.act, target.value);
-    } else if (KEYS[key] && !event.altKey && !target.closest("input, select, .nbx-scrolls, .nbx-volumes")) {
+    } else if (KEYS[key] && !modified && !target.closest("input, select, .nbx-scrolls, .nbx-volumes")) {
       event.preventDefault();
       this.revealed = null;
       this.panels.act(KEYS[key]);

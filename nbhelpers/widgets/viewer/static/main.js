@@ -10,12 +10,6 @@ const WATCHED = [
   "mask_opacity", "compact", "crosshair", "histogram", "error", "_applied", "_chosen_voxels",
 ];
 
-/** Only these keys reach the notebook, where others would edit it: "d, d" deletes a cell and Shift + M merges two. */
-function isForNotebook({ key, ctrlKey, metaKey, shiftKey }) {
-  const command = ctrlKey || metaKey;
-  return key === "Escape" || (key === "Enter" && (shiftKey || command)) || (key === "s" && command);
-}
-
 class Viewer {
   constructor(model) {
     const state = (this.state = new State(model, () => this.invalidate()));

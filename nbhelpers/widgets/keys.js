@@ -1,0 +1,16 @@
+/** Only these keys reach the notebook, where others would edit it: "d, d" deletes a cell and Shift + M merges two. */
+function isForNotebook({ key, ctrlKey, metaKey, shiftKey }) {
+  const command = ctrlKey || metaKey;
+  return key === "Escape" || (key === "Enter" && (shiftKey || command)) || (key === "s" && command);
+}
+
+// Notebook 7 takes its shortcuts before a key reaches the widget, unless the focused element has this attribute.
+if (!window.nbhelpersKeepsKeys) {
+  window.nbhelpersKeepsKeys = true;
+  const mark = (event) => {
+    if (event.target.closest?.(".nbh-explorer, .nbh-viewer")) {
+      event.target.toggleAttribute("data-lm-suppress-shortcuts", !isForNotebook(event));
+    }
+  };
+  window.addEventListener("keydown", mark, { capture: true });
+}
