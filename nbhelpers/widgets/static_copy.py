@@ -61,9 +61,8 @@ class StaticCopy:
 
     def flush(self) -> None:
         """Make the update that `refresh_soon` asked for, if there is one."""
-        shell = get_ipython()
         with self._lock:
-            if shell is None or not self._scheduled:
+            if not self._scheduled or (shell := get_ipython()) is None:
                 return
             self._scheduled = False
             shell.events.unregister("post_execute", self.flush)
