@@ -126,7 +126,11 @@ def _with_outer_bars(measurement: Measurement, most_named: int, usual: np.ndarra
             label = " to ".join(distinct_labels(np.unique([values[outside].min(), values[outside].max()])))
             bars[bars >= 0] += first
             bars[outside], labels = (0, [label, *labels]) if first else (len(labels), [*labels, label])
-    return replace(inner, labels=labels, bars=bars)
+    ends = inner.ends
+    if ends and labels != inner.labels:
+        least, greatest = distinct_labels(np.array([np.nanmin(values), np.nanmax(values)]))
+        ends = least, greatest
+    return replace(inner, labels=labels, bars=bars, ends=ends)
 
 
 def _binned(title: str, values: np.ndarray, most_named: int = MOST_NAMED) -> Histogram:

@@ -13,6 +13,8 @@ from torch.utils.data import DataLoader, IterableDataset
 
 import nbhelpers as nbh
 from nbhelpers.model.highlights import Counterpart, Counterparts, MarkBoxes, MarkFractions, MarkValues
+from nbhelpers.plots.histograms import histogram_of
+from nbhelpers.plots.measurements import Measurement
 from nbhelpers.report.results import Results
 from tests.browser.lab import REPOSITORY, poll
 from tests.explorer import loaders
@@ -189,3 +191,10 @@ def test_a_sample_that_hangs_holds_up_no_other_picture(explore, tmp_path):
 def test_a_script_ends_although_pictures_are_still_to_come():
     code = "import nbhelpers, torch; print(nbhelpers.explore([torch.rand(1, 32, 32)] * 8, workers=0).index)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=REPOSITORY, timeout=120) == "0\n"
+
+
+def test_the_ends_of_a_profile_include_the_culprits():
+    values = np.array([*range(30), 2500.0])
+    histogram = histogram_of(Measurement("image", "highest value", lambda: values), usual=values < 100)
+    assert histogram.ends == ("0", "2500")
+    assert histogram.counts[-1] == 1

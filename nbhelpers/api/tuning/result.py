@@ -1,11 +1,11 @@
 """What `tune` returns."""
 
 import base64
+import os
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from nbhelpers.api.tuning.search import GAIN, Measured
-from nbhelpers.fixes import rebuild
+from nbhelpers.api.tuning.search import GAIN, Measured, with_setting
 from nbhelpers.report.html import attribute, framed, text
 from nbhelpers.report.text import printable
 from nbhelpers.scan.workers.throughput import Setting
@@ -25,7 +25,7 @@ class Tuning:
         changes = {name: value for name, value in self._best._asdict().items() if value != getattr(current, name)}
         changes = changes if self._best.num_workers or not changes else {"num_workers": 0}
         written = ", ".join(f"{name}={value}" for name, value in changes.items())
-        self.loader = rebuild(loader, **changes) if changes else loader
+        self.loader = with_setting(loader, **changes) if changes else loader
         self.code = f"from nbhelpers import fixes\nloader = fixes.rebuild(loader, {written})" if changes else ""
         speeds = {each.setting: each.samples_per_second for each in measured}
         if changes:
@@ -60,7 +60,8 @@ class Tuning:
         if self._measured:
             picture = base64.b64encode(self.plot()._repr_png_()).decode()
             described = attribute(f"Samples per second and memory for each setting. {self.verdict}")
-            parts += [self.table.to_html(index=False, border=0, na_rep="")]
+            table = self.table.astype({"prefetch_factor": "string"}).fillna("")
+            parts += [table.to_html(index=False, border=0)]
             parts += [f'<img src="data:image/png;base64,{picture}" alt="{described}">']
         parts += [f"<p>{text(note)}</p>" for note in self._notes]
         return framed("".join(parts) + (f"<pre>{text(self.code)}</pre>" if self.code else ""))
@@ -75,6 +76,8 @@ def _best_of(measured: list[Measured], current: Setting) -> Setting:
 
 def _costs(current: Setting, best: Setting) -> list[str]:
     costs = ["This is loading alone. Training gains only if it now waits for its batches."] if best != current else []
+    if best != current and best.num_workers > (os.cpu_count() or 1):
+        costs.append("torch will warn of more workers than cores. Here that does no harm, since they mostly wait.")
     if best.persistent_workers and not current.persistent_workers:
         costs.append("Persistent workers do not see changes that you make to the dataset between epochs.")
     return costs

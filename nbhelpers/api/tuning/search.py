@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -113,7 +114,7 @@ class Search:
 
     def _is_safe(self, setting: Setting) -> bool:
         known = {finding.check for finding in self._checked.findings}
-        found = self._diagnosed(rebuild(self._loader, **setting._asdict())).findings
+        found = self._diagnosed(with_setting(self._loader, **setting._asdict())).findings
         new = [finding for finding in found if finding.check not in known and finding.severity != "note"]
         if new:
             self.notes.append(f"More workers were not tried, because with them {new[0].headline}. {new[0].remedy}")
@@ -162,3 +163,9 @@ class Search:
     def _best_with_workers(self) -> Setting | None:
         settings = [setting for setting in self._timed if setting.num_workers]
         return max(settings, key=lambda setting: self._measured(setting).samples_per_second, default=None)
+
+
+def with_setting(loader: Any, **setting: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores is what we measure
+        return rebuild(loader, **setting)
