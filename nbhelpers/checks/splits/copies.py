@@ -70,7 +70,7 @@ def _pairs(evidence: Evidence) -> Pairs:
 
 def _has_a_few_repeats(keyed: Keyed) -> bool:
     keys = np.sort(keyed.keys)
-    return 0 < np.count_nonzero(keys[1:] == keys[:-1]) <= max(MAX_SHARE * len(keys), len(keys) > 3)
+    return 0 < int(np.count_nonzero(keys[1:] == keys[:-1])) <= max(MAX_SHARE * len(keys), len(keys) > 3)
 
 
 def _is_content(evidence: Evidence, field: Field, row: int) -> bool:
