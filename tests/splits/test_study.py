@@ -100,3 +100,14 @@ def test_patches_of_soft_tissue_are_not_windowed():
     corners = np.random.default_rng(0).integers(0, (24, 96, 96), (400, 3))
     patches = [head[z : z + 16, y : y + 32, x : x + 32] for z, y, x in corners]
     assert not [each for each in diagnose(DataLoader(patches, 8)).findings if "windowed" in each.headline]
+
+
+def test_a_mask_of_many_organs_is_checked_like_any_other(tmp_path):
+    def organs(files):
+        x, y, _ = np.indices(files["mask"].shape)
+        return {"mask": (files["scan"] > -500) * (1 + x // 4 + 12 * (y // 6)) * (y < 30)}
+
+    faults = dict.fromkeys(range(24), organs)
+    faults[5] = lambda files: organs(files) | {"mask_affine": AFFINE + np.eye(4, k=3) * 30}
+    [finding] = alarms(diagnose(study(tmp_path, faults)))
+    assert (finding.check, finding.indices) == ("mask_affines", [5])

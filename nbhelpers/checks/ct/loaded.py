@@ -73,7 +73,7 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
         low, high = float(grid.min()), float(grid.max())
         has_affine = loaded.affine is not None and len(shape) == 3
         affine = tuple(map(tuple, np.asarray(loaded.affine, float)[:3].tolist())) if has_affine else None
-        if loaded.is_label or (low >= 0 and _looks_like_mask(grid)):
+        if loaded.is_label or (low >= 0 and _looks_like_mask(array, grid, step)):
             return _Note(LoadedMask(shape, _values_of(array), affine), grid, loaded.stage)
         if len(shape) == 2 and array.dtype.itemsize == 1:
             return None
@@ -104,10 +104,17 @@ def _latest(notes: list[_Note]) -> Any:
     return final._replace(affine=final.affine or (first.affine if first.shape == final.shape else None))
 
 
-def _looks_like_mask(grid: np.ndarray) -> bool:
+def _looks_like_mask(array: np.ndarray, grid: np.ndarray, step: int) -> bool:
     flat = grid.reshape(-1)
     changes = flat[1:][flat[1:] != flat[:-1]]
-    return len(changes) < 0.3 * len(flat) and not (changes % 1).any() and len(np.unique(changes)) <= MOST_VALUES
+    if len(changes) >= 0.3 * len(flat) or (changes % 1).any():
+        return False
+    if len(np.unique(changes)) <= MOST_VALUES:
+        return True
+    # A mask of many organs has as many values as a windowed scan, but neighbouring voxels mostly share theirs.
+    lines = array[(slice(None, None, step),) * (array.ndim - 1)].reshape(-1)
+    inside = (lines[1:] > 0) & (lines[1:] < changes.max())
+    return bool(inside.any() and (lines[1:] == lines[:-1])[inside].mean() > 0.75)
 
 
 def _values_of(mask: np.ndarray) -> tuple[int, ...]:
