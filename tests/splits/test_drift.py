@@ -61,12 +61,19 @@ def test_one_odd_scan_among_a_few_new_ones_is_blamed():
     ).culprits == [2]
 
 
+def organs(labels):
+    tiles = torch.tensor(labels)[torch.arange(64) % len(labels)].reshape(8, 8)
+    return tiles.repeat_interleave(6, 0).repeat_interleave(6, 1)
+
+
 @pytest.mark.parametrize(
     ("train", "val", "severities"),
     [
         (lambda i: i % 3, lambda i: i % 4, ["warning"]),
         (lambda i: "ab"[i % 2], lambda i: "abc"[i % 3], ["warning"]),
         (lambda i: blobs(i, [1]), lambda i: blobs(i, [1, 2]), ["warning"]),
+        (lambda i: blobs(i, [1]).roll(int(torch.randint(4, ())), 0), lambda i: blobs(i, [1, 2]), ["note"]),
+        (lambda i: organs(range(60)), lambda i: organs([0, 45, 46]), []),
         (lambda i: i % 3, lambda i: -1, []),
         (lambda i: i % 8, lambda i: 8 + i % 4, ["note"]),
         (lambda i: i % 2 if i > 20 else i, lambda i: 30 if i == 3 else i % 2, ["note"]),

@@ -9,6 +9,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
 from nbhelpers.checks.labels.strays import IGNORE_LABELS
 from nbhelpers.checks.splits.fields import other_split, shared_fields
+from nbhelpers.measure.label_counts import LABEL_COUNTS, MOST_VALUES
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
@@ -24,6 +25,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if other.roles[theirs].is_target and other.roles[theirs].role in (Role.CLASS, Role.MASK)
     ]
     evidence.require(fields, "The splits share no field of classes or masks.")
+    fields = [(field, theirs) for field, theirs in fields if _lists_every_value(other, theirs)]
+    evidence.require(fields, f"Some masks of the other split hold over {MOST_VALUES} values, which are not all kept.")
     for field, theirs in fields:
         (rows, values), (_, seen) = _values(evidence, field), _values(other, theirs)
         known, counts = np.unique(seen, return_counts=True)
@@ -39,7 +42,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         expected = np.count_nonzero(counts == 1) / len(seen) * len(values)
         is_training = evidence.plan.order != "fixed" and other.plan.order == "fixed"
         by_design = new.all() or is_training or np.isin(unseen, IGNORE_LABELS if not is_text else ()).all()
-        sure = not by_design and new.sum() > 3 * expected
+        # One epoch's random crops can miss a small organ.
+        maybe_missed = other.roles[theirs].role is Role.MASK and other.scan.probe.is_random
+        sure = not by_design and not maybe_missed and new.sum() > 3 * expected
         yield evidence.blame(
             "drift",
             "warning" if sure else "note",
@@ -48,9 +53,15 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             f"Here, {words.named(field)} also holds {own}. The other split holds only {others}, and a model cannot "
             "predict a class that it has never seen.",
             "Check that both splits number their classes from one list. Split by class, as with stratify= in sklearn."
-            + " If the class is rare, ignored or meant to be new, all is well." * (not sure),
+            + " If the class is rare, ignored or meant to be new, all is well." * (not sure)
+            + " The other split's random crops may also just have missed it." * maybe_missed,
             field=field,
         )
+
+
+def _lists_every_value(evidence: Evidence, field: Field) -> bool:
+    _, counts = targets.results_of(evidence.scan, field, LABEL_COUNTS)
+    return bool((counts["distinct"] <= MOST_VALUES).all())
 
 
 def _values(evidence: Evidence, field: Field) -> tuple[np.ndarray, np.ndarray]:
