@@ -139,12 +139,13 @@ def hdf5_already_open():
     return _key_value_store(lambda: h5py.File("cache.h5", "a"), lazily=False)
 
 
+# dbm writes its index when it is collected, by which time the test has left its folder: hence the absolute paths.
 def dbm_opened_on_first_read():
-    return _key_value_store(lambda: dbm.open("cache", "c"), lazily=True)
+    return _key_value_store(lambda: dbm.open(os.path.abspath("cache"), "c"), lazily=True)
 
 
 def shelf_already_open():
-    return _key_value_store(lambda: shelve.open("cache"), lazily=False)
+    return _key_value_store(lambda: shelve.open(os.path.abspath("cache")), lazily=False)
 
 
 def _sqlite(lazily, commits):
