@@ -43,6 +43,10 @@ class Measure(ABC):
         """The same for small arrays stacked along a first axis. Override it to keep scans of tiny samples fast."""
         return np.array([self.of(stacked[place, ...]) for place in range(len(stacked))], self.columns)
 
+    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        """The same for large arrays of one form. Override it to work at once on a few values from each."""
+        return np.array([self.of(array) for array in arrays], self.columns)
+
     def blank_result(self) -> np.ndarray:
         """The columns, and a `state` that becomes FINE once the row is measured, or FAILED if that raises."""
         result = np.zeros((), [*self.columns.descr, ("state", "u1")])

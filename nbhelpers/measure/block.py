@@ -1,5 +1,6 @@
 """Runs the measures on values of one field and form. A measure that raises loses only its own result for that row."""
 
+import contextlib
 import math
 import os
 from array import array
@@ -20,6 +21,8 @@ from nbhelpers.process.faults import fault_of
 MAX_TEXT = 60
 SMALL = 1024
 """Arrays up to this size are stacked and measured together."""
+MAX_GROUP = 2**25
+"""Values in the larger arrays that are measured together. Turning a sample into an array may copy it."""
 
 
 @dataclass
@@ -69,8 +72,9 @@ class BlockBuilder:
         if not self._measures:
             return 0
         if (stacked := _stacked(values, self._form)) is None:
-            for row, value in zip(rows, values, strict=True):
-                self._measure_one(row, value, self._array_of)
+            step = max(MAX_GROUP // math.prod(self._form.shape), 1)
+            for start in range(0, len(rows), step):
+                self._measure_group(rows[start : start + step], values[start : start + step])
             return 0
         self._stacked_rows.extend(rows)
         self._stacks.append(stacked)
@@ -105,36 +109,57 @@ class BlockBuilder:
 
     def _measure_stack(self, rows: np.ndarray, stacked: np.ndarray) -> None:
         try:
-            ranges = RANGE.of_stack(stacked)
-            found = [self._on_stack(measure, rows, stacked, ranges) for measure in self._measures]
+            self._measure_together(rows, stacked)
         except Exception:  # one by one, the fault is recorded for just the rows that raise it
             for row, value in zip(rows.tolist(), stacked, strict=True):
                 self._measure_one(row, value, np.asarray)
-        else:
-            for results, (measured, table) in zip(self._measures.values(), found, strict=True):
-                results.rows.frombytes(measured.tobytes())
-                results.data += table.tobytes()
 
-    def _on_stack(
-        self, measure: Measure, rows: np.ndarray, stacked: np.ndarray, ranges: np.ndarray
+    def _measure_group(self, rows: list[int], values: Any) -> None:
+        if self._form.family not in TEXTS:
+            with contextlib.suppress(Exception):  # one by one, the fault is recorded for just the rows that raise it
+                arrays = np.fromiter(map(self._array_of, values), object, len(rows))
+                return self._measure_together(np.array(rows, np.intc), arrays)
+        for row, value in zip(rows, values, strict=True):
+            self._measure_one(row, value, self._array_of)
+
+    def _measure_together(self, rows: np.ndarray, arrays: np.ndarray) -> None:
+        """`arrays` is a stack of small arrays, or an object array of large ones. If this raises, nothing is kept."""
+        ranges = _results_of(RANGE, arrays)
+        found = [self._table_of(measure, rows, arrays, ranges) for measure in self._measures]
+        for results, (measured, table) in zip(self._measures.values(), found, strict=True):
+            results.rows.frombytes(measured.tobytes())
+            results.data += table.tobytes()
+
+    def _table_of(
+        self, measure: Measure, rows: np.ndarray, arrays: np.ndarray, ranges: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
             within = measure.applies_within(ranges["low"], ranges["high"])
-        rows, stacked = _chosen(rows, stacked, measure.applies_to(self._field, self._form) and within)
+        rows, arrays = _chosen(rows, arrays, measure.applies_to(self._field, self._form) and within)
         if len(rows):
-            rows, stacked = _chosen(rows, stacked, measure.selects(stacked))
+            rows, arrays = _chosen(rows, arrays, _selected_by(measure, arrays))
         table = np.zeros(len(rows), self._measures[measure].blank.dtype)
         if len(rows):
-            table[list(measure.columns.names or ())] = ranges if measure is RANGE else measure.of_stack(stacked)
+            table[list(measure.columns.names or ())] = ranges if measure is RANGE else _results_of(measure, arrays)
             table["state"] = State.FINE
         return rows, table
 
 
-def _chosen(rows: np.ndarray, stacked: np.ndarray, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
+def _results_of(measure: Measure, arrays: np.ndarray) -> np.ndarray:
+    return measure.of_each(list(arrays)) if arrays.dtype == object else measure.of_stack(arrays)
+
+
+def _selected_by(measure: Measure, arrays: np.ndarray) -> Any:
+    if arrays.dtype == object:
+        return [bool(measure.selects(array[None])) for array in arrays]
+    return measure.selects(arrays)
+
+
+def _chosen(rows: np.ndarray, arrays: np.ndarray, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
     if np.all(chosen):
-        return rows, stacked
+        return rows, arrays
     chosen = np.broadcast_to(chosen, len(rows))
-    return rows[chosen], stacked[chosen]
+    return rows[chosen], arrays[chosen]
 
 
 def _may_apply(measure: Measure, name: Field, form: Form) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,12 @@ class Moments(Measure):
         is_array = form.family not in TEXTS and math.prod(form.shape) > 1 and hint_of(field) is not Hint.AUXILIARY
         return is_array and not CHANNELS.applies_to(field, form)
 
-    def of(self, array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _moments(array[_places(array.shape)] if array.size > 4 * PLACES else array.reshape(-1))
+    def of(self, array: np.ndarray) -> tuple[float, float]:
+        return self.of_each([array])[0].item()
+
+    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        index = _places(arrays[0].shape) if arrays[0].size > 4 * PLACES else ...
+        return self.of_stack(np.array([array[index] for array in arrays]))
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
         return np.rec.fromarrays(_moments(stacked.reshape(len(stacked), -1)), self.columns)
@@ -54,13 +59,18 @@ class ChannelMoments(Measure):
         return channel_axis(form.shape) is not None and hint_of(field) is not Hint.AUXILIARY
 
     def of(self, array: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-        axis = channel_axis(array.shape) or 0
-        first = array.transpose(axis, *(other for other in range(array.ndim) if other != axis))
-        index: Any = (slice(None), *_places(first.shape[1:]))
-        some = first[index] if first[0].size > PLACES else first.reshape(len(first), -1)
-        moments = np.zeros((2, MAX_CHANNELS), np.float32)
-        moments[:, : len(first)] = _moments(some)
-        return len(first), moments[0], moments[1]
+        return self.of_each([array])[0].item()
+
+    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        axis = channel_axis(arrays[0].shape) or 0
+        order = (axis, *(other for other in range(arrays[0].ndim) if other != axis))
+        channels, *sides = arrays[0].transpose(order).shape
+        index: Any = (slice(None), *_places(tuple(sides))) if math.prod(sides) > PLACES else ...
+        some = np.array([array.transpose(order)[index] for array in arrays]).reshape(len(arrays), channels, -1)
+        result = np.zeros(len(arrays), self.columns)
+        result["channels"] = channels
+        result["mean"][:, :channels], result["std"][:, :channels] = _moments(some)
+        return result
 
 
 MOMENTS, CHANNELS = Moments(), ChannelMoments()

@@ -1,5 +1,6 @@
 """The measures that every scan takes: the range of each array, and the typical size of its values."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,7 +48,10 @@ class Level(Measure):
     columns = np.dtype([("level", "f4")])
 
     def of(self, array: np.ndarray) -> tuple[float]:
-        return (float(_levels(spread_over(array[None]))[0]),)
+        return self.of_each([array])[0].item()
+
+    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        return _levels(np.concatenate([spread_over(array[None]) for array in arrays])).view(self.columns)
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
         result = np.zeros(len(stacked), self.columns)
@@ -84,6 +88,7 @@ def spread_over(stacked: np.ndarray) -> np.ndarray:
     return stacked.reshape(len(stacked), size)[:, _places(size)]
 
 
+@functools.lru_cache(256)
 def _places(size: int) -> np.ndarray:
     return (_PLACES * size).astype(np.intp)
 

@@ -7,11 +7,12 @@ import xxhash
 
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.measurer import Measurer
+from nbhelpers.measure.moments import CHANNELS, MOMENTS
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import State
 from nbhelpers.scan.table import Column
 
-SIZES = pytest.mark.parametrize("size", [6, 6000], ids=["stacked", "one by one"])
+SIZES = pytest.mark.parametrize("size", [6, 6000], ids=["stacked", "large"])
 
 
 class TopValues(Measure):
@@ -112,6 +113,21 @@ def test_any_bug_in_a_measure_is_recorded(bug, size):
     )
     assert columns[None].results(measure)["state"].tolist() == [State.FAILED] * 3
     assert columns[None].measured(RANGE).all()
+
+
+@pytest.mark.parametrize("group", [1, 2**25], ids=["alone", "together"])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 64, 64), 0), ((64, 64, 3), 2), ((4, 18, 18), 0), ((6, 3, 20, 20), 1)])
+def test_large_arrays_keep_their_own_results(monkeypatch, group, shape, axis):
+    monkeypatch.setattr("nbhelpers.measure.block.MAX_GROUP", group)
+    means = 10.0 * np.arange(1, 6)[:, None] + np.arange(shape[axis])
+    others = [other for other in range(len(shape)) if other != axis]
+    images = [np.broadcast_to(np.expand_dims(each, others), shape).copy() for each in means]
+    samples = [{"image": image, "depth": np.full((50, 50), -1.0 - place)} for place, image in enumerate(images)]
+    columns, _ = columns_of(samples, CHANNELS, MOMENTS)
+    assert columns["image"].results(CHANNELS)["mean"][:, : shape[axis]].tolist() == means.tolist()
+    assert columns["image"].results(RANGE)["high"].tolist() == means[:, -1].tolist()
+    assert columns["depth"].results(MOMENTS)["mean"].tolist() == [-1, -2, -3, -4, -5]
+    assert columns["depth"].results(LEVEL)["level"].tolist() == [1, 2, 3, 4, 5]
 
 
 def test_a_field_that_cannot_be_opened_costs_no_other_field():
