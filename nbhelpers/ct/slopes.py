@@ -20,9 +20,11 @@ def rescaled_band(volume: np.ndarray, axis: int) -> tuple[int, int] | None:
         means = slices.mean(axis=1)
         slices -= means[:, None]
         stds = np.sqrt(np.einsum("ij,ij->i", slices, slices) / slices.shape[1])
-        correlations = np.einsum("ij,ij->i", slices[1:], slices[:-1]) / slices.shape[1] / (stds[1:] * stds[:-1])
         changes = np.diff(np.log(stds))
         slopes, shifts = np.abs(changes), np.abs(np.diff(means))
+        if not ((slopes > OTHER_SLOPE) | (shifts > OTHER_INTERCEPT)).any():
+            return None
+        correlations = np.einsum("ij,ij->i", slices[1:], slices[:-1]) / slices.shape[1] / (stds[1:] * stds[:-1])
         jumps = slopes > max(OTHER_SLOPE, TIMES_USUAL * np.median(np.nan_to_num(slopes)))
         jumps |= shifts > max(OTHER_INTERCEPT, TIMES_USUAL * np.median(shifts))
         # Where bone begins, the spread can jump by a third too, but the slices are then less alike.

@@ -101,6 +101,8 @@ class Column:
         return np.array([False, *map(test, self.forms[1:])], bool)[self.ids]
 
     def commonest(self) -> Form:
+        if len(self.forms) == 2 and self.ids.any():
+            return self.forms[1]
         counts = np.bincount(self.ids, minlength=len(self.forms))
         counts[0] = 0
         # Ids follow the order of arrival, so break ties by row.
