@@ -12,7 +12,8 @@ from tests.loaders import needs_fork
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The examples in checks.md have a test of their own.
+CHECK_PAGES = sorted((ROOT / "docs" / "checks").glob("*.md"))
+# The examples of the checks have a test of their own.
 PAGES_WITH_EXAMPLES = [page for page in PAGES if page.name != "checks.md" and "```python" in page.read_text("utf-8")]
 # A text block straight after a Python block is what that block prints.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
@@ -42,7 +43,7 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, c
 
 
 def test_links_lead_to_files():
-    links = [(page, link) for page in PAGES for link in LINK.findall(page.read_text(encoding="utf-8"))]
+    links = [(page, link) for page in PAGES + CHECK_PAGES for link in LINK.findall(page.read_text(encoding="utf-8"))]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
@@ -51,14 +52,12 @@ def test_links_lead_to_files():
 @pytest.mark.parametrize("check", CHECKS)
 def test_each_check_has_an_entry_whose_example_it_catches(check, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    preamble, *sections = re.split(r"^### ", text_of("checks.md"), flags=re.MULTILINE)
-    [place] = [place for place, section in enumerate(sections) if section.startswith(f"`{check}`")]
-    entry = sections[place].partition("\n## ")[0]
+    pages = [re.split(r"^## ", page.read_text("utf-8"), flags=re.MULTILINE) for page in CHECK_PAGES]
+    [(introduction, entry)] = [(page[0], entry) for page in pages for entry in page if entry.startswith(f"`{check}`")]
     assert "**Remedy:**" in entry
-    introductions = "".join(section.partition("\n## ")[2] for section in sections[:place])
     options = dict.fromkeys(("expect", "step", "against"))
     namespace = options.copy()
-    for code, _ in EXAMPLE.findall(preamble + introductions + entry):
+    for code, _ in EXAMPLE.findall(text_of("checks.md") + introduction + entry):
         exec(code, namespace)
     given = {name: namespace[name] for name in options}
     report = namespace.get("report") or nbh.diagnose(namespace["loader"], progress=False, **given)

@@ -1,7 +1,8 @@
-"""What a check states about itself. Each check's file exports one `Check`, which `checks.CHECKS` lists."""
+"""What a check states about itself. Each check's file exports one `Check`, which its package lists."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 from typing import Any
 
 from nbhelpers.checks.evidence import Evidence
@@ -11,8 +12,31 @@ from nbhelpers.model.records import Field
 from nbhelpers.scan.needs import Pair, Suspicion
 
 Merge = Callable[[Finding, Finding], Finding | None]
-"""Takes a check's own finding and a later one. Gives the finding that replaces both, or None if they are unrelated."""
+"""Takes a check's own finding and another. Gives the finding that replaces both, or None if they are unrelated."""
 ANY_CHECK = "*"
+"""In `Check.explains`: every check of a later stage."""
+
+
+class Stage(IntEnum):
+    """Where a fault arises. An early one often causes later ones, so it is reported first."""
+
+    SAMPLER = auto()
+    READING = auto()
+    COLLATE_FUNCTION = auto()
+    STRUCTURE = auto()
+    MODEL = auto()
+    SHAPES = auto()
+    WORKERS = auto()
+    REPEATS = auto()
+    VALUES = auto()
+    LABELS = auto()
+    UNITS = auto()
+    SCALE = auto()
+    GEOMETRY = auto()
+    COPIES = auto()
+    DRIFT = auto()
+    EXPECTATION = auto()
+    SURPRISES = auto()
 
 
 @dataclass(frozen=True)
@@ -20,6 +44,7 @@ class Check:
     name: str
     looks_for: str
     """The fault in a few words, for the table of checks."""
+    stage: Stage
     find: Callable[[Evidence], Iterable[Finding]]
     """A pure function. Where the check does not apply, it says why with `evidence.require`."""
     measures: Measures = ()
@@ -29,6 +54,6 @@ class Check:
     rereads: Callable[[Evidence], Iterable[Suspicion | Pair]] = lambda _evidence: ()
     """The samples to read again before `find` runs. `Evidence.blamed` then leaves out those that were fine."""
     explains: Mapping[str, Merge] = field(default_factory=dict)
-    """By the name of a check that comes later in the list, or `ANY_CHECK`."""
+    """By the name of a check of this stage or a later one, or `ANY_CHECK`."""
     needs_samples: bool = True
     """If so, it cannot pass unless a sample could be read."""

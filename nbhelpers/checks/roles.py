@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nbhelpers.checks.labels.boxes import BoxTable
+from nbhelpers.checks.box_table import BoxTable
 from nbhelpers.measure.axes import MAX_CHANNELS, channel_axis, height_and_width, is_picture
 from nbhelpers.measure.box_extents import BOX_EXTENTS, could_be_boxes
 from nbhelpers.measure.label_counts import LABEL_COUNTS, MOST_VALUES

@@ -20,9 +20,19 @@ from nbhelpers.scan.table import Scan
 Checks = Mapping[str, Check]
 
 
+def causes_first(checks: Checks) -> list[Check]:
+    """By stage, then each check before those that it explains, then by name. How they were listed has no effect."""
+
+    def causes_above(check: Check) -> int:
+        causes = [each for each in checks.values() if check.name in each.explains and each is not check]
+        return max((1 + causes_above(each) for each in causes if each.stage == check.stage), default=0)
+
+    return sorted(checks.values(), key=lambda check: (check.stage, causes_above(check), check.name))
+
+
 def measures_of(checks: Checks, expect: Mapping[Field, Any]) -> Measures:
     """Those that the checks name, and those that the roles are decided from."""
-    named = [measure for check in checks.values() for measure in (*check.measures, *check.measures_given(expect))]
+    named = [measure for check in causes_first(checks) for measure in (*check.measures, *check.measures_given(expect))]
     return tuple({measure.name: measure for measure in (*roles.MEASURES, *named)}.values())
 
 
@@ -32,7 +42,7 @@ def needs_of(checks: Checks, expect: Mapping[Field, Any], evidence_of: Callable[
 
 def _rereads(checks: Checks, evidence: Evidence) -> Rereads:
     wanted: list[Suspicion | Pair] = []
-    for check in checks.values():
+    for check in causes_first(checks):
         try:
             wanted += check.rereads(evidence)
         except Exception as error:
@@ -46,7 +56,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
     """The findings, worst first, and each check's outcome."""
     findings: list[Finding] = []
     outcomes = []
-    for check in checks.values():
+    for check in causes_first(checks):
         try:
             found = [replace(finding, check=check.name) for finding in check.find(evidence)]
             reason = "" if found else _gap(check, evidence)
@@ -87,8 +97,9 @@ def _add(checks: Checks, findings: list[Finding], new: Finding) -> Finding:
     for place, old in enumerate(findings):
         if old.kind == "internal":
             continue
-        explains = checks[old.check].explains
-        merge = explains.get(new.check) or explains.get(ANY_CHECK)
+        cause = checks[old.check]
+        is_later = checks[new.check].stage > cause.stage
+        merge = cause.explains.get(new.check) or (cause.explains.get(ANY_CHECK) if is_later else None)
         if both := (merge and merge(old, new)) or _on_the_same_samples(old, new):
             findings[place] = both
             return both

@@ -1,9 +1,12 @@
+import random
+
 import numpy as np
 import pytest
 
 import nbhelpers as nbh
 from nbhelpers import checks
-from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
+from nbhelpers.checks.running import run_checks
 from nbhelpers.report.results import Results
 from tests.checks.catalogue import FAULTS, HEALTHY, OPTIONS
 from tests.loaders import alarms, diagnose, loader_of, needs_fork, noise, odd_at, only
@@ -24,7 +27,17 @@ def outcomes_of(report):
 def test_every_check_has_a_faulty_and_a_healthy_loader():
     # That one runs only in why(), and tests/training/test_why.py has its loaders.
     assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS) - {"refused_batch"}
-    assert {name for check in checks.CHECKS.values() for name in check.explains} <= {*checks.CHECKS, ANY_CHECK}
+
+
+def test_a_check_explains_none_of_an_earlier_stage():
+    for check in checks.CHECKS.values():
+        assert all(checks.CHECKS[name].stage >= check.stage for name in check.explains.keys() - {ANY_CHECK})
+
+
+def test_the_order_of_the_list_has_no_effect(faulty):
+    evidence, listed = Results.of(faulty[2]).evidence, list(checks.CHECKS.items())
+    shuffled = dict(random.Random(faulty[0].name).sample(listed, len(listed)))
+    assert run_checks(shuffled, evidence) == run_checks(checks.CHECKS, evidence)
 
 
 def test_one_cause_gives_one_finding(faulty):
@@ -85,7 +98,7 @@ def test_a_healthy_loader_draws_no_finding(check):
 
 
 def test_a_check_that_fails_is_reported_and_loses_no_other(monkeypatch):
-    monkeypatch.setitem(checks.CHECKS, "odd_keys", Check("odd_keys", "", lambda evidence: 1 / 0))
+    monkeypatch.setitem(checks.CHECKS, "odd_keys", Check("odd_keys", "", Stage.STRUCTURE, lambda evidence: 1 / 0))
     report = nbh.diagnose(loader_of(odd_at({5}, noise(0, 5), noise(0, 6))), progress=False)
     assert [(each.kind, each.check) for each in report.findings] == [("shape", "odd_shapes"), ("internal", "odd_keys")]
     assert "ZeroDivisionError" in report.findings[1].message
@@ -93,7 +106,7 @@ def test_a_check_that_fails_is_reported_and_loses_no_other(monkeypatch):
 
 
 def test_a_failure_that_no_check_explains_is_still_an_error(monkeypatch):
-    monkeypatch.setitem(checks.CHECKS, "odd_shapes", Check("odd_shapes", "", lambda evidence: []))
+    monkeypatch.setitem(checks.CHECKS, "odd_shapes", Check("odd_shapes", "", Stage.SHAPES, lambda evidence: []))
     report = diagnose(loader_of(odd_at({5}, noise(0, 5), noise(0, 6))))
     assert not report.ok
     assert report.first_failure.index == 5
@@ -101,7 +114,7 @@ def test_a_failure_that_no_check_explains_is_still_an_error(monkeypatch):
 
 def test_a_check_that_did_not_run_says_why():
     outcomes = outcomes_of(diagnose(loader_of(lambda index: noise(index, 5), collate_fn=list)))
-    assert list(outcomes) == list(checks.CHECKS)
+    assert set(outcomes) == set(checks.CHECKS)
     assert (outcomes["nonfinite_values"].result, outcomes["failing_collate"].result) == ("passed", "passed")
     for check, reason in {"odd_shapes": "own collate", "failing_workers": "no workers", "wrong_hu": "No field"}.items():
         assert outcomes[check].result == "not run"

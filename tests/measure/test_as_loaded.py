@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset, Subset
 
 import nbhelpers as nbh
 from nbhelpers.checks import CHECKS
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from tests.ct.files import HEAD, nifti, series
 from tests.measure.loading import Sums, loaded_by
 
@@ -91,7 +91,7 @@ def test_a_scan_keeps_the_records_and_reports_an_observer_that_fails(monkeypatch
         seen.update(evidence.scan.observations(Sums()))
         return ()
 
-    monkeypatch.setitem(CHECKS, "trial", Check("trial", "nothing", find, measures=[Sums(), Breaks()]))
+    monkeypatch.setitem(CHECKS, "trial", Check("trial", "nothing", Stage.VALUES, find, measures=[Sums(), Breaks()]))
     dataset = Reads(lambda index: {"x": torch.full((3,), float(index))}, Steps(lambda sample: sample["x"].zero_()))
     report = nbh.diagnose(DataLoader(dataset, 2), progress=False)
     assert seen == {index: (("x", "PIPELINE", 3 * index, False),) for index in range(4)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.forms import MAX_DEPTH
 from nbhelpers.model import actions, words
@@ -32,5 +32,9 @@ def _covers(own: Finding, later: Finding) -> Finding | None:
 
 
 CHECK = Check(
-    "deep_nesting", "samples that contain themselves or are nested too deeply", find, explains={ANY_CHECK: _covers}
+    "deep_nesting",
+    "samples that contain themselves or are nested too deeply",
+    Stage.READING,
+    find,
+    explains={ANY_CHECK: _covers},
 )

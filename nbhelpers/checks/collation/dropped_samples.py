@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -108,6 +108,7 @@ def _never_served(own: Finding, later: Finding) -> Finding | None:
 CHECK = Check(
     "dropped_samples",
     "samples that the loader's own collate function throws away",
+    Stage.COLLATE_FUNCTION,
     find,
     rereads=rereads,
     explains={ANY_CHECK: _never_served},

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.collation.odd_shapes import contrast
 from nbhelpers.checks.collation.padding import is_in_hu
 from nbhelpers.checks.differences import suspicions
@@ -42,6 +42,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "empty_samples",
     "scans, images and recordings of size 0",
+    Stage.STRUCTURE,
     find,
     rereads=lambda evidence: suspicions(evidence.differing("empty")),
 )

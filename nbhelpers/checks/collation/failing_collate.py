@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sized
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.statistics import RANGE
@@ -207,4 +207,10 @@ def _whole_field(evidence: Evidence, failures: list[Fault], ragged: Difference |
     )
 
 
-CHECK = Check("failing_collate", "samples on which the loader's own collate function fails", find, rereads=rereads)
+CHECK = Check(
+    "failing_collate",
+    "samples on which the loader's own collate function fails",
+    Stage.COLLATE_FUNCTION,
+    find,
+    rereads=rereads,
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -27,4 +27,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("last_batch_of_one", "a last batch of one sample", find)
+CHECK = Check("last_batch_of_one", "a last batch of one sample", Stage.SURPRISES, find)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.statistics import RANGE
@@ -146,6 +146,7 @@ def _too_large(evidence: Evidence, difference: Difference, rows: np.ndarray) -> 
 CHECK = Check(
     "mixed_dtypes",
     "samples of another dtype",
+    Stage.SHAPES,
     find,
     rereads=lambda evidence: suspicions(evidence.differing("dtype", "flaw")),
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
@@ -48,5 +48,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "odd_keys", "missing and extra keys", find, rereads=lambda evidence: suspicions(evidence.differing("key"))
+    "odd_keys",
+    "missing and extra keys",
+    Stage.STRUCTURE,
+    find,
+    rereads=lambda evidence: suspicions(evidence.differing("key")),
 )

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.collation.kinds import kinds_of, other_kinds
 from nbhelpers.checks.collation.padding import is_boxes, padding_for
 from nbhelpers.checks.differences import Difference, suspicions
@@ -179,6 +179,7 @@ def _missing_slice(own: Finding, later: Finding) -> Finding | None:
 CHECK = Check(
     "odd_shapes",
     "samples of another shape than the majority",
+    Stage.SHAPES,
     find,
     rereads=lambda evidence: suspicions(evidence.differing("ndim", "size")),
     explains={"scan_geometry": _missing_slice},

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.collation.kinds import kinds_of, other_kinds
 from nbhelpers.checks.differences import UNCOLLATABLE, Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
@@ -159,6 +159,7 @@ def _not_numbers(evidence: Evidence, difference: Difference, rows: np.ndarray) -
 CHECK = Check(
     "odd_types",
     "values of another type, or of one that torch cannot collate",
+    Stage.STRUCTURE,
     find,
     rereads=lambda evidence: suspicions(evidence.differing("type", "flaw")),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.collation.odd_shapes import kind_of, matters
 from nbhelpers.checks.collation.padding import is_boxes, is_in_hu, padding_for
 from nbhelpers.checks.differences import Difference
@@ -110,4 +110,4 @@ def _remedy(
     )
 
 
-CHECK = Check("ragged_shapes", "fields whose size varies from sample to sample", find)
+CHECK = Check("ragged_shapes", "fields whose size varies from sample to sample", Stage.SHAPES, find)

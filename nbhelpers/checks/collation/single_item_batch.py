@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model.findings import Finding
 
@@ -26,4 +26,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("single_item_batch", "batches that are a list of one tensor", find)
+CHECK = Check("single_item_batch", "batches that are a list of one tensor", Stage.SURPRISES, find)

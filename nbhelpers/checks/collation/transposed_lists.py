@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -52,4 +52,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("transposed_lists", "lists that come out regrouped", find)
+CHECK = Check("transposed_lists", "lists that come out regrouped", Stage.SURPRISES, find)

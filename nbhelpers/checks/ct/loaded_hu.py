@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
 from nbhelpers.checks.ct.loaded import AS_LOADED, LoadedScan, in_hu, require_ct
 from nbhelpers.checks.ct.measures import HU, HU_VERDICT
 from nbhelpers.checks.evidence import Evidence
@@ -108,6 +108,7 @@ def _shows_as_served(own: Finding, later: Finding) -> Finding | None:
 CHECK = Check(
     "loaded_hu",
     "scans that are not in Hounsfield units before the transforms",
+    Stage.UNITS,
     find,
     measures=[AS_LOADED, HU, *MEASURES],
     explains={ANY_CHECK: _shows_as_served},

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import AS_LOADED, masks_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
@@ -72,6 +72,7 @@ def _also_as_served(own: Finding, later: Finding) -> Finding | None:
 CHECK = Check(
     "loaded_masks",
     "stray values and empty masks before the transforms",
+    Stage.LABELS,
     find,
     measures=[AS_LOADED],
     explains=dict.fromkeys(_AS_SERVED, _also_as_served),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import AS_LOADED, scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.matching import inputs_of
@@ -44,4 +44,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("lost_spacing", "scans that were saved without their spacing", find, measures=[AS_LOADED])
+CHECK = Check("lost_spacing", "scans that were saved without their spacing", Stage.GEOMETRY, find, measures=[AS_LOADED])

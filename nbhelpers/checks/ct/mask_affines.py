@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import AS_LOADED, LoadedMask, LoadedScan, masks_of, scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import first_mask
@@ -54,4 +54,4 @@ def _offsets(scan: LoadedScan, mask: LoadedMask) -> tuple[float, float, bool]:
     return apart / voxel, apart, bool(distances.min(axis=1).max() <= TOLERANCE * voxel)
 
 
-CHECK = Check("mask_affines", "a mask whose affine is not its scan's", find, measures=[AS_LOADED])
+CHECK = Check("mask_affines", "a mask whose affine is not its scan's", Stage.GEOMETRY, find, measures=[AS_LOADED])

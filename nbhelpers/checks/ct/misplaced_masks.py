@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import AS_LOADED, in_hu, masks_of, require_ct
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import first_mask
@@ -59,4 +59,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("misplaced_masks", "a mask that does not lie on its anatomy", find, measures=[AS_LOADED])
+CHECK = Check("misplaced_masks", "a mask that does not lie on its anatomy", Stage.GEOMETRY, find, measures=[AS_LOADED])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import AS_LOADED, require_ct
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
@@ -26,4 +26,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("rescaled_slices", "a band of slices with another slope or intercept", find, measures=[AS_LOADED])
+CHECK = Check(
+    "rescaled_slices", "a band of slices with another slope or intercept", Stage.UNITS, find, measures=[AS_LOADED]
+)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.measures import VOLUMES
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.facts import VolumeFacts
@@ -120,5 +120,9 @@ def _odd_orientation(scans: Mapping[int, VolumeFacts]) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "scan_geometry", "faults in the scans' files, and unusual spacing or orientation", find, measures=[VOLUMES]
+    "scan_geometry",
+    "faults in the scans' files, and unusual spacing or orientation",
+    Stage.GEOMETRY,
+    find,
+    measures=[VOLUMES],
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.measures import HU, HU_SHUFFLED, HU_VERDICT, HU_WEAK
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.hu import FAULTS, WINDOWED, Verdict, is_windowed
@@ -149,6 +149,7 @@ def _seen_in_the_file(own: Finding, later: Finding) -> Finding | None:
 CHECK = Check(
     "wrong_hu",
     "CT values that are not in Hounsfield units, blank scans and shuffled slices",
+    Stage.UNITS,
     find,
     measures=[HU],
     explains={"scan_geometry": _seen_in_the_file},

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, results_of
@@ -80,6 +80,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "blurred_masks",
     "values left in masks by interpolation",
+    Stage.LABELS,
     find,
     measures=targets.MEASURES,
     rereads=targets.rereading(suspects_in),

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from nbhelpers.checks.box_table import BoxTable
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.labels.boxes import BoxTable
 from nbhelpers.checks.labels.targets import Suspects, fields_with, require_fields
 from nbhelpers.measure.box_extents import BOX_EXTENTS
 from nbhelpers.model.records import Field, Value

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import Suspects, fields_with, require_fields, rereading
 from nbhelpers.checks.roles import lengths_of
@@ -50,4 +50,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("box_label_counts", "fewer or more labels than boxes", find, rereads=rereading(suspects_in))
+CHECK = Check("box_label_counts", "fewer or more labels than boxes", Stage.LABELS, find, rereads=rereading(suspects_in))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
+from nbhelpers.checks.box_table import RARE, BoxTable
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.box_faults import box_suspects, box_tables, require_format
-from nbhelpers.checks.labels.boxes import RARE, BoxTable
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, repeated, rereading
 from nbhelpers.measure.box_extents import BOX_EXTENTS
 from nbhelpers.model import words
@@ -71,6 +71,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "boxes_outside",
     "boxes outside their image",
+    Stage.LABELS,
     find,
     measures=[BOX_EXTENTS],
     rereads=rereading(lambda evidence: (each for each in suspects_in(evidence) if each.aspect != "partly outside")),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
 from nbhelpers.measure.label_counts import LABEL_COUNTS
@@ -39,6 +39,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "divided_masks",
     "masks that were divided by 255",
+    Stage.LABELS,
     find,
     measures=targets.MEASURES,
     explains={"divided_masks": targets.repeated} | dict.fromkeys(("blurred_masks", "off_scale"), targets.in_same_field),

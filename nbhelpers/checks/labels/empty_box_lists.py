@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import require_fields
 from nbhelpers.checks.roles import usual_form
@@ -37,4 +37,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-CHECK = Check("empty_box_lists", "an empty list of boxes of the wrong shape", find)
+CHECK = Check("empty_box_lists", "an empty list of boxes of the wrong shape", Stage.LABELS, find)

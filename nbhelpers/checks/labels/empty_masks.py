@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
 from nbhelpers.checks.labels.targets import Suspects, results_of
@@ -83,6 +83,7 @@ def _all_empty(evidence: Evidence, suspects: Suspects) -> Iterator[Finding]:
 CHECK = Check(
     "empty_masks",
     "all masks empty, or one where the others are not",
+    Stage.LABELS,
     find,
     measures=targets.MEASURES,
     rereads=targets.rereading(suspects_in),

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
+from nbhelpers.checks.box_table import BoxTable
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.box_faults import box_suspects, box_tables, require_format
-from nbhelpers.checks.labels.boxes import BoxTable
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, repeated, rereading, results_of
 from nbhelpers.checks.roles import lengths_of
 from nbhelpers.measure.box_extents import BOX_EXTENTS
@@ -88,6 +88,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "flat_boxes",
     "boxes with no area",
+    Stage.LABELS,
     find,
     measures=[BOX_EXTENTS],
     rereads=rereading(suspects_in),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import Suspects, fields_with, require_fields, rereading, results_of
 from nbhelpers.checks.roles import IGNORE_INDEX
@@ -42,5 +42,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "ignored_labels", "a sample whose labels are all ignored", find, measures=[RANGE], rereads=rereading(suspects_in)
+    "ignored_labels",
+    "a sample whose labels are all ignored",
+    Stage.LABELS,
+    find,
+    measures=[RANGE],
+    rereads=rereading(suspects_in),
 )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
 from nbhelpers.checks.labels.targets import Suspects
@@ -119,6 +119,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "mask_sizes",
     "a mask of another size than its image",
+    Stage.LABELS,
     find,
     rereads=targets.rereading(suspects_in),
     explains={"mask_sizes": targets.repeated},

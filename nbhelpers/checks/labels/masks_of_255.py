@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import MEASURES, in_same_field, repeated, require_fields, results_of
 from nbhelpers.measure.label_counts import LABEL_COUNTS
@@ -68,6 +68,7 @@ def _mixed(evidence: Evidence, field: Field, ones: np.ndarray, full: np.ndarray,
 CHECK = Check(
     "masks_of_255",
     "masks of 0 and 255 among masks of 0 and 1",
+    Stage.LABELS,
     find,
     measures=MEASURES,
     explains={"masks_of_255": repeated, "stray_mask_values": in_same_field, "off_scale": in_same_field},

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import classes_of, repeated, require_fields
 from nbhelpers.model import words
@@ -44,4 +44,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("ordered_classes", "classes served in order", find, explains={"ordered_classes": repeated})
+CHECK = Check(
+    "ordered_classes", "classes served in order", Stage.SURPRISES, find, explains={"ordered_classes": repeated}
+)

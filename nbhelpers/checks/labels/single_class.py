@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import classes_of, read_whole, repeated, require_fields
 from nbhelpers.model import words
@@ -32,4 +32,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-CHECK = Check("single_class", "a dataset with one class", find, explains={"single_class": repeated})
+CHECK = Check("single_class", "a dataset with one class", Stage.SURPRISES, find, explains={"single_class": repeated})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.strays import are_rare, strays_among
 from nbhelpers.checks.labels.targets import MEASURES, held_values, listed, require_fields
@@ -61,4 +61,4 @@ def _finding(
     return evidence.blame("labels", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip())
 
 
-CHECK = Check("stray_classes", "a class far outside the others, or a stray -1", find, measures=MEASURES)
+CHECK = Check("stray_classes", "a class far outside the others, or a stray -1", Stage.LABELS, find, measures=MEASURES)

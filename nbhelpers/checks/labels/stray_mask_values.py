@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.strays import IGNORE_LABELS, Strays, are_rare, strays_among
 from nbhelpers.checks.labels.targets import MEASURES, held_values, in_same_field, listed, require_fields
@@ -60,5 +60,10 @@ def odd_values(rows: np.ndarray, values: np.ndarray) -> Iterator[Strays]:
 
 
 CHECK = Check(
-    "stray_mask_values", "a stray value in a mask", find, measures=MEASURES, explains={"off_scale": in_same_field}
+    "stray_mask_values",
+    "a stray value in a mask",
+    Stage.LABELS,
+    find,
+    measures=MEASURES,
+    explains={"off_scale": in_same_field},
 )

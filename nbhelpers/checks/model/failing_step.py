@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
 from nbhelpers.checks.evidence import Evidence, NotRun
 from nbhelpers.checks.model.causes import cause_of, same_fault
 from nbhelpers.model import actions, words
@@ -93,4 +93,4 @@ def _nobody(
     )
 
 
-CHECK = Check("failing_step", "batches on which step= fails", find, explains={ANY_CHECK: same_fault})
+CHECK = Check("failing_step", "batches on which step= fails", Stage.MODEL, find, explains={ANY_CHECK: same_fault})

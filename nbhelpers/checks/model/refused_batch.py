@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
 from nbhelpers.checks.evidence import Evidence, NotRun
 from nbhelpers.checks.model.causes import cause_of, same_fault
 from nbhelpers.model.findings import Finding
@@ -15,4 +15,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         yield cause.finding(evidence, details=error.fault.details)
 
 
-CHECK = Check("refused_batch", "what the model or the loss has just refused", find, explains={ANY_CHECK: same_fault})
+CHECK = Check(
+    "refused_batch", "what the model or the loss has just refused", Stage.MODEL, find, explains={ANY_CHECK: same_fault}
+)

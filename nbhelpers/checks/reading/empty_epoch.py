@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -43,4 +43,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("empty_epoch", "an epoch with no batches", find, needs_samples=False)
+CHECK = Check("empty_epoch", "an epoch with no batches", Stage.SAMPLER, find, needs_samples=False)

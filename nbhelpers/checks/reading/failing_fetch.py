@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -43,4 +43,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("failing_fetch", "a failing __getitems__, __iter__ or worker_init_fn", find)
+CHECK = Check("failing_fetch", "a failing __getitems__, __iter__ or worker_init_fn", Stage.READING, find)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -30,4 +30,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("failing_sampler", "a sampler that raises, crashes or hangs", find, needs_samples=False)
+CHECK = Check("failing_sampler", "a sampler that raises, crashes or hangs", Stage.SAMPLER, find, needs_samples=False)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -87,4 +87,6 @@ def _explain(own: Finding, later: Finding) -> Finding | None:
     return replace(own, kind=later.kind, severity="error", field=later.field, message=f"{own.message} {later.message}")
 
 
-CHECK = Check("hidden_errors", "errors that the dataset catches and hides", find, explains={ANY_CHECK: _explain})
+CHECK = Check(
+    "hidden_errors", "errors that the dataset catches and hides", Stage.READING, find, explains={ANY_CHECK: _explain}
+)

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Severity
@@ -51,4 +51,4 @@ def _finding(severity: Severity, message: str, details: tuple[tuple[str, str], .
     return Finding("load", severity, message, _REMEDY, headline=headline, details=details, code=code)
 
 
-CHECK = Check("leaked_files", "files that are left open", find)
+CHECK = Check("leaked_files", "files that are left open", Stage.READING, find)

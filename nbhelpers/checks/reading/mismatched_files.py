@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.file_at_fault import is_annotation
 from nbhelpers.model import actions, words
@@ -67,4 +67,4 @@ def _count_from_other_numbers(first: list[tuple[int | str, ...]], second: list[t
     )
 
 
-CHECK = Check("mismatched_files", "images and label files that are listed in different orders", find)
+CHECK = Check("mismatched_files", "images and label files that are listed in different orders", Stage.VALUES, find)

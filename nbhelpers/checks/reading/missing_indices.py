@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -104,4 +104,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("missing_indices", "indices that the dataset does not have", find)
+CHECK = Check("missing_indices", "indices that the dataset does not have", Stage.SAMPLER, find)

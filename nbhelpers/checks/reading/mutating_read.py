@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -34,4 +34,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("mutating_read", "reads that change the stored data", find)
+CHECK = Check("mutating_read", "reads that change the stored data", Stage.REPEATS, find)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -43,4 +43,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("narrow_sampler", "a sampler that reaches little of the dataset", find, needs_samples=False)
+CHECK = Check(
+    "narrow_sampler", "a sampler that reaches little of the dataset", Stage.REPEATS, find, needs_samples=False
+)

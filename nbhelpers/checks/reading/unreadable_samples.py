@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.reading.leaked_files import out_of_files
 from nbhelpers.checks.reading.missing_indices import given_lists, is_missing_label, past_the_end
@@ -166,6 +166,7 @@ def _also_in_the_workers(own: Finding, later: Finding) -> Finding | None:
 CHECK = Check(
     "unreadable_samples",
     "samples that raise, crash or hang when read",
+    Stage.READING,
     find,
     rereads=rereads,
     explains={"failing_workers": _also_in_the_workers},

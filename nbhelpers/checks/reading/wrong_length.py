@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -35,4 +35,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("wrong_length", "a wrong len(loader)", find, needs_samples=False)
+CHECK = Check("wrong_length", "a wrong len(loader)", Stage.REPEATS, find, needs_samples=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.checks.splits.matching import Keyed, Pairs
@@ -119,4 +119,4 @@ def _counterparts(evidence: Evidence, rows: np.ndarray, firsts: np.ndarray) -> C
     return Counterparts(tuple(Counterpart(index(row), index(first)) for row, first in pairs))
 
 
-CHECK = Check("copies", "exact copies, with the same label or another", find, measures=matching.MEASURES)
+CHECK = Check("copies", "exact copies, with the same label or another", Stage.COPIES, find, measures=matching.MEASURES)

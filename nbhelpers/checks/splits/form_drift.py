@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.fields import fields_by_name, other_split, shared_fields
 from nbhelpers.checks.splits.matching import inputs_of
@@ -83,4 +83,4 @@ def _may_crop(evidence: Evidence) -> bool:
     return evidence.scan.probe.is_random
 
 
-CHECK = Check("form_drift", "other fields, dtypes or sizes than in the other split", find)
+CHECK = Check("form_drift", "other fields, dtypes or sizes than in the other split", Stage.DRIFT, find)

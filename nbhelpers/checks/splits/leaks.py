@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
@@ -156,4 +156,6 @@ def _finding(evidence: Evidence, other: Evidence, leak: Leak, rows: np.ndarray, 
     )
 
 
-CHECK = Check("leaks", "samples, files and patients that are in both splits", find, measures=matching.MEASURES)
+CHECK = Check(
+    "leaks", "samples, files and patients that are in both splits", Stage.COPIES, find, measures=matching.MEASURES
+)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.fields import other_split, shared_fields
 from nbhelpers.checks.splits.matching import SIGNALS, inputs_of
@@ -124,4 +124,6 @@ def _swapped_channels(evidence: Evidence, field: Field, other: Evidence, theirs:
         )
 
 
-CHECK = Check("scale_drift", "another scale or normalisation than in the other split", find, measures=MEASURES)
+CHECK = Check(
+    "scale_drift", "another scale or normalisation than in the other split", Stage.DRIFT, find, measures=MEASURES
+)

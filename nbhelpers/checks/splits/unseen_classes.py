@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
 from nbhelpers.checks.labels.strays import IGNORE_LABELS
@@ -71,4 +71,4 @@ def _values(evidence: Evidence, field: Field) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(codes >= 0), np.array(classes, str)[codes[codes >= 0]]
 
 
-CHECK = Check("unseen_classes", "classes that the other split lacks", find, measures=targets.MEASURES)
+CHECK = Check("unseen_classes", "classes that the other split lacks", Stage.DRIFT, find, measures=targets.MEASURES)

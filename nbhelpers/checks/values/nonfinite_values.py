@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.values.fields import numeric_fields
@@ -54,6 +54,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "nonfinite_values",
     "NaN and infinity",
+    Stage.VALUES,
     find,
     measures=[RANGE],
     rereads=lambda evidence: suspicions(outliers_in(evidence)),

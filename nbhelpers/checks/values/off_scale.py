@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.values.fields import numeric_fields
@@ -87,6 +87,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "off_scale",
     "samples on another scale than the rest",
+    Stage.SCALE,
     find,
     measures=[RANGE, LEVEL],
     rereads=lambda evidence: suspicions(outliers_in(evidence)),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, rereading, results_of
 from nbhelpers.checks.values.unmet_expectation import Allowed, Expected, allowed_text
@@ -139,6 +139,7 @@ def _unchecked(evidence: Evidence, field: Field) -> Finding:
 CHECK = Check(
     "unexpected_values",
     "values that expect= does not allow",
+    Stage.VALUES,
     find,
     measures_given=lambda expect: list(measures_for(expect).values()),
     rereads=rereading(suspects_in),

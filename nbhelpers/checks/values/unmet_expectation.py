@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.forms import join
 from nbhelpers.model import actions, words
@@ -257,5 +257,9 @@ def _same_remedy(own: Finding, later: Finding) -> Finding | None:
 
 
 CHECK = Check(
-    "unmet_expectation", "batches unlike what expect= says", find, explains={"unmet_expectation": _same_remedy}
+    "unmet_expectation",
+    "batches unlike what expect= says",
+    Stage.EXPECTATION,
+    find,
+    explains={"unmet_expectation": _same_remedy},
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
@@ -40,6 +40,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "attached_gradients",
     "tensors that require grad in a worker",
+    Stage.WORKERS,
     find,
     rereads=lambda evidence: suspicions(evidence.differing("flaw")),
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -58,4 +58,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("failing_workers", "faults that only the loader's real workers have", find)
+CHECK = Check("failing_workers", "faults that only the loader's real workers have", Stage.WORKERS, find)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions
 from nbhelpers.model.findings import Finding
@@ -40,4 +40,4 @@ def _repeats(one: np.ndarray, other: np.ndarray) -> bool:
     return distinct >= max(MIN_SAMPLES, SHARE * len(shorter)) and np.isin(shorter, longer).mean() >= SHARE
 
 
-CHECK = Check("repeated_stream", "a stream that every worker repeats", find)
+CHECK = Check("repeated_stream", "a stream that every worker repeats", Stage.REPEATS, find)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nbhelpers.checks.base import Check
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -32,6 +32,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 CHECK = Check(
     "shared_file",
     "an open file that the workers share",
+    Stage.WORKERS,
     find,
     explains={"failing_workers": lambda own, later: replace(own, severity="error", details=later.details)},
 )
