@@ -8,6 +8,7 @@ import traitlets
 
 from nbhelpers.ct.planes import PLANES, VolumeInput
 from nbhelpers.ct.windows import WindowLike, as_window
+from nbhelpers.process import foreground
 from nbhelpers.widgets.static_copy import StaticCopy
 from nbhelpers.widgets.viewer import assets
 from nbhelpers.widgets.viewer.controls import Controls
@@ -28,6 +29,8 @@ class VolumeViewer(Controls):
     _axial: Any = traitlets.List().tag(sync=True)
     _coronal: Any = traitlets.List().tag(sync=True)
     _sagittal: Any = traitlets.List().tag(sync=True)
+
+    _sent_in_background = False
 
     def __init__(self, **controls: Any) -> None:
         self._copy = StaticCopy(self.still)
@@ -187,6 +190,17 @@ class VolumeViewer(Controls):
                     self._pushed[plane] = key
                     frames = self._scene.frames_at(plane, voxels, only_cheap=plane != self.plane)
                     setattr(self, f"_{plane}", frames)
+
+    def send_state(self, key: Any = None) -> None:
+        super().send_state(key)
+        if foreground.is_background_thread():
+            self._sent_in_background = True
+
+    def resend_background_updates(self) -> None:
+        """Some front ends drop what a background thread sends. Call this while answering a message from the browser."""
+        if self._sent_in_background:
+            self._sent_in_background = False
+            self.send_state()
 
     def on_pause(self, callback: Callable[[], None]) -> None:
         """Call `callback` when `still()` may have changed: at each change from Python, and when the user pauses."""
