@@ -13,3 +13,5 @@ class Options:
     spread: int | None = None
     quick: bool = False
     """Read only a spread of the samples if all of them would take long."""
+    consume: bool = False
+    """Read a stream even if that takes its items away from training."""
