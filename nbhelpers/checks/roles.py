@@ -1,20 +1,21 @@
 """Decides what each field is, from its name, its place in the sample and its values in the whole dataset."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from nbhelpers.checks.box_table import BoxTable
-from nbhelpers.measure.axes import MAX_CHANNELS, channel_axis, height_and_width, is_picture
-from nbhelpers.measure.box_extents import BOX_EXTENTS, could_be_boxes
+from nbhelpers.checks.box_table import BoxTable, wide_table
+from nbhelpers.measure.axes import MAX_CHANNELS, band_axis, channel_axis, height_and_width, is_picture
+from nbhelpers.measure.box_extents import BOX_MEASURES, could_be_boxes, could_be_wide_boxes
 from nbhelpers.measure.label_counts import LABEL_COUNTS, MOST_VALUES
-from nbhelpers.measure.names import Hint, hint_of
+from nbhelpers.measure.names import Hint, hint_of, is_of_objects
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Form
 from nbhelpers.model.roles import FieldRole, Role, Roles
 from nbhelpers.scan.table import Column, Scan
 
-MEASURES = (LABEL_COUNTS, BOX_EXTENTS)
+MEASURES = (LABEL_COUNTS, *BOX_MEASURES)
 IGNORE_INDEX = -100
 MAX_OTHER_CLASSES = 50
 """In a field that is not named as a class."""
@@ -27,6 +28,12 @@ _UNKNOWN = FieldRole()
 def roles_in(scan: Scan) -> Roles:
     forms = {field: usual_form(scan.columns[field]) for field in scan.leaves()}
     pictures = [field for field, form in forms.items() if _is_picture(field, form)]
+    # Five boxes with a class column have the shape of a small picture.
+    narrow = [field for field in pictures if could_be_wide_boxes(field, forms[field])]
+    others = [field for field in pictures if field not in narrow]
+    for field in narrow:
+        if (found := _boxes(scan, field, forms, _nearest(field, others, forms))) and found.box_format:
+            pictures.remove(field)
     masks = [field for field in pictures if _is_mask(scan, field, forms[field], alone=len(pictures) == 1)]
     inputs = [field for field in pictures if field not in masks]
     roles = {field: _picture(forms[field]) for field in inputs}
@@ -34,8 +41,13 @@ def roles_in(scan: Scan) -> Roles:
         roles[field] = FieldRole(Role.MASK, hint_of(field) in _TARGETS, _nearest(field, inputs, forms))
     for field in forms.keys() - roles.keys():
         is_list = 1 <= len(forms[field].shape) <= 2
-        roles[field] = (is_list and _boxes(scan, field, forms[field], _nearest(field, inputs, forms))) or _UNKNOWN
+        roles[field] = (is_list and _boxes(scan, field, forms, _nearest(field, inputs, forms))) or _UNKNOWN
     boxes = [field for field in forms if roles[field].role is Role.BOXES]
+    for role in (roles[field] for field in boxes):
+        # Flat boxes beside only one array show that it is a picture of many bands, and no volume.
+        image = role.belongs_to[0] if role.box_format and len(role.belongs_to) == 1 else None
+        if image is not None and (axis := band_axis(forms[image].shape)) is not None:
+            roles[image] = replace(roles[image], role=Role.IMAGE, channel_axis=axis)
     for field in (field for field in forms if roles[field] is _UNKNOWN):
         roles[field] = _classes_of_boxes(scan, field, forms[field], boxes) or _other(scan, field, forms[field])
     return {field: roles[field] for field in forms}
@@ -68,7 +80,7 @@ def _is_picture(field: Field, form: Form) -> bool:
     if form.dtype in ("", "str") or not is_picture(form.shape) or hint_of(field) in (Hint.AUXILIARY, Hint.BOXES):
         return False
     short, long = sorted(form.shape)[-2:]
-    is_table = len(form.shape) == 2 and short <= 8 and long >= 64
+    is_table = len(form.shape) == 2 and ((short <= 8 and long >= 64) or is_of_objects(field) or bool(form.box_format))
     return not is_table and hint_of(field) not in (Hint.TOKENS, Hint.AUDIO)
 
 
@@ -101,17 +113,24 @@ def _is_mask(scan: Scan, field: Field, form: Form, alone: bool) -> bool:
     return bool(np.mean(few | sharp | blurred) > 0.7)
 
 
-def _boxes(scan: Scan, field: Field, form: Form, pictures: tuple[Field, ...]) -> FieldRole | None:
-    named = hint_of(field) is Hint.BOXES
-    if not could_be_boxes(field, form):  # with a class, an angle or a depth, the format is not known
-        return FieldRole(Role.BOXES, True, pictures) if named and len(form.shape) == 2 and form.dtype else None
-    table = BoxTable.of(scan, field, pictures)
-    if table is None:
+def _boxes(scan: Scan, field: Field, forms: dict[Field, Form], pictures: tuple[Field, ...]) -> FieldRole | None:
+    form, image = forms[field], forms[pictures[0]].shape if pictures else ()
+    named, table = hint_of(field) is Hint.BOXES or bool(form.box_format), None
+    if could_be_boxes(field, form):
+        table = BoxTable.of(scan, field, pictures)
+    elif len(form.shape) != 2 or not form.dtype:
+        return None
+    elif could_be_wide_boxes(field, form) and form.shape != height_and_width(image):
+        may_have_depth = form.shape[1] == 6 and (not image or sum(size > MAX_CHANNELS for size in image) >= 3)
+        table = None if may_have_depth else wide_table(scan, field, form.shape[1], pictures)
+    if table is None:  # with an angle or a depth, the format is not known
         return FieldRole(Role.BOXES, True, pictures) if named else None
     format = table.format()
-    # With no name to go by, four columns could as well be points or quaternions.
-    if named or (pictures and np.mean((table.thinnest(format) > 0) & ~table.outside(format)) >= 0.8):
+    # With no name to go by, the columns could as well be points or quaternions.
+    if named or (pictures and table.fit(format) >= 0.8):
         return FieldRole(Role.BOXES, True, pictures, box_format=format)
+    if format.width > 4:
+        return None
     counts = table.extents["boxes"]
     is_short_list = np.ptp(counts) > 0 and np.median(counts) <= MAX_USUAL_BOXES
     return FieldRole(Role.BOXES, False, pictures) if is_short_list else None
@@ -123,7 +142,8 @@ def lengths_of(column: Column) -> np.ndarray:
 
 
 def _classes_of_boxes(scan: Scan, field: Field, form: Form, boxes: list[Field]) -> FieldRole | None:
-    if len(form.shape) != 1 or not form.dtype or (hint := hint_of(field)) not in (Hint.CLASS, Hint.LATER):
+    is_list = len(form.shape) == 1 or form.shape[1:] == (1,)
+    if not is_list or not form.dtype or (hint := hint_of(field)) not in (Hint.CLASS, Hint.LATER):
         return None
     column = scan.columns[field]
     beside = [other for other in boxes if scan.columns[other].parent == column.parent]
@@ -138,10 +158,12 @@ def _classes_of_boxes(scan: Scan, field: Field, form: Form, boxes: list[Field]) 
 def _other(scan: Scan, field: Field, form: Form) -> FieldRole:
     hint, column = hint_of(field), scan.columns[field]
     is_one = math.prod(form.shape) == 1 and not form.is_container
-    if (hint is Hint.IDENTIFIER and is_one) or form.family == "path":
+    if (hint is Hint.IDENTIFIER and is_one and not is_of_objects(field)) or form.family == "path":
         return FieldRole(Role.IDENTIFIER)
     if hint in (Hint.AUXILIARY, Hint.QUANTITY, Hint.IDENTIFIER):
         return _UNKNOWN
+    if is_of_objects(field):
+        return FieldRole(Role.CLASS, True, (column.parent,)) if hint is Hint.CLASS and "int" in form.dtype else _UNKNOWN
     if form.family == "text":
         return _text(scan, column, hint)
     if (ranges := column.results(RANGE)) is None:

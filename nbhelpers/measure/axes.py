@@ -1,6 +1,9 @@
 """Tells the channels of an array from its height, width and depth."""
 
+import math
+
 MAX_CHANNELS = 4
+MAX_LEADING_BANDS = 32
 Shape = tuple[int, ...]
 
 
@@ -16,6 +19,18 @@ def channel_axis(shape: Shape) -> int | None:
     return next((axis for axis in (0, len(shape) - 1, 1) if 2 <= shape[axis] <= MAX_CHANNELS), None)
 
 
+def band_axis(shape: Shape) -> int | None:
+    """For three axes that are all too long to be channels: the one that is least like the other two."""
+    if len(shape) != 3 or min(shape) <= MAX_CHANNELS:
+        return None
+    first, middle, last = shape
+    if first <= MAX_LEADING_BANDS and first < min(middle, last):
+        return 0
+    return 2 if abs(math.log(first / middle)) < abs(math.log(middle / last)) else 0
+
+
 def height_and_width(shape: Shape) -> tuple[int, int] | None:
+    if band_axis(shape) == 2:
+        return shape[0], shape[1]
     sizes = [size for size in shape if size > MAX_CHANNELS]
     return (sizes[-2], sizes[-1]) if len(sizes) >= 2 else None

@@ -11,14 +11,27 @@ from nbhelpers.model.roles import BoxFormat, Layout
 
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 MAX_BOXES = 10_000
+MAX_COLUMNS = 6
 
 
 def could_be_boxes(field: Field, form: Form) -> bool:
     if not form.shape or form.shape[-1] != 4 or form.dtype in ("", "str", "bool"):
         return False
-    if hint_of(field) is Hint.BOXES:
+    if form.box_format or hint_of(field) is Hint.BOXES:
         return len(form.shape) <= 2
     return len(form.shape) == 2 and form.shape[0] <= MAX_BOXES and hint_of(field) in (Hint.LATER, Hint.TARGET)
+
+
+def could_be_wide_boxes(field: Field, form: Form) -> bool:
+    """With one or two more columns, such as a class. Boxes that declare a format and are so wide are rotated."""
+    if len(form.shape) != 2 or not 4 < form.shape[1] <= MAX_COLUMNS or form.dtype in ("", "str", "bool"):
+        return False
+    hints = Hint.BOXES, Hint.LATER, Hint.TARGET, Hint.CLASS
+    return form.shape[0] <= MAX_BOXES and hint_of(field) in hints and not form.box_format
+
+
+def _are_real(boxes: np.ndarray) -> np.ndarray:
+    return ~((boxes == boxes[..., :1]).all(axis=-1) & (boxes[..., 0] <= 0))
 
 
 class BoxExtents(Measure):
@@ -43,7 +56,7 @@ class BoxExtents(Measure):
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
         boxes = stacked.reshape(len(stacked), -1, 4).astype(float)
-        real = ~((boxes == boxes[..., :1]).all(axis=2) & (boxes[..., 0] <= 0))
+        real = _are_real(boxes)
         result = np.zeros(len(boxes), self.columns)
         result["boxes"], result["padding"] = real.sum(axis=1), (~real).sum(axis=1)
         with np.errstate(all="ignore"):
@@ -55,4 +68,52 @@ class BoxExtents(Measure):
         return result
 
 
-BOX_EXTENTS = BoxExtents()
+class LeadingExtents(BoxExtents):
+    """Of the first four columns of wider rows."""
+
+    name = "leading_box_extents"
+    taken = slice(4)
+
+    def applies_to(self, field: Field, form: Form) -> bool:
+        return could_be_wide_boxes(field, form)
+
+    def of_stack(self, stacked: np.ndarray) -> np.ndarray:
+        return super().of_stack(stacked[..., self.taken])
+
+
+class TrailingExtents(LeadingExtents):
+    """Of the last four, as in YOLO's (class, cx, cy, w, h)."""
+
+    name = "trailing_box_extents"
+    taken = slice(-4, None)
+
+
+class BoxColumns(Measure):
+    """The range of each column of wider rows, and whether it is whole. That shows which one holds the class."""
+
+    name = "box_columns"
+    columns = np.dtype([("low", "f4", (MAX_COLUMNS,)), ("high", "f4", (MAX_COLUMNS,)), ("whole", "u1", (MAX_COLUMNS,))])
+
+    def applies_to(self, field: Field, form: Form) -> bool:
+        return could_be_wide_boxes(field, form)
+
+    def of(self, array: np.ndarray) -> tuple[Any, ...]:
+        return self.of_stack(array[None])[0].item()
+
+    def of_stack(self, stacked: np.ndarray) -> np.ndarray:
+        rows, width = stacked.astype(np.float32), stacked.shape[2]
+        real = (_are_real(rows[..., :4]) & _are_real(rows[..., -4:]))[..., None]
+        result = np.zeros(len(rows), self.columns)
+        result["low"][:, :width] = rows.min(axis=1, where=real, initial=np.inf)
+        result["high"][:, :width] = rows.max(axis=1, where=real, initial=-np.inf)
+        result["whole"][:, :width] = (rows == np.floor(rows)).all(axis=1)
+        return result
+
+
+BOX_EXTENTS, LEADING_EXTENTS, TRAILING_EXTENTS = BoxExtents(), LeadingExtents(), TrailingExtents()
+BOX_COLUMNS = BoxColumns()
+BOX_MEASURES = (BOX_EXTENTS, LEADING_EXTENTS, TRAILING_EXTENTS, BOX_COLUMNS)
+
+
+def extents_for(format: BoxFormat) -> BoxExtents:
+    return BOX_EXTENTS if format.width == 4 else TRAILING_EXTENTS if format.start else LEADING_EXTENTS

@@ -5,6 +5,7 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ import xxhash
 
 from nbhelpers.loaders.adapters import is_foreign_array, to_numpy
 from nbhelpers.measure.instances import fields_of
+from nbhelpers.measure.objects import arrays_by_key, is_object_list
 from nbhelpers.model.records import Anatomy, Family, Field, Flaw, Form, Part
 
 MAX_DEPTH = 32
@@ -35,7 +37,8 @@ def form_of(value: Any, is_sample: bool = False) -> Form:
     name = type(value).__name__
     if isinstance(value, torch.Tensor):
         shape = () if value.is_nested else tuple(value.shape)
-        return Form("tensor", name, str(value.dtype).removeprefix("torch."), shape, _tensor_flaw(value))
+        form = Form("tensor", name, str(value.dtype).removeprefix("torch."), shape, _tensor_flaw(value))
+        return form if type(value) is torch.Tensor else _with_box_format(form, value)
     if isinstance(value, np.ndarray):
         dtype = "str" if value.dtype.kind in "US" else value.dtype.name
         return Form("array", name, dtype, value.shape, _array_flaw(value))
@@ -52,6 +55,11 @@ def form_of(value: Any, is_sample: bool = False) -> Form:
     if (family := container_family(value)) == "sequence":
         return _list_of_scalars(value, is_sample) or Form("sequence", name, shape=(len(value),))
     return Form(family, name) if family else _other_form(value, name)
+
+
+def _with_box_format(form: Form, tensor: torch.Tensor) -> Form:
+    declared = vars(tensor).get("format") if "canvas_size" in vars(tensor) else None
+    return form._replace(box_format=declared.name.lower()) if isinstance(declared, Enum) else form
 
 
 def container_family(value: Any) -> Family | None:
@@ -136,8 +144,11 @@ def items_of(value: Any, form: Form, most: int = MAX_POSITIONS) -> list[tuple[An
     return list(itertools.islice(children_of(value, form.family), most)) if form.is_container else []
 
 
-def items_by_key(form: Form, rows: list[int], values: Any) -> dict[Any, tuple[list[int], Any]]:
-    """`items_of` for many containers of one form: for each key, the rows that have it and their values."""
+def items_by_key(form: Form, rows: list[int], values: Any, gathers: bool) -> dict[Any, tuple[list[int], Any]]:
+    """`items_of` for many containers of one form: for each key, the rows that have it and their values.
+
+    With `gathers`, the containers are lists of objects.
+    """
     if form.type == "tuple" and form.shape[0] <= MAX_POSITIONS:
         return {place: (rows, column) for place, column in enumerate(zip(*values, strict=True))}
     if form.type == "dict" and len(values[0]) <= MAX_FIELDS:
@@ -146,19 +157,25 @@ def items_by_key(form: Form, rows: list[int], values: Any) -> dict[Any, tuple[li
             return {key: (rows, list(map(itemgetter(key), values))) for key in keys}
     columns: dict[Any, tuple[list[int], Any]] = defaultdict(lambda: ([], []))
     for row, value in zip(rows, values, strict=True):
-        for key, inner in items_of(value, form):
+        for key, inner in arrays_by_key(value) if gathers else items_of(value, form):
             columns[key][0].append(row)
             columns[key][1].append(inner)
     return columns
 
 
-def walk(root: Any, positions: int = MAX_POSITIONS) -> Iterator[tuple[Part, Any]]:
-    """Every field with its value, parents first, up to the limits of depth and number."""
+def walk(root: Any, positions: int = MAX_POSITIONS, gathers: bool = True) -> Iterator[tuple[Part, Any]]:
+    """Every field with its value, parents first, up to the limits of depth and number.
+
+    Without `gathers`, a list of objects is walked place by place, as torch collates it.
+    """
 
     def visit(value: Any, field: Field, key: str, depth: int) -> Iterator[tuple[Part, Any]]:
         form = form_of(value, is_sample=depth == 0)
         yield Part(field, key, depth, form), value
-        if depth < MAX_DEPTH:
+        if gathers and depth and is_object_list(value):
+            for inner_key, inner in arrays_by_key(value):
+                yield Part(join(field, inner_key), inner_key, depth + 1, form_of(inner)), inner
+        elif depth < MAX_DEPTH:
             for inner_key, inner in items_of(value, form, positions if depth else MAX_POSITIONS):
                 yield from visit(inner, join(field, inner_key), str(inner_key), depth + 1)
 
@@ -166,7 +183,7 @@ def walk(root: Any, positions: int = MAX_POSITIONS) -> Iterator[tuple[Part, Any]
 
 
 def anatomy_of(batch: Any) -> Anatomy:
-    return tuple(part for part, _ in walk(batch, positions=3))
+    return tuple(part for part, _ in walk(batch, positions=3, gathers=False))
 
 
 def numbers_of(value: Any, form: Form) -> np.ndarray | None:

@@ -37,6 +37,8 @@ class LabelCounts(Measure):
     def applies_to(self, field: Field, form: Form) -> bool:
         if len(form.shape) == 1:
             return "int" in form.dtype and form.shape[0] > 1 and hint_of(field) is Hint.CLASS
+        if form.shape[1:] == (1,):
+            return form.shape[0] > 1 and hint_of(field) is Hint.CLASS
         return is_picture(form.shape) and hint_of(field) not in _NO_MASKS
 
     def applies_within(self, low: Any, high: Any) -> Any:
@@ -44,8 +46,8 @@ class LabelCounts(Measure):
 
     def selects(self, stacked: np.ndarray) -> np.ndarray:
         """A photo shows more different values among a few of its pixels than a mask does."""
-        if stacked.ndim == 2:
-            return stacked.max(axis=1) < MAX_CLASS
+        if stacked.shape[2:] in ((), (1,)):
+            return stacked.reshape(len(stacked), -1).max(axis=1) < MAX_CLASS
         some = np.sort(spread_over(stacked), axis=1)
         few = (some[:, 1:] != some[:, :-1]).sum(axis=1) < 2 * MOST_VALUES
         if some.dtype.kind != "f":

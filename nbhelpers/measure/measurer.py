@@ -11,6 +11,7 @@ import torch
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.block import Block, BlockBuilder
 from nbhelpers.measure.forms import MAX_DEPTH, MAX_FIELDS, MAX_POSITIONS, form_of, items_by_key, items_of, join
+from nbhelpers.measure.objects import is_object_list
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Flaw, Form
@@ -61,9 +62,11 @@ class Measurer:
             self._signature.append((name, form))
             self._record(name, parent, form, group_rows, group)
             if form.is_container and form.flaw != Flaw.TOO_DEEP:
-                if form.family == "sequence" and form.shape[0] > MAX_POSITIONS:
+                gathers = depth > 0 and form.type == "list" and all(map(is_object_list, group))
+                self._alike &= not gathers  # values that are left out may still fail to collate
+                if form.family == "sequence" and form.shape[0] > MAX_POSITIONS and not gathers:
                     self._gap(f"Only the first {MAX_POSITIONS} items of a list were measured.")
-                for key, (key_rows, column) in items_by_key(form, group_rows, group).items():
+                for key, (key_rows, column) in items_by_key(form, group_rows, group, gathers).items():
                     known = inner.get(key)
                     inner[key] = ([*known[0], *key_rows], [*known[1], *column]) if known else (key_rows, column)
         for key, (key_rows, column) in inner.items():

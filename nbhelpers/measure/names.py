@@ -7,6 +7,9 @@ from functools import lru_cache
 from nbhelpers.loaders.adapters import is_metadata
 from nbhelpers.model.records import Field
 
+EACH = "*"
+"""In a field such as `1/*/bbox`, it stands for every place in a list of objects."""
+
 
 class Hint(Enum):
     FIRST = auto()
@@ -38,11 +41,16 @@ _WORDS = {
     Hint.BOXES: "box boxes bbox bboxes rois",
     Hint.TOKENS: "token tokens ids",
     Hint.IDENTIFIER: "id uid uuid key name filename file path folder idx index",
-    Hint.TARGET: "target targets y gt",
+    Hint.TARGET: "target targets y gt annot annots annotation annotations",
     Hint.AUDIO: "audio waveform wav wave speech",
     Hint.INPUT: "image images img imgs pixel pixels input inputs x photo video ct scan volume features",
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+def is_of_objects(field: Field) -> bool:
+    """Whether the field is gathered from a list of objects. No sample holds it as one value, so it is not collated."""
+    return EACH in (field or "").split("/")[:-1]
 
 
 @lru_cache(4096)

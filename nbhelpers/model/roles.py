@@ -32,10 +32,19 @@ class BoxFormat:
     fractions: bool = False
     """Whether the numbers are shares of the image's width and height, and not pixels."""
     y_first: bool = False
+    declared: bool = False
+    """Whether the samples state the layout, as torchvision's `BoundingBoxes` do."""
+    width: int = 4
+    """The numbers in one row. More than four hold a class or a score too."""
+    start: int = 0
+    """The column of the first coordinate."""
+    class_column: int | None = None
 
     def corners(self, boxes: np.ndarray, height: float = 1, width: float = 1) -> np.ndarray:
         """(left, top, right, bottom) in pixels, for an array whose last axis holds one box."""
-        boxes = np.asarray(boxes, float)[..., [1, 0, 3, 2] if self.y_first else slice(None)]
+        boxes = np.asarray(boxes, float)[..., self.start : self.start + 4][
+            ..., [1, 0, 3, 2] if self.y_first else slice(None)
+        ]
         start, rest = boxes[..., :2], boxes[..., 2:]
         if self.layout == "cxcywh":
             start = start - rest / 2
@@ -44,8 +53,14 @@ class BoxFormat:
 
     def __str__(self) -> str:
         names = {"xyxy": "x1 y1 x2 y2", "xywh": "x y w h", "cxcywh": "cx cy w h"}[self.layout].split()
-        order = (1, 0, 3, 2) if self.y_first else range(4)
-        return f"({', '.join(names[place] for place in order)}) in {'fractions' if self.fractions else 'pixels'}"
+        row = ["class" if column == self.class_column else "other" for column in range(self.width)]
+        row[self.start : self.start + 4] = [names[place] for place in ((1, 0, 3, 2) if self.y_first else range(4))]
+        return f"({', '.join(row)}) in {'fractions' if self.fractions else 'pixels'}"
+
+    @property
+    def stated(self) -> str:
+        """A sentence that gives the format, and how it is known."""
+        return f"{'The boxes declare that' if self.declared else 'Judging by all samples,'} the format is {self}."
 
 
 @dataclass(frozen=True)
@@ -54,11 +69,12 @@ class FieldRole:
     is_target: bool = False
     """Whether its name or its place in the sample marks it as what the model learns. A class named `site` is not."""
     belongs_to: tuple[Field, ...] = ()
-    """For a mask or boxes, the images or volumes beside it, likeliest first. For the classes of boxes, the boxes."""
+    """For a mask or boxes, the images or volumes beside it, likeliest first. For a list of classes, their boxes,
+    or else their list of objects."""
     channel_axis: int | None = None
     """Of an image or a volume in its commonest shape, if it has several channels."""
     box_format: BoxFormat | None = None
-    """None where it is not known: the boxes have more than four numbers, fit no format, or were saved in format 1."""
+    """None where it is not known: the boxes are rotated, have a depth, fit no format, or were saved in format 1."""
 
 
 Roles = Mapping[Field, FieldRole]

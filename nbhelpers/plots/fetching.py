@@ -74,7 +74,7 @@ def _step_preview(layout: Layout, side: int, result: Any) -> Preview:
     if layout.kind == "signal" and field in sample and sum(size > 1 for size in sample[field].form.shape) == 1:
         kind = "signal"
     # Boxes in another format than plain corners were most likely converted by one of these steps.
-    boxes = layout.boxes if layout.box_format == CORNERS else None
+    boxes = layout.boxes if layout.box_format == CORNERS or layout.box_format.declared else None
     layout = replace(
         layout, field=field, kind=kind, mask=find(layout.mask), boxes=find(boxes), box_labels=find(layout.box_labels)
     )

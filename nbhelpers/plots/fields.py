@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from nbhelpers.checks.ct.measures import HU
+from nbhelpers.measure.axes import band_axis, height_and_width
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.highlights import Counterparts, Highlight
 from nbhelpers.model.records import Field, Form
@@ -31,6 +32,8 @@ class Layout:
     boxes: Field = None
     box_format: BoxFormat = CORNERS
     box_labels: Field = None
+    band_axis: int | None = None
+    """Of an image with more than four channels."""
     labels: tuple[Field, ...] = ()
     """The fields to write under the picture."""
     highlights: tuple[tuple[Field, Highlight], ...] = ()
@@ -62,6 +65,7 @@ def layout_of(results: Results, chosen: Field) -> Layout:
         boxes=boxes,
         box_format=roles.get(boxes, FieldRole()).box_format or CORNERS,
         box_labels=None if boxes is None else belonging(Role.CLASS, boxes),
+        band_axis=roles[field].channel_axis if band_axis(forms[field].shape) is not None else None,
         labels=tuple(sorted(single, key=lambda name: (name != chosen, not roles[name].is_target))[:MOST_LABELS]),
         highlights=tuple(
             (each.field, each.highlight)
@@ -96,8 +100,8 @@ def aspect_of(results: Results, layout: Layout) -> float:
     """The usual picture's width over its height, within the bounds that suit a gallery."""
     if layout.kind != "image":
         return 5 / 3 if layout.kind == "signal" else 1
-    sizes = [size for size in results.usual_forms[layout.field].shape if size > 4]
-    return float(np.clip(sizes[-1] / sizes[-2], 0.75, 2)) if len(sizes) > 1 else 1
+    height, width = height_and_width(results.usual_forms[layout.field].shape) or (1, 1)
+    return float(np.clip(width / height, 0.75, 2))
 
 
 def label_of(results: Results, field: Field, row: int) -> str:

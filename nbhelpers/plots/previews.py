@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbhelpers.ct.planes import AffineImage, Stack, open_stack
+from nbhelpers.measure.box_extents import LAYOUTS
 from nbhelpers.model import words
 from nbhelpers.model.highlights import MarkBoxes, MarkFractions, MarkValues
 from nbhelpers.model.records import Fault, Field
@@ -60,6 +61,9 @@ def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
     leaf, data = sample[field], sample[field].data
     if data is None:
         return Preview("problem", field, f"{leaf.form} is over {MAX_BYTES >> 30} GiB, too large to fetch.")
+    has_bands = isinstance(data, np.ndarray) and data.ndim == 3 and min(data.shape) > 4
+    if has_bands and layout.kind == "image" and layout.band_axis is not None:
+        return _with_mask(_image(leaf, np.moveaxis(data, layout.band_axis, -1), sample, layout), sample, layout)
     kind = layout.kind if isinstance(data, str) or _can_draw(data, layout.kind) else kind_of(leaf.form)
     if isinstance(data, str) or kind == "text":
         return Preview("text", field, text_of(leaf))
@@ -71,9 +75,14 @@ def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
     if kind == "volume":
         preview = Preview(kind, field, str(leaf.form), data, affine=leaf.affine)
     else:
-        notes = () if np.isfinite(data).all() else ("NaN and infinity in magenta",)
-        preview = _with_boxes(Preview(kind, field, summary_of(leaf), _channels_last(leaf), notes=notes), sample, layout)
+        preview = _image(leaf, _channels_last(leaf), sample, layout)
     return _with_mask(preview, sample, layout)
+
+
+def _image(leaf: Leaf, pixels: np.ndarray, sample: Sample, layout: Layout) -> Preview:
+    notes = [f"the first 3 of {pixels.shape[2]} bands"] * (pixels.shape[2] > 4)
+    notes += ["NaN and infinity in magenta"] * (not np.isfinite(pixels).all())
+    return _with_boxes(Preview("image", layout.field, summary_of(leaf), pixels, notes=tuple(notes)), sample, layout)
 
 
 def _can_draw(data: np.ndarray, kind: Kind) -> bool:
@@ -139,10 +148,15 @@ def _marked_pixels(mask: np.ndarray, layout: Layout) -> np.ndarray | None:
 
 def _with_boxes(preview: Preview, sample: Sample, layout: Layout) -> Preview:
     boxes, labels = _array(sample, layout.boxes), _array(sample, layout.box_labels)
-    if boxes is None or preview.data is None or (boxes.size and boxes.shape[-1:] != (4,)):
+    format = layout.box_format
+    if boxes is None or preview.data is None or (boxes.size and boxes.shape[-1:] != (format.width,)):
         return preview
+    if (declared := sample[layout.boxes].form.box_format) in LAYOUTS:
+        format = replace(format, layout=declared)  # type: ignore[arg-type]
     height, width, _ = preview.data.shape
-    corners = layout.box_format.corners(boxes.reshape(-1, 4), height, width) / (width, height, width, height)
+    boxes = boxes.reshape(-1, format.width)
+    labels = labels if format.class_column is None else boxes[:, format.class_column]
+    corners = format.corners(boxes, height, width) / (width, height, width, height)
     marked = np.zeros(len(corners), bool)
     for field, highlight in layout.highlights:
         match field == layout.boxes and highlight:
@@ -154,9 +168,7 @@ def _with_boxes(preview: Preview, sample: Sample, layout: Layout) -> Preview:
     shown = shown[np.isfinite(corners[shown]).all(axis=1)]
     labels = labels.ravel()[shown] if labels is not None and labels.size == len(corners) else None
     notes = [
-        f"{len(corners):,} {'box' if len(corners) == 1 else 'boxes'}, read as {layout.box_format}"
-        if len(corners)
-        else "no boxes"
+        f"{len(corners):,} {'box' if len(corners) == 1 else 'boxes'}, read as {format}" if len(corners) else "no boxes"
     ]
     notes += [f"{marked.sum():,} at fault in red"] * bool(marked.any())
     return replace(preview, boxes=Boxes(corners[shown], labels, marked[shown]), notes=(*preview.notes, *notes))

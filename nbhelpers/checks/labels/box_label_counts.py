@@ -20,7 +20,8 @@ def _differ(labels: Field, boxes: Field, reading: Mapping[Field, Value]) -> bool
 
 
 def _labelled(evidence: Evidence) -> list[tuple[Field, Field]]:
-    return [(field, role.belongs_to[0]) for field, role in fields_with(evidence, Role.CLASS) if role.belongs_to]
+    boxes = dict(fields_with(evidence, Role.BOXES))
+    return [(field, of) for field, role in fields_with(evidence, Role.CLASS) for of in role.belongs_to if of in boxes]
 
 
 def suspects_in(evidence: Evidence) -> Iterator[Suspects]:

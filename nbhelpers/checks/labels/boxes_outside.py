@@ -5,18 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
-from nbhelpers.checks.box_table import RARE, BoxTable
+from nbhelpers.checks.box_table import FAR, RARE, BoxTable
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.box_faults import box_suspects, box_tables, require_format
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, repeated, rereading
-from nbhelpers.measure.box_extents import BOX_EXTENTS
+from nbhelpers.measure.box_extents import BOX_MEASURES
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.highlights import MarkBoxes
 from nbhelpers.model.roles import BoxFormat
 
-FAR = 0.15
-"""Past the edge, as a share of the image's size."""
 COMMON = 0.2
 
 
@@ -55,7 +53,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         message = (
             f"In {suspects.share}, a box of {words.named(suspects.field)} reaches past the edge. At "
             f"{evidence.index(row)}, the boxes span x {xs} and y {ys}, and the image ends at x {scale[0]:g} and "
-            f"y {scale[1]:g}. Judging by all samples, the format is {format}."
+            f"y {scale[1]:g}. {format.stated}"
         )
         partly = suspects.aspect == "partly outside"
         remedy = (
@@ -73,7 +71,7 @@ CHECK = Check(
     "boxes outside their image",
     Stage.LABELS,
     find,
-    measures=[BOX_EXTENTS],
+    measures=BOX_MEASURES,
     rereads=rereading(lambda evidence: (each for each in suspects_in(evidence) if each.aspect != "partly outside")),
     explains={"boxes_outside": repeated, "off_scale": in_same_field},
 )

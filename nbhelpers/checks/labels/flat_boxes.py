@@ -10,7 +10,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.box_faults import box_suspects, box_tables, require_format
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, repeated, rereading, results_of
 from nbhelpers.checks.roles import lengths_of
-from nbhelpers.measure.box_extents import BOX_EXTENTS
+from nbhelpers.measure.box_extents import BOX_MEASURES, extents_for
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import MarkBoxes
@@ -27,9 +27,10 @@ def _are_fractions(table: BoxTable, format: BoxFormat) -> np.ndarray:
     return (table.highest <= 1) & (table.highest % 1 > 0) & (not format.fractions) & ~_are_flat(table, format)
 
 
-def _placeholders(evidence: Evidence, field: Field) -> Suspects:
+def _placeholders(evidence: Evidence, field: Field, format: BoxFormat) -> Suspects:
     """Rows of zeros are padding where all lists have one length. Where lengths vary, they are boxes."""
-    rows, extents = results_of(evidence.scan, field, BOX_EXTENTS)
+    measure = extents_for(format)
+    rows, extents = results_of(evidence.scan, field, measure)
     odd = (extents["padding"] > 0) & (len(np.unique(lengths_of(evidence.scan.columns[field])[rows])) > 1)
     if np.mean((extents["padding"] > 0) & (extents["boxes"] > 0)) > 0.2:  # each list is padded, to a few lengths
         odd[:] = False
@@ -38,17 +39,17 @@ def _placeholders(evidence: Evidence, field: Field) -> Suspects:
         field,
         rows[odd],
         len(rows),
-        lambda read: BOX_EXTENTS.name in read[field].results and read[field].results[BOX_EXTENTS.name]["padding"] > 0,
-        (BOX_EXTENTS,),
+        lambda read: measure.name in read[field].results and read[field].results[measure.name]["padding"] > 0,
+        (measure,),
     )
 
 
 def suspects_in(evidence: Evidence) -> Iterator[Suspects]:
-    for field, table, _ in box_tables(evidence):
+    for field, table, format in box_tables(evidence):
         found = [
             box_suspects(evidence, field, table, "flat", _are_flat),
             box_suspects(evidence, field, table, "fractions", _are_fractions),
-            _placeholders(evidence, field),
+            _placeholders(evidence, field, format),
         ]
         yield from (suspects for suspects in found if len(suspects.rows))
 
@@ -57,8 +58,8 @@ _WORDING = {
     "flat": (
         "has a box with no area",
         "holds a box whose width or height is 0 or less",
-        "Drop such boxes with their labels, after every crop and resize. If a box ends before it starts, sort its "
-        "corners.",
+        "Drop such boxes with their labels, after every crop and resize. If a box ends before it starts, as after "
+        "a flip, sort its corners.",
     ),
     "fractions": (
         "has boxes in fractions among boxes in pixels",
@@ -77,10 +78,14 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     require_format(evidence)
     for suspects in suspects_in(evidence):
         predicate, what, remedy = _WORDING[suspects.aspect]
+        format = evidence.roles[suspects.field].box_format
+        assert format
         message = (
             f"In {suspects.share}, {words.named(suspects.field)} {what}. Detectors raise on it, or their loss becomes "
-            f"NaN. Judging by all samples, the format is {evidence.roles[suspects.field].box_format}."
+            f"NaN. {format.stated}"
         )
+        if suspects.aspect == "flat" and format.declared and format.layout == "xyxy" and suspects.are_most:
+            remedy = f'If the last two numbers are a width and a height, declare format="XYWH". If not: {remedy}'
         highlight = None if suspects.aspect == "fractions" else MarkBoxes("no_area")
         yield suspects.finding(evidence, "warning", predicate, message, remedy, highlight=highlight)
 
@@ -90,7 +95,7 @@ CHECK = Check(
     "boxes with no area",
     Stage.LABELS,
     find,
-    measures=[BOX_EXTENTS],
+    measures=BOX_MEASURES,
     rereads=rereading(suspects_in),
     explains={"flat_boxes": repeated, "boxes_outside": in_same_field},
 )

@@ -7,7 +7,8 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.strays import are_rare, strays_among
-from nbhelpers.checks.labels.targets import MEASURES, held_values, listed, require_fields
+from nbhelpers.checks.labels.targets import MEASURES, fields_with, held_values, listed, require_fields, results_of
+from nbhelpers.measure.box_extents import BOX_COLUMNS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.records import Field
@@ -15,8 +16,9 @@ from nbhelpers.model.roles import FieldRole, Role
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    for field, role in require_fields(evidence, Role.CLASS):
-        rows, values = held_values(evidence.scan, field)
+    boxes = [(field, role) for field, role in fields_with(evidence, Role.BOXES) if has_class_column(role)]
+    for field, role in [*fields_with(evidence, Role.CLASS), *boxes] if boxes else require_fields(evidence, Role.CLASS):
+        rows, values = column_classes(evidence, field) if has_class_column(role) else held_values(evidence.scan, field)
         distinct, counts = np.unique(values, return_counts=True)
         total = int(np.count_nonzero(np.bincount(rows)))
         for odd, classes, sure in _odd_values(distinct, counts, total, role):
@@ -25,6 +27,20 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             yield _finding(
                 evidence, field, blamed, values[held & (rows == blamed[0])], classes, sure and role.is_target
             )
+
+
+def has_class_column(role: FieldRole) -> bool:
+    return role.box_format is not None and role.box_format.class_column is not None
+
+
+def column_classes(evidence: Evidence, field: Field) -> tuple[np.ndarray, np.ndarray]:
+    """A (row, class) for the lowest and the highest class among each sample's boxes."""
+    format = evidence.roles[field].box_format
+    assert format
+    rows, columns = results_of(evidence.scan, field, BOX_COLUMNS)
+    low, high = (columns[end][:, format.class_column].astype(float) for end in ("low", "high"))
+    rows, values = np.concatenate([rows, rows[high > low]]), np.concatenate([low, high[high > low]])
+    return rows[np.isfinite(values)], values[np.isfinite(values)]
 
 
 def _odd_values(
@@ -46,8 +62,9 @@ def _odd_values(
 def _finding(
     evidence: Evidence, field: Field, rows: np.ndarray, first: np.ndarray, classes: np.ndarray, sure: bool
 ) -> Finding:
+    place = "the class column of " * has_class_column(evidence.roles[field]) + words.named(field)
     message = (
-        f"At {evidence.index(rows[0])}, {words.named(field)} holds {listed(first)}. "
+        f"At {evidence.index(rows[0])}, {place} holds {listed(first)}. "
         f"The other samples hold the classes {listed(classes)}."
     )
     if sure:
@@ -61,4 +78,10 @@ def _finding(
     return evidence.blame("labels", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip())
 
 
-CHECK = Check("stray_classes", "a class far outside the others, or a stray -1", Stage.LABELS, find, measures=MEASURES)
+CHECK = Check(
+    "stray_classes",
+    "a class far outside the others, or a stray -1",
+    Stage.LABELS,
+    find,
+    measures=(*MEASURES, BOX_COLUMNS),
+)

@@ -40,6 +40,8 @@ class Form(NamedTuple):
     dtype: str = ""
     shape: tuple[int, ...] = ()
     flaw: Flaw = Flaw.NONE
+    box_format: str = ""
+    """What torchvision's `BoundingBoxes` declares, in lower case, such as "xywh"."""
 
     @property
     def is_array(self) -> bool:
