@@ -54,9 +54,39 @@ class BatchOfOne:
 @dataclass(frozen=True)
 class NotFinite:
     size: int
+    is_target: bool = False
+    """Whether the loss took it as its target."""
 
 
-Refusal = OutOfRange | TooLong | WrongChannels | WrongDtype | BadBoxes | BatchOfOne | NotFinite
+@dataclass(frozen=True)
+class NotProbability:
+    """A target of binary cross-entropy that is not between 0 and 1."""
+
+    size: int
+    value: float
+
+
+@dataclass(frozen=True)
+class WrongTargetShape:
+    """Both shapes are those of a whole batch."""
+
+    target: tuple[int, ...]
+    output: tuple[int, ...]
+    takes_classes: bool
+    """Whether the loss takes class numbers, and so a target without the output's second axis."""
+
+
+Refusal = (
+    OutOfRange
+    | TooLong
+    | WrongChannels
+    | WrongDtype
+    | BadBoxes
+    | BatchOfOne
+    | NotFinite
+    | NotProbability
+    | WrongTargetShape
+)
 
 
 @dataclass(frozen=True)

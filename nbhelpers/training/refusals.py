@@ -1,6 +1,7 @@
 """Reads what was refused from an error's message, and from the arguments that its traceback still holds."""
 
 import ast
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,11 +14,13 @@ from nbhelpers.model.refusals import (
     BatchOfOne,
     ModelError,
     NotFinite,
+    NotProbability,
     OutOfRange,
     Refusal,
     TooLong,
     WrongChannels,
     WrongDtype,
+    WrongTargetShape,
 )
 from nbhelpers.process.faults import fault_of
 from nbhelpers.training import index_guard
@@ -31,9 +34,14 @@ _LOSSES = ("cross_entropy", "nll_loss")
 _DTYPES = {
     "double": "float64", "float": "float32", "long": "int64", "int": "int32", "short": "int16", "byte": "uint8",
     "char": "int8", "unsigned char": "uint8", "long int": "int64", "short int": "int16", "bool": "bool",
-    **{name: name for name in ("float64", "float32", "int64", "int32", "int16", "uint8")},
+    "half": "float16", "unsigned short": "uint16", "short unsigned int": "uint16",
+    **{name: name for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8")},
+    **{name: name for name in ("uint8", "uint16", "uint32")},
 }  # fmt: skip
-_DTYPE = re.compile(rf"\b({'|'.join(sorted(_DTYPES, key=len, reverse=True))})(?:tensor)?\b")
+_DTYPE = re.compile(rf"\b(?:cpu|cuda)?({'|'.join(sorted(_DTYPES, key=len, reverse=True))})(?:tensor|type)?\b")
+_HALVES = {"float16", "bfloat16"}
+_CAST_NAN = (-(2**63), -(2**31))
+"""What NaN becomes in a cast to int64 or int32."""
 
 Reader = Callable[[Any, list[Call]], Iterable[Refusal]]
 
@@ -51,8 +59,10 @@ def _in_torch(calls: list[Call], *functions: str) -> dict[str, Any]:
     return next((call.variables for call in calls if call.in_torch and call.function in functions), {})
 
 
-def _out_of_range(operation: Any, indices: torch.Tensor, count: int, *ignored: int) -> Iterator[OutOfRange]:
+def _out_of_range(operation: Any, indices: torch.Tensor, count: int, *ignored: int) -> Iterator[Refusal]:
     held = indices.detach().as_subclass(torch.Tensor).unique().tolist()
+    if any(not math.isfinite(value) or value in _CAST_NAN for value in held):
+        yield NotFinite(indices.numel(), operation == "loss")
     if any(not 0 <= value < count and value not in ignored for value in held):
         yield OutOfRange(operation, count, ignored, indices.numel(), tuple(held))
 
@@ -68,7 +78,16 @@ def _target(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
 
 def _binary_target(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
     if given := _in_torch(calls, "binary_cross_entropy"):
-        yield from _out_of_range("loss", given["target"], 2)
+        target = given["target"].detach()
+        yield from _out_of_range("loss", target, 2)
+        if len(outside := target[(target < 0) | (target > 1)]):
+            yield NotProbability(target.numel(), float(outside[outside.abs().argmax()]))
+
+
+def _target_shape(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
+    for_classes = _in_torch(calls, *_LOSSES)
+    if given := for_classes or _in_torch(calls, "binary_cross_entropy", "binary_cross_entropy_with_logits"):
+        yield WrongTargetShape(tuple(given["target"].shape), tuple(given["input"].shape), bool(for_classes))
 
 
 def _embedding(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
@@ -126,13 +145,30 @@ def _channels(match: Any, calls: list[Call]) -> Iterator[Refusal]:
         yield WrongChannels(shape, int(match[2]), len(shape) - 2)
 
 
+def _wanted_dtype(message: str, named: list[str], calls: list[Call]) -> str | None:
+    """None where the message does not show that the data has the wrong one."""
+    wants_indices = re.search(r"expected.*\b(long|int64)\b.*(but|got)|applicable to index tensor|nll_loss", message)
+    if wants_indices and not re.search(r"but expected|same dtype", message):
+        return "int64"
+    models = models_in(value for call in calls for value in call.named)
+    weights = {str(weight.dtype).removeprefix("torch.") for model in models for weight in model.parameters()}
+    if re.search(r"not implemented for|must be either a floating|floating point type for", message):
+        # A softmax of integers was given the labels in place of the output.
+        if "softmax" in message or any("float" in dtype for dtype in named):
+            return None
+        return min(weights) if weights and weights <= _HALVES else "float32"
+    if halves := weights & _HALVES & set(named):
+        return min(halves)
+    # Under autocast, the message names a half type, and the model takes float32.
+    return "float32" if "float32" in named or _HALVES & set(named) else None
+
+
 def _dtype(match: Any, calls: list[Call]) -> Iterator[Refusal]:
     message = match.string.lower()
     named = [_DTYPES[name] for name in _DTYPE.findall(message)]
-    wants_indices = re.search(r"expected.*\b(long|int64)\b.*(but|got)|applicable to index tensor", message)
-    wanted = "int64" if wants_indices and not re.search(r"but expected|same dtype", message) else "float32"
-    # The backward pass has no tensors in its own frames.
-    for call in calls if wanted == "int64" or wanted in named else ():
+    if not (wanted := _wanted_dtype(message, named, calls)):
+        return
+    for call in calls:  # the backward pass has no tensors in its own frames
         found = [
             WrongDtype(dtype, wanted, tensor.numel())
             for tensor in data_in([*call.values_in(call.failed), *call.named] if not call.in_torch else call.named)
@@ -150,7 +186,10 @@ def _not_finite(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
 
 
 def _device_side_assert(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
-    """It is raised by whichever call comes next, and only shapes can still be read. So take the model's limits."""
+    """It is raised by whichever call comes next, and only shapes can still be read. So take the model's limits.
+
+    If that call is one of cuBLAS or cuDNN, the message names only their status.
+    """
     models = models_in(value for call in calls for value in call.named)
     layers = list({id(layer): (name, layer) for model in models for name, layer in model.named_modules()}.values())
     widths = [len(layer.weight) for _, layer in layers if isinstance(layer, _HEADS)]
@@ -177,10 +216,12 @@ READERS: dict[str, Reader] = {
     r"^\D*length\D+(\d+)\D+(\d+)\D*$": _length,
     r"expected input\[([\d, ]+)\] to have (\d+) channels": _channels,
     r"Expected \dD \(unbatched\) or \dD \(batched\) input to conv": _channels,
-    r"(?i)dtype|scalar type|input type|result type|applicable to index tensor": _dtype,
+    r"(?i)dtype|scalar type|input type|result type|applicable to index tensor|not implemented for '": _dtype,
+    r"floating point type for target": _dtype,
+    r"(?i)target size|multi-target not supported|spatial targets|size mismatch \(got input": _target_shape,
     r"Expected more than 1 value per channel": lambda *_: [BatchOfOne()],
     r"All bounding boxes should have positive height and width": lambda *_: [BadBoxes("no_area")],
     r"Expected target boxes to be a tensor of shape": lambda *_: [BadBoxes("shape")],
     r"(?i)\bnan\b|non-?finite|all elements of input should be between 0 and 1": _not_finite,
-    r"device-side assert": _device_side_assert,
+    r"device-side assert|CUBLAS_STATUS_|CUDNN_STATUS_|cuDNN error": _device_side_assert,
 }

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -32,15 +33,24 @@ def models_in(values: Iterable[Any]) -> list[nn.Module]:
     return sorted(models.values(), key=lambda model: sum(1 for _ in model.modules()))
 
 
-def bad_loss(result: Any) -> str:
-    """Empty unless the result holds a loss that is "NaN" or "infinite"."""
+def losses_in(result: Any) -> list[np.ndarray]:
     floats = {part.field or "": (value, part.form) for part, value in walk(result) if "float" in part.form.dtype}
     single = [field for field, (_, form) in floats.items() if math.prod(form.shape) == 1]
     # Beside its loss, a step may return a metric that is NaN for a class that the batch lacks.
-    for field in [field for field in floats if "loss" in field.lower()] or single[:1] or list(floats)[:1]:
-        if (numbers := numbers_of(*floats[field])) is not None and numbers.size:
-            if math.isnan(numbers.max()):
-                return "NaN"
-            if numbers.ndim <= 1 and math.isinf(abs(numbers).max()):  # logits may be masked with -inf
-                return "infinite"
+    fields = [field for field in floats if "loss" in field.lower()] or single[:1] or list(floats)[:1]
+    return [numbers for field in fields if (numbers := numbers_of(*floats[field])) is not None and numbers.size]
+
+
+def has_loss(result: Any) -> bool:
+    """A step that returns only the model's output says nothing about its targets."""
+    return any(numbers.size == 1 for numbers in losses_in(result))
+
+
+def bad_loss(result: Any) -> str:
+    """Empty unless the result holds a loss that is "NaN" or "infinite"."""
+    for numbers in losses_in(result):
+        if math.isnan(numbers.max()):
+            return "NaN"
+        if numbers.ndim <= 1 and math.isinf(abs(numbers).max()):  # logits may be masked with -inf
+            return "infinite"
     return ""

@@ -66,6 +66,24 @@ def segment(batch):
     return F.cross_entropy(nn.Conv2d(3, 3, 1)(batch["image"]), batch["mask"], ignore_index=255)
 
 
+def binary(batch, shape=(-1,), loss=F.binary_cross_entropy):
+    return loss(nn.Linear(6, 1)(batch[0]).sigmoid().reshape(shape), batch[1])
+
+
+def in_bfloat16(batch):
+    model = nn.Linear(6, 3).bfloat16()
+    return model(batch[0])
+
+
+def under_autocast(batch):
+    with torch.autocast("cpu"):
+        return nn.Linear(6, 3)(batch[0])
+
+
+def truths(odd):
+    return classes(lambda i: torch.tensor(odd if i == 9 else i % 5 / 4))
+
+
 STRAY = classes(lambda i: {7: 3, 30: 41}.get(i, i % 3), shuffle=True)
 MASKS = loader_of(lambda i: {"image": noise(i, 3, 48, 48), "mask": blobs(i, [9 if i == 7 else 2, 255])})
 # (loader, step, culprits, field, a part of the remedy, whether fix() then passes)
@@ -87,6 +105,38 @@ CAUSES = {
     "int32 target": (classes(lambda i: torch.tensor(i % 3).int()), classify, [], "1", "int64", True),
     "float target": (classes(lambda i: float(i % 3)), classify, [], "1", "int64", True),
     "batch of one": (classes(int, length=41), lambda b: nn.BatchNorm1d(6)(b[0]), [], None, "drop_last", True),
+    "NaN label": (truths(torch.nan), binary, [9], "1", "missing value", True),
+    "NaN cast to a class": (
+        classes(lambda i: torch.nan if i == 9 else i % 3 / 1),
+        lambda batch: classify((batch[0], batch[1].long())),
+        [9],
+        "1",
+        "missing value",
+        True,
+    ),
+    "soft label above 1": (truths(1.25), binary, [9], "1", "scale the target", True),
+    "target lacks an axis": (truths(1.0), lambda batch: binary(batch, (-1, 1)), [], "1", "unsqueeze(1)", False),
+    "class has an axis": (classes(lambda i: torch.tensor([i % 3])), classify, [], "1", "target.squeeze(1)", False),
+    "mask has an axis": (
+        loader_of(lambda i: {"image": noise(i, 3, 48, 48), "mask": blobs(i)[None]}),
+        segment,
+        [],
+        "mask",
+        "target.squeeze(1)",
+        False,
+    ),
+    "squeezed batch of one": (
+        classes(lambda i: torch.tensor(i % 2 / 1), length=41),
+        lambda batch: F.binary_cross_entropy_with_logits(nn.Linear(6, 1)(batch[0]).squeeze(), batch[1]),
+        [],
+        None,
+        "squeeze(1)",
+        False,
+    ),
+    "no kernel": (images(lambda i: (noise(i, 3, 8, 8) * 9).int()), lambda b: F.gelu(b[0]), [], "0", "float32", False),
+    "mean of bytes": (images(lambda i: (noise(i, 3, 8, 8) * 9).byte()), lambda b: b[0].mean(), [], "0", "255", False),
+    "bfloat16 model": (images(lambda i: noise(i, 6).double()), in_bfloat16, [], "0", "bfloat16", True),
+    "autocast": (images(lambda i: noise(i, 6).double()), under_autocast, [], "0", "float32", True),
     "NaN": (
         images(lambda i: noise(i, 6) / (i != 8) * (i != 8)),
         lambda batch: F.binary_cross_entropy(batch[0].sigmoid(), torch.ones_like(batch[0])),
@@ -129,6 +179,9 @@ NOT_THE_DATA = {
     "the loop makes a float64": (HEALTHY, lambda batch: nn.Linear(6, 3)(batch[0].double())),
     "a short batch is indexed": (classes(lambda i: i % 5, length=39), lambda batch: batch[1][3]),
     "a skip connection": (texts({}), lambda ids: torch.ones(4, 12) + torch.ones(4, 9)),
+    "the loop makes bytes": (HEALTHY, lambda batch: F.gelu(batch[0].byte())),
+    "swapped arguments": (HEALTHY, lambda batch: F.log_softmax(batch[1], 0)),
+    "the output is too wide": (classes(lambda i: noise(i, 2)), lambda b: F.binary_cross_entropy(b[0], b[1])),
     "a bug": (HEALTHY, lambda batch: batch[2]),
 }
 
@@ -169,4 +222,16 @@ def test_a_device_side_assert_is_answered_from_the_model_and_the_samples(loader,
         raise RuntimeError("CUDA error: device-side assert triggered")
 
     report = explained(loader, step)
+    assert (report and report.culprits) == culprits
+
+
+@pytest.mark.parametrize(("last", "culprits"), [(950, [4]), (899, None)])
+def test_an_error_of_cublas_is_answered_only_where_a_token_is_out_of_range(last, culprits):
+    model = Positions()
+
+    def step(ids):
+        model(ids.clamp(max=899))
+        raise RuntimeError("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`")
+
+    report = explained(loader_of(lambda i: torch.arange(12) * 50 + (last - 550 if i == 4 else i)), step)
     assert (report and report.culprits) == culprits

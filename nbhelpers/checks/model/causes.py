@@ -50,7 +50,8 @@ def cause_of(evidence: Evidence, error: refusals.ModelError) -> Cause | None:
     for refusal in error.refusals:
         causes = [each for each in _causes(evidence, refusal) if error.only_in is None or each.field in error.only_in]
         targets = {field for field, role in evidence.roles.items() if role.is_target}
-        if len(causes) > 1 and isinstance(refusal, refusals.OutOfRange | refusals.WrongDtype):
+        of_the_loss = refusals.OutOfRange | refusals.WrongDtype | refusals.NotProbability | refusals.WrongTargetShape
+        if len(causes) > 1 and (isinstance(refusal, of_the_loss) or getattr(refusal, "is_target", False)):
             for_loss = getattr(refusal, "operation", "loss") != "embedding"
             causes = [each for each in causes if (each.field in targets) == for_loss] or causes
         if len({each.rows.tobytes() for each in causes}) == 1:
@@ -72,6 +73,10 @@ def _causes(evidence: Evidence, refusal: refusals.Refusal) -> Iterator[Cause]:
             return _bad_boxes(evidence, refusal)
         case refusals.NotFinite():
             return _not_finite(evidence, refusal)
+        case refusals.NotProbability():
+            return _not_probability(evidence, refusal)
+        case refusals.WrongTargetShape():
+            return _wrong_target_shape(evidence, refusal)
         case refusals.BatchOfOne():
             return _batch_of_one(evidence)
 
@@ -196,7 +201,7 @@ def _wrong_dtype(evidence: Evidence, refusal: refusals.WrongDtype) -> Iterator[C
             continue
         note = {"float64": " numpy and Python's own floats are float64."}.get(found, "")
         remedy = f"Cast it with .to(torch.{wanted}) in the dataset."
-        keeps_meaning = found == "float64" or role.is_target
+        keeps_meaning = "float" in found or role.is_target
         if wanted == "int64":
             keeps_meaning = "int" in found or role.role is Role.CLASS
         elif not keeps_meaning:
@@ -223,7 +228,7 @@ def _bad_boxes(evidence: Evidence, refusal: refusals.BadBoxes) -> Iterator[Cause
         rows = rows[(extents["thinnest"][:, LAYOUTS.index("xyxy")] <= 0) | (extents["padding"] > 0)]
         message = "The detector takes corners (x1, y1, x2, y2), with x2 above x1 and y2 above y1."
         if len(rows) and role.box_format and (layout := role.box_format.layout) != "xyxy":
-            message += f" Judging by all samples, {words.named(field)} holds {role.box_format}."
+            message += f" {role.box_format.stated}"
             remedy = f"Convert them with torchvision.ops.box_convert(boxes, {layout!r}, 'xyxy')."
             yield Cause(field, np.flatnonzero(evidence.scan.fine), "has boxes that are not corners", message, remedy)
         elif len(rows):
@@ -243,6 +248,52 @@ def _not_finite(evidence: Evidence, refusal: refusals.NotFinite) -> Iterator[Cau
             message = f"At {evidence.index(rows[0])}, {words.named(field)} is not finite, and that reaches the loss."
             remedy = "Look for a division by a zero range or deviation, the log of 0, or a missing value in a table."
             yield Cause(field, rows, "holds NaN or infinity", message, remedy)
+
+
+def _not_probability(evidence: Evidence, refusal: refusals.NotProbability) -> Iterator[Cause]:
+    for field, rows, ranges in numeric_fields(evidence.scan):
+        holds_it = np.isclose(ranges["low" if refusal.value < 0 else "high"], refusal.value, rtol=1e-2).any()
+        odd = (ranges["low"] < 0) | (ranges["high"] > 1)
+        if holds_it and odd.any() and _fills(evidence, field, refusal.size):
+            message = (
+                f"Binary cross-entropy takes targets from 0 to 1. At {evidence.index(rows[odd][0])}, "
+                f"{words.named(field)} holds {words.span(*ranges[odd][0].tolist()[:2])}."
+            )
+            remedy = "Correct or scale the target. Bicubic resizing overshoots, so clamp a mask after it."
+            yield Cause(field, rows[odd], "has a value outside 0 to 1", message, remedy)
+
+
+def _wrong_target_shape(evidence: Evidence, refusal: refusals.WrongTargetShape) -> Iterator[Cause]:
+    target, output, sizes = refusal.target, refusal.output, evidence.plan.sizes
+    wanted = output[:1] + output[2:] if refusal.takes_classes else output
+    message = f"Beside an output of shape {output}, the loss takes a target of shape {wanted}"
+    if target[:1] == (1,) and output[:1] != (1,) and len(output) < len(target) + refusal.takes_classes:
+        if len(sizes) and sizes.min() == 1:
+            message = f"On a batch of one sample, the output is {output} and the target {target}."
+            remedy = "squeeze() also removes a batch axis of one. Name the axis, as in squeeze(1)."
+            yield Cause(None, np.zeros(0, np.intp), "a batch has one sample", message, remedy)
+        return
+    if (remedy := _reshaping(target, wanted, refusal.takes_classes)) is None:
+        return
+    for field, role in evidence.roles.items():
+        rows = _rows_where(evidence, field, lambda form: bool(form.dtype) and form.shape == target[1:])
+        if len(rows) and (role.is_target or role.role is Role.UNKNOWN):
+            found = f"{message}, and a batch of {words.named(field)} is {target}."
+            yield Cause(field, rows, "has a target of another shape than the loss takes", found, remedy)
+
+
+def _reshaping(target: tuple[int, ...], wanted: tuple[int, ...], takes_classes: bool) -> str | None:
+    """None where the sizes differ, since the model may as well be at fault."""
+    for axis in range(1, max(len(target), len(wanted))):
+        if wanted == (*target[:axis], 1, *target[axis:]):
+            return f"Give the loss target.unsqueeze({axis}), or else output.squeeze({axis})."
+        if target == (*wanted[:axis], 1, *wanted[axis:]):
+            return f"Give the loss target.squeeze({axis})."
+    if takes_classes and wanted == target[:1] + target[2:]:
+        return "If the target is one-hot, give the loss target.argmax(1). If it is a colour mask, map it to classes."
+    if not takes_classes and target == wanted[:1] + wanted[2:]:
+        return "The output has a score for each class. If the target holds class numbers, use CrossEntropyLoss."
+    return None
 
 
 def _batch_of_one(evidence: Evidence) -> Iterator[Cause]:
