@@ -4,7 +4,7 @@ from torch.utils.data import DataLoader
 
 import nbhelpers as nbh
 from tests.checks.labels.data import blobs
-from tests.loaders import Made, ct, diagnose, loader_of, needs_fork, noise
+from tests.loaders import Made, alarms, ct, diagnose, loader_of, needs_fork, noise
 from tests.splits.data import crop, pixels, to_float
 
 pytestmark = needs_fork
@@ -41,6 +41,12 @@ CASES = {
     "grey": (photo, lambda i: photo(i)[:1], FORM),
     "channels last": (photo, lambda i: photo(i).permute(1, 2, 0), FORM),
     "size": (photo, lambda i: photo(i)[:, :16, :16], FORM),
+    "ten crops, not divided": (photo, lambda i: photo(i).expand(10, -1, -1, -1) * 255, SCALE),
+    "ten grey crops": (photo, lambda i: photo(i)[:1].expand(10, -1, -1, -1), FORM),
+    "healthy ten crops": (photo, lambda i: photo(i).expand(10, -1, -1, -1), []),
+    "healthy list of crops": (photo, lambda i: [photo(i + 100 * place) for place in range(5)], []),
+    "healthy stacked views": (lambda i: torch.stack([jittered(i), jittered(i)]), photo, []),
+    "healthy list of views": (lambda i: [jittered(i), jittered(i)], photo, []),
     "healthy augmentation": (jittered, photo, []),
     "healthy erasing": (lambda i: (warm(i) - 0.5) * (torch.rand(24, 24) > 0.3), lambda i: warm(i) - 0.5, []),
     "healthy loudness": (*[lambda i: (noise(i, 2000) - 0.5) * 0.9 ** (i % 40)] * 2, []),
@@ -52,6 +58,20 @@ CASES = {
 def test_drift(name):
     train, val, expected = CASES[name]
     assert drifts(train, val) == expected
+
+
+def test_views_in_a_tuple_do_not_hide_the_other_fields():
+    training = loader_of(lambda i: (jittered(i), jittered(i), i % 3), shuffle=True)
+    report = diagnose(loader_of(lambda i: (photo(100 + i), i % 4), 20), against=training)
+    assert [(each.check, each.field) for each in alarms(report)] == [("unseen_classes", "1")]
+
+
+def test_the_ranges_are_those_of_the_whole_splits():
+    def ramps(scale):
+        return loader_of(lambda i: torch.linspace(i, 100 + i, 64).reshape(8, 8) * scale, 5, 5)
+
+    [finding] = diagnose(ramps(10), against=ramps(1)).findings
+    assert "holds 0 to 1040 here, and 0 to 104 in the other split" in finding.message
 
 
 def test_one_odd_scan_among_a_few_new_ones_is_blamed():

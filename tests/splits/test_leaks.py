@@ -106,6 +106,58 @@ def test_a_table_with_few_distinct_rows_is_healthy_and_one_of_measurements_is_no
     assert leaked(measured[299:], measured[:300]) == [0]
 
 
+def survey(dice):
+    return dice.integers(0, 4, (400, 7))
+
+
+def visits(dice):
+    """Each row is what is known of one of 120 customers, and the day of the week."""
+    return np.hstack([dice.normal(size=(120, 9))[dice.integers(120, size=400)], np.eye(7)[dice.integers(7, size=400)]])
+
+
+def with_defaults(dice):
+    return dice.integers(0, 17, (400, 30)) * (np.arange(400) % 10 > 0)[:, None] + np.arange(30) % 2
+
+
+TABLES = {
+    "counts": (lambda dice: dice.integers(0, 17, (400, 30)), True),
+    "an amount beside flags": (lambda dice: np.hstack([dice.random((400, 1)), dice.random((400, 5)) < 0.3]), True),
+    "pictures": (lambda dice: dice.random((400, 1, 6, 6)), True),
+    "standardised answers": (lambda dice: (survey(dice) - dice.random(7)) / dice.random(7), False),
+    "visits": (visits, False),
+    "a default row": (with_defaults, False),
+    "a few prototypes": (lambda dice: dice.random((20, 12))[dice.integers(20, size=400)], False),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_oversampling_before_the_split_is_a_leak_and_chance_is_none(name):
+    (make, is_oversampled), dice = TABLES[name], np.random.default_rng(0)
+    table = make(dice).astype("f4")
+    rows = dice.permutation(np.r_[:400, dice.integers(40, size=200 * is_oversampled)])
+    val, train = ([(table[row], int(row < 40)) for row in part] for part in (rows[:100], rows[100:]))
+    assert leaked(val, train) == np.flatnonzero(np.isin(rows[:100], rows[100:])).tolist()
+
+
+def test_files_that_were_copied_many_times_before_the_split_are_found_behind_random_crops(tmp_path):
+    train, val = photos(tmp_path / "train", [*range(20), *[3] * 9], crop), photos(tmp_path / "val", [40, 3, 42, 3])
+    assert leaked(val, train) == [1, 3]
+
+
+def test_tiles_of_one_colour_are_no_leak():
+    white = torch.tensor([2.2, 2.4, 2.6])[:, None, None].expand(3, 8, 8)
+    tiles = [noise(i, 3, 8, 8) if i % 3 else white.clone() for i in range(60)]
+    assert leaked(tiles[40:], tiles[:40]) == []
+
+
+def test_one_picture_behind_random_flips():
+    def flip(image):
+        return image.flip(2) if torch.rand(()) < 0.5 else image
+
+    [finding] = diagnose(DataLoader(Pictures([pixels(0)] * 24, flip), 4)).findings
+    assert (finding.check, finding.severity) == ("one_input", "warning")
+
+
 def test_texts():
     texts = [{"text": f"The review number {i} says that this film was worth it.", "label": i % 2} for i in range(60)]
     assert leaked(texts[48:], texts[:50]) == [0, 1]

@@ -6,19 +6,26 @@ import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.labels.strays import IGNORE_LABELS, Strays, are_rare, strays_among
+from nbhelpers.checks.labels.strays import IGNORE_LABELS, MAX_SHARE, Strays, are_rare, strays_among
 from nbhelpers.checks.labels.targets import MEASURES, held_values, in_same_field, listed, require_fields
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import MarkValues
+from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
 
 MAX_MARKED = 32
+MIN_SAMPLES = 8
+MIN_UNKNOWN = 3
+"""Values in one mask that the others lack. Fewer may be rare classes."""
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     for field, role in require_fields(evidence, Role.MASK):
         rows, values = held_values(evidence.scan, field)
+        if role.is_target and (renumbered := _renumbered(rows, values)):
+            yield _other_numbering(evidence, field, rows, values, *renumbered)
+            continue
         for odd, classes, sure in odd_values(rows, values):
             held, sure = np.isin(values, odd), sure and role.is_target
             blamed = np.unique(rows[held])
@@ -41,6 +48,49 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
+def _renumbered(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """A few masks with several values that no other holds, and the classes of the others.
+
+    Those classes must all be common. Where they thin out, as instance ids do, one more mask may well bring new ones.
+    """
+    total, kept = len(np.unique(rows)), ~np.isin(values, IGNORE_LABELS)
+    rows, values, few = rows[kept], values[kept], max(1, MAX_SHARE * total)
+    distinct, counts = np.unique(values, return_counts=True)
+    is_rare = np.isin(values, distinct[counts <= few])
+    odd, unknown = np.unique(rows[is_rare], return_counts=True)
+    if total < MIN_SAMPLES or not 0 < len(odd) <= few or unknown.min() < MIN_UNKNOWN - 1:
+        return None
+    classes, held = np.unique(values[~np.isin(rows, odd)], return_counts=True)
+    if len(classes) < 2 or held.min() < max(3, 0.15 * total):
+        return None
+    for own in (values[rows == row] for row in odd):
+        new = own[~np.isin(own, classes)]
+        # A scan that reaches further, or a picture with more instances, goes on counting where the others stop.
+        counts_on = new.min() > classes[-1] and new.max() == classes[-1] + len(new)
+        replaces = not np.isin(own, classes[1:]).any()
+        if counts_on or (len(new) < MIN_UNKNOWN and not replaces):
+            return None
+    return odd, classes
+
+
+def _other_numbering(
+    evidence: Evidence, field: Field, rows: np.ndarray, values: np.ndarray, odd: np.ndarray, classes: np.ndarray
+) -> Finding:
+    unknown = np.setdiff1d(values[np.isin(rows, odd)], [*classes, *IGNORE_LABELS])
+    return evidence.blame(
+        "labels",
+        "warning",
+        odd,
+        "has a mask in another numbering" + words.in_field(field),
+        f"At {evidence.index(odd[0])}, {words.named(field)} holds {listed(values[rows == odd[0]])}. The other masks "
+        f"hold only {listed(classes)}.",
+        f"Map its values to the classes, as was done for the other masks. Or {words.skip(odd)}.",
+        field=field,
+        repair=actions.Skip(),
+        highlight=MarkValues(tuple(unknown[:MAX_MARKED].tolist())),
+    )
+
+
 def odd_values(rows: np.ndarray, values: np.ndarray) -> Iterator[Strays]:
     distinct, counts = np.unique(values, return_counts=True)
     total = len(np.unique(rows))
@@ -61,7 +111,7 @@ def odd_values(rows: np.ndarray, values: np.ndarray) -> Iterator[Strays]:
 
 CHECK = Check(
     "stray_mask_values",
-    "a stray value in a mask",
+    "a stray value in a mask, or a mask in another numbering",
     Stage.LABELS,
     find,
     measures=MEASURES,

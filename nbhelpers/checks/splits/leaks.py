@@ -1,6 +1,5 @@
 """A sample, a file or a patient is in both splits, so the validation score says too little about new data."""
 
-import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
+from nbhelpers.checks.splits.coincidence import copied
 from nbhelpers.checks.splits.fields import other_split
 from nbhelpers.checks.splits.matching import Keyed, Pairs, between
 from nbhelpers.checks.splits.patients import identifiers_in
@@ -22,9 +22,8 @@ from nbhelpers.model.records import Field
 from nbhelpers.scan.origin import Origins
 
 MAX_PAIRS, PAIRS_SHOWN = 200, 3
-MAX_REPEATS = 0.05
-"""The share of repeats within the splits, up to which equal samples are no coincidence."""
-FALSE_ALARM_CHANCE = 0.002
+MIN_OWN = 0.2
+"""The share of samples with data of their own, from which on the others are repeats and not parts of one file."""
 _SHARD = re.compile(r"(?i)(shard|part|chunk|batch|block|bucket|fold|class|data|train|val|test|all)[^/]*$")
 _BY_PATIENT = "Split by patient, as sklearn's GroupShuffleSplit does, and not by sample."
 
@@ -63,11 +62,11 @@ def _leaks(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
         (matching.by_file_content, "reads a copy of the file of"),
         (matching.as_loaded, "loads the same data as"),
     ):
-        sides = keyed(evidence), keyed(other)
-        shared = np.concatenate([side.keys[side.sharing() > matching.MAX_SHARING] for side in sides])
-        yield Leak(
-            between(sides[0].only(~np.isin(sides[0].keys, shared)), sides[1]), "has a copy in the other split", relation
-        )
+        own, others = keyed(evidence), keyed(other)
+        shards = np.concatenate([side.keys[side.sharing() > matching.MAX_SHARING] for side in (own, others)])
+        is_part = np.isin(own.keys, shards) & (not _are_mostly_own(own, others))
+        own = own.only(~is_part & ~matching.are_blank(evidence)[own.rows])
+        yield Leak(between(own, others), "has a copy in the other split", relation)
     yield from _same_inputs(evidence, other)
     for ids in identifiers_in(evidence, other):
         per_split = ids.counted_per_split and not ours.keys() & theirs.keys()
@@ -76,6 +75,12 @@ def _leaks(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
         yield Leak(
             between(ids.ours, ids.theirs), predicate, f"has the same {ids.source} as", _BY_PATIENT, doubt, ids.field
         )
+
+
+def _are_mostly_own(*sides: Keyed) -> bool:
+    """Oversampling repeats the samples of some classes. A shard or a scan is shared by all samples."""
+    keys = np.concatenate([side.keys for side in sides])
+    return bool(np.count_nonzero(np.unique(keys, return_counts=True)[1] <= 2) > MIN_OWN * len(keys))
 
 
 def _items(evidence: Evidence) -> dict[int, Keyed]:
@@ -100,10 +105,11 @@ def _same_files(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
     if not len((pairs := between(ours, theirs))[0]):
         return
     name = str(evidence.scan.files.name(int(numbers[np.searchsorted(ours.rows, pairs[0][0])])))
-    if max(np.median(side.sharing()) for side in (ours, theirs)) == 1:
+    scans = scans_of(evidence).values()
+    is_oversampled = not scans and _are_mostly_own(ours, theirs)
+    if max(np.median(side.sharing()) for side in (ours, theirs)) == 1 or is_oversampled:
         yield Leak(pairs, "reads a file of the other split", "reads the same file as", "Take the file off one list.")
         return
-    scans = scans_of(evidence).values()
     is_scan = content_of(name) == Content.MEDIA or any(scan.hu and len(scan.shape) == 3 for scan in scans)
     if is_scan or not (_SHARD.search(name) or suffix_of(name) in ("parquet", "arrow", "tar", "zip", "mdb")):
         doubt = "If such a file holds unrelated samples, all is well." * (not is_scan)
@@ -112,24 +118,17 @@ def _same_files(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
 
 
 def _same_inputs(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
-    """Where samples repeat within the splits, some also repeat between them. Only far more than that is a leak."""
     # Both scans start from the same random state, so made-up samples would come out the same.
     if all(set(matching.inputs_of(each)) & set(each.scan.probe.varying) for each in (evidence, other)):
         return
     ours, theirs = matching.as_served(evidence), matching.as_served(other)
-    if not len((pairs := between(ours, theirs))[0]):
-        return
-    sizes = np.array([len(ours.rows), len(theirs.rows)], float)
-    repeats = sum(float((side.sharing() - 1).sum()) / 2 for side in (ours, theirs))
-    expected = (repeats + 0.5) / max((sizes * (sizes - 1) / 2).sum(), 1) * sizes.prod()
-    found = len(pairs[0])
-    # Chernoff's bound on the tail of a Poisson distribution.
-    by_chance = found <= expected or found - expected - found * math.log(found / expected) > math.log(
-        FALSE_ALARM_CHANCE
-    )
-    is_rich = matching.is_rich(evidence) or matching.is_rich(other)
-    if (is_rich and repeats <= MAX_REPEATS * sizes.sum()) or not by_chance:
-        yield Leak(pairs, "has a copy in the other split", "holds exactly the same input as")
+    rows, matches = between(ours, theirs)
+    if len(rows):
+        chosen = copied(evidence, other, ours, theirs, rows)
+        remedy = "Split the data first. Take copies out before that, and oversample only the training split, after it."
+        yield Leak(
+            (rows[chosen], matches[chosen]), "has a copy in the other split", "holds exactly the same input as", remedy
+        )
 
 
 def _finding(evidence: Evidence, other: Evidence, leak: Leak, rows: np.ndarray, matches: np.ndarray) -> Finding:

@@ -13,6 +13,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.file_at_fault import is_annotation
 from nbhelpers.measure.fingerprint import FINGERPRINT, LOADED_FINGERPRINT, SAMPLED
 from nbhelpers.measure.forms import digests_of
+from nbhelpers.measure.moments import CHANNELS
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field
@@ -22,7 +23,7 @@ from nbhelpers.scan.files.table import Flag
 from nbhelpers.scan.hashing import HashingAsLoaded
 from nbhelpers.scan.reader import WorkerContext
 
-MEASURES = (RANGE, FINGERPRINT, LOADED_FINGERPRINT)
+MEASURES = (RANGE, CHANNELS, FINGERPRINT, LOADED_FINGERPRINT)
 SIGNALS = (Role.IMAGE, Role.VOLUME, Role.AUDIO)
 MAX_CONFIRMED = 100
 """Pairs. Further ones count only if all of these turn out equal."""
@@ -117,10 +118,24 @@ def keys_in(evidence: Evidence, fields: list[Field]) -> np.ndarray:
     return (keys ^ keys >> np.uint64(32)) & ~SAMPLED | sampled
 
 
+def are_blank(evidence: Evidence) -> np.ndarray:
+    """For each row, whether its input holds one value, or one colour."""
+    scan, fields = evidence.scan, inputs_of(evidence)
+    if len(fields) != 1 or (ranges := (column := scan.columns[fields[0]]).results(RANGE)) is None:
+        return np.zeros(len(scan.state), bool)
+    blank = ranges["low"] == ranges["high"]
+    if (moments := column.results(CHANNELS)) is not None:
+        flat = np.flatnonzero(column.measured(CHANNELS) & (moments["std"] == 0).all(axis=1))
+        # The moments are from some of the pixels, and the range shows whether they missed anything.
+        ends = [np.isclose(moments["mean"][flat], ranges[end][flat, None]).any(axis=1) for end in ("low", "high")]
+        blank[flat] |= ends[0] & ends[1]
+    return blank
+
+
 def as_served(evidence: Evidence) -> Keyed:
     """Blank samples are left out: many are equal, and none is a copy."""
     scan, fields = evidence.scan, inputs_of(evidence)
-    usable = scan.fine & bool(fields)
+    usable = scan.fine & bool(fields) & ~are_blank(evidence)
     if len(fields) == 1 and (ranges := scan.columns[fields[0]].results(RANGE)) is not None:
         usable &= ranges["low"] < ranges["high"]
     rows = np.flatnonzero(usable)

@@ -35,8 +35,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             continue
         compared = True
         if _differ(ours, usual):
-            own, others = (words.span(*_ends(each)) for each in (ours, usual))
+            own, others = (words.span(each.low.min(), each.high.max()) for each in (ours, usual))
             message = f"{words.named(field)} holds {own} here, and {others} in the other split"
+            if any(np.ptp(_ends(each)) < (each.high.max() - each.low.min()) / 2 for each in (ours, usual)):
+                own, others = (words.span(*_ends(each)) for each in (ours, usual))
+                message += f". A typical sample holds {own} here, and {others} there"
             headline = f"{words.named(field)} is on another scale than in the other split"
             yield Finding("drift", "warning", words.sentence(message), _REMEDY, field=field, headline=headline)
         elif role in SIGNALS:
@@ -89,7 +92,7 @@ def _far_samples(evidence: Evidence, field: Field, ours: Intensities, usual: Int
         odd |= (spans > 0) & (spans < known.min() / FAR**2) & (ours.high > 0) & (ours.low >= 0)
     if odd.any() and len(usual.rows) >= MIN_SAMPLES:
         rows, first = ours.rows[odd], int(odd.argmax())
-        own, others = words.span(ours.low[first], ours.high[first]), words.span(*_ends(usual))
+        own, others = words.span(ours.low[first], ours.high[first]), words.span(usual.low.min(), usual.high.max())
         yield evidence.blame(
             "drift",
             "warning",

@@ -24,6 +24,15 @@ def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
             yield Outliers("nonfinite", field, rows[odd], rows[~odd], lambda value: not value.is_finite)
 
 
+def _step_copes(evidence: Evidence, rows: np.ndarray) -> bool:
+    """`unsteady` counts batches that fail after earlier ones, as when the gradients have made the weights NaN."""
+    step, tried = evidence.scan.step, np.count_nonzero(evidence.scan.made)
+    if not step or not getattr(step, "returns_loss", False) or step.unsteady or step.tried < tried:
+        return False
+    failed = [evidence.plan.rows_of(number) for number in evidence.scan.batch_faults]
+    return not np.isin(rows, np.concatenate([rows[:0], *failed])).any()
+
+
 def find(evidence: Evidence) -> Iterator[Finding]:
     for outliers in outliers_in(evidence):
         field, rows = outliers.field, evidence.blamed(outliers)
@@ -31,11 +40,19 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         what = "NaN" if nan.all() else "NaN or infinity" if nan.any() else "infinity"
         total = len(outliers.rows) + len(outliers.agreeing)
         place = "" if field is None else f"{words.named(field)} of "
-        message = (
-            f"There is {what} in {place}{len(outliers.rows):,} of {words.count(total, 'sample')}. "
-            "One such value is enough to make the loss and the weights NaN."
-        )
-        if len(rows):
+        found = f"There is {what} in {place}{len(outliers.rows):,} of {words.count(total, 'sample')}."
+        message = f"{found} One such value is enough to make the loss and the weights NaN."
+        if _step_copes(evidence, outliers.rows):
+            yield Finding(
+                "values",
+                "note",
+                f"{found} The step gave a finite loss on every batch that holds one, so it masks or replaces them.",
+                "All is well if it does so before the loss is computed. Masking the loss afterwards still makes the "
+                "gradients NaN.",
+                field=field,
+                headline=f"{words.named(field)} holds {what}, which the step leaves out",
+            )
+        elif len(rows):
             remedy = f"{_CAUSES} Or {words.skip(rows)}."
             predicate = f"holds {what}" + words.in_field(field)
             yield evidence.blame(

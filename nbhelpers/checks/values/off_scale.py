@@ -9,14 +9,17 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.values.fields import numeric_fields
+from nbhelpers.checks.values.intensities import MEASURES, intensities_of
 from nbhelpers.measure.statistics import LEVEL, MIN_FOR_LEVEL, RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form
-from nbhelpers.scan.table import Column
+from nbhelpers.model.roles import FieldRole, Role
 
 MIN_SAMPLES = 8
 TIMES_LARGER, TIMES_SMALLER = 50, 100
+TIMES_QUIETER = 3000
+"""70 dB. Dividing by 32,768 once more takes 90 dB off, and a quiet recording is far louder than that."""
 GAP = 8
 """The empty stretch, as a factor, between the outliers and everything else. A long tail has none."""
 
@@ -28,7 +31,7 @@ def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
             usable = np.isfinite(ranges["low"]) & np.isfinite(ranges["high"])
             usable &= column.where(_has_a_scale)[rows] & (levels["level"][rows] > 0)
             if usable.sum() >= MIN_SAMPLES:
-                yield from _off_scale(column, field, rows[usable], ranges[usable], levels["level"][rows[usable]])
+                yield from _off_scale(evidence, field, rows[usable], ranges[usable], levels["level"][rows[usable]])
 
 
 def _has_a_scale(form: Form) -> bool:
@@ -38,9 +41,9 @@ def _has_a_scale(form: Form) -> bool:
 
 
 def _off_scale(
-    column: Column, field: Field, rows: np.ndarray, ranges: np.ndarray, level: np.ndarray
+    evidence: Evidence, field: Field, rows: np.ndarray, ranges: np.ndarray, level: np.ndarray
 ) -> Iterator[Outliers]:
-    peak = np.maximum(-ranges["low"], ranges["high"])
+    column, peak = evidence.scan.columns[field], np.maximum(-ranges["low"], ranges["high"])
     usual_peak, usual_level = np.median(peak), np.median(level)
     # The level shows that the whole sample is scaled, and not one cell.
     larger = (peak >= TIMES_LARGER * usual_peak) & (level >= TIMES_LARGER * usual_level)
@@ -48,11 +51,29 @@ def _off_scale(
         larger &= peak != 255  # the label that segmentation losses ignore
     if 0 < larger.sum() <= len(rows) / 3 and level[larger].min() >= GAP * np.quantile(level[~larger], 0.99):
         yield Outliers("larger", field, rows[larger], rows[~larger], lambda value: value.peak > usual_peak * GAP)
-    # Quiet recordings and blank slices are healthy, so only pictures whose range is otherwise steady count.
-    smaller = (peak <= usual_peak / TIMES_SMALLER) & (level <= usual_level / TIMES_SMALLER)
-    smaller &= (ranges["low"] < ranges["high"]) & column.where(_is_picture)[rows]
-    if 0 < smaller.sum() <= len(rows) / 3 and np.quantile(peak[~smaller], 0.02) >= usual_peak / GAP:
-        yield Outliers("smaller", field, rows[smaller], rows[~smaller], lambda value: value.peak <= usual_peak / GAP)
+    # Quiet recordings and blank slices are healthy, so a picture counts only where the range is otherwise steady.
+    is_audio = evidence.roles.get(field, FieldRole()).role is Role.AUDIO
+    times = TIMES_QUIETER if is_audio else TIMES_SMALLER
+    smaller = (peak <= usual_peak / times) & (level <= usual_level / times) & (ranges["low"] < ranges["high"])
+    if not is_audio and smaller.any():
+        smaller &= column.where(_is_picture)[rows] & ~_are_dark(evidence, field, rows, level, peak.max())
+    if 0 < smaller.sum() <= len(rows) / 3:
+        rest = np.quantile(peak[~smaller], 0.02)
+        if rest >= (GAP * peak[smaller].max() if is_audio else usual_peak / GAP):
+            limit = usual_peak * GAP / times if is_audio else usual_peak / GAP
+            yield Outliers("smaller", field, rows[smaller], rows[~smaller], lambda value: value.peak <= limit)
+
+
+def _are_dark(evidence: Evidence, field: Field, rows: np.ndarray, level: np.ndarray, brightest: float) -> np.ndarray:
+    """A dark picture holds the lowest of the 256 grey levels. One that was scaled twice has values between them."""
+    values = intensities_of(evidence.scan, field)
+    assert values
+    low, high, mean, std = (each[np.searchsorted(values.rows, rows)] for each in values[1:5])
+    step = 1 / 255 if brightest <= 1 else 1
+    steps = np.array([low, high, level]) / step
+    # A white page that was scaled twice has its range and its median on a grey level too, but its print has not.
+    has_values_between = (high - low < 1.5 * step) & (std**2 < 0.95 * (mean - low) * (high - mean))
+    return (np.abs(steps - steps.round()) < 1e-3).all(axis=0) & ~has_values_between & (brightest <= 255)
 
 
 def _is_picture(form: Form) -> bool:
@@ -89,6 +110,6 @@ CHECK = Check(
     "samples on another scale than the rest",
     Stage.SCALE,
     find,
-    measures=[RANGE, LEVEL],
+    measures=[*MEASURES, LEVEL],
     rereads=lambda evidence: suspicions(outliers_in(evidence)),
 )

@@ -22,6 +22,11 @@ def answers(length_of):
     return lambda: loader_of(lambda i: {"labels": torch.where(torch.arange(32) < length_of(i), tokens(i), -100)})
 
 
+def named(names, first=0):
+    """The classes are numbered in the order of `names`."""
+    return loader_of(lambda i: {"x": noise(first + i, 6), "label": i % len(names), "species": names[i % len(names)]})
+
+
 NOTE, BY_HAND = {"severity": "note"}, {"repairs": False}
 # check: (a faulty loader, its culprits, the field, what else differs from the usual, a healthy loader)
 CASES = {
@@ -67,6 +72,27 @@ CASES = {
         "1/labels",
         {},
         scenes(corners),
+    ),
+    "blank_inputs": (
+        lambda: loader_of(lambda i: (photo(i).long().float(), i % 3)),
+        [],
+        "0",
+        {"kind": "values"} | BY_HAND,
+        lambda: loader_of(lambda i: (photo(i) * (i % 2), i % 3)),
+    ),
+    "one_input": (
+        lambda: loader_of(lambda i: (photo(0), i % 3)),
+        [],
+        "0",
+        {"kind": "duplicates"} | BY_HAND,
+        lambda: loader_of(lambda i: {"image": photo(0), "question": f"What is at place {i}?", "label": i % 3}),
+    ),
+    "shifted_classes": (
+        lambda: named(["ant", "cat"], 100),
+        [],
+        "label",
+        {"kind": "drift", "options": {"against": named(["ant", "bee", "cat"])}} | BY_HAND,
+        lambda: named(["ant", "bee"], 100),
     ),
     "ignored_labels": (answers(lambda i: 9 * (i != 7)), [7], "labels", {}, answers(lambda i: 1 + i % 9)),
 }

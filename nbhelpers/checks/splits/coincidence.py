@@ -1,0 +1,96 @@
+"""Tells the rows of a table that were copied into both splits from rows that are equal by chance.
+
+Where rows are equal by chance, many more are nearly equal. Copies have no such neighbours.
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.splits import matching
+from nbhelpers.checks.splits.matching import Keyed
+from nbhelpers.measure.forms import numbers_of, walk
+from nbhelpers.model.records import Field
+
+FALSE_ALARM_CHANCE = 0.002
+MAX_READ = 400
+MAX_COLUMNS = 1024
+MAX_MEAN_REPEATS = 8
+"""With more, the inputs come from a short list, and both splits are bound to hold all of it."""
+FAR = 6
+"""Columns in which a row differs from every other, from which on its twin is no coincidence."""
+MIN_FAR = 0.9
+"""The share of rows that have to be so far from the others. Where many have a neighbour, any may have a twin."""
+
+
+def copied(evidence: Evidence, other: Evidence, ours: Keyed, theirs: Keyed, rows: np.ndarray) -> np.ndarray:
+    """For each of these rows, which have an equal in the other split, whether that is more than chance."""
+    every = np.ones(len(rows), bool)
+    if any(evidence.roles[field].role in matching.SIGNALS for field in matching.inputs_of(evidence)):
+        return every
+    keys = ours.keys[np.searchsorted(ours.rows, rows)]
+    distinct, counts = np.unique(np.concatenate([ours.keys, theirs.keys]), return_counts=True)
+    if counts.mean() <= MAX_MEAN_REPEATS:
+        # One row that is far commoner than any other is a default, as where every missing value was filled in.
+        second, first = np.sort(np.append(counts, 1))[-2:]
+        is_default = (keys == distinct[counts.argmax()]) & (first >= max(MAX_MEAN_REPEATS, 4 * second))
+        if matching.is_rich(evidence) or matching.is_rich(other):
+            return ~is_default
+        if (found := _unlike_the_rest(evidence, other, ours, theirs, keys)) is not None and (found & ~is_default).any():
+            return found & ~is_default
+    sizes = np.array([len(ours.rows), len(theirs.rows)], float)
+    repeats = sum(float((side.sharing() - 1).sum()) / 2 for side in (ours, theirs))
+    return every & _is_far_above(len(rows), (repeats + 0.5) / max((sizes * (sizes - 1) / 2).sum(), 1) * sizes.prod())
+
+
+def _is_far_above(found: int, expected: float) -> bool:
+    """By Chernoff's bound on the tail of a Poisson distribution."""
+    return found > expected and found - expected - found * math.log(found / expected) < math.log(FALSE_ALARM_CHANCE)
+
+
+def _unlike_the_rest(
+    evidence: Evidence, other: Evidence, ours: Keyed, theirs: Keyed, keys: np.ndarray
+) -> np.ndarray | None:
+    """It reads some distinct rows again, since a scan keeps no columns. None if they cannot be had."""
+    read = _rows_by_key(evidence, ours, np.unique(keys), MAX_READ * 3 // 4)
+    read |= _rows_by_key(other, theirs.only(~np.isin(theirs.keys, list(read))), keys[:0], MAX_READ - len(read))
+    if len(read) < 2 * MAX_MEAN_REPEATS or len({len(row) for row in read.values()}) > 1:
+        return None
+    table = np.array(list(read.values()))
+    differing, agreeing = np.empty((len(table), len(table)), int), np.zeros(table.shape[1])
+    for place, row in enumerate(table):
+        equal = table == row
+        differing[place], agreeing = (~equal).sum(axis=1), agreeing + equal.sum(axis=0) - 1
+    np.fill_diagonal(differing, MAX_COLUMNS)
+    pairs = len(table) * (len(table) - 1)
+    if (np.ptp(table, axis=0) > 0).sum() > 2:
+        # Chance makes two rows equal less often than it makes them nearly equal, or equal in any one column.
+        chance = (min((differing <= 2).sum(), agreeing.min()) + 2) / pairs
+        if _is_far_above(len(np.unique(keys)), chance * len(ours.rows) * len(theirs.rows)):
+            return np.ones(len(keys), bool)
+    is_far = differing.min(axis=1) >= FAR
+    return np.isin(keys, np.array(list(read), np.uint64)[is_far & (is_far.mean() >= MIN_FAR)])
+
+
+def _rows_by_key(evidence: Evidence, keyed: Keyed, first: np.ndarray, most: int) -> dict[np.uint64, np.ndarray]:
+    if not evidence.fetcher or not evidence.scan.finished:
+        return {}
+    keys, places = np.unique(keyed.keys, return_index=True)
+    chosen = np.argsort(~np.isin(keys, first), kind="stable")[:most]
+    rows = keyed.rows[places[chosen]].tolist()
+    read = evidence.fetcher.fetch(evidence.scan, rows, partial(_as_row, matching.inputs_of(evidence)))
+    return {key: read[row] for key, row in zip(keys[chosen], rows, strict=True) if isinstance(read[row], np.ndarray)}
+
+
+def _as_row(fields: list[Field], sample: Any) -> np.ndarray:
+    """A text counts as one column. NaN is made equal to NaN."""
+    parts = []
+    for part, value in walk(sample):
+        if part.field in fields:
+            numbers = numbers_of(value, part.form)
+            parts.append([xxhash.xxh32_intdigest(ascii(value))] if numbers is None else numbers.ravel())
+    return np.nan_to_num(np.concatenate(parts, dtype=float)[:MAX_COLUMNS], nan=-1e300, posinf=1e300, neginf=-2e300)

@@ -1,0 +1,71 @@
+"""Every index serves the same input, as where `__getitem__` ignores its index."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbhelpers.checks.base import Check, Stage
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.splits import matching
+from nbhelpers.measure.fingerprint import FINGERPRINT
+from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
+from nbhelpers.model.roles import Role
+
+MIN_SAMPLES = 8
+MAX_TURNS = 8
+"""The ways in which flips and quarter turns can serve one picture."""
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    total, inputs = int(evidence.scan.fine.sum()), matching.inputs_of(evidence)
+    evidence.require(total >= MIN_SAMPLES, f"It needs {MIN_SAMPLES} samples.")
+    evidence.require(inputs, "No field was recognised as the input.")
+    served = matching.as_served(evidence)
+    if len(served.rows) < total or evidence.scan.probe.overwritten:  # blank_inputs and reused_buffer report those
+        return
+    is_same = bool((served.keys == served.keys[0]).all()) and len(matching.within(served)[0]) == total - 1
+    if not (is_same or _loads_one(evidence, total)) or _has_other_content(evidence, inputs):
+        return
+    field, is_signal = inputs[0], evidence.roles[inputs[0]].role in matching.SIGNALS
+    # A constant row may be all that a model is meant to get, unless it is asked for different answers.
+    if not is_signal and not _targets_vary(evidence):
+        return
+    sure = is_same or len(np.unique(served.keys)) <= min(MAX_TURNS, total / 4)
+    if sure or (is_signal and _targets_vary(evidence) and len(matching.input_files(evidence, True)[0]) in (0, total)):
+        how = "" if is_same else ", before the random transforms"
+        yield Finding(
+            "duplicates",
+            "warning" if sure else "note",
+            f"In all {total:,} samples, {words.named(field)} is the same{how}. The model sees one input and no other.",
+            "Check that __getitem__ uses its index, and that the list of samples was not filled with one object or "
+            "one path." + " If each sample is meant to be a random part of it, all is well." * (not sure),
+            field=field,
+            headline="every index serves the same input",
+        )
+
+
+def _loads_one(evidence: Evidence, total: int) -> bool:
+    loaded = matching.as_loaded(evidence)
+    return evidence.scan.probe.is_random and len(loaded.rows) == total and bool((loaded.keys == loaded.keys[0]).all())
+
+
+def _varies(evidence: Evidence, field: str | None) -> bool:
+    keys = matching.keys_in(evidence, [field])[evidence.scan.fine]
+    return bool((keys != keys[0]).any())
+
+
+def _targets_vary(evidence: Evidence) -> bool:
+    return any(role.is_target and _varies(evidence, field) for field, role in evidence.roles.items())
+
+
+def _has_other_content(evidence: Evidence, inputs: list[str | None]) -> bool:
+    """One picture may come with many questions, or with many points to look at."""
+    return any(
+        evidence.scan.columns[field].results(FINGERPRINT) is not None and _varies(evidence, field)
+        for field, role in evidence.roles.items()
+        if field not in inputs and not role.is_target and role.role not in (Role.IDENTIFIER, Role.CLASS)
+    )
+
+
+CHECK = Check("one_input", "the same input at every index", Stage.COPIES, find, measures=matching.MEASURES)
