@@ -84,8 +84,7 @@ class Page(recovery.RecoveringWidget):
         with self._lock:
             missed = {name: panel for name, panel in self._panels.items() if panel[0] > message["has"].get(name, 0)}
             self.send({"panels": missed, "busy": busy})
-        if "title" in missed and message["has"]:  # the viewer's volumes were sent along with it
-            self.viewer.send_state()
+        self.viewer.resend_background_updates()
         self._listener.on_pause()
 
     def close(self) -> None:

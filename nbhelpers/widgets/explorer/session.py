@@ -266,7 +266,8 @@ class Session:
     # Ending
 
     def is_busy(self) -> bool:
-        return self.scanning or any(part.jobs.busy for part in (*self._panes, self.repairs))
+        with self._lock:  # `show_results` ends the scan first, and only then starts the reads that follow it
+            return self.scanning or any(part.jobs.busy for part in (*self._panes, self.repairs))
 
     def _release_children(self, after: float = IDLE_SECONDS) -> None:
         def release() -> None:
