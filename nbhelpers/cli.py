@@ -19,6 +19,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 import nbhelpers as nbh
+from nbhelpers.fixes.naming import with_variables
 from nbhelpers.model import words
 from nbhelpers.report.storage.atomic import destination, write_text
 from nbhelpers.report.text import printable
@@ -38,6 +39,7 @@ _SCAN_OPTIONS = (
     "client",
     "step",
     "against",
+    "consume",
 )
 _EPILOG = """examples:
   nbhelpers train.py:make_loader --html report.html
@@ -107,6 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--step", metavar="MODULE:NAME", help="a function of one batch that runs the model and returns the loss")
     add("--against", metavar="TARGET", help="the training data or its saved report, to look for leaks and drift")
     add("--client", metavar="ADDRESS", help="of a Dask scheduler, to read on its cluster")
+    add("--consume", action="store_true", default=None, help="read a stream although that takes its items away")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: only in a terminal")
     add = parser.add_argument_group("output").add_argument
     add("--save", metavar="FILE", help="write a report that this command and Report.load open")
@@ -190,10 +193,10 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         _refuse(for_folder | options, "a saved report's scan is already done")
         return report
     if target and path.is_dir():
-        data = nbh.VolumeFolder(path, **for_folder)
+        found, data = None, nbh.VolumeFolder(path, **for_folder)
     elif path.is_file() or ":" in target:
         _refuse(for_folder, f"{target} is not a folder of scans")
-        data = _called_if_factory(_find(target), target)
+        data = _called_if_factory(found := _find(target), target)
     else:
         raise ValueError(f"There is no folder or saved report {target!r}. For code, write file.py:name or module:name.")
     for name in options.keys() & {"collate_fn", "step"}:
@@ -210,7 +213,10 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         client = importlib.import_module("distributed").Client(options["client"])
         options["client"] = stack.enter_context(client)
     progress = sys.stderr.isatty() if arguments.progress is None else arguments.progress
-    return nbh.diagnose(data, progress=progress, **options)
+    # Code to paste goes into the user's module, where only a loader that is no function's result has a name.
+    name = target.rpartition(":")[2]
+    with with_variables({name: data} if data is found else {}):
+        return nbh.diagnose(data, progress=progress, **options)
 
 
 def _find(reference: str) -> Any:

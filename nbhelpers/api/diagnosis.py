@@ -1,13 +1,14 @@
 """Runs a scan and its checks: from a loader to `Results`."""
 
 import contextlib
+import math
 import numbers
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from nbhelpers.checks.evidence import NOTHING, Evidence, Given
 from nbhelpers.checks.running import needs_of, run_checks
 from nbhelpers.checks.soundness import with_code
 from nbhelpers.checks.values import unmet_expectation
+from nbhelpers.fixes.naming import is_placeholder, name_of, renamed
 from nbhelpers.loaders.adapters import served, spec_of
 from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.records import Fault
@@ -27,7 +29,6 @@ from nbhelpers.report.verdict import summarize
 from nbhelpers.scan.needs import TrainingStep
 from nbhelpers.scan.origin import Origins
 from nbhelpers.scan.scanner import Options, Scanner
-from nbhelpers.scan.stream_order import keeps_its_order
 from nbhelpers.scan.table import Scan
 
 
@@ -54,17 +55,28 @@ def given_of(expect: Any, step: Any) -> Given:
     return Given(unmet_expectation.parse(expect), step)
 
 
+class OtherSplit(NamedTuple):
+    results: Results
+    interrupted: bool = False
+    """Whether the user stopped this very call while the other split was being read."""
+
+
 class Diagnosis:
     """One scan of a loader, whose checks can be run on a snapshot or on the finished scan."""
 
     def __init__(
-        self, loader: Any, options: Options, given: Given = NOTHING, resume: Any = None, against: Results | None = None
+        self, loader: Any, options: Options, given: Given = NOTHING, resume: Any = None, other: OtherSplit | None = None
     ) -> None:
         earlier, path = _to_resume(resume)
+        self.name = name_of(loader)
         needs = needs_of(CHECKS, given.expect, self._evidence)
         if given.step:
             needs = replace(needs, step=TrainingStep(given.step, partial(served, loader)))
         self.scanner = Scanner(spec_of(loader), options, needs, earlier)
+        if other and other.interrupted:
+            self.scanner.stop()
+            self.scanner.limits.add("The interrupt came while the other split was read, so this loader was not read.")
+        against = other.results if other else None
         given = replace(given, against=against.evidence if against else None)
         # A repair is verified on every sample, even where `why` has answered from some.
         self.source = Source(loader, replace(options, quick=False), given, self.scanner.fetcher, against=against)
@@ -91,21 +103,33 @@ class Diagnosis:
     def judge(self, scan: Scan, raised: Fault | None = None) -> Results:
         evidence = self._evidence(scan)
         findings, outcomes = run_checks(CHECKS, evidence)
-        findings = with_code(findings, scan, self.source.loader, lambda: keeps_its_order(scan, self.source.fetcher))
+        findings = with_code(findings, evidence, self.source.loader, options_as_code(self.source))
+        findings = [replace(finding, code=renamed(finding.code, self.name)) for finding in findings]
         summary = summarize(evidence, findings, outcomes, raised)
+        loop = summary.loop if is_placeholder(self.name) else renamed(summary.loop, self.name)
+        summary = replace(summary, loop=loop, loader_name=self.name)
         return Results(scan, evidence.origin, summary, current_versions(), self.source)
 
     def _evidence(self, scan: Scan) -> Evidence:
         return Evidence(scan, Origins(scan, self.scanner.spec.dataset), self.source.given, self.source.fetcher)
 
 
-def other_split(against: Any, options: Options, progress: bool) -> Results | None:
+def options_as_code(source: Source) -> str | None:
+    """The arguments with which pasted code repeats this diagnosis. None where it needs objects of the user's."""
+    given, timeout = source.given, source.options.timeout
+    if given.expect or given.step or given.against or given.error:
+        return None
+    return f", timeout={timeout:g}" if timeout != Options.timeout and math.isfinite(timeout) else ""
+
+
+def other_split(against: Any, options: Options, progress: bool) -> OtherSplit | None:
     """A loader is read whole, whatever limits the other one: a leak may be anywhere in it."""
     if against is None or isinstance(against, BaseReport):
-        return None if against is None else Results.of(against)
+        return None if against is None else OtherSplit(Results.of(against))
     if isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir():
-        return Results(*load(against))
-    return Diagnosis(as_loader(against, None, None), replace(options, limit=None, spread=None)).run(progress)
+        return OtherSplit(Results(*load(against)))
+    results = Diagnosis(as_loader(against, None, None), replace(options, limit=None, spread=None)).run(progress)
+    return OtherSplit(results, results.summary.partial)
 
 
 def _to_resume(resume: Any) -> tuple[Scan | None, Path | None]:

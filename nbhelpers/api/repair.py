@@ -8,7 +8,7 @@ import numpy as np
 from torch.utils.data import DataLoader
 
 from nbhelpers import fixes
-from nbhelpers.api.diagnosis import Diagnosis
+from nbhelpers.api.diagnosis import Diagnosis, OtherSplit, options_as_code
 from nbhelpers.checks.soundness import too_many_to_skip
 from nbhelpers.fixes.apply import (
     Change,
@@ -19,6 +19,7 @@ from nbhelpers.fixes.apply import (
     repaired_with,
     script,
 )
+from nbhelpers.fixes.naming import renamed
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.report.results import Results
@@ -39,7 +40,7 @@ class Repair:
     changes: tuple[tuple[str, str], ...]
     """(what changed, what it costs)"""
     code: str
-    """Lines to paste that make the same loader from the variable `loader`. Empty if nothing changed."""
+    """Lines to paste that make the same loader from the old one. Empty if nothing changed."""
     before: Results
     after: Results
 
@@ -64,7 +65,7 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
     causes, options = {(each.check, each.field) for each in wanted}, source.options
     if left_samples_unread(report.scan) and any(map(names_samples, wanted)):
         options = replace(options, limit=None, spread=None)  # or the culprits past the limit would stay in
-    work = _Work(source.loader)
+    work = _Work(source.loader, options_as_code(source))
     for _ in range(MAX_ROUNDS):
         if stuck := [each for each in wanted if not each.repair and (each.severity == "error" or only)]:
             raise _by_hand(stuck)
@@ -72,7 +73,9 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
             break
         if wanted and not work.applied:
             raise _by_hand(wanted)
-        after = Diagnosis(work.loader, options, source.given, against=source.against).run(progress=False)
+        diagnosis = Diagnosis(work.loader, options, source.given, other=source.against and OtherSplit(source.against))
+        diagnosis.name = report.summary.loader_name
+        after = diagnosis.run(progress=False)
         if after.summary.partial:
             raise NoFix("The new loader could not be verified, because its diagnosis was interrupted.")
         wanted = [each for each in _serious(after) if not only or (each.check, each.field) in causes]
@@ -88,7 +91,8 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
         whole = source.put_back(work.loader)
     except ValueError as error:
         raise _by_hand(_serious(report), f"The repaired loader cannot be put back ({error}).") from error
-    return Repair(whole, tuple(changes), script(work.rounds) if work.applied else "", report, after)
+    code = renamed(script(work.rounds), report.summary.loader_name) if work.applied else ""
+    return Repair(whole, tuple(changes), code, report, after)
 
 
 def _serious(report: Results) -> list[Finding]:
@@ -105,6 +109,7 @@ class _Work:
     """The loader as repaired so far."""
 
     loader: DataLoader
+    options: str | None
     rounds: list[list[Change]] = field(default_factory=list)
     applied: list[Finding] = field(default_factory=list)
 
@@ -116,7 +121,7 @@ class _Work:
             raise _by_hand(fresh, words.sentence(reason))
         if scan.setup.stream and any(map(names_samples, findings)) and any(map(names_samples, self.applied)):
             raise _by_hand(findings, "The stream has further faults behind the first ones.")
-        self.rounds.append(changes_for(fresh, scan))
+        self.rounds.append(changes_for(fresh, scan, self.options))
         try:
             for change in self.rounds[-1]:
                 self.loader = change.applied_to(self.loader)

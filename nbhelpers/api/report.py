@@ -45,6 +45,7 @@ def diagnose(
     resume: "Report | PathLike | None" = None,
     step: Callable[[Any], Any] | None = None,
     against: Any = None,
+    consume: bool = False,
 ) -> "Report":
     """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
 
@@ -61,12 +62,14 @@ def diagnose(
         resume: A partial report to go on from, or the path of one, which is then also written as the scan goes.
         step: A function of one batch that runs the model and returns the loss. The model is left as it was.
         against: The training loader, its `Report` or the path of a saved one, to look for leaks and drift.
+        consume: Whether a stream may be read although that takes its items away, as from a queue, a pipe or a server.
 
     >>> import torch
     >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
     'Batch 1 will fail at position 0: index 2 has shape (2,).'
     """
-    options, given = checked(Options(timeout, workers, limit, client, spread)), given_of(expect, step)
+    options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
+    given = given_of(expect, step)
     other = other_split(against, options, progress)
 
     def diagnosis_of(target: Any) -> Diagnosis:

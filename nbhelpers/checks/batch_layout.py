@@ -13,10 +13,12 @@ from nbhelpers.scan.table import Scan
 MAX_CHANCE = 0.05
 """A pattern counts if random batches would show it less often than this."""
 MIN_BATCHES = 3
+MAX_BUCKET_VARIANCE = 0.5
+"""Of a size within the batches, as a share of its variance in the dataset."""
 _BATCHES_COMPARED, _POSITIONS_COMPARED = 200, 256
 _WITHOUT_LAYOUT = (
     "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler", "DistributedSampler", "_Shards", "BucketSampler",
-    "FastaiOrder",
+    "FastaiOrder", "RemainingRandomSampler",
 )  # fmt: skip
 
 
@@ -36,13 +38,27 @@ def has_layout(scan: Scan) -> bool:
     if not setup.groups_freely:
         drawn = len(np.unique(batches))
         fills_a_quota = drawn < batches.size or (not plan.cut and drawn <= len(plan.keys) - sizes[0])
-        if fills_a_quota or len(batches) < MIN_BATCHES:
+        if (fills_a_quota and not _are_buckets(scan, batches)) or len(batches) < MIN_BATCHES:
             return True
     batches = batches[:_BATCHES_COMPARED, :_POSITIONS_COMPARED]
     are_numbers = plan.keys.kind != "other"  # other keys, such as places on a map, have no order of their own
     return len(batches) >= MIN_BATCHES and (
         (are_numbers and _indices_follow_positions(batches)) or _labels_follow_positions(scan, batches)
     )
+
+
+def _are_buckets(scan: Scan, batches: np.ndarray) -> bool:
+    """Whether each batch holds samples of about one size. Such a sampler repeats or drops some to fill its buckets."""
+    for column in scan.columns.values():
+        axes = len(column.commonest().shape)
+        shapes = np.array([form.shape if len(form.shape) == axes else (np.nan,) * axes for form in column.forms], float)
+        for sizes in np.log1p(shapes).T:
+            values = np.ma.masked_invalid(sizes[column.ids[batches]])
+            if values.count() and values.max() > values.min():
+                within = values.var(axis=1, ddof=1).mean()
+                if within is not np.ma.masked and within < MAX_BUCKET_VARIANCE * values.var():
+                    return True
+    return False
 
 
 def _indices_follow_positions(batches: np.ndarray) -> bool:

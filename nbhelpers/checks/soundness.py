@@ -1,6 +1,5 @@
 """Withdraws each repair that would not be right in every epoch, and gives the others their code to paste."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,33 +7,47 @@ import numpy as np
 
 from nbhelpers.checks.batch_layout import has_layout
 from nbhelpers.checks.collation.padding import is_in_dict
-from nbhelpers.fixes.apply import code_for, names_samples
+from nbhelpers.checks.collation.whole_batches import fills_whole_batches
+from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.partners import draws_partners
+from nbhelpers.fixes.apply import can_be_listed, code_for, names_samples
 from nbhelpers.fixes.loaders import rebuild
 from nbhelpers.loaders.adapters import torch_loader
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import EXPLORE_CODE, Finding
+from nbhelpers.scan.stream_order import keeps_its_order
 from nbhelpers.scan.table import Scan
 
 MAX_DROPPED = 0.5
+_PARTNERS = (
+    "each sample can draw others at random, as for MixUp, a mosaic or a triplet, so a skipped one would still be read. "
+    "Take it out of the list that the dataset is built from."
+)
 
 
-def with_code(
-    findings: list[Finding], scan: Scan, loader: Any, stream_keeps_order: Callable[[], bool | None]
-) -> list[Finding]:
-    """`stream_keeps_order` reads from the stream, so it is called only if the answer matters."""
+def with_code(findings: list[Finding], evidence: Evidence, loader: Any, options: str | None) -> list[Finding]:
+    """`options` are the arguments that repeat the diagnosis, as for `changes_for`."""
+    scan = evidence.scan
+    skips = any(isinstance(each.repair, actions.Skip) for each in findings)
+    # Two of these read samples again, so each is asked only if its answer matters.
     for_all = _of_loader(loader) if any(each.repair for each in findings) else ""
     by_index = ""
     if not for_all and any(map(names_samples, findings)):
-        stream = scan.setup.stream
-        by_index = _of_stream(findings, scan, stream_keeps_order) if stream else _of_keys(scan)
+        by_index = _of_stream(findings, evidence) if scan.setup.stream else _of_keys(findings, scan, options)
+    for_skips = _PARTNERS if skips and not (for_all or by_index) and draws_partners(evidence) else ""
+    keep_batches = skips and any(fills_whole_batches(evidence, each) for each in evidence.differing("size"))
     sound = []
     for finding in findings:
-        reason = finding.repair and (for_all or (names_samples(finding) and by_index) or _of(finding, scan))
-        reason = reason or _of_wrapper(finding, loader)
-        remedy = f"{finding.remedy} fix() cannot do this for you: {reason}"
-        sound.append(replace(finding, repair=None, remedy=remedy) if reason else finding)
+        is_skip = isinstance(finding.repair, actions.Skip)
+        reason = finding.repair and (for_all or (names_samples(finding) and by_index) or (is_skip and for_skips))
+        if reason := reason or _of(finding, scan) or _of_wrapper(finding, loader):
+            finding = replace(finding, repair=None, remedy=f"{finding.remedy} fix() cannot do this for you: {reason}")
+        elif is_skip and keep_batches and scan.setup.groups_freely:
+            finding = replace(finding, repair=actions.Skip(keep_batches=True))
+        sound.append(finding)
     return [
-        replace(each, code=code_for(each, sound, scan) if each.repair else each.code or EXPLORE_CODE) for each in sound
+        replace(each, code=code_for(each, sound, scan, options) if each.repair else each.code or EXPLORE_CODE)
+        for each in sound
     ]
 
 
@@ -57,7 +70,8 @@ def _of_loader(loader: Any) -> str:
 
 def _of_wrapper(finding: Finding, loader: Any) -> str:
     """The code of these repairs reads an attribute that a wrapper may not pass on."""
-    needs = {actions.RestoreHU: "dataset", actions.CopySamples: "dataset", actions.UseAsBatchSampler: "sampler"}
+    needs = dict.fromkeys((actions.RestoreHU, actions.CopySamples, actions.CallMethod), "dataset")
+    needs[actions.UseAsBatchSampler] = "sampler"
     name = needs.get(type(finding.repair))
     if name is None or getattr(loader, name, None) is getattr(torch_loader(loader), name):
         return ""
@@ -93,14 +107,16 @@ def _ends_at_a_fault(scan: Scan) -> bool:
     return any(np.flatnonzero(workers == worker)[-1] in scan.faults for worker in np.unique(workers))
 
 
-def _of_keys(scan: Scan) -> str:
+def _of_keys(findings: list[Finding], scan: Scan, options: str | None) -> str:
+    if options is None and scan.plan.keys.kind == "other" and not all(can_be_listed(each.indices) for each in findings):
+        return "the sampler's keys cannot be written as code. Pass the finding's indices to fixes.without."
     if scan.plan.new_keys or (scan.plan.cut and scan.plan.keys.kind == "other" and scan.plan.order != "fixed"):
         return "the sampler draws new keys in every epoch, so no list of bad ones is complete. Try fixes.SkipBad."
     return ""
 
 
-def _of_stream(findings: list[Finding], scan: Scan, keeps_order: Callable[[], bool | None]) -> str:
-    if not scan.finished:
+def _of_stream(findings: list[Finding], evidence: Evidence) -> str:
+    if not evidence.scan.finished or evidence.fetcher is None:
         return "the scan of this stream did not finish."
     if any(isinstance(finding.repair, actions.SetWorkers) for finding in findings):
         return "the positions in this stream change with its number of workers. Repair the workers first."
@@ -109,4 +125,4 @@ def _of_stream(findings: list[Finding], scan: Scan, keeps_order: Callable[[], bo
         False: "this stream's order changes between epochs, so a position does not identify a sample. "
         "fixes.SkipBad(dataset, is_bad) tests each sample as it comes.",
         None: "a position identifies a sample only if the stream keeps its order, and that could not be tried.",
-    }[keeps_order()]
+    }[keeps_its_order(evidence.scan, evidence.fetcher)]

@@ -3,8 +3,10 @@
 A new action is a class in `model/actions.py`, and a case in `_change`.
 """
 
+import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, assert_never
 
 import numpy as np
@@ -16,8 +18,11 @@ from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.scan.table import Scan
 
-MAX_INDICES_IN_CODE = 40
-_TORCH_SAMPLERS = ("SequentialSampler", "DistributedSampler", "list", "tuple", "range", "BucketSampler")
+CODE_WIDTH = 80
+_TORCH_SAMPLERS = (
+    "SequentialSampler", "RemainingSequentialSampler", "DistributedSampler", "list", "tuple", "range", "BucketSampler",
+)  # fmt: skip
+_ONLY_THOSE_READ = "# These are among the samples that were read. report.fix() reads the rest, and adds theirs.\n"
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Change:
     """Statements that replace `loader`. They may use `fixes`, the modules in `imports`, and `findings`."""
     imports: tuple[str, ...] = ()
     findings: Sequence[Finding] = ()
-    """Those whose indices the code looks up, because they are too many to write out or not all known."""
+    """Those whose indices the code looks up, because they are not all known or cannot be written out."""
     lookup: str = ""
     """The line that gives pasted code its `findings`."""
 
@@ -61,8 +66,11 @@ def repaired_with(finding: Finding, findings: Sequence[Finding], scan: Scan) -> 
     return [finding]
 
 
-def changes_for(findings: Sequence[Finding], scan: Scan) -> list[Change]:
-    """The steps that repair these findings together. All collation rules make one step, and so do all skips."""
+def changes_for(findings: Sequence[Finding], scan: Scan, options: str | None = "") -> list[Change]:
+    """The steps that repair these findings together. All collation rules make one step, and so do all skips.
+
+    `options` are the further arguments with which `diagnose` finds them again, or None if those cannot be written.
+    """
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         if isinstance(finding.repair, actions.Collate | actions.Skip):
@@ -71,15 +79,15 @@ def changes_for(findings: Sequence[Finding], scan: Scan) -> list[Change]:
             groups.setdefault((finding.repair, finding.field), []).append(finding)
     # Skipping comes last, because it renumbers a stream's samples and wraps the sampler.
     order = sorted(groups, key=lambda key: (key is actions.Skip, key is actions.Collate))
-    return list({change.code: change for change in (_change(groups[key], scan) for key in order)}.values())
+    return list({change.code: change for change in (_change(groups[key], scan, options) for key in order)}.values())
 
 
-def code_for(finding: Finding, findings: Sequence[Finding], scan: Scan) -> str:
+def code_for(finding: Finding, findings: Sequence[Finding], scan: Scan, options: str | None = "") -> str:
     """Lines to paste for one of a report's findings. Those of all its findings can be pasted in any order."""
     together = repaired_with(finding, findings, scan)
     if names_samples(finding) and finding is not together[0]:
         return "# The code of an earlier finding repairs this too. In a stream, each repair renumbers the samples."
-    return script([changes_for(together, scan)])
+    return script([changes_for(together, scan, options)])
 
 
 def script(rounds: Sequence[Sequence[Change]]) -> str:
@@ -105,16 +113,16 @@ def merged_rules(findings: Sequence[Finding]) -> tuple[actions.FieldRule, ...]:
     return merged.rules
 
 
-def _change(findings: list[Finding], scan: Scan) -> Change:
+def _change(findings: list[Finding], scan: Scan, options: str | None) -> Change:
     first = findings[0]
     assert first.repair is not None
     match first.repair:
         case actions.Skip():
-            return _skip(findings, scan)
+            return _skip(findings, scan, options)
         case actions.Collate():
             return _collate(merged_rules(findings))
         case actions.RestoreHU(add, signed_bits):
-            return _transform(fixes.ToHU(add, signed_bits), findings, scan)
+            return _transform(fixes.ToHU(add, signed_bits), findings, scan, options)
         case actions.SetWorkers(count):
             setting = f"num_workers={count}"
             return Change(f"Set {setting}, because {first.headline}.", "Loading may be slower.", _rebuild(setting))
@@ -134,8 +142,7 @@ def _change(findings: list[Finding], scan: Scan) -> Change:
             return Change(
                 f"Applied .{name}{arguments} to {words.named(first.field)} of every sample.",
                 "None. The stored data stays as it is.",
-                f"dataset = fixes.Transformed(loader.dataset, {method}, {first.field!r})\n"
-                + _rebuild("dataset=dataset"),
+                _rebuild(f"dataset=fixes.Transformed(loader.dataset, {method}, {first.field!r})"),
                 ("operator",),
             )
         case unknown:
@@ -148,12 +155,16 @@ def _imports(changes: Sequence[Change]) -> list[str]:
 
 
 def _rebuild(arguments: str) -> str:
-    return f"loader = fixes.rebuild(loader, {arguments})"
+    """One statement, so that it overwrites no other variable of the user's, such as `dataset`."""
+    if len(arguments) < CODE_WIDTH / 2:
+        return f"loader = fixes.rebuild(loader, {arguments})"
+    return f"loader = fixes.rebuild(\n    loader, {arguments}\n)"
 
 
-def _skip(findings: list[Finding], scan: Scan) -> Change:
+def _skip(findings: list[Finding], scan: Scan, options: str | None) -> Change:
     indices, setup = blamed_by(findings, scan), scan.setup
-    own_batches = setup.batched and not setup.groups_freely and setup.sampler != "BucketSampler"
+    keep_batches = any(finding.repair == actions.Skip(keep_batches=True) for finding in findings)
+    own_batches = keep_batches or (setup.batched and not setup.groups_freely and setup.sampler != "BucketSampler")
     # A sampler that draws the same in every epoch is for validation, where a repeated sample would distort the score.
     never_repeat = own_batches or (scan.plan.order == "fixed" and setup.sampler not in _TORCH_SAMPLERS)
     cost = [
@@ -161,22 +172,22 @@ def _skip(findings: list[Finding], scan: Scan) -> Change:
         "Their batches get smaller." if own_batches else "Later samples move up to keep the batches full.",
         "The shuffled order changes." * (scan.plan.order != "fixed" and not own_batches),
     ]
-    keys, lookup = _keys(findings, scan)
-    code = f"loader = fixes.without(loader, {keys}{', repeat=False' * (never_repeat and not setup.stream)})"
-    return Change(f"Left out {words.indices(indices)}.", " ".join(filter(None, cost)), code, **lookup)
+    settings = ", repeat=False" * (never_repeat and not setup.stream) + ", keep_batches=True" * keep_batches
+    keys, comment, needs = _keys(findings, scan, options)
+    code = f"{comment}loader = fixes.without(loader, {keys}{settings})"
+    return Change(f"Left out {words.indices(indices)}.", " ".join(filter(None, cost)), code, **needs)
 
 
-def _transform(function: object, findings: list[Finding], scan: Scan) -> Change:
+def _transform(function: object, findings: list[Finding], scan: Scan, options: str | None) -> Change:
     """`function` is one of `fixes`, whose repr is its constructor."""
     field, indices = findings[0].field, blamed_by(findings, scan)
-    keys, lookup = _keys(findings, scan) if indices else ("", {})
+    keys, comment, needs = _keys(findings, scan, options) if indices else ("", "", {})
     only = f", indices={keys}" if indices else ""
     return Change(
         f"Applied {function!r} to {words.named(field)} of {words.indices(indices) if indices else 'every sample'}.",
         "None. The stored data stays as it is.",
-        f"dataset = fixes.Transformed(loader.dataset, fixes.{function!r}, {field!r}{only})\n"
-        + _rebuild("dataset=dataset"),
-        **lookup,
+        comment + _rebuild(f"dataset=fixes.Transformed(loader.dataset, fixes.{function!r}, {field!r}{only})"),
+        **needs,
     )
 
 
@@ -186,29 +197,58 @@ def left_samples_unread(scan: Scan) -> bool:
     return bool(unread and (scan.plan.cut or scan.is_spread or not scan.finished))
 
 
-def _keys(findings: list[Finding], scan: Scan) -> tuple[str, dict[str, Any]]:
-    """An expression for the blamed samples. If it does not list them, also the `Change`'s means to look them up."""
+def can_be_listed(indices: Sequence[Any]) -> bool:
+    return all(_literal(index) is not None for index in indices)
+
+
+def _keys(findings: list[Finding], scan: Scan, options: str | None) -> tuple[str, str, dict[str, Any]]:
+    """An expression for the blamed samples, a comment to go above it, and what else the `Change` needs for it."""
     indices = blamed_by(findings, scan)
     if scan.stream_places is not None and scan.setup.num_workers > 1:
-        return repr([*map(tuple, scan.stream_places[indices].tolist())]), {}  # `fixes` takes (worker, position)
-    listable = len(indices) <= MAX_INDICES_IN_CODE and all(map(_is_literal, indices))
-    if scan.setup.stream or (listable and not left_samples_unread(scan)):
-        return repr(indices), {}
+        indices = [*map(tuple, scan.stream_places[indices].tolist())]  # `fixes` takes (worker, position)
+    incomplete = left_samples_unread(scan) and not scan.setup.stream
+    if can_be_listed(indices) and (not incomplete or options is None):
+        listed = _listed(indices)
+        return listed, _ONLY_THOSE_READ * incomplete, {"imports": ("pathlib",) * ("pathlib." in listed)}
     # Another finding's code may have set a collate function since, and the checks judge that differently.
     loader = "loader" if scan.setup.collate else "fixes.rebuild(loader, collate_fn=None)"
-    lookup = f"findings = nbh.diagnose({loader}).findings  # reads every sample"
-    return " + ".join(map(_indices_of, findings)), {"findings": findings, "lookup": lookup}
+    lookup = f"findings = nbh.diagnose({loader}{options or ''}).findings  # reads every sample"
+    return " + ".join(map(_indices_of, findings)), "", {"findings": findings, "lookup": lookup}
+
+
+def _listed(indices: list[Any]) -> str:
+    """A list of them all, in short lines, with each long run of numbers as a range."""
+    items = [str(_literal(index)) for index in indices]
+    if all(type(index) is int for index in indices):
+        runs = np.split(np.array(indices), np.flatnonzero(np.diff(indices) != 1) + 1)
+        parts = ([f"*range({run[0]}, {run[-1] + 1})"] if len(run) > words.LISTED else map(str, run) for run in runs)
+        items = [item for part in parts for item in part]
+    lines = [""]
+    for item in items:
+        if lines[-1] and len(lines[-1]) + len(item) > CODE_WIDTH - 6:
+            lines.append("")
+        lines[-1] += f" {item},"
+    return f"[{lines[0][1:-1]}]" if len(lines) == 1 else "\n".join(["[", *(f"   {line}" for line in lines), "]"])
 
 
 def _indices_of(finding: Finding) -> str:
     """One check can have several findings in a field. A few of their indices tell them apart."""
     known = finding.indices[:3]
-    same = f" and not set({known!r}).isdisjoint(f.indices)" if all(map(_is_literal, known)) else ""
+    is_plain = can_be_listed(known) and "pathlib." not in _listed(known)
+    same = f" and not set({known!r}).isdisjoint(f.indices)" if is_plain else ""
     return f"[i for f in findings if (f.check, f.field) == {finding.check, finding.field}{same} for i in f.indices]"
 
 
-def _is_literal(index: Any) -> bool:
-    return type(index) in (int, str) or (type(index) is tuple and all(map(_is_literal, index)))
+def _literal(index: Any) -> str | None:
+    """Code that gives an equal key, if there is any."""
+    if type(index) in (int, str):
+        return repr(index)
+    if isinstance(index, PurePath):
+        return f"pathlib.Path({str(index)!r})"
+    try:
+        return repr(index) if ast.literal_eval(repr(index)) == index else None
+    except (ValueError, SyntaxError):
+        return None
 
 
 def _collate(wanted: Sequence[actions.FieldRule]) -> Change:
@@ -218,7 +258,7 @@ def _collate(wanted: Sequence[actions.FieldRule]) -> Change:
     return Change(
         f"Set collate_fn=Collate({rules or ''}).",
         " ".join([*costs, "Arrays are copied where needed, and a list of numbers becomes one row."]),
-        f"collate = fixes.Collate({'{' + listed + '}' if rules else ''})\n{_rebuild('collate_fn=collate')}",
+        _rebuild(f"collate_fn=fixes.Collate({'{' + listed + '}' if rules else ''})"),
         ("torch",) if any(rule.dtype for rule in wanted) else (),
     )
 

@@ -16,44 +16,72 @@ from torch.utils.data import (
 )
 
 from nbhelpers.fixes.buckets import BucketSampler
-from nbhelpers.fixes.filtered import Filtered
+from nbhelpers.fixes.filtered import filtered
 from nbhelpers.fixes.loaders import rebuild
 from nbhelpers.fixes.proxy import CHECKPOINTS, Proxy
+from nbhelpers.fixes.remaining import Remaining, RemainingRandomSampler, RemainingSequentialSampler
 from nbhelpers.fixes.streams import read_on
 from nbhelpers.loaders.adapters import layers_of, torch_loader
 from nbhelpers.loaders.keys import in_order, key_set, plain
+from nbhelpers.loaders.spec import length_of
 
-_MOST_WEIGHTS = 2**24  # torch.multinomial's limit
 
-
-def without(loader: DataLoader, indices: Iterable[Any], *, repeat: bool = True) -> DataLoader:
+def without(
+    loader: DataLoader, indices: Iterable[Any], *, repeat: bool = True, keep_batches: bool = False
+) -> DataLoader:
     """A loader like `loader` that never reads `indices`, with its batches still full.
 
-    Only the sampler changes, so indices into `loader.dataset` keep their meaning. Later samples move up to close the
-    gaps. A custom batch sampler's groups are kept instead, and a gap is filled by repeating a sample of its batch.
-    With `repeat=False` such a batch gets smaller, and no sample is repeated unless ranks must keep in step.
+    The other indices into `loader.dataset` keep their meaning. Later samples move up to close the gaps. With
+    `keep_batches` or a custom batch sampler the groups are kept instead, and a gap is filled by repeating a sample of
+    its batch. With `repeat=False` such a batch gets smaller, and no sample is repeated unless ranks must keep in step.
 
     In a stream, an index is a position, or (worker, position) if there are several workers. The stream still has to
     produce that sample, so this cannot get past a crash, a hang, or a generator that raises.
     """
     excluded = key_set(indices)
-    return rebuild(loader, **_settings_without(loader, excluded, repeat)) if excluded else rebuild(loader)
+    return rebuild(loader, **(_settings_without(loader, excluded, repeat, keep_batches) if excluded else {}))
 
 
-def _settings_without(outermost: Any, excluded: frozenset[Any], repeat: bool) -> dict[str, Any]:
+def _settings_without(outermost: Any, excluded: frozenset[Any], repeat: bool, keep_batches: bool) -> dict[str, Any]:
     for adapter, layer in layers_of(outermost):
         if settings := adapter.leave_out(
             layer, lambda sampler, dataset: _keys_without(sampler, excluded, dataset, repeat)
         ):
             return settings
     loader = torch_loader(outermost)
-    if isinstance(loader.dataset, IterableDataset):
+    dataset = loader.dataset
+    if isinstance(dataset, IterableDataset):
         return {"dataset": _stream_without(loader, excluded)}
-    if loader.batch_size is None and loader.batch_sampler is not None:
-        return {"batch_sampler": _batches_without(loader.batch_sampler, excluded, loader.dataset, repeat)}
-    if type(loader.sampler) in (BatchSampler, BucketSampler) and not any(isinstance(key, tuple) for key in excluded):
-        return {"sampler": _batches_without(loader.sampler, excluded, loader.dataset, repeat)}
-    return {"sampler": _keys_without(loader.sampler, excluded, loader.dataset, repeat)}
+    if keep_batches and loader.batch_sampler is not None:
+        return {"batch_sampler": filtered(loader.batch_sampler, excluded, dataset, batches=True, repeat=repeat)}
+    setting = "batch_sampler" if loader.batch_size is None and loader.batch_sampler is not None else "sampler"
+    source = getattr(loader, setting)
+    is_batcher = type(source) in (BatchSampler, BucketSampler) and not any(isinstance(key, tuple) for key in excluded)
+    sampler = source.sampler if is_batcher and type(source) is BatchSampler else source
+    if isinstance(sampler, RandomSampler | SequentialSampler) and _covers(sampler, dataset):
+        if isinstance(dataset, Remaining) and type(sampler) in (RandomSampler, SequentialSampler):
+            # torch's own samplers also draw the places of samples that were left out, where others stand now.
+            excluded = frozenset(dataset.indices[key] if key in range(len(dataset)) else key for key in excluded)
+        dataset = _remaining(dataset, sampler, excluded)
+    narrow = _batches_without if is_batcher or setting == "batch_sampler" else _keys_without
+    return {setting: narrow(source, excluded, dataset, repeat), "dataset": dataset}
+
+
+def _covers(sampler: Any, dataset: Any) -> bool:
+    """Whether it draws from the whole dataset."""
+    source = getattr(sampler, "data_source", None)
+    return (isinstance(dataset, Remaining) or not isinstance(source, Remaining)) and (
+        length_of(source) == length_of(dataset) is not None
+    )
+
+
+def _remaining(dataset: Any, sampler: Any, excluded: frozenset[Any]) -> Any:
+    if isinstance(dataset, Remaining):
+        return Remaining(dataset.dataset, _kept_below(len(dataset.dataset), excluded, dataset.kept))
+    is_stock = type(sampler) in (RandomSampler, SequentialSampler)
+    if not is_stock and not all(isinstance(key, int) for key in excluded):  # a subclass may yield other keys
+        return dataset
+    return Remaining(dataset, _kept_below(len(dataset), excluded))
 
 
 def _batches_without(batches: Any, excluded: frozenset[Any], dataset: Any, repeat: bool) -> Any:
@@ -63,32 +91,34 @@ def _batches_without(batches: Any, excluded: frozenset[Any], dataset: Any, repea
         )
     if type(batches) is BucketSampler:
         return batches._only(_kept(batches._indices.tolist(), excluded))
-    return Filtered(batches, excluded, dataset, batches=True, repeat=repeat)
+    return filtered(batches, excluded, dataset, batches=True, repeat=repeat)
 
 
 def _keys_without(sampler: Any, excluded: frozenset[Any], dataset: Any, repeat: bool) -> Any:
-    """Where one of torch's own samplers can do the job it is used, since other tools know what those may draw."""
+    """The new sampler is of the old one's kind, since trainers decide by that how to share it among ranks."""
     kind = type(sampler)
+    if isinstance(dataset, Remaining):
+        if kind in (SequentialSampler, RemainingSequentialSampler):
+            return RemainingSequentialSampler(dataset)
+        if kind in (RandomSampler, RemainingRandomSampler):
+            is_one_pass = not sampler.replacement and len(dataset) <= len(sampler) <= len(sampler.data_source)
+            draws = None if is_one_pass else len(sampler)
+            return RemainingRandomSampler(dataset, sampler.replacement, draws, sampler.generator)
     if kind is SequentialSampler:
         return _kept_below(len(sampler), excluded)
-    if kind is RandomSampler:
-        count = len(sampler.data_source)
-        kept = _kept_below(count, excluded)
-        if not sampler.replacement and len(sampler) == count:
-            return SubsetRandomSampler(kept, sampler.generator)
-        if count <= _MOST_WEIGHTS and (sampler.replacement or len(sampler) < count):
-            return _weighted(torch.ones(count), kept, sampler)
+    if kind is RandomSampler and not sampler.replacement and len(sampler) == len(sampler.data_source):
+        return SubsetRandomSampler(_kept_below(len(sampler), excluded), sampler.generator)
     if kind is SubsetRandomSampler:
         return SubsetRandomSampler(_kept(sampler.indices, excluded), sampler.generator)
     if kind is WeightedRandomSampler:
-        return _weighted(sampler.weights, _kept(range(len(sampler.weights)), excluded), sampler)
+        return _weighted(sampler, _kept(range(len(sampler.weights)), excluded))
     if kind is DistributedSampler:
         return _Shards(sampler, _kept_below(len(sampler.dataset), excluded))
     if kind is _Shards:
         return _Shards(sampler.original, _kept(sampler.indices, excluded))
     if kind in (list, tuple, range) and not any(isinstance(key, list) for key in sampler):
         return _kept(sampler, excluded)
-    return Filtered(sampler, excluded, dataset, batches=False, repeat=repeat)
+    return filtered(sampler, excluded, dataset, batches=False, repeat=repeat)
 
 
 def _kept(keys: Iterable[Any], excluded: frozenset[Any]) -> list[Any]:
@@ -98,15 +128,15 @@ def _kept(keys: Iterable[Any], excluded: frozenset[Any]) -> list[Any]:
     return kept
 
 
-def _kept_below(count: int, excluded: frozenset[Any]) -> list[int]:
+def _kept_below(count: int, excluded: frozenset[Any], among: list[int] | None = None) -> list[int]:
     if unknown := [key for key in excluded if not isinstance(key, int) or not 0 <= key < count]:
         raise ValueError(f"This loader has no index {in_order(unknown)[0]!r}. Its indices are 0 to {count - 1}.")
-    return _kept(range(count), excluded)
+    return _kept(among or range(count), excluded)
 
 
-def _weighted(weights: torch.Tensor, kept: list[int], sampler: Any) -> WeightedRandomSampler:
-    remaining = torch.zeros_like(weights)
-    remaining[kept] = weights[kept]
+def _weighted(sampler: WeightedRandomSampler, kept: list[int]) -> WeightedRandomSampler:
+    remaining = torch.zeros_like(sampler.weights)
+    remaining[kept] = sampler.weights[kept]
     drawable = int(remaining.count_nonzero())
     if not drawable:
         raise ValueError("Leaving these indices out leaves only samples of weight 0. Repair the dataset instead.")

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DistributedSampler, Sampler
+from torch.utils.data import DistributedSampler, RandomSampler, Sampler, SequentialSampler
 
 from nbhelpers.fixes.proxy import Proxy
+from nbhelpers.fixes.remaining import Remaining
 from nbhelpers.loaders.keys import plain
 from nbhelpers.process.randomness import preserved
 
@@ -37,14 +38,6 @@ class Filtered(Proxy, Sampler):
         self._lost = self._steady_loss(dataset)
         if self._lost and not len(self):
             raise ValueError("Leaving these indices out leaves no samples at all. Repair the dataset instead.")
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """Training loops call `set_epoch` only `if isinstance(loader.sampler, DistributedSampler)`."""
-        return DistributedSampler if isinstance(self.original, DistributedSampler) else Filtered
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _blank, (), vars(self)
 
     def __len__(self) -> int:
         return len(self.original) - self._lost
@@ -107,6 +100,34 @@ class Filtered(Proxy, Sampler):
         return Counter(map(plain, drawn)), Counter(map(plain, lost))
 
 
+class FilteredDistributedSampler(Filtered, DistributedSampler):
+    def set_epoch(self, epoch: int) -> None:
+        self.original.set_epoch(epoch)
+
+
+class FilteredRandomSampler(Filtered, RandomSampler):
+    pass
+
+
+class FilteredSequentialSampler(Filtered, SequentialSampler):
+    pass
+
+
+def filtered(sampler: Any, excluded: frozenset[Any], dataset: Any, *, batches: bool, repeat: bool) -> Filtered:
+    """Of the same kind as `sampler`, where trainers look for that kind."""
+    kind, attributes = Filtered, {}
+    if isinstance(sampler, DistributedSampler):
+        kind = FilteredDistributedSampler
+    elif isinstance(dataset, Remaining) and isinstance(sampler, RandomSampler | SequentialSampler):
+        kind = FilteredRandomSampler if isinstance(sampler, RandomSampler) else FilteredSequentialSampler
+        # accelerate builds its own RandomSampler from these.
+        draws = getattr(sampler, "_num_samples", None)
+        attributes = {"data_source": dataset, "_num_samples": draws}
+    result = kind(sampler, excluded, dataset, batches=batches, repeat=repeat)
+    vars(result).update(attributes)
+    return result
+
+
 class _Resumable(Iterator[Any]):
     """Filters an iterator that can be checkpointed, as torchdata's can, and shares its saved state."""
 
@@ -121,10 +142,6 @@ class _Resumable(Iterator[Any]):
 
     def load_state_dict(self, state: Any) -> None:
         self._items.load_state_dict(state)
-
-
-def _blank() -> Filtered:
-    return object.__new__(Filtered)
 
 
 def _take(keys: Any, places: list[int]) -> Any:

@@ -15,6 +15,8 @@ from torch.utils.data import (
     default_convert,
 )
 
+from nbhelpers.fixes.remaining import Remaining, RemainingRandomSampler, RemainingSequentialSampler
+from nbhelpers.fixes.transformed import Transformed
 from nbhelpers.loaders.adapters import rewrapped, torch_loader
 
 _SETTINGS = tuple(inspect.signature(DataLoader.__init__).parameters)[1:]
@@ -32,6 +34,9 @@ def rebuild(loader: DataLoader, **changes: Any) -> DataLoader:
     outermost, loader = loader, torch_loader(loader)
     if unknown := [name for name in changes if name not in _SETTINGS]:
         raise TypeError(f"A DataLoader has no setting {unknown[0]!r}. Its settings are {', '.join(_SETTINGS)}.")
+    if isinstance(new := changes.get("dataset"), Transformed) and isinstance(old := new.dataset, Remaining):
+        # Remaining stays outermost, so that the transform gets the original indices from any sampler.
+        changes["dataset"] = Remaining(Transformed(old.dataset, new.function, new.field, new.indices), old.kept)
     settings = {name: getattr(loader, name) for name in _SETTINGS if name not in _ORDER and hasattr(loader, name)}
     if changes.get("num_workers") == 0:
         settings.update(_WITHOUT_WORKERS)
@@ -64,6 +69,11 @@ def _order(loader: DataLoader, changes: dict[str, Any]) -> dict[str, Any]:
     is_stream = any(isinstance(data, IterableDataset) for data in (loader.dataset, changes.get("dataset")))
     if not is_stream and not asked.keys() & {"sampler", "shuffle"}:
         order["sampler"] = _follow(sampler, loader, changes)
+    dataset = changes.get("dataset", loader.dataset)
+    if isinstance(dataset, Remaining) and "shuffle" in asked and asked.get("sampler") is None:
+        generator, shuffle = changes.get("generator", loader.generator), asked.pop("shuffle")
+        shuffled = RemainingRandomSampler(dataset, generator=generator)
+        asked["sampler"] = shuffled if shuffle else RemainingSequentialSampler(dataset)
     return order | asked
 
 
@@ -74,6 +84,12 @@ def _follow(sampler: Any, loader: DataLoader, changes: dict[str, Any]) -> Any:
     if new is not old:
         if type(sampler) in (SequentialSampler, RandomSampler) and sampler.data_source is old:
             links["data_source"] = new
+        elif type(sampler) in (RemainingSequentialSampler, RemainingRandomSampler) and not isinstance(new, Remaining):
+            # The original indices mean nothing to another dataset.
+            if isinstance(sampler, SequentialSampler):
+                return SequentialSampler(new)
+            draws = None if len(sampler) == len(sampler.data_source) else len(sampler)
+            return RandomSampler(new, sampler.replacement, draws, changes.get("generator", sampler.generator))
         elif isinstance(old, Sized) and isinstance(new, Sized) and len(old) != len(new):
             raise ValueError(
                 f"The {type(sampler).__name__} was made for {len(old)} samples and the new dataset has {len(new)}. "

@@ -12,6 +12,9 @@ RuleName = Literal["Stack", "Pad", "Keep"]
 class Skip:
     """Leave out the samples that the finding blames."""
 
+    keep_batches: bool = False
+    """Whether the other samples have to stay in their batches."""
+
 
 @dataclass(frozen=True)
 class FieldRule:

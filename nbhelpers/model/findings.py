@@ -14,7 +14,8 @@ Kind = Literal[
 ]  # fmt: skip
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-EXPLORE_CODE = "import nbhelpers as nbh\nexplorer = nbh.explore(loader)\nexplorer"
+_EXPLORE = "import nbhelpers as nbh\nexplorer = nbh.explore("
+EXPLORE_CODE = _EXPLORE + "loader)\nexplorer"
 """The code of a finding that has no other."""
 
 
@@ -40,7 +41,7 @@ class Finding:
     predicate: str = ""
     """What holds for each of `indices`, such as "has no slices"."""
     code: str = ""
-    """Lines to paste that apply the remedy to a variable named `loader`."""
+    """Lines to paste that apply the remedy. A check writes them for `loader`, which then gets the caller's name."""
     check: str = ""
     """The name of the check that found it."""
     axes: tuple[int, ...] = ()
@@ -55,7 +56,7 @@ class Finding:
     @property
     def has_own_code(self) -> bool:
         """Whether `code` does more than open the explorer."""
-        return self.code not in ("", EXPLORE_CODE)
+        return bool(self.code) and not self.code.startswith(_EXPLORE)
 
 
 @dataclass(frozen=True)

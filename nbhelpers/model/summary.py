@@ -1,6 +1,6 @@
 """Everything that a report says, once, for each of its formats to lay out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import Anatomy
@@ -22,6 +22,8 @@ class Summary:
     partial: bool
     outcomes: tuple[Outcome, ...] = ()
     """Of each check."""
+    loader_name: str = field(default="loader", compare=False)
+    """What the code to paste calls the loader."""
 
     @property
     def tone(self) -> str:

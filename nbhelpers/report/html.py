@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.summary import Summary
-from nbhelpers.report.text import MAX_FINDINGS, failure_rows, printable, tree_lines
+from nbhelpers.report.text import LONG_CODE_LINES, MAX_FINDINGS, failure_rows, printable, shown_code, tree_lines
 
 STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 MARKS = {"error": "✖", "warning": "▲", "note": "●", "partial": "◐", "ok": "✔"}
@@ -57,7 +57,8 @@ def verdict_html(summary: Summary) -> str:
 
 def finding_html(finding: Finding) -> str:
     label = f'<span class="nbh-mark">{MARKS[finding.severity]} {text(finding.severity)}, {text(finding.kind)}</span>'
-    code = f"<details><summary>Code to paste</summary><pre>{text(finding.code)}</pre></details>" if finding.code else ""
+    lines = text(shown_code(finding.code, LONG_CODE_LINES))
+    code = f"<details><summary>Code to paste</summary><pre>{lines}</pre></details>" if lines else ""
     rows = rows_html([("cause", finding.message), *finding.details, ("remedy", finding.remedy)])
     heading = f"<p>{label} <strong>{text(finding.headline)}</strong></p>"
     return f'<div class="nbh-finding nbh-{text(finding.severity)}">{heading}{rows}{code}</div>'

@@ -10,6 +10,8 @@ from nbhelpers.model.summary import Summary
 WIDTH = 100
 MAX_FINDINGS = 12
 MAX_PARTS = 24
+CODE_LINES, LONG_CODE_LINES = 16, 400
+"""The most that are shown as text, and on a page."""
 _INDENT = 13
 
 
@@ -37,9 +39,15 @@ def failure_rows(failure: Failure | None) -> list[tuple[str, str]]:
 def finding_lines(finding: Finding, already_shown: Sequence[tuple[str, str]] = ()) -> list[str]:
     rows = [("cause", finding.message), *finding.details, ("remedy", finding.remedy)]
     rows = [row for row in rows if row not in already_shown] + (
-        [("code", finding.code)] if finding.has_own_code else []
+        [("code", shown_code(finding.code, CODE_LINES))] if finding.has_own_code else []
     )
     return [f"{finding.severity.capitalize()} ({finding.kind}): {finding.headline}", *labelled(rows)]
+
+
+def shown_code(code: str, most: int) -> str:
+    """All of it or none, since a part would be a wrong repair."""
+    lines = code.count("\n") + 1
+    return code if lines <= most else f"# {lines:,} lines, too many to show. Print this finding's .code, or call fix()."
 
 
 def tree_lines(anatomy: Anatomy) -> list[str]:

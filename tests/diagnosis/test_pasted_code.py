@@ -114,11 +114,11 @@ def test_pasted_code_and_fix_give_the_same_batches(seed):
 
 
 @pytest.mark.parametrize("limit", [None, 60])
-def test_many_culprits_are_looked_up_past_a_limit_and_behind_a_new_collate_function(limit):
+def test_many_culprits_are_found_past_a_limit_and_behind_a_new_collate_function(limit):
     loader = loader_of(lambda index: {"x": noise(index, 3 - (index % 8 == 0)), "y": noise(index, 1 + index % 5)}, 400)
     report = diagnose(loader, limit=limit)
     skip, pad = (finding.code for finding in report.findings)
-    assert "nbh.diagnose" in skip
+    assert ("nbh.diagnose" in skip) == bool(limit)
     repaired = repair(Results.of(report))
     assert sum(len(batch["x"]) for batch in repaired.loader) == 350
     assert contents(pasted(loader, pad, skip)) == contents(repaired.loader) == contents(pasted(loader, repaired.code))

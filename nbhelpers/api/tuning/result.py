@@ -6,6 +6,7 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from nbhelpers.api.tuning.search import GAIN, Measured, with_setting
+from nbhelpers.fixes.naming import name_of, renamed
 from nbhelpers.report.html import attribute, framed, text
 from nbhelpers.report.text import printable
 from nbhelpers.scan.workers.throughput import Setting
@@ -26,7 +27,8 @@ class Tuning:
         changes = changes if self._best.num_workers or not changes else {"num_workers": 0}
         written = ", ".join(f"{name}={value}" for name, value in changes.items())
         self.loader = with_setting(loader, **changes) if changes else loader
-        self.code = f"from nbhelpers import fixes\nloader = fixes.rebuild(loader, {written})" if changes else ""
+        code = f"from nbhelpers import fixes\nloader = fixes.rebuild(loader, {written})"
+        self.code = renamed(code, name_of(loader)) if changes else ""
         speeds = {each.setting: each.samples_per_second for each in measured}
         if changes:
             self.verdict = f"With {written}, loading is {speeds[self._best] / speeds[current]:.1f} times as fast."

@@ -1,5 +1,6 @@
 """The user's collate function throws samples away, so that training never sees them and nothing says so."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from nbhelpers.scan.needs import Pair
 MIN_KEPT = 0.5
 """An axis that is usually shorter than this share of the batch counts something else than samples."""
 FEWEST_TRIED, MOST_TRIED, SECONDS = 16, 2000, 5.0
+EPOCHS, FAIR_CHANCE = 100, 0.05
+"""An empty batch is an error if a training of so many epochs meets one at least this often."""
 
 
 def shortfall(evidence: Evidence) -> np.ndarray:
@@ -64,32 +67,63 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     in_short = _rows_in(evidence, short > 0)
     rows = np.intersect1d([row for row, pairing in pairings.items() if pairing.dropped], in_short).astype(np.intp)
     at_random = rows[:0]
+    nones = rows[:0]
     for difference in evidence.differing("type"):
         # No batch can hold None, so the function drops it or serves another sample in its place.
         nothing = difference.variants.get("none", rows[:0])
-        nothing = nothing[evidence.collated[nothing]]
-        if len(nothing) and (np.isin(nothing, in_short).all() or (difference.field is None and _stacks(evidence))):
-            lasting = scan.lasting(difference.topic, nothing)
+        seen = nothing[evidence.collated[nothing]]
+        is_dropped = len(seen) and (np.isin(seen, in_short).all() or (difference.field is None and _stacks(evidence)))
+        if is_dropped or any(pairings[row].dropped for row in nothing.tolist() if row in pairings):
+            lasting, nones = scan.lasting(difference.topic, nothing), np.union1d(nones, nothing)
             rows, at_random = np.union1d(rows, lasting), np.union1d(at_random, np.setdiff1d(nothing, lasting))
+    dropped = np.union1d(rows, at_random)
+    empty = _empty_batch(evidence, dropped)
     if len(at_random):
-        yield evidence.by_chance("collate", "warning", at_random, f"{name} throws away a sample that holds None")
+        what = f"{name} throws away a sample that holds None"
+        finding = evidence.by_chance("collate", "error" if empty else "note", at_random, what)
+        yield replace(finding, message=finding.message + empty)
     if not len(rows):
         return
-    unnamed = int(short.sum()) - int(np.isin(evidence.plan.draws, np.union1d(rows, at_random)).sum())
+    unnamed = int(short.sum()) - int(np.isin(evidence.plan.draws, dropped).sum())
     is_none = scan.columns[None].where(lambda form: form.family == "none")[rows].all()
+    # A dataset that returns None and a function that filters it were written for each other.
+    on_purpose = np.isin(rows, nones).all() and len(rows) <= evidence.read / 2
     yield evidence.blame(
         "collate",
-        "warning",
+        "error" if empty else "note" if on_purpose else "warning",
         rows,
-        f"is thrown away by {name}",
+        f"is thrown away by {name}" + ", which can leave a batch empty" * bool(empty),
         f"{name} leaves {words.count(len(rows), 'sample')} out of the batches, so training never sees "
         f"{words.them(rows)}, and nothing says so."
         + f" The dataset returns None for {words.them(rows)}, often from an except block." * bool(is_none)
-        + f" The batches lack about {unnamed:,} more, which were not identified." * (unnamed > 0),
+        + f" The batches lack about {unnamed:,} more, which were not identified." * (unnamed > 0)
+        + empty,
         f"Repair {words.these(rows)} if that is not what you want. If it is, leave {words.them(rows)} out of the "
         "loader, which keeps the batches full and len(loader) right.",
         repair=actions.Skip(),
     )
+
+
+def _empty_batch(evidence: Evidence, dropped: np.ndarray) -> str:
+    """A sentence on a batch that holds only dropped samples, in this epoch or by fair chance in a later one."""
+    plan, scan = evidence.plan, evidence.scan
+    is_dropped = np.isin(plan.epoch_draws, dropped)
+    kept = np.bincount(np.repeat(np.arange(plan.epoch_batches), plan.sizes), ~is_dropped, plan.epoch_batches)
+    sizes = plan.sizes[: -1 if plan.cut else None]  # a limit may have cut the last batch short
+    if len(emptied := np.flatnonzero((kept[: len(sizes)] == 0) & (sizes > 0))):
+        return f" Nothing is left of batch {emptied[0]}."
+    at_random = any(scan.confirmation.chance.values())
+    if not is_dropped.any() or (plan.order == "fixed" and not at_random):
+        return ""
+    count, total = int(is_dropped.sum()), int(np.count_nonzero(scan.state[plan.epoch_draws]))
+    if at_random or len(np.unique(plan.epoch_draws)) < len(plan.epoch_draws):  # each draw is anew
+        chances = {size: (count / total) ** size for size in set(sizes.tolist())}
+    else:
+        chances = {size: math.comb(count, size) / max(math.comb(total, size), 1) for size in set(sizes.tolist())}
+    per_epoch = 1 - math.prod((1 - chance) ** int((sizes == size).sum()) for size, chance in chances.items() if size)
+    if 1 - (1 - per_epoch) ** EPOCHS < FAIR_CHANCE:
+        return ""
+    return f" About one epoch in {max(round(1 / per_epoch), 2):,} has a batch of which nothing is left."
 
 
 def _stacks(evidence: Evidence) -> bool:
@@ -105,11 +139,18 @@ def _never_served(own: Finding, later: Finding) -> Finding | None:
     return replace(own, message=f"{own.message} {words.sentence(later.headline)}")
 
 
+def _emptied(own: Finding, later: Finding) -> Finding | None:
+    """The function fails where it is left with no sample."""
+    if own.severity != "error" or not set(later.indices) <= set(own.indices) or (later.field and not later.indices):
+        return None
+    return replace(own, details=(*own.details, *(each for each in later.details if each[0] in ("error", "in"))))
+
+
 CHECK = Check(
     "dropped_samples",
     "samples that the loader's own collate function throws away",
     Stage.COLLATE_FUNCTION,
     find,
     rereads=rereads,
-    explains={ANY_CHECK: _never_served},
+    explains={ANY_CHECK: _never_served, "failing_collate": _emptied},
 )

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sized
 import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
+from nbhelpers.checks.collation.odd_shapes import likely_cause
+from nbhelpers.checks.collation.whole_batches import counts_channels, fills_whole_batches
 from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.statistics import RANGE
@@ -74,7 +76,8 @@ def _refused(evidence: Evidence, difference: Difference) -> tuple[np.ndarray, Fa
         tried = [pairings[row].fault for row in rows[:2].tolist() if row in pairings]
         rejections = [scan.rejected[row].fault for row in rows[:200].tolist() if row in scan.rejected]
         if tried:  # a batch sampler of the user's may keep these samples apart on purpose
-            refuses = all(tried) and (evidence.setup.groups_freely or evidence.uncollated[rows].any())
+            may_meet = evidence.setup.groups_freely and not fills_whole_batches(evidence, difference)
+            refuses = all(tried) and (may_meet or evidence.uncollated[rows].any())
         else:
             refuses = bool(rejections) and not evidence.collated[rows].any()
         if refuses:
@@ -88,14 +91,16 @@ def _refused(evidence: Evidence, difference: Difference) -> tuple[np.ndarray, Fa
 
 
 def _ragged_and_refused(evidence: Evidence) -> Difference | None:
-    """A field with no majority, whose variants the function cannot mix."""
-    scan, pairings = evidence.scan, evidence.scan.confirmation.pairings
+    """A field with no majority, whose variants the function cannot mix.
+
+    A pair is only tried once copies of one sample have been collated, so a pair that fails does so for its difference.
+    """
+    pairings = evidence.scan.confirmation.pairings
     for difference in evidence.differences:
         if not difference.clear and len(difference.agreeing) and evidence.uncollated[difference.rows].any():
-            tried = [pairings[row].fault for row in difference.rows.tolist()[:2000] if row in pairings]
-            healthy = [row for row in difference.rows[:2000].tolist() if row in pairings and not pairings[row].fault]
-            failing = len(scan.epoch_faults()) > evidence.plan.epoch_batches / 2
-            if (len(healthy) < len(tried) / 2 and _never_mixed(evidence, difference)) or (not tried and failing):
+            tried = [pairings[row].fault for row in difference.rows[:2000].tolist() if row in pairings]
+            refused = tried.count(None) < len(tried) / 2 and _never_mixed(evidence, difference)
+            if refused and not fills_whole_batches(evidence, difference):
                 return difference
     return None
 
@@ -126,6 +131,10 @@ def _odd_samples(evidence: Evidence, difference: Difference, rows: np.ndarray, f
     field, name = difference.field, evidence.setup.collate
     odd, usual = (_described(evidence.form(field, group[0])) for group in (rows, difference.agreeing))
     axis = "" if difference.axis is None else f" They differ on axis {difference.axis}."
+    remedy, forms = _remedy(rows), [evidence.form(field, group[0]) for group in (rows, difference.agreeing)]
+    has_colour_axis = difference.aspect == "ndim" and sorted(len(form.shape) for form in forms) == [2, 3]
+    if has_colour_axis or counts_channels(evidence, difference):
+        remedy = f"{likely_cause(forms[0], forms[1], rows)} Or {words.skip(rows)}."
     return evidence.blame(
         "collate",
         "error" if evidence.uncollated[rows].any() else evidence.severity(rows),
@@ -133,7 +142,7 @@ def _odd_samples(evidence: Evidence, difference: Difference, rows: np.ndarray, f
         f"is refused by {name}",
         f"{name} fails on {evidence.index(rows[0])}, where {words.named(field)} is {odd}; in a typical sample it is "
         f"{usual}.{axis}",
-        _remedy(rows),
+        remedy,
         field=field,
         axes=() if difference.axis is None else (difference.axis,),
         details=fault.details,
@@ -186,13 +195,17 @@ def _whole_field(evidence: Evidence, failures: list[Fault], ragged: Difference |
     name, fault = evidence.setup.collate, failures[0]
     message = f"{name} fails on {len(failures):,} of {words.count(evidence.plan.epoch_batches, 'batch')}"
     by_chance = next((odd for odd in evidence.differences if evidence.scan.confirmation.chance.get(odd.topic)), None)
-    if cause := ragged or by_chance:
+    # With no pairing, the function fails even on copies of one sample, so no difference is the cause.
+    if cause := ragged or (by_chance if evidence.scan.made.any() or evidence.scan.confirmation.pairings else None):
         one, other = (evidence.form(cause.field, rows[0]) for rows in (cause.agreeing, cause.rows))
         how = "from sample to sample" if ragged else "at random, from read to read"
         message += f", because {words.named(cause.field)} varies {how}, as in {one} and {other}. No sample is to blame."
         remedy = (
             "Pad or crop that field in the collate function, as nbh.fixes.Collate can, or give it one size earlier."
         )
+    elif fault.type == "TypeError" and not fault.where and "positional argument" in fault.message:
+        message += ", because it cannot be called with one list of samples."
+        remedy = "Pass a method of an instance, as in Collator().collate, or bind the other arguments with partial."
     else:
         message += ", and no single sample is the cause."
         remedy = "Correct the function. It gets a list of samples, and the last list of an epoch may be shorter."

@@ -16,12 +16,17 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
     if setup.stream and evidence.scan.faults:
         return
+    if setup.groups_freely:
+        cause = f"{words.count(int(sizes.sum()), 'sample')} in batches of {sizes.max()} leave a last batch of one."
+        remedy = "For training, set drop_last=True, which leaves out one sample in each epoch."
+    else:  # torch refuses drop_last beside a batch sampler
+        cause = "The batch sampler ends the epoch with a batch of one sample."
+        remedy = "For training, make the batch sampler leave that batch out, or join it to the one before."
     yield Finding(
         "last_batch",
         "note",
-        f"{words.count(int(sizes.sum()), 'sample')} in batches of {sizes.max()} leave a last batch of one. "
-        "Batch normalisation cannot train on it, and squeeze() removes its batch axis.",
-        "For training, set drop_last=True, which leaves out one sample in each epoch.",
+        f"{cause} Batch normalisation cannot train on it, and squeeze() removes its batch axis.",
+        remedy,
         headline="the last batch has one sample",
         repair=actions.SetDropLast(True) if setup.groups_freely else None,
     )

@@ -1,6 +1,7 @@
 """A few samples have another shape or length than the clear majority."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -10,7 +11,8 @@ import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.collation.kinds import kinds_of, other_kinds
-from nbhelpers.checks.collation.padding import is_boxes, padding_for
+from nbhelpers.checks.collation.padding import PAD_BEFORE_CROP, is_boxes, padding_for
+from nbhelpers.checks.collation.whole_batches import counts_channels, fills_whole_batches
 from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.axes import MAX_CHANNELS
@@ -22,6 +24,8 @@ from nbhelpers.model.roles import FieldRole, Role
 Natural = Literal["boxes", "short"]
 MIN_SERIES = 16
 """A shorter vector is taken for features, of which none may be missing."""
+MAX_TOO_SMALL = 0.1
+"""If a larger share of the samples is smaller than the others, they are part of the data and not broken."""
 
 
 def kind_of(form: Form) -> Kind:
@@ -31,6 +35,8 @@ def kind_of(form: Form) -> Kind:
 def matters(evidence: Evidence, difference: Difference) -> bool:
     setup = evidence.setup
     if not setup.batched and difference.axis == 0:  # the dataset's own batches, of which the last is short
+        return False
+    if fills_whole_batches(evidence, difference):
         return False
     # A batch sampler of the user's that never mixes the shapes is grouping them on purpose.
     return setup.groups_freely or not evidence.samples_meet or bool(evidence.uncollated[difference.rows].any())
@@ -120,15 +126,26 @@ def _culprits(
     else:
         what = f"shape {odd.shape}" if alike else "another shape"
     kinds = kinds_of(evidence, field, rows, lambda form: _differing_axes(form, usual))
-    causes = dict.fromkeys(_likely_cause(evidence.form(field, kind[0]), usual, kind) for kind in kinds)
+    causes = dict.fromkeys(likely_cause(evidence.form(field, kind[0]), usual, kind) for kind in kinds)
     remedy = f"{' '.join(causes)} Or {words.skip(rows)}."
     repair: actions.Action | None = actions.Skip()
-    if natural and len(_axes(differences)) == len(differences):
+    if _are_last_windows(evidence, differences, rows):
+        remedy, repair = (
+            (
+                "These are the last indices, each shorter than the one before, so their windows run past the end "
+                f"of the data. Make __len__ shorter by {len(rows):,}. Padding would invent values."
+            ),
+            None,
+        )
+    elif natural and len(_axes(differences)) == len(differences):
         remedy = {
             "boxes": "These only have another number of boxes. Pad the lists, with a mask that marks the real boxes.",
             "short": "The others seem to be cut to one length. Pad the short ones; skipping them biases the data.",
         }[natural]
-        repair = padding_for(evidence, field, _axes(differences), boxes=natural == "boxes")
+        padding = padding_for(evidence, field, _axes(differences), boxes=natural == "boxes")
+        remedy, repair = (f"{remedy} {padding}", None) if isinstance(padding, str) else (remedy, padding)
+    elif _are_smaller_than_a_crop(evidence, differences, rows):
+        remedy, repair = PAD_BEFORE_CROP, None
     return evidence.blame(
         kind_of(usual),
         evidence.severity(rows),
@@ -143,6 +160,29 @@ def _culprits(
     )
 
 
+def _are_last_windows(evidence: Evidence, differences: list[Difference], rows: np.ndarray) -> bool:
+    axis, plan = differences[0].axis, evidence.plan
+    if axis is None or len(differences) > 1 or len(rows) < 2 or plan.keys.kind == "other" or evidence.setup.stream:
+        return False
+    if (plan.keys.indices[rows[0]] + len(rows)) != evidence.setup.length:
+        return False
+    sizes = [differences[0].usual, *(evidence.form(differences[0].field, row).shape[axis] for row in rows)]
+    steps = np.diff(sizes)
+    return bool((steps < 0).all() and len(set(steps[1:].tolist())) == 1)
+
+
+def _are_smaller_than_a_crop(evidence: Evidence, differences: list[Difference], rows: np.ndarray) -> bool:
+    """A slice such as `scan[:64]` silently gives less where the scan is smaller."""
+    if any(each.axis is None or max(each.variants) > each.usual for each in differences):
+        return False
+    role = evidence.roles.get(differences[0].field, FieldRole()).role
+    if role not in (Role.IMAGE, Role.VOLUME, Role.MASK) or any(counts_channels(evidence, each) for each in differences):
+        return False
+    steps = evidence.scan.confirmation.steps.get(evidence.scan.confirmation.typical or 0, ())
+    is_cropped = any(re.search("crop", step.name, re.IGNORECASE) for step in steps)
+    return is_cropped or (len(rows) > 1 and len(rows) > MAX_TOO_SMALL * evidence.read)
+
+
 def _differing_axes(odd: Form, usual: Form) -> Hashable:
     if len(odd.shape) != len(usual.shape):
         return len(odd.shape)
@@ -151,7 +191,7 @@ def _differing_axes(odd: Form, usual: Form) -> Hashable:
     return tuple((axis, min(ours, MAX_CHANNELS + 1)) for axis, (ours, theirs) in pairs if ours != theirs)
 
 
-def _likely_cause(odd: Form, usual: Form, rows: np.ndarray) -> str:
+def likely_cause(odd: Form, usual: Form, rows: np.ndarray) -> str:
     if usual.family == "sequence":
         return "Return the same number of items for every sample."
     changed = [(ours, theirs) for ours, theirs in zip(odd.shape, usual.shape, strict=False) if ours != theirs]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.collation.odd_shapes import kind_of, matters
-from nbhelpers.checks.collation.padding import is_boxes, is_in_hu, padding_for
+from nbhelpers.checks.collation.padding import is_boxes, padding_for
 from nbhelpers.checks.differences import Difference
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
@@ -91,8 +91,8 @@ def _remedy(
             return "Give every sample the same number of axes. Padding cannot add one.", None
         if not boxes and len(form.shape) >= 3 and any({each.usual, *each.variants} <= {1, 3, 4} for each in own):
             return "Open every image in one mode, as with .convert('RGB'). Padding would invent a channel.", None
-        if not (padding := padding_for(evidence, own[0].field, _axes(own), boxes)):
-            return "Return the same number of items for every sample.", None
+        if isinstance(padding := padding_for(evidence, own[0].field, _axes(own), boxes), str):
+            return padding, None
         repair = repair | padding
     if boxes:
         return (
@@ -102,7 +102,8 @@ def _remedy(
         )
     if repair.rules[0].name == "Keep":
         return "Keep it as a list with one entry for each sample.", repair
-    filler = "air (-1000 HU)" if is_in_hu(evidence, field) else "zeros"
+    value = repair.rules[0].value
+    filler = "air (-1000 HU)" if value == "air" else f"the value {value}" if value else "zeros"
     return (
         f"Pad each batch to its largest sample, which adds {filler}, or crop to one size, which loses data. "
         "fixes.BucketSampler keeps the padding small by changing the order.",

@@ -11,6 +11,11 @@ from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import State
 
+USE_ILOC = (
+    "The index is looked up as a key. A pandas table keeps its old labels when it is filtered or split, so use "
+    ".iloc[index] or .reset_index(drop=True). Skipping would hide that the other samples can get the wrong rows."
+)
+
 
 def given_lists(evidence: Evidence) -> bool:
     """Whether a batch sampler was passed as `sampler`, so that each "index" is a whole batch."""
@@ -21,11 +26,16 @@ def given_lists(evidence: Evidence) -> bool:
 def is_missing_label(evidence: Evidence, row: int) -> bool:
     """Whether the index itself was looked up as a key, as in a pandas table that has lost rows."""
     fault = evidence.scan.faults[row]
-    return (
-        fault.type == "KeyError"
-        and evidence.plan.keys.kind != "other"
-        and fault.message == str(evidence.scan.index(row))
-    )
+    if fault.type != "KeyError" or evidence.plan.keys.kind == "other":
+        return False
+    key = re.match(r"(?:np\.\w+\()?(\d+)\)?(,|$)", fault.message)
+    return key is not None and any(int(key[1]) == index for _, index in evidence.origin(row).hops)
+
+
+def _reads_ahead(evidence: Evidence, row: int) -> bool:
+    """Whether the sample asks for a later position than its own, as the target that follows a window is."""
+    asked = re.search(r"index (\d+) is out of bounds", evidence.scan.faults[row].message)
+    return asked is not None and all(int(asked[1]) > index for _, index in evidence.origin(row).hops)
 
 
 def _may_be_past_the_end(evidence: Evidence, row: int) -> bool:
@@ -89,19 +99,18 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         reaches_all &= setup.sampler in ("SequentialSampler", "RandomSampler", "DistributedSampler", "range")
     else:
         cause = f"__len__ promises more samples than there are: reading fails from index {first} on"
-        remedy = "Make __len__ return the number of samples that exist."
-    these = words.these(rows, "index")
-    yield evidence.blame(
-        "length",
-        "error",
-        rows,
-        "lies past the end of the data",
-        f"{cause} ({fault}).",
-        f"{remedy} Skipping {these} loses no data."
-        if reaches_all
-        else f"{remedy} Skipping {these} would only hide that its other indices, or its weights, belong to other data.",
-        repair=actions.Skip() if reaches_all else None,
-    )
+        remedy = f"Make __len__ return the number of samples that exist, which is {first:,}."
+    these, repair = words.these(rows, "index"), None
+    if not reaches_all:
+        remedy += f" Skipping {these} would only hide that its other indices, or its weights, belong to other data."
+    elif first < (setup.length or 0) and is_missing_label(evidence, int(rows[0])):
+        remedy = f"{USE_ILOC} If the keys do count from 0, make __len__ return {first:,}."
+    elif first < (setup.length or 0) and _reads_ahead(evidence, int(rows[0])):
+        remedy = f"Each sample reads past its own index, as a window does. Make __len__ shorter by {len(rows):,}."
+    else:
+        remedy, repair = f"{remedy} Skipping {these} loses no data.", actions.Skip()
+    predicate = "lies past the end of the data"
+    yield evidence.blame("length", "error", rows, predicate, f"{cause} ({fault}).", remedy, repair=repair)
 
 
 CHECK = Check("missing_indices", "indices that the dataset does not have", Stage.SAMPLER, find)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
+from nbhelpers.checks.collation.padding import PAD_BEFORE_CROP
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.reading.leaked_files import out_of_files
-from nbhelpers.checks.reading.missing_indices import given_lists, is_missing_label, past_the_end
+from nbhelpers.checks.reading.missing_indices import USE_ILOC, given_lists, is_missing_label, past_the_end
 from nbhelpers.ct.volume import VolumeError
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind, Severity
@@ -17,9 +18,15 @@ from nbhelpers.model.records import Fault
 from nbhelpers.scan.needs import Suspicion
 
 _KINDS: dict[str, Kind] = {"raise": "load", "crash": "crash", "hang": "hang"}
-_LABELS = (
-    "The index is looked up as a key. A pandas table keeps its old labels when it is filtered or split, so use "
-    ".iloc[index] or .reset_index(drop=True). Skipping stops the error, but rows with higher labels stay unread."
+# The errors of torchvision, MONAI, albumentations and TorchIO for a crop that does not fit.
+_CROP_TOO_LARGE = re.compile(r"(?is)(crop|roi|patch).*(larger|bigger|exceed|greater)|smaller than.*(crop|roi|patch)")
+# Those of Python, numpy and torch when a crop's corner is drawn from an empty range.
+_EMPTY_RANGE = re.compile(r"empty range|low >= high|high <= 0|expects 'from' to be less than 'to'")
+_CORNER = re.compile(r"rand\w*\(.*\w\s*[\])]?\s*-\s*\w|integers\(.*-")
+# Those of torch and numpy when a grey or RGBA image meets three means.
+_OTHER_CHANNELS = re.compile(
+    r"shape \[1, \d+, \d+\] doesn't match the broadcast shape \[3,|tensor a \([124]\) must match .* b \(3\)"
+    r"|broadcast together with shapes \(\d+,\d+(,[24])?\) \((1,1,)?3,?\)"
 )
 OTHER_ERRORS_SHOWN = 4
 MAX_PARTNERS = 200
@@ -95,6 +102,10 @@ def _remedy(fault: Fault, rows: np.ndarray) -> str:
         return f"Replace the file or skip {these}. try/except cannot catch a crash, so {they} must not be read."
     if fault.kind == "hang":
         return f"Put a bound on the loop or the wait, or skip {these}. If {they_are} just slow, raise timeout=."
+    if _OTHER_CHANNELS.search(fault.message):
+        return (
+            f"Open every image in one mode, as with .convert('RGB'), which keeps {these}. Or {words.skip(rows, True)}."
+        )
     first = (
         "Do what the error says" if fault.type == VolumeError.__name__ else "Repair this data or the line that raises"
     )
@@ -120,15 +131,24 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
             "The loop takes that for the end of the epoch, and silently leaves out every later batch."
         )
     remedy = _remedy(fault, rows)
-    if is_missing_label(evidence, int(rows[0])):
-        remedy = _LABELS
-    if stream:
-        remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     repair = actions.Skip() if fault.kind == "raise" or not stream else None
+    # Skipping is for bad data. In these two cases the code is at fault.
+    if is_missing_label(evidence, int(rows[0])):
+        remedy, repair = USE_ILOC, None
+    elif _is_smaller_than_a_crop(fault):
+        remedy, repair = PAD_BEFORE_CROP, None
+    elif stream and not _OTHER_CHANNELS.search(fault.message):
+        remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     details = (*fault.line, *_other_errors(evidence, rows))
     return evidence.blame(
         _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=details, repair=repair
     )
+
+
+def _is_smaller_than_a_crop(fault: Fault) -> bool:
+    """An empty range alone may also come from an empty list, so the line has to subtract a size."""
+    is_corner = _EMPTY_RANGE.search(fault.message) and (_CORNER.search(fault.where) or re.search(r"-\d", fault.message))
+    return bool(is_corner or _CROP_TOO_LARGE.search(fault.message))
 
 
 def _other_errors(evidence: Evidence, rows: np.ndarray) -> list[tuple[str, str]]:

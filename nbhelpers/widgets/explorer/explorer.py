@@ -42,13 +42,14 @@ def explore(
     resume: Any = None,
     step: Callable[[Any], Any] | None = None,
     against: Any = None,
+    consume: bool = False,
 ) -> "Explorer":
     """Step through a loader's batches. The explorer appears at once, and opens on the first failure when it is found.
 
     `target` is a DataLoader, a dataset, the path of a folder of scans, or a `Report`. The options are those of
     `diagnose`; progress shows in the explorer, whatever `progress` is. A loader in `against` is read first.
     """
-    options = checked(Options(timeout, workers, limit, client, spread))
+    options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
     if not isinstance(target, Report):
         loader, given = as_loader(target, batch_size, collate_fn), given_of(expect, step)
         return Explorer(Diagnosis(loader, options, given, resume, other_split(against, options, progress)))

@@ -5,6 +5,7 @@ from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.report.html import DETAIL_TAGS, MARKS, text
 from nbhelpers.report.results import Results
+from nbhelpers.report.text import LONG_CODE_LINES, shown_code
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.listing import Listing
 from nbhelpers.widgets.explorer.panels.header import strip_html, verdict_html
@@ -68,7 +69,8 @@ def _detail(label: str, value: str) -> str:
 
 
 def _code(code: str) -> str:
-    return f'<div class="nbx-code"><pre>{text(code)}</pre><button data-copy>Copy</button></div>'
+    lines = text(shown_code(code, LONG_CODE_LINES))
+    return f'<div class="nbx-code"><pre>{lines}</pre><button data-copy>Copy</button></div>'
 
 
 def _rows(rows: list[tuple[str, str]]) -> str:
@@ -91,7 +93,8 @@ def repair_html(repair: Repair | NoFix, number: int) -> str:
         for title, results in (("Before", before), ("After", repair.after))
     )
     rows = [row for change, cost in repair.changes for row in (("changed", text(change)), ("cost", text(cost)))]
-    call = f"loader = explorer.fix({'' if number == ALL else f'explorer.report.findings[{number}]'})"
+    name = text(before.summary.loader_name)
+    call = f"{name} = explorer.fix({'' if number == ALL else f'explorer.report.findings[{number}]'})"
     advice = f"Your loader is unchanged. Paste this code, or name the explorer and run <code>{call}</code>."
     rows += [("use it", advice), ("code", _code(repair.code))] if repair.code else []
     return f'<div class="nbx-sides">{sides}</div>{_rows(rows)}'
