@@ -12,10 +12,10 @@ from torch.utils.data import Dataset
 from nbhelpers.ct.discover import existing, find_scans, without_links
 from nbhelpers.ct.facts import record
 from nbhelpers.ct.geometry import mask_findings
-from nbhelpers.ct.labels.join import ScanNames
-from nbhelpers.ct.labels.source import match_labels
+from nbhelpers.ct.labels import match_labels
 from nbhelpers.ct.masks import pair_masks, split_masks
 from nbhelpers.ct.read import load
+from nbhelpers.ct.scan_names import ScanNames
 from nbhelpers.ct.stored import counted, listed
 from nbhelpers.ct.volume import Volume, VolumeError
 from nbhelpers.model.findings import Finding
@@ -30,9 +30,10 @@ class VolumeFolder(Dataset):
     A sample is a dict: "image" (float32 HU, (z, y, x)), "name" (the path below the folder), and "label" and "mask"
     where there are any. A scan that cannot be read, or lacks its label or mask, raises `VolumeError` at its index.
 
-    `labels` is a CSV file or a mapping from a scan's name to its label. `name_column` and `label_column` choose among a
-    CSV's columns. `masks` is a folder of files named after the scans, or a mapping from a scan's name to a file. Masks
-    among the scans, such as `case1_mask.nii.gz`, are found without it. `transform` takes and returns a sample.
+    `labels` is a CSV or .xlsx file, or a mapping from a scan's name to its label. `name_column` and `label_column`
+    choose among a file's columns. `masks` is a folder of files named after the scans, or a mapping from a scan's name
+    to a file. Masks among the scans, such as `case1_mask.nii.gz`, are found without it. `transform` takes and returns
+    a sample.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 import contextlib
 
 import numpy as np
+import openpyxl
 import pytest
 
 from nbhelpers.ct.folder import VolumeFolder
@@ -32,6 +33,7 @@ def labels(dataset):
         "scan,label\n001,1\n002,2\nZoë,1\n",
         "\ufeffSCAN;Label\r\n\r\n1;1\r\n;\r\n2;2,0\r\nZOË.NPY;1\r\n",
         "sep=;\nHead study;;\nlabel;id;\n1;001;\n2;002;\n1;Zoe\u0308;\n",
+        'id,label,note\n"1" ,1,5" wide\n2,2,"two\nlines"\nZoë,1,"no end',
         "001\t1\n002\t2\nzoë\t1",
         ',file,age,class\n0, "001/head.npy",50,1\n1,002\\head.npy,61,2\n2,D:\\scans\\Zoë.npy,7,1\n',
     ],
@@ -67,6 +69,10 @@ def test_choosing_a_column(labelled):
         ("case,id,label\n1,2,a\n2,1,b\n", "could both number the scans"),
         ("No,patient\n1,Zoë\n2,001\n", "has no labels"),
         ("id,label\n1,NA\n", "has no labels"),
+        ('id,label\n1,a\n2,"b\nZoë,a\n', "line 3 opens a quote"),
+        ('id;label;note\n1;a;"large\n2;b;\nZoë;a;"small"\n', "line 2 opens a quote"),
+        ('id,"label\n1,a\n2,b\n', "line 1 opens a quote"),
+        ('id,label\n1,"a\n2,b"\nZoë,a\n', "line 2: the label runs over several lines"),
     ],
 )
 def test_a_doubtful_table_names_the_cause(labelled, text, cause):
@@ -74,10 +80,32 @@ def test_a_doubtful_table_names_the_cause(labelled, text, cause):
         labelled(text)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_other_encodings_say_how_to_save(labelled, encoding):
-    with pytest.raises(ValueError, match="CSV UTF-8"):
-        labelled("id,label\nZoë,1\n", encoding)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_the_encodings_that_excel_saves(labelled, encoding):
+    assert labels(labelled("id;label\n1;lésion\n2;sain\nZoë;sain\n", encoding)) == ["lésion", "sain", "sain"]
+
+
+def test_a_workbook(labelled, tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "labels.xlsx"
+    sheets = {
+        "ages": [["id", "age"], [1, 50], [2, 61], ["Zoë", 7]],
+        "reading": [["Head study"], [], [None, "id", "label"], [None, 1, 0.0], [None, 2, "#REF!"], [None, "Zoë", 2]],
+    }
+    for title, rows in sheets.items():
+        list(map(book.create_sheet(title).append, rows))
+    book.save(path)
+    dataset = VolumeFolder(tmp_path / "scans", path)
+    index_of = dataset.names.index
+    assert repr([dataset[index_of(name)]["label"] for name in ("001/head.npy", "Zoë.npy")]) == "[0, 2]"
+    with pytest.raises(VolumeError, match=r"'reading'\), line 5 has '#REF!'"):
+        dataset[index_of("002/head.npy")]
+    book.copy_worksheet(book["reading"])
+    book.save(path)
+    with pytest.raises(ValueError, match="could hold the labels"):
+        VolumeFolder(tmp_path / "scans", path)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(ValueError, match="is damaged"):
+        VolumeFolder(tmp_path / "scans", path)
 
 
 def test_unmatched_scans_and_rows_are_reported(labelled):

@@ -21,7 +21,7 @@ class Join:
     """How a list of names fits one part of the paths."""
 
     level: int
-    """0 for names that start at the first folder, 1 at the second; -1 if they end at the last part, -2 one before."""
+    """Which part. From 0 up, the names start at that folder; from -1 down, they end at that part from the end."""
     scans: dict[int, Key]
     """For each scan that is named, by its index, the longest name that fits."""
     places: dict[Key, set[Key]]
@@ -35,13 +35,13 @@ class Join:
     def strength(self) -> tuple[int, int, int]:
         return self.unique_names, len(self.places), len(self.scans)
 
-    def rivals(self, best: "Join") -> bool:
+    def fits_as_well_as(self, best: "Join") -> bool:
         covers_more = len(self.scans) > len(best.scans) and 2 * self.unique_names >= best.unique_names
         return covers_more or self.strength[:2] == best.strength[:2]
 
     @property
     def by_number(self) -> bool:
-        """Small numbers fit by accident, and other names do not."""
+        """Whether all its names are numbers, which may fit a numbered folder by accident."""
         return all(map(_is_number, self.places))
 
 
@@ -111,7 +111,7 @@ class ScanNames:
         return {index: values[name] for index, name in join.scans.items() if name in values}
 
     def _doubts(self, best: Join, others: list[Join], names: Sequence[object]) -> Iterator[str]:
-        for other in (other for other in others if other.rivals(best)):
+        for other in (other for other in others if other.fits_as_well_as(best)):
             for index, name in other.scans.items():
                 if not _overlap(name, best.scans.get(index, name)):
                     one, another = ("/".join(join.scans[index]) for join in (best, other))

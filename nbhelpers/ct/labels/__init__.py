@@ -1,1 +1,0 @@
-"""Give each scan its label, from a CSV file or a mapping."""
