@@ -27,6 +27,10 @@ class Verdict(IntEnum):
     CAST_TO_UINT16 = 8
     UNSIGNED_12_BIT = 9
 
+    @property
+    def is_hu(self) -> bool:
+        return self in (Verdict.HU, Verdict.HU_PADDED)
+
 
 @dataclass(frozen=True)
 class Fault:

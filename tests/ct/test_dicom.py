@@ -234,3 +234,57 @@ def test_a_slice_whose_download_stopped(tmp_path):
     path.write_bytes(path.read_bytes()[:-900] + bytes(900))
     [finding] = read_volume(tmp_path).findings
     assert finding.check == "zero_tail" and "IM6" in finding.message
+
+
+def store(path, stored, **tags):
+    """Replace a slice's stored values. A tag is given as (VR, value)."""
+    dataset = pydicom.dcmread(path)
+    dataset.set_pixel_data(stored, "MONOCHROME2", 16, generate_instance_uid=False)
+    for keyword, (vr, value) in tags.items():
+        dataset.add_new(keyword, vr, value)
+    dataset.save_as(path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "filler", "tags"),
+    [
+        ("u2", 63536, {"PixelPaddingValue": ("US", 63536)}),
+        ("u2", 63536, {"PixelPaddingValue": ("SS", -2000)}),
+        ("i2", -2000, {"PixelPaddingValue": ("US", 63536)}),
+        ("i2", [-2000, -1990], {"PixelPaddingValue": ("SS", -1980), "PixelPaddingRangeLimit": ("SS", -2000)}),
+        ("i2", 1054, {"PixelPaddingValue": ("SS", 1054)}),  # the brain has this value too, and keeps it
+    ],
+)
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_padding_is_served_as_air(tmp_path, dtype, filler, tags, syntax):
+    expected = HEAD.clip(-1024)
+    stored = (expected + 1024).astype(dtype)
+    stored[:, :2, :2], expected[:, :2, :2] = filler, -1000
+    for path, plane in zip(series(tmp_path), stored, strict=True):
+        store(path, plane, **tags)
+        dataset = pydicom.dcmread(path)
+        dataset.file_meta.TransferSyntaxUID = syntax
+        dataset.save_as(path)
+    scan = read_volume(tmp_path)
+    assert np.array_equal(scan.array, expected) and checks(scan) == ["pixel_padding"]
+
+
+def test_padding_that_is_air_already_is_left_alone(tmp_path):
+    hu = np.where(HEAD < -1000, np.int16(-1024), HEAD)
+    for path, plane in zip(series(tmp_path), hu, strict=True):
+        store(path, (plane + 1024).astype("u2"), PixelPaddingValue=("US", 0))
+    scan = read_volume(tmp_path)
+    assert np.array_equal(scan.array, hu) and not checks(scan)
+
+
+@pytest.mark.parametrize("marked", [range(4, 7), range(12)])
+@pytest.mark.parametrize("inverted", [False, True])
+def test_monochrome1_is_a_warning_only_where_the_values_are_inverted(tmp_path, marked, inverted):
+    paths = series(tmp_path)
+    for k in marked:
+        if inverted:
+            store(paths[k], (3071 - HEAD[k].clip(-1024)).astype("u2"))
+        edit(paths[k], PhotometricInterpretation="MONOCHROME1")
+    first = read_volume(tmp_path).findings[0]
+    assert (first.check, first.severity) == (("negative_slices", "warning") if inverted else ("monochrome1", "note"))
+    assert paths[marked[0]].name in first.message

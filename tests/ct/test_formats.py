@@ -212,3 +212,17 @@ def test_paths_that_are_not_one_scan(tmp_path, monkeypatch):
     for name, cause in causes.items():
         with pytest.raises(VolumeError, match=cause):
             read_volume(tmp_path / name)
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_a_broken_sform_gives_way_to_the_qform(tmp_path, value):
+    path = nifti(tmp_path / "scan.nii", axes="RAS")
+    with path.open("r+b") as file:
+        header = nibabel.Nifti1Header.from_fileobj(file)
+        header.set_qform(header.get_sform(), 1)
+        header["srow_x"] = header["srow_y"] = header["srow_z"] = value
+        file.seek(0)
+        file.write(header.binaryblock)
+    scan = read_volume(path)
+    assert np.array_equal(scan.array, HEAD) and scan.spacing == pytest.approx(SPACING)
+    assert [(each.check, each.severity) for each in scan.findings] == [("empty_sform", "note")]

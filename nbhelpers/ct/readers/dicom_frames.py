@@ -7,6 +7,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nbhelpers.ct.stored import COPY_AGAIN, check_size, reading
 from nbhelpers.ct.volume import VolumeError
 
@@ -20,7 +22,8 @@ _KEYWORDS = (
     "NumberOfFrames", "SamplesPerPixel", "BitsAllocated", "BitsStored", "PixelRepresentation",
     "PhotometricInterpretation", "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness",
     "SpacingBetweenSlices", "RescaleSlope", "RescaleIntercept", "RescaleType", "ModalityLUTSequence",
-    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence",
+    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "PixelPaddingValue", "PixelPaddingRangeLimit",
+    "FloatPixelPaddingValue", "FloatPixelPaddingRangeLimit",
 )  # fmt: skip
 _DEFERRED_BYTES = 4096  # pydicom reads a longer value, such as the pixels, only when it is asked for
 _SCREEN_TYPES = {"SCREEN SAVE", "SCREENSAVE", "DOSE_INFO", "DOSE REPORT", "DOSE_REPORT"}
@@ -58,6 +61,10 @@ class Frame:
     intercept: float | None
     has_lookup_table: bool
     rescale_type: str
+    padding: tuple[float, float] | None
+    """The lowest and the highest stored value that marks a pixel as outside the field of view."""
+    is_monochrome1: bool
+    """Whether the lowest value is meant to be shown as white."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +170,21 @@ def _frame(path: Path, header: dict[str, Any], number: int, count: int) -> Frame
         intercept=_number(value(rescale, "RescaleIntercept")),
         has_lookup_table=bool(tables),
         rescale_type=str((tables[0].get("ModalityLUTType") if tables else value(rescale, "RescaleType")) or "HU"),
+        padding=_padding(header),
+        is_monochrome1=header.get("PhotometricInterpretation") == "MONOCHROME1",
     )
+
+
+def _padding(header: dict[str, Any]) -> tuple[float, float] | None:
+    prefix = "Float" if "FloatPixelPaddingValue" in header else ""
+    if (value := header.get(f"{prefix}PixelPaddingValue")) is None:
+        return None
+    ends = [value, header.get(f"{prefix}PixelPaddingRangeLimit", value)]
+    if not prefix:
+        # Scanners write -2000 as 63536 and the other way round, whatever the sign of their pixels.
+        words = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends]
+        ends = np.array(words).astype(np.int16 if header.get("PixelRepresentation") else np.uint16).tolist()
+    return min(ends), max(ends)
 
 
 def _content(header: dict[str, Any], placed: bool, scaled: bool) -> Content:

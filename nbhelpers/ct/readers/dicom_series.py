@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nbhelpers.ct.hu import AIR, judge
 from nbhelpers.ct.readers.arrays import mostly_filled, trailing_zeros
 from nbhelpers.ct.readers.dicom_frames import MAX_PAGES, Content, DicomFile, Frame, looks_like_dicom, read_file
 from nbhelpers.ct.readers.dicom_pixels import apply_lookup_table, read_pixels
@@ -15,7 +16,8 @@ from nbhelpers.ct.stored import COPY_AGAIN, Stored, check_size, compact, counted
 from nbhelpers.ct.volume import VolumeError
 from nbhelpers.model.findings import Finding, Severity
 
-ZERO_TAIL_SHARE = 0.2  # of a slice; the corners outside the scan circle end it with fewer zeros
+ZERO_TAIL_SHARE = 0.2
+"""A slice is suspect if this share of it is trailing zeros. The corners outside the scan circle make up less."""
 
 
 def read_series(path: Path, files: list[Path], series: int | None) -> Stored:
@@ -40,10 +42,10 @@ def read_series(path: Path, files: list[Path], series: int | None) -> Stored:
     findings += [*_left_out(chosen, wanted[1:]), *_scale_findings(chosen)]
     first = ordered[0]
     spacing = (abs(first.thickness), *first.pixel_spacing) if first.thickness and first.pixel_spacing else None
-    array, zeros = _rescaled(ordered, dicom)
-    findings += _zero_tails(ordered, zeros, array)
-    in_hu = first.modality == "CT" and _content(chosen) is Content.SLICE
-    in_hu &= all(frame.intercept is not None and frame.rescale_type.upper() in ("HU", "US") for frame in chosen)
+    is_ct = first.modality == "CT" and _content(chosen) is Content.SLICE
+    array, zeros, padded = _rescaled(ordered, dicom, fill_padding=is_ct)
+    findings += [*_negatives(ordered, array), *_zero_tails(ordered, zeros, array), *_padding_note(padded, array)]
+    in_hu = is_ct and all(each.intercept is not None and each.rescale_type.upper() in ("HU", "US") for each in chosen)
     return Stored(array, affine, spacing if affine is None else None, findings, in_hu)
 
 
@@ -134,12 +136,14 @@ def _scale_findings(frames: list[Frame]) -> Iterator[Finding]:
         yield finding("no_rescale", "values", "warning", "has slices that cannot be rescaled", message, remedy)
 
 
-def _rescaled(frames: list[Frame], files: dict[Path, DicomFile]) -> tuple[np.ndarray, list[int]]:
-    """The slices in HU, and how many stored zeros each ends with."""
+def _rescaled(
+    frames: list[Frame], files: dict[Path, DicomFile], *, fill_padding: bool
+) -> tuple[np.ndarray, list[int], int]:
+    """The slices in HU, how many stored zeros each ends with, and how many voxels of padding became air."""
     places = defaultdict(list)
     for k, frame in enumerate(frames):
         places[frame.path].append((k, frame))
-    array, zeros = np.empty((len(frames), *frames[0].size), np.int16), [0] * len(frames)
+    array, zeros, padded = np.empty((len(frames), *frames[0].size), np.int16), [0] * len(frames), 0
     for path, in_file in places.items():
         pixels = read_pixels(files[path])
         for k, frame in in_file:
@@ -149,9 +153,66 @@ def _rescaled(frames: list[Frame], files: dict[Path, DicomFile]) -> tuple[np.nda
                 plane = compact(apply_lookup_table(files[path], stored))
             else:
                 plane = _rescale(stored, frame.slope or 1, frame.intercept or 0)
+            if fill_padding and frame.padding:
+                outside = _padding_in(stored, plane, frame.padding, files[path].header.get("BitsStored", 16))
+                plane, padded = compact(np.where(outside, AIR, plane)), padded + int(outside.sum())
             array = array.astype(np.result_type(array, plane), copy=False)
             array[k] = plane
-    return array, zeros
+    return array, zeros, padded
+
+
+def _padding_in(stored: np.ndarray, plane: np.ndarray, padding: tuple[float, float], bits: int) -> np.ndarray:
+    """The pixels that the header marks as padding, and that are not air already."""
+    low, high = padding
+    if stored.dtype.kind == "u" and low >= 2**bits:  # decoding drops the bits beyond BitsStored
+        low, high = low % 2**bits, high % 2**bits
+    marked = (stored >= low) & (stored <= high) & ((plane < -1024) | (plane > AIR))
+    if marked.any() and (rest := plane[~marked]).size and rest.min() < plane[marked].min() < rest.max():
+        # The anatomy has this value too, as where a header gives 0 and that is water. Padding reaches the edge.
+        return _joined_to_edge(marked, 0) | _joined_to_edge(marked, 1)
+    return marked
+
+
+def _joined_to_edge(marked: np.ndarray, axis: int) -> np.ndarray:
+    """The marked pixels that an unbroken run of them joins to either end of their row or column."""
+    forwards, backwards = (np.logical_and.accumulate(each, axis) for each in (marked, np.flip(marked, axis)))
+    return forwards | np.flip(backwards, axis)
+
+
+def _padding_note(padded: int, array: np.ndarray) -> Iterator[Finding]:
+    if padded:
+        message = (
+            f"The header's PixelPaddingValue marks {100 * padded / array.size:.2g}% of the voxels as outside the field "
+            f"of view. They are served as air ({AIR} HU)."
+        )
+        remedy = "Nothing to do here. Code that reads these files with pydicom has to replace the padding itself."
+        yield finding("pixel_padding", "values", "note", "has padding, which is served as air", message, remedy)
+
+
+def _negatives(frames: list[Frame], array: np.ndarray) -> Iterator[Finding]:
+    """MONOCHROME1 only says how to display a slice, so its values may be right. The nearest other slice tells."""
+    marked = np.array([frame.is_monochrome1 for frame in frames])
+    if not marked.any():
+        return
+    plain, names = np.flatnonzero(~marked), []
+    if not plain.size and not judge(array).is_hu:
+        names = [frame.path.name for frame in frames]
+    for k in np.flatnonzero(marked) if plain.size else ():
+        own, nearest = (array[each].astype(np.float32) for each in (k, plain[np.abs(plain - k).argmin()]))
+        if np.sum((own - own.mean()) * (nearest - nearest.mean())) < 0:
+            names.append(frames[k].path.name)
+    if names:
+        message = (
+            f"{listed(list(dict.fromkeys(names)))}: these are MONOCHROME1, so air has the highest values and bone "
+            "the lowest, the other way round than in MONOCHROME2 files. The values are left as they are."
+        )
+        remedy = "Export the series again, all as MONOCHROME2, or leave the scan out."
+        yield finding("negative_slices", "values", "warning", "has slices that are negatives", message, remedy)
+    else:
+        first = frames[int(marked.argmax())].path.name
+        message = f"Some files, such as {first}, are MONOCHROME1, though their values are not inverted."
+        remedy = "Nothing to do here. A reader that inverts MONOCHROME1, as SimpleITK does, makes negatives of them."
+        yield finding("monochrome1", "values", "note", "has slices that are marked as negatives", message, remedy)
 
 
 def _rescale(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:

@@ -39,6 +39,11 @@ def read_nifti(path: Path) -> Stored:
             return without_slice_axis(array, steps)
         unit = _MILLIMETRES.get(int(header["xyzt_units"]) & _SPACE_UNIT_BITS, 1.0)
         findings = list(zero_tail(stored))
+        if header["sform_code"] and header["qform_code"] and not is_usable(header.get_sform()):
+            header["sform_code"] = 0
+            message = "The header's sform matrix is empty or not a number, so its qform is used."
+            remedy = "Write the file again with both. nibabel and MONAI would use the broken sform."
+            findings.append(finding("empty_sform", "geometry", "note", "has an empty sform", message, remedy))
         if not (header["sform_code"] or header["qform_code"]):
             return Stored(array, spacing=pixdim[::-1] * unit, findings=findings)
         affine = np.diag([-unit, -unit, unit, 1]) @ header.get_best_affine()[:, [2, 1, 0, 3]]
