@@ -46,7 +46,7 @@ def sparse_counts():
 
 
 def constant_fields():
-    return loader_of(lambda _: {"x": torch.zeros(3, 8, 8), "weight": 1.0, "split": "train", "flag": False})
+    return loader_of(lambda i: {"x": noise(i, 3, 8, 8), "weight": 1.0, "split": "train", "flag": False})
 
 
 def audio_of_any_loudness():

@@ -94,3 +94,17 @@ def test_the_file_is_found_through_a_split(photos):
     report = assert_stops_at(lambda: DataLoader(dataset, batch_size=4), 2, file=file)
     trace = report.trace(2)
     assert trace.rows[trace.parts_at][:2] == ("Normalize", "raises RuntimeError")
+
+
+def test_a_missing_class_folder_shifts_the_later_classes_until_they_are_mapped(tmp_path):
+    for split, names, first in ("train", "abcd", 0), ("val", "acd", 50):
+        for index in range(12):
+            file = tmp_path / split / names[index % len(names)] / f"{index}.png"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.random.default_rng(first + index).integers(0, 255, (8, 8, 3), np.uint8)).save(file)
+    train, val = (torchvision.datasets.ImageFolder(tmp_path / split, v1.ToTensor()) for split in ("train", "val"))
+    training = diagnosed(DataLoader(train, 4))
+    finding = diagnosed(DataLoader(val, 4), against=training).findings[0]
+    assert "class 'c' is 1 here and 2 in the other split" in finding.message and "no sample of 'b'" in finding.message
+    val.target_transform = lambda number: train.class_to_idx[val.classes[number]]
+    assert diagnosed(DataLoader(val, 4), against=training).ok

@@ -5,6 +5,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from nbhelpers.fixes import DetectionLists, DetectionPad
+from tests.checks.labels.data import SIDE, checked, corners, scene, seen, with_centres, with_sizes
 from tests.fixes.test_detection import scenes
 
 detection = pytest.importorskip("torchvision.models.detection")
@@ -38,3 +39,20 @@ def test_a_training_step(name, convention):
     optimizer.step()
 
     assert loss.isfinite() and weight.isfinite().all() and not torch.equal(weight, before)
+
+
+def declared(make):
+    tv_tensors = pytest.importorskip("torchvision.tv_tensors")
+
+    def sample(i):
+        boxes, format = make(i)
+        return scene(i, tv_tensors.BoundingBoxes(boxes, format=format, canvas_size=(SIDE, SIDE)))
+
+    return checked(sample)
+
+
+def test_boxes_are_read_in_the_format_that_each_sample_declares():
+    mixed = declared(lambda i: (corners(i), "XYXY") if i % 3 else (with_centres(corners(i)), "CXCYWH"))
+    assert seen(mixed) == []
+    [finding] = declared(lambda i: (with_sizes(corners(i)), "XYXY")).findings
+    assert finding.check == "flat_boxes" and 'format="XYWH"' in finding.remedy
