@@ -58,6 +58,7 @@ def layout_of(results: Results, chosen: Field) -> Layout:
     single = [
         name for name in forms if not forms[name].shape and (roles[name].is_target or roles[name].role == Role.CLASS)
     ]
+    has_bands = kinds[field] == "image" and band_axis(forms[field].shape) is not None
     return Layout(
         field,
         kinds[field],
@@ -65,7 +66,7 @@ def layout_of(results: Results, chosen: Field) -> Layout:
         boxes=boxes,
         box_format=roles.get(boxes, FieldRole()).box_format or CORNERS,
         box_labels=None if boxes is None else belonging(Role.CLASS, boxes),
-        band_axis=roles[field].channel_axis if band_axis(forms[field].shape) is not None else None,
+        band_axis=roles[field].channel_axis if has_bands else None,
         labels=tuple(sorted(single, key=lambda name: (name != chosen, not roles[name].is_target))[:MOST_LABELS]),
         highlights=tuple(
             (each.field, each.highlight)

@@ -61,8 +61,7 @@ def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
     leaf, data = sample[field], sample[field].data
     if data is None:
         return Preview("problem", field, f"{leaf.form} is over {MAX_BYTES >> 30} GiB, too large to fetch.")
-    has_bands = isinstance(data, np.ndarray) and data.ndim == 3 and min(data.shape) > 4
-    if has_bands and layout.kind == "image" and layout.band_axis is not None:
+    if layout.band_axis is not None and isinstance(data, np.ndarray) and data.ndim == 3 and min(data.shape) > 4:
         return _with_mask(_image(leaf, np.moveaxis(data, layout.band_axis, -1), sample, layout), sample, layout)
     kind = layout.kind if isinstance(data, str) or _can_draw(data, layout.kind) else kind_of(leaf.form)
     if isinstance(data, str) or kind == "text":
@@ -152,7 +151,7 @@ def _with_boxes(preview: Preview, sample: Sample, layout: Layout) -> Preview:
     if boxes is None or preview.data is None or (boxes.size and boxes.shape[-1:] != (format.width,)):
         return preview
     if (declared := sample[layout.boxes].form.box_format) in LAYOUTS:
-        format = replace(format, layout=declared)  # type: ignore[arg-type]
+        format = replace(format, layout=declared)
     height, width, _ = preview.data.shape
     boxes = boxes.reshape(-1, format.width)
     labels = labels if format.class_column is None else boxes[:, format.class_column]

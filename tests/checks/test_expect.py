@@ -5,13 +5,13 @@ from torch.utils.data import DataLoader
 
 import nbhelpers as nbh
 from tests.cases import healthy_grid_served_as_rows
-from tests.loaders import diagnose, loader_of, needs_fork, only
+from tests.loaders import diagnose, loader_of, needs_fork, noise, only
 
 pytestmark = needs_fork
 
 
 def photos(length=8):
-    return loader_of(lambda _: {"image": torch.ones(6, 6, 3), "target": {"label": 1}}, length)
+    return loader_of(lambda i: {"image": noise(i, 6, 6, 3), "target": {"label": 1}}, length)
 
 
 @pytest.mark.parametrize(

@@ -273,7 +273,7 @@ def _wrong_target_shape(evidence: Evidence, refusal: refusals.WrongTargetShape) 
             remedy = "squeeze() also removes a batch axis of one. Name the axis, as in squeeze(1)."
             yield Cause(None, np.zeros(0, np.intp), "a batch has one sample", message, remedy)
         return
-    if (remedy := _reshaping(target, wanted, refusal.takes_classes)) is None:
+    if not (remedy := _reshaping(target, wanted, refusal.takes_classes)):
         return
     for field, role in evidence.roles.items():
         rows = _rows_where(evidence, field, lambda form: bool(form.dtype) and form.shape == target[1:])
@@ -282,8 +282,8 @@ def _wrong_target_shape(evidence: Evidence, refusal: refusals.WrongTargetShape) 
             yield Cause(field, rows, "has a target of another shape than the loss takes", found, remedy)
 
 
-def _reshaping(target: tuple[int, ...], wanted: tuple[int, ...], takes_classes: bool) -> str | None:
-    """None where the sizes differ, since the model may as well be at fault."""
+def _reshaping(target: tuple[int, ...], wanted: tuple[int, ...], takes_classes: bool) -> str:
+    """Empty where the sizes differ, since the model may as well be at fault."""
     for axis in range(1, max(len(target), len(wanted))):
         if wanted == (*target[:axis], 1, *target[axis:]):
             return f"Give the loss target.unsqueeze({axis}), or else output.squeeze({axis})."
@@ -293,7 +293,7 @@ def _reshaping(target: tuple[int, ...], wanted: tuple[int, ...], takes_classes: 
         return "If the target is one-hot, give the loss target.argmax(1). If it is a colour mask, map it to classes."
     if not takes_classes and target == wanted[:1] + wanted[2:]:
         return "The output has a score for each class. If the target holds class numbers, use CrossEntropyLoss."
-    return None
+    return ""
 
 
 def _batch_of_one(evidence: Evidence) -> Iterator[Cause]:

@@ -83,7 +83,8 @@ def _rows_by_key(evidence: Evidence, keyed: Keyed, first: np.ndarray, most: int)
     chosen = np.argsort(~np.isin(keys, first), kind="stable")[:most]
     rows = keyed.rows[places[chosen]].tolist()
     read = evidence.fetcher.fetch(evidence.scan, rows, partial(_as_row, matching.inputs_of(evidence)))
-    return {key: read[row] for key, row in zip(keys[chosen], rows, strict=True) if isinstance(read[row], np.ndarray)}
+    found = zip(keys[chosen], map(read.get, rows), strict=True)
+    return {key: values for key, values in found if isinstance(values, np.ndarray)}
 
 
 def _as_row(fields: list[Field], sample: Any) -> np.ndarray:
@@ -92,5 +93,5 @@ def _as_row(fields: list[Field], sample: Any) -> np.ndarray:
     for part, value in walk(sample):
         if part.field in fields:
             numbers = numbers_of(value, part.form)
-            parts.append([xxhash.xxh32_intdigest(ascii(value))] if numbers is None else numbers.ravel())
+            parts.append([xxhash.xxh32_intdigest(ascii(value).encode())] if numbers is None else numbers.ravel())
     return np.nan_to_num(np.concatenate(parts, dtype=float)[:MAX_COLUMNS], nan=-1e300, posinf=1e300, neginf=-2e300)

@@ -9,7 +9,9 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.measure.fingerprint import FINGERPRINT
 from nbhelpers.model import words
+from nbhelpers.model.file_names import Content, content_of
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
 
 MIN_SAMPLES = 8
@@ -32,7 +34,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if not is_signal and not _targets_vary(evidence):
         return
     sure = is_same or len(np.unique(served.keys)) <= min(MAX_TURNS, total / 4)
-    if sure or (is_signal and _targets_vary(evidence) and len(matching.input_files(evidence, True)[0]) in (0, total)):
+    if sure or (is_signal and _targets_vary(evidence) and not _reads_a_store(evidence)):
         how = "" if is_same else ", before the random transforms"
         yield Finding(
             "duplicates",
@@ -46,11 +48,19 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _loads_one(evidence: Evidence, total: int) -> bool:
+    if not evidence.scan.probe.is_random:
+        return False
     loaded = matching.as_loaded(evidence)
-    return evidence.scan.probe.is_random and len(loaded.rows) == total and bool((loaded.keys == loaded.keys[0]).all())
+    return len(loaded.rows) == total and bool((loaded.keys == loaded.keys[0]).all())
 
 
-def _varies(evidence: Evidence, field: str | None) -> bool:
+def _reads_a_store(evidence: Evidence) -> bool:
+    """A file that is no picture or sound may hold all the samples, and each takes its own from it."""
+    _, numbers = matching.input_files(evidence, common_too=True)
+    return bool(len(numbers)) and content_of(str(evidence.scan.files.name(int(numbers[0])))) != Content.MEDIA
+
+
+def _varies(evidence: Evidence, field: Field) -> bool:
     keys = matching.keys_in(evidence, [field])[evidence.scan.fine]
     return bool((keys != keys[0]).any())
 
@@ -59,7 +69,7 @@ def _targets_vary(evidence: Evidence) -> bool:
     return any(role.is_target and _varies(evidence, field) for field, role in evidence.roles.items())
 
 
-def _has_other_content(evidence: Evidence, inputs: list[str | None]) -> bool:
+def _has_other_content(evidence: Evidence, inputs: list[Field]) -> bool:
     """One picture may come with many questions, or with many points to look at."""
     return any(
         evidence.scan.columns[field].results(FINGERPRINT) is not None and _varies(evidence, field)

@@ -8,12 +8,12 @@ from tests.loaders import Made, Streamed, alarms, diagnose, noise
 
 SIZE = 400
 DICE = np.random.default_rng(0)
-ROW = noise(0, 6)
+ROWS = noise(0, 10_000, 6)
 
 
 def labelled(labels, name=None, changed=()):
     labels = [dict(changed).get(index, label) for index, label in enumerate(np.asarray(labels).tolist())]
-    return checked(lambda i: {"x": ROW, name: labels[i]} if name else (ROW, labels[i]), len(labels))
+    return checked(lambda i: {"x": ROWS[i], name: labels[i]} if name else (ROWS[i], labels[i]), len(labels))
 
 
 def uniform(classes):
@@ -87,16 +87,16 @@ def test_one_class_is_only_a_note_since_labels_may_be_dummies(label):
 
 
 def test_one_class_in_the_first_samples_says_nothing_of_the_rest():
-    loader = DataLoader(Made(lambda i: (ROW, i // 100), 200), 4)
+    loader = DataLoader(Made(lambda i: (ROWS[i], i // 100), 200), 4)
     assert seen(diagnose(loader, workers=0, limit=40)) == []
 
 
 @pytest.mark.parametrize(
     ("dataset", "can_shuffle"),
     [
-        (Made(lambda i: (ROW, i // 20), 60), True),
-        (Made(lambda i: {"x": ROW, "label": "abc"[i // 20]}, 60), True),
-        (Streamed(lambda: ((ROW, i // 20) for i in range(60))), False),
+        (Made(lambda i: (ROWS[i], i // 20), 60), True),
+        (Made(lambda i: {"x": ROWS[i], "label": "abc"[i // 20]}, 60), True),
+        (Streamed(lambda: ((ROWS[i], i // 20) for i in range(60))), False),
     ],
 )
 def test_classes_in_order_get_a_note(dataset, can_shuffle):
@@ -107,7 +107,7 @@ def test_classes_in_order_get_a_note(dataset, can_shuffle):
 
 @pytest.mark.parametrize("label", [lambda i: i % 3, lambda i: int(i == 30)], ids=["in turn", "one positive"])
 def test_mixed_classes_need_no_shuffle(label):
-    assert seen(diagnose(DataLoader(Made(lambda i: (ROW, label(i)), 60), 4), workers=0)) == []
+    assert seen(diagnose(DataLoader(Made(lambda i: (ROWS[i], label(i)), 60), 4), workers=0)) == []
 
 
 def dialogue(index, ignored):
