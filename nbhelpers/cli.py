@@ -12,6 +12,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -116,6 +117,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--html", metavar="FILE", help="write a self-contained page")
     add("--no-pictures", action="store_true", help="leave the samples out of that page")
     add("--markdown", metavar="FILE", help="write a short version for a post; - prints it in place of the text")
+    add("--identifiers", action="store_true", help="keep paths and IDs of samples in the page and the post")
     return parser
 
 
@@ -145,12 +147,16 @@ def _write_outputs(report: nbh.Report, arguments: argparse.Namespace) -> bool:
     outputs: dict[str, Callable[[], object]] = {}
     if arguments.save:
         outputs[f"--save {arguments.save}"] = lambda: report.save(arguments.save)
-    shown = report.to_markdown().rstrip() if arguments.markdown == "-" else report
-    outputs["The report on standard output"] = lambda: print(shown, file=stdout, flush=True)
+    markdown = partial(report.to_markdown, identifiers=arguments.identifiers)
+    outputs["The report on standard output"] = lambda: print(
+        markdown().rstrip() if arguments.markdown == "-" else report, file=stdout, flush=True
+    )
     if arguments.markdown not in (None, "-"):
-        outputs[f"--markdown {arguments.markdown}"] = lambda: write_text(arguments.markdown, report.to_markdown())
+        outputs[f"--markdown {arguments.markdown}"] = lambda: write_text(arguments.markdown, markdown())
     if arguments.html:
-        outputs[f"--html {arguments.html}"] = lambda: report.to_html(arguments.html, pictures=not arguments.no_pictures)
+        outputs[f"--html {arguments.html}"] = partial(
+            report.to_html, arguments.html, pictures=not arguments.no_pictures, identifiers=arguments.identifiers
+        )
     failures = {}
     for name, write in outputs.items():
         try:

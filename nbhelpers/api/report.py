@@ -19,6 +19,7 @@ from nbhelpers.report import tables
 from nbhelpers.report.html import report_html
 from nbhelpers.report.markdown import report_markdown
 from nbhelpers.report.profile import fields_table
+from nbhelpers.report.redaction import NOTICE, Redactor
 from nbhelpers.report.results import BaseReport, Results
 from nbhelpers.report.storage import saved
 from nbhelpers.report.storage.atomic import PathLike, write_text
@@ -173,19 +174,27 @@ class Report(BaseReport):
         """Open a saved report, without its dataset. It runs no code. A bad file raises `ValueError`."""
         return cls(Results(*saved.load(path)))
 
-    def to_html(self, path: PathLike | None = None, *, pictures: bool = True) -> str | None:
-        """One self-contained page: written to `path`, or else returned. `pictures=False` leaves the samples out."""
+    def to_html(self, path: PathLike | None = None, *, pictures: bool = True, identifiers: bool = False) -> str | None:
+        """One self-contained page: written to `path`, or else returned.
+
+        `pictures=False` leaves the samples out. It names them by index alone, unless `identifiers` is true.
+        """
         from nbhelpers.export.page import page_html  # imported here so that headless use does not load matplotlib
 
-        page = page_html(self._results, pictures)
+        page = page_html(self._results, pictures, identifiers)
         if path is None:
             return page
         write_text(path, page)
         return None
 
-    def to_markdown(self) -> str:
-        """A short version for a forum post or an issue, with the loader's settings and the software's versions."""
-        return report_markdown(self._results.summary, self._results.scan.setup, self._results.versions)
+    def to_markdown(self, identifiers: bool = False) -> str:
+        """A short version for a forum post or an issue, with the loader's settings and the software's versions.
+
+        It names samples by index alone, also in errors and code, unless `identifiers` is true.
+        """
+        results = self._results
+        summary, notice = (results.summary, "") if identifiers else (Redactor(results).summary(), NOTICE)
+        return report_markdown(summary, results.scan.setup, results.versions, notice)
 
     def __repr__(self) -> str:
         return report_text(self._results.summary)

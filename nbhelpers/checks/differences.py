@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nbhelpers.measure.names import is_of_objects
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Flaw, Form, Value
 from nbhelpers.scan.needs import Reading, Suspicion
@@ -96,6 +97,8 @@ def differences_in(scan: Scan) -> list[Difference]:
     found: list[Difference] = []
     comparable: dict[Field, np.ndarray] = {}
     for field, column in scan.columns.items():
+        if is_of_objects(field):  # the list that they are gathered from is compared
+            continue
         among = scan.fine if field is None else comparable[column.parent]
         if field is not None and not (column.ids[among] > 0).all():
             keyed = scan.columns[column.parent].where(lambda form: form.family != "sequence")

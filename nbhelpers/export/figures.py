@@ -31,7 +31,7 @@ def epoch_figure(results: Results) -> str:
 
 @style.context("default")
 def shape_figures(results: Results) -> str:
-    if not results.scan.fine.any():
+    if not results.scan.fine.any() or not results.fields:
         return ""
     at_fault = [finding.field for finding in results.findings if finding.field in results.fields]
     measured = [field for field in results.fields if results.scan.columns[field].results(RANGE) is not None]
@@ -46,9 +46,11 @@ def shape_figures(results: Results) -> str:
 @style.context("default")
 def profile_figure(results: Results) -> str:
     """Grouped by the first field that names a few groups, as a site does."""
+    if not results.scan.fine.any() or not results.fields:
+        return ""
     groups = [
         name
-        for name, field in (fields_by_name(results.evidence) if results.scan.fine.any() else {}).items()
+        for name, field in fields_by_name(results.evidence).items()
         if results.roles[field].role is Role.CLASS and not results.roles[field].is_target
     ]
     texts = [name for name in groups if name in results.usual_forms and results.usual_forms[name].family == "text"]
@@ -59,14 +61,14 @@ def profile_figure(results: Results) -> str:
 @style.context("default")
 def picture_figures(results: Results) -> str:
     """Samples that do not load have no picture. Every finding gets one picture before any gets a second."""
-    shown = results.blamed & results.scan.fine
+    shown = results.blamed & results.scan.fine & bool(results.fields)
     blamed = [results.plan.keys.rows(finding.indices) for finding in results.findings]
     turns = itertools.zip_longest(*(rows[shown[rows]][:MOST_PICTURES].tolist() for rows in blamed))
     rows = list(dict.fromkeys(row for turn in turns for row in turn if row is not None))[:MOST_PICTURES]
     figures = []
     try:
         for row in rows:
-            caption = f"{results.name(row)}: {results.origin(row)}"
+            caption = ": ".join(filter(None, [results.name(row), str(results.origin(row))]))
             figure = plots.sample(results, results.scan.index(row))
             figures.append(_embedded(figure, f"{results.name(row)} beside a typical sample", "nbh-picture", caption))
     finally:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
+from nbhelpers.export.anonymous import AnonymousResults
 from nbhelpers.export.figures import epoch_figure, picture_figures, profile_figure, shape_figures
 from nbhelpers.model import words
 from nbhelpers.model.summary import duration
@@ -11,6 +12,7 @@ from nbhelpers.report import html
 from nbhelpers.report.html import text
 from nbhelpers.report.markdown import loader_line, versions_line
 from nbhelpers.report.profile import profile_of
+from nbhelpers.report.redaction import NOTICE
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import failure_rows
 from nbhelpers.report.verdict import timing_of
@@ -20,13 +22,15 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 MOST_CULPRITS, MOST_FIELDS = 100, 40
 
 
-def page_html(results: Results, pictures: bool) -> str:
+def page_html(results: Results, pictures: bool, identifiers: bool) -> str:
+    results = results if identifiers else AnonymousResults.made_from(results)
     summary = results.summary
     about = [("loader", loader_line(results.scan.setup)), ("versions", versions_line(results.versions))]
     parts = [
         "<h1>DataLoader diagnosis</h1>",
         html.verdict_html(summary),
         html.rows_html(failure_rows(summary.failure)),
+        "" if identifiers else f'<p class="nbh-coverage">{text(NOTICE)}</p>',
         _section("Findings", *map(html.finding_html, summary.findings)),
         _section("Culprits", _culprits(results), _pictures(results, pictures)),
         _section("The next epoch", epoch_figure(results), html.anatomy_html(summary)),
@@ -52,6 +56,10 @@ def _section(title: str, *parts: str) -> str:
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A last column that is empty throughout is left out."""
+    rows = [[*map(str, row)] for row in rows]
+    if not any(row[-1] for row in rows):
+        heads, rows = heads[:-1], [row[:-1] for row in rows]
     body = "".join(f"<tr>{''.join(f'<td>{text(cell)}</td>' for cell in row)}</tr>" for row in rows)
     head = "".join(f"<th>{name}</th>" for name in heads)
     return f'<div class="nbh-table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>' * bool(
@@ -59,11 +67,16 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     )
 
 
+def _key(results: Results, row: int) -> str:
+    key = words.key(results.scan.index(row))
+    return results.redact(f"index {key}").removeprefix("index ") if isinstance(results, AnonymousResults) else key
+
+
 def _culprits(results: Results) -> str:
     [rows] = results.blamed.nonzero()
     lines = [
         (
-            words.key(results.scan.index(row)),
+            _key(results, row),
             "none" if (batch := results.batch_of(row)) is None else batch,
             "; ".join(finding.predicate for finding in results.findings_on(row)),
             results.origin(row),
@@ -108,7 +121,7 @@ def _checks(results: Results) -> str:
 def _timing(results: Results) -> str:
     timing = timing_of(results.scan)
     slowest = [
-        (words.key(index), duration(seconds), results.origin(results.row_of(index)))
+        (_key(results, results.row_of(index)), duration(seconds), results.origin(results.row_of(index)))
         for index, seconds in timing.slowest
     ]
     table = _table(("slowest index", "time to load", "origin"), slowest)

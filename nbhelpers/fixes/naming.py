@@ -14,6 +14,8 @@ from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
+from torch.utils.data import DataLoader
+
 from nbhelpers.loaders.adapters import is_loader
 from nbhelpers.loaders.watched import unwatched
 from nbhelpers.process.faults import is_users_code
@@ -83,10 +85,10 @@ def _holds(value: Any, loader: Any) -> bool:
 
 
 def _is_ambiguous(variable: str, scopes: list[dict[str, Any]]) -> bool:
-    """Whether the name also stands for another loader, as when a helper's argument is named like a global."""
+    """Whether the name also stands for another of its kind, as when a helper's argument is named like a global."""
     values = {id(unwatched(scope[variable])): scope[variable] for scope in scopes if variable in scope}
-    holders = [value for value in values.values() if is_loader(value)] or values
-    return len(holders) > 1
+    kinds = [DataLoader if is_loader(value) else type(value) for value in values.values()]
+    return len(set(kinds)) < len(kinds)
 
 
 def _is_public(name: Any) -> bool:

@@ -17,7 +17,7 @@ from nbhelpers.report.text import WIDTH, failure_rows, finding_lines, labelled, 
 MAX_FINDINGS = 5
 
 
-def report_markdown(summary: Summary, setup: Setup, versions: Mapping[str, str]) -> str:
+def report_markdown(summary: Summary, setup: Setup, versions: Mapping[str, str], notice: str = "") -> str:
     failure = failure_rows(summary.failure)
     blocks = [f"**DataLoader diagnosis: {tally(summary)}**", _fenced([summary.verdict, *labelled(failure)])]
     blocks += [_fenced(finding_lines(finding, failure)) for finding in summary.findings[:MAX_FINDINGS]]
@@ -25,7 +25,7 @@ def report_markdown(summary: Summary, setup: Setup, versions: Mapping[str, str])
         blocks.append(f"Not shown: {words.count(len(summary.findings) - MAX_FINDINGS, 'more finding')}.")
     if summary.anatomy:
         blocks += ["**One batch**", _fenced(tree_lines(summary.anatomy))]
-    about = [" ".join(summary.coverage), loader_line(setup), versions_line(versions)]
+    about = [" ".join(summary.coverage), loader_line(setup), versions_line(versions), notice]
     blocks += ["**Scan and versions**", _fenced(line for each in about for line in textwrap.wrap(each, WIDTH))]
     return "\n\n".join(blocks) + "\n"
 

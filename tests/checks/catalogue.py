@@ -702,7 +702,7 @@ FAULTS = [
     Fault(
         "odd ones share a batch",
         "odd_shapes",
-        lambda: loader_of(odd_at({4, 5, 6, 7}, noise(0, 5), row)),
+        lambda: loader_of(odd_at({4, 5, 6, 7}, lambda index: noise(index, 6, 1), row)),
         "shape",
         [4, 5, 6, 7],
         severity="warning",
@@ -966,7 +966,7 @@ FAULTS = [
         lambda: arrays(None, row, collate_fn=lambda rows: torch.stack([each for each in rows if each is not None])),
         "collate",
         BOTH,
-        severity="warning",
+        severity="note",
         says="returns None",
     ),
     Fault(
@@ -1005,7 +1005,7 @@ FAULTS = [
     Fault(
         "infinity in a large array",
         "nonfinite_values",
-        lambda: arrays(torch.zeros(50, 50).index_fill(0, torch.tensor([7]), 1).log(), torch.ones(50, 50)),
+        lambda: arrays(torch.zeros(50, 50).index_fill(0, torch.tensor([7]), 1).log(), lambda i: noise(i, 50, 50)),
         "values",
         BOTH,
         severity="warning",
@@ -1211,7 +1211,8 @@ FAULTS.append(
 )
 HEALTHY["unexpected_values"] = lambda: loader_of(lambda index: {"y": index % 3})
 for check, (faulty, culprits, name, unusual, healthy) in LABEL_CASES.items():
-    FAULTS.append(Fault("labels", check, faulty, "labels", culprits, name, **{"severity": "warning"} | unusual))
+    usual = {"kind": "labels", "severity": "warning"}
+    FAULTS.append(Fault("labels", check, faulty, culprits=culprits, field=name, **usual | unusual))
     HEALTHY[check] = healthy
 
 
@@ -1278,6 +1279,7 @@ OPTIONS = {
     "unexpected_values": {"expect": {"y": range(3)}},
     "failing_step": {"step": torch.sum},
 }
+OPTIONS |= {check: case[3]["options"] for check, case in LABEL_CASES.items() if "options" in case[3]}
 HEALTHY |= {
     "mismatched_files": lambda: tiles(int),
     "copies": lambda: labelled(0),

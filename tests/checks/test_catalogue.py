@@ -25,8 +25,8 @@ def outcomes_of(report):
 
 
 def test_every_check_has_a_faulty_and_a_healthy_loader():
-    # That one runs only in why(), and tests/training/test_why.py has its loaders.
-    assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS) - {"refused_batch"}
+    # The loaders of those two are in tests/training/test_why.py and tests/diagnosis/test_machine.py.
+    assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS) - {"refused_batch", "machine_limits"}
 
 
 def test_a_check_explains_none_of_an_earlier_stage():
@@ -44,7 +44,7 @@ def test_one_cause_gives_one_finding(faulty):
     fault, _, report = faulty
     finding = only(report)
     assert (finding.check, finding.kind, finding.severity) == (fault.check, fault.kind, fault.severity)
-    assert (report.culprits, finding.field) == (fault.culprits, fault.field)
+    assert (finding.indices if report.ok else report.culprits, finding.field) == (fault.culprits, fault.field)
     assert fault.says in finding.message
     assert outcomes_of(report)[fault.check].result == "found"
     assert report.ok == (fault.severity == "note")

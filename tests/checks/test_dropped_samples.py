@@ -70,6 +70,24 @@ def test_they_are_named(name):
     finding = only(diagnose(build()))
     assert (finding.check, finding.indices) == ("dropped_samples", culprits)
     assert "not identified" not in finding.message
+    assert finding.severity == ("note" if name in ("refilled", "stream") else "warning")  # None is dropped on purpose
+
+
+@pytest.mark.parametrize(
+    ("none", "length", "settings", "severity", "says"),
+    [
+        ({12, 13}, 40, {"batch_size": 2}, "error", "Nothing is left of batch 6."),
+        ({12, 14}, 40, {"batch_size": 2}, "note", "never sees"),
+        ({12}, 41, {"batch_size": 8, "shuffle": True}, "error", "one epoch in 41"),
+        ({12, 30}, 41, {"batch_size": 8, "shuffle": True, "drop_last": True}, "note", "never sees"),
+    ],
+)
+def test_a_filter_of_none_is_an_error_if_it_can_empty_a_batch(none, length, settings, severity, says):
+    torch.manual_seed(0)
+    report = diagnose(loader_of(odd_at(none, None, labelled()), length, collate_fn=keeping(present), **settings))
+    [finding] = [each for each in report.findings if each.kind != "last_batch"]
+    assert (finding.check, finding.severity, finding.indices) == ("dropped_samples", severity, sorted(none))
+    assert says in finding.message
 
 
 @pytest.mark.parametrize(

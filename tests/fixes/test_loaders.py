@@ -1,4 +1,5 @@
 import itertools
+import operator
 import pickle
 import random
 
@@ -17,7 +18,7 @@ from torch.utils.data import (
     get_worker_info,
 )
 
-from nbhelpers.fixes import BucketSampler, rebuild, without
+from nbhelpers.fixes import BucketSampler, Transformed, rebuild, without
 
 BAD = [0, 7, 8]
 GOOD = [i for i in range(20) if i not in BAD]
@@ -223,3 +224,18 @@ def test_only_an_iterator_can_go_on_after_raising():
         served(without(DataLoader(Mapped()), [2]))
     with pytest.raises(RuntimeError, match=r"position 1\. A generator cannot go on"):
         served(without(DataLoader(Generated()), [1]))
+
+
+class OwnShuffle(torch.utils.data.RandomSampler):
+    pass
+
+
+@pytest.mark.parametrize("kind", [torch.utils.data.RandomSampler, torch.utils.data.SequentialSampler, OwnShuffle])
+def test_a_trainer_may_replace_the_sampler_by_one_over_the_whole_dataset(kind):
+    numbers = list(range(20))
+    new = without(without(DataLoader(numbers, 4, sampler=kind(numbers)), [3, 18]), [3, 7])
+    new = rebuild(new, dataset=Transformed(new.dataset, operator.neg, indices=[19]))
+    wanted = sorted(-19 if number == 19 else number for number in numbers if number not in (3, 7, 18))
+    assert issubclass(type(new.sampler), kind.__mro__[kind is OwnShuffle])
+    assert sorted(torch.cat(list(new)).tolist()) == wanted == sorted(DataLoader(new.dataset, None))
+    assert [new.dataset[index] for index in (2, 17)] == [2, 17]

@@ -15,7 +15,7 @@ PICTURE = 'class="nbh-picture"'
 
 def test_the_page_pictures_the_culprits_that_load(tmp_path):
     report = diagnose(photos())
-    assert report.to_html(tmp_path / "report.html") is None
+    assert report.to_html(tmp_path / "report.html", identifiers=True) is None
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count(PICTURE) == 2
     for part in (

@@ -165,6 +165,8 @@ def _other_errors(evidence: Evidence, rows: np.ndarray) -> list[tuple[str, str]]
 
 def _every_sample(evidence: Evidence, fault: Fault, severity: Severity, count: int) -> Finding:
     remedy = "The fault is in the dataset's code or its settings, such as a path, and not in one sample."
+    if evidence.setup.stream:  # an iterator may stay dead after one bad sample
+        remedy = "Look at the first error. It may come from the stream's code, or from one file that it read first."
     if evidence.plan.keys.kind == "tensor":
         remedy += " The sampler yields tensors, which dicts and pandas do not take: call .tolist() on its indices."
     return Finding(
