@@ -19,7 +19,10 @@ from nbhelpers.scan.needs import Suspicion
 
 _KINDS: dict[str, Kind] = {"raise": "load", "crash": "crash", "hang": "hang"}
 # The errors of torchvision, MONAI, albumentations and TorchIO for a crop that does not fit.
-_CROP_TOO_LARGE = re.compile(r"(?is)(crop|roi|patch).*(larger|bigger|exceed|greater)|smaller than.*(crop|roi|patch)")
+_CROP_TOO_LARGE = re.compile(
+    r"(?i)\b(crop|roi|patch) [^/]*(larger|bigger|exceed|greater)|smaller than [^/]*\b(crop|roi|patch)\b"
+)
+_SIZE_ZERO = re.compile(r"[(\[ ]0[,)\]]")
 # Those of Python, numpy and torch when a crop's corner is drawn from an empty range.
 _EMPTY_RANGE = re.compile(r"empty range|low >= high|high <= 0|expects 'from' to be less than 'to'")
 _CORNER = re.compile(r"rand\w*\(.*\w\s*[\])]?\s*-\s*\w|integers\(.*-")
@@ -148,7 +151,7 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
 def _is_smaller_than_a_crop(fault: Fault) -> bool:
     """An empty range alone may also come from an empty list, so the line has to subtract a size."""
     is_corner = _EMPTY_RANGE.search(fault.message) and (_CORNER.search(fault.where) or re.search(r"-\d", fault.message))
-    return bool(is_corner or _CROP_TOO_LARGE.search(fault.message))
+    return bool(is_corner or (_CROP_TOO_LARGE.search(fault.message) and not _SIZE_ZERO.search(fault.message)))
 
 
 def _other_errors(evidence: Evidence, rows: np.ndarray) -> list[tuple[str, str]]:
