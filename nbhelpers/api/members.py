@@ -33,7 +33,7 @@ def diagnose_members(members: Members, diagnosis_of: Callable[[Any], Diagnosis],
         for other in members.loaders
         if other != name
     ]
-    scope = f"The findings, their indices and the `loader` in their code are those of {owner}{name}."
+    scope = f"The findings, their indices and their code are those of {owner}{name}."
     verdict = f"{owner}{name}: {results.summary.verdict}"
     summary = replace(results.summary, verdict=verdict, coverage=(*results.summary.coverage, scope, *others))
     return replace(results, summary=summary, source=results.source and replace(results.source, put_back=put_back))

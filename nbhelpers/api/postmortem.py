@@ -19,10 +19,12 @@ from nbhelpers.loaders import torch_internals
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import BatchFault
 from nbhelpers.process.faults import fault_of
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
 from nbhelpers.scan.scanner import Options
+from nbhelpers.scan.table import Chunk
 
 MAX_CANDIDATES = 6
 _LIST_ERROR = re.compile(
@@ -81,10 +83,14 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
     iterator = next(filter(torch_internals.is_iterator, asked), None)
     if iterator is None:
         return None
-    loader, epoch, fetch = failed_epoch(iterator, frames)
+    loader, epoch, fetch = failed_epoch(iterator, frames, _variables(frames))
     diagnosis = Diagnosis(loader, options)
     spec, number, fault = diagnosis.scanner.spec, epoch.batches_done, fault_of(error)
     plan, recovered = recover_plan(spec, epoch, fetch, options.timeout)
+    if fault.resource:
+        return diagnosis.run(
+            progress, raised=fault, plan=plan, witnessed=Chunk(batches={number: BatchFault("send", fault)})
+        )
     if not recovered:
         diagnosis.scanner.limits.add(
             f"The order of the epoch that failed at batch {number} could not be recovered, so this is the next epoch's."
@@ -110,7 +116,9 @@ def _around_epoch(error: BaseException, frames: list[FrameType], options: Option
     if loaders:
         diagnosis = Diagnosis(loaders[0], options)
         diagnosis.scanner.limits.add("The traceback holds no order of samples, so this is the next epoch's.")
-        return diagnosis.run(progress)
+        fault = fault_of(error)
+        seen = Chunk(batches={0: BatchFault("send", fault)}) if fault.resource else None
+        return diagnosis.run(progress, witnessed=seen)
     if not _LIST_ERROR.search(str(error)):
         return None
     lists = (held for held in [getattr(error, "obj", None), *_variables(frames, named_only=True)] if type(held) is list)

@@ -1,6 +1,5 @@
 """Recovers the order of an epoch that has already failed, and what its last batch held."""
 
-import gc
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,14 +12,17 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.adapters import loader_running, torch_loader
+from nbhelpers.loaders.holders import items_in
+from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.loaders.torch_internals import Epoch, Fetch
 from nbhelpers.loaders.watched import unwatched
 from nbhelpers.measure.base import Measures
 from nbhelpers.model.records import BatchFault, Fault
+from nbhelpers.process.jobs import SLOT_SIZE
 from nbhelpers.process.randomness import RandomState, preserved
 from nbhelpers.scan.batches import BatchRecorder
-from nbhelpers.scan.plan import Plan, default_limit, is_stock
+from nbhelpers.scan.plan import Plan, Planning, default_limit, is_stock
 from nbhelpers.scan.planner import plan_epoch
 from nbhelpers.scan.table import Chunk
 
@@ -29,14 +31,15 @@ MAX_DRAWS = 2**26
 _BLOCK = 2**20
 
 
-def failed_epoch(iterator: Any, frames: list[FrameType]) -> tuple[Any, Epoch, Fetch | None]:
+def failed_epoch(iterator: Any, frames: list[FrameType], variables: list[Any]) -> tuple[Any, Epoch, Fetch | None]:
     """The loader that the loop was over, wrappers included, its epoch, and the fetch if that ran in this process."""
     epoch = torch_internals.epoch_of(iterator)
     if (number := torch_internals.failed_batch_in(frames)) is not None:
         epoch = replace(epoch, batches_done=number)
-    # An iterator does not refer to its loader, so that is looked for in the traceback and then in memory.
+    # An iterator does not refer to its loader, so that is looked for in the traceback's variables and just inside them.
     in_frames = (frame.f_locals.get("self") for frame in frames)
-    in_memory = (held for held in gc.get_objects() if issubclass(type(held), DataLoader))
+    held = (inner for each in variables for inner in (each, *attributes(each).values(), *dict(items_in(each)).values()))
+    in_memory = (each for each in held if issubclass(type(each), DataLoader))
     loader, counted = loader_running(epoch, itertools.chain(in_frames, in_memory)) or (_loader_like(epoch), epoch)
     has_keys = torch_loader(loader).dataset is epoch.dataset
     return loader, counted, torch_internals.fetch_in(frames) if has_keys else None
@@ -59,7 +62,8 @@ def recover_plan(spec: LoaderSpec, epoch: Epoch, fetch: Fetch | None, timeout: f
 
     def plan_for(candidate: LoaderSpec) -> Plan:
         return replace(
-            plan_epoch(candidate, default_limit(spec), timeout, lambda: None, set()), base_seed=epoch.base_seed
+            plan_epoch(candidate, Planning(default_limit(spec)), timeout, lambda: None, set()),
+            base_seed=epoch.base_seed,
         )
 
     number, upcoming = epoch.batches_done, plan_for(spec)
@@ -150,7 +154,7 @@ def witness(
         return None
     # A custom collate function may have sorted or changed the samples before it failed.
     if fetch is not None and type(fetch.samples) is list and len(fetch.samples) == len(rows) and not spec.setup.collate:
-        recorder = BatchRecorder(spec, [0, 0, 0], measures)
+        recorder = BatchRecorder(spec, [0] * SLOT_SIZE, measures)
         recorder.chunk.seconds += [0] * len(rows)
         recorder.record(number, rows, fetch.samples, {})
         return recorder.take()

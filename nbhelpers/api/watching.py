@@ -1,17 +1,19 @@
 """`watch`: the loader's own batches, and an exception that names its sample."""
 
-import ast
-import re
+import pickle
+import traceback
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from torch.utils.data import DataLoader, IterableDataset, default_collate, default_convert, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, default_collate, default_convert
 
 from nbhelpers.api.report import diagnose
+from nbhelpers.loaders.adapters.base import reads_ahead
 from nbhelpers.loaders.keys import plain
 from nbhelpers.loaders.torch_internals import Fetch
-from nbhelpers.loaders.watched import Request, Watcher, can_watch, watched
+from nbhelpers.loaders.watched import can_watch, watched
+from nbhelpers.loaders.watching_torch import Request, Watcher
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure
 from nbhelpers.process.faults import fault_of
@@ -22,7 +24,6 @@ from nbhelpers.scan.origin import origin_in
 from nbhelpers.scan.reader import attempt
 
 Loader = TypeVar("Loader")
-_FROM_WORKER = re.compile(r"\n?nbh\.watch: (\{.*\})\n?")
 _UNEXPLAINED = Failure(0, None, None, None, "")
 
 
@@ -46,37 +47,31 @@ class _Explainer(Watcher):
 
     _usual: Forms | None = None
     """The forms of a sample from the first good batch."""
-    _failure: Failure | None = None
-    """On its way from the fetch to the loop, where there are no workers."""
 
     def on_collated(self, samples: list[Any]) -> None:
         if self._usual is None and samples:
             self._usual = attempt(forms_of, samples[0])[0] or {}
 
-    def on_fetch_error(self, error: Exception, fetch: Fetch, dataset: Any) -> None:
-        if isinstance(error, StopIteration) and isinstance(dataset, IterableDataset):
-            return
+    def explain(self, fetch: Fetch, dataset: Any) -> Failure:
         with preserved():  # the loop may catch the error and train on
             failure, own_fault = attempt(self._explain, fetch, dataset)
         failure = failure or replace(_UNEXPLAINED, cause=f"its sample could not be found ({own_fault})")
-        if get_worker_info() is None:
-            self._failure = failure
-        else:
-            # torch sends only the traceback's text to the loop, so the failure travels in that.
-            error.add_note(f"nbh.watch: {asdict(replace(failure, index=_literal(failure.index)))!r}")
+        return replace(failure, index=repr(failure.index)) if attempt(pickle.dumps, failure.index)[1] else failure
 
-    def on_loop_error(self, error: Exception, request: Request) -> None:
-        failure, self._failure = self._failure or _from_worker(error, request, self.__wrapped__), None
+    def on_loop_error(self, error: Exception, request: Request, explanation: Any) -> None:
+        failure = explanation or _from_worker(error, request, self.__wrapped__)
         if failure is None and isinstance(error, StopIteration):
             return
         failure = replace(failure or _UNEXPLAINED, batch=request.number, error=str(fault_of(error)))
         if isinstance(request.dataset, IterableDataset) and failure.position is not None:
             failure = replace(failure, index=request.number * request.batch_size + failure.position)
+        callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+        in_loop = max(failure.batch - len({id(caller) for caller in callers if reads_ahead(caller)}), 0)
         if isinstance(error, StopIteration):
-            warnings.warn(f"The epoch ended early on a StopIteration. {_note(failure)}", stacklevel=3)
+            warnings.warn(f"The epoch ended early on a StopIteration. {_note(failure, in_loop)}", stacklevel=3)
         else:
-            error.failure = failure  # type: ignore[attr-defined]
-            error.add_note(_note(failure))
+            error.failure = replace(failure, batch=in_loop)  # type: ignore[attr-defined]
+            error.add_note(_note(failure, in_loop))
 
     def _explain(self, fetch: Fetch, dataset: Any) -> Failure:
         if fetch.samples is None:
@@ -103,17 +98,10 @@ def _unreadable(fetch: Fetch, dataset: Any) -> int | None:
     return next((place for place, key in enumerate(fetch.keys) if attempt(dataset.__getitems__, [key])[1]), None)
 
 
-def _literal(key: Any) -> Any:
-    """The key, or its repr where that cannot be read back."""
-    return repr(key) if attempt(ast.literal_eval, repr(key))[1] else key
-
-
 def _from_worker(error: Exception, request: Request, collate_fn: Any) -> Failure | None:
     message = error.args[0] if error.args and isinstance(error.args[0], str) else ""
-    if found := _FROM_WORKER.search(message):
-        error.args = (type(message)(message.replace(found[0], "\n")), *error.args[1:])
-        failure, own_fault = attempt(lambda: Failure(**ast.literal_eval(found[1])))
-        return failure or replace(_UNEXPLAINED, cause=f"its worker's account could not be read ({own_fault})")
+    if resource := fault_of(error).resource:
+        return replace(_UNEXPLAINED, cause=f"the cause is the machine's {resource}, and no sample")
     if message.startswith("DataLoader worker (pid"):
         return _from_dead_worker(request)
     if request.keys and message.startswith("Caught "):  # by a worker that was running before `watch` was called
@@ -142,12 +130,13 @@ def _from_dead_worker(request: Request) -> Failure | None:
     return replace(_UNEXPLAINED, cause=f"a worker died on {indices}, and none of them crashes by itself")
 
 
-def _note(failure: Failure) -> str:
+def _note(failure: Failure, in_loop: int) -> str:
+    batch = f"batch {in_loop}" if in_loop == failure.batch else f"reading one batch ahead of batch {in_loop}"
     if failure.position is None:
         cause = f": {failure.cause}" if failure.cause else ""
-        return printable(f"nbhelpers: batch {failure.batch} failed{cause}. Run nbh.why() for a full diagnosis.")
+        return printable(f"nbhelpers: {batch} failed{cause}. Run nbh.why() for a full diagnosis.")
     lines = [
-        f"nbhelpers: batch {failure.batch} failed at position {failure.position}, index {words.key(failure.index)}.",
+        f"nbhelpers: {batch} failed at position {failure.position}, index {words.key(failure.index)}.",
         f"  cause   {words.sentence(failure.cause)}",
         *([f"  origin  {failure.origin}"] if failure.origin else []),
         "  Run nbh.why() to find every such sample, with a remedy.",

@@ -7,6 +7,7 @@ from nbhelpers.checks.meanings import meaning_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import BatchFault, Fault
+from nbhelpers.scan.table import Scan
 
 
 def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
@@ -23,6 +24,12 @@ def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
         )
     stop = min(stops, key=lambda stop: stop[0], default=None)
     return None if stop is None or stop[1].fault.ends_epoch_quietly else stop
+
+
+def batch_in_loop(scan: Scan, batch: int) -> int:
+    """The batch that the loop asks for when this one fails. A wrapper that reads ahead makes it an earlier one."""
+    failed = scan.batch_faults.get(batch)
+    return batch if failed and failed.stage == "step" else max(batch - scan.setup.reads_ahead, 0)
 
 
 def unexplained_failure(evidence: Evidence) -> list[Finding]:

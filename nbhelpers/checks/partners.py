@@ -9,8 +9,7 @@ import os
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import FrameType
 from typing import Any
@@ -19,10 +18,9 @@ import numpy as np
 import torch
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.process.faults import is_users_code
-from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
-from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
+from nbhelpers.scan.reader import Key, Reader, WorkerContext
+from nbhelpers.scan.reading import Reading
 
 SAMPLES, MIN_READS, MAX_READS, SECONDS = 4, 8, 1000, 1.0
 MAX_FILES = 20_000
@@ -45,25 +43,23 @@ def draws_partners(evidence: Evidence) -> bool:
     fine = np.flatnonzero(scan.fine)
     tried = fine[np.unique(np.linspace(len(fine) // 3, len(fine) - 1, SAMPLES).astype(int))].tolist()
     indices = [{key for _, key in evidence.origin(row).hops if type(key) is int} for row in tried]
-    job = FindPartners(WorkerContext.for_draw(scan.plan, tried[0], 1), scan.plan.keys.to_read(tried), indices, paths)
-    return any(message is True for message in evidence.fetcher.run_harmlessly(job))
+    job = Reading(replace(WorkerContext.of(scan.plan), seed=1), FindPartners(indices, paths), [scan.keys(tried)])
+    return any(found is True for found in evidence.fetcher.run_harmlessly(job))
 
 
 @dataclass(frozen=True)
 class FindPartners:
-    """A job that yields whether reads of one sample open other samples' files, or load other indices.
+    """A function for a `Reading`: whether reads of one sample open other samples' files, or load other indices.
 
     Its hooks are never removed, so it has to run in a process of its own.
     """
 
-    context: WorkerContext
-    keys: list[Any]
     indices: list[set[int]]
     """For each key, its index in each dataset that it passes through."""
     paths: frozenset[str]
     """The first file of each sample."""
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[bool]:
+    def __call__(self, reader: Reader, keys: list[Key]) -> bool:
         opened: set[str] = set()
         passed: dict[Any, set[int]] = defaultdict(set)
         is_dataset_code = cache(lambda code: is_users_code(code.co_filename))
@@ -80,27 +76,24 @@ class FindPartners:
 
         seen: dict[tuple[int, Any], set[frozenset[Any]]] = defaultdict(set)
         takes_index: set[Any] | None = None
-        with self.context.entered(spec, slot):
-            slot[PHASE] = Phase.READ
-            read, deadline = sample_reader(spec), time.monotonic() + SECONDS
-            sys.addaudithook(note_file)
-            for count, place in enumerate(itertools.cycle(range(len(self.keys)))):
-                if count >= MAX_READS or (count >= MIN_READS and time.monotonic() > deadline):
-                    break
-                slot[TASK] += 1
-                opened.clear()
-                passed.clear()
-                sys.settrace(note_call)
-                attempt(read, self.keys[place])
-                sys.settrace(None)
-                # A parameter that gets the sample's own index in every read belongs to a function that loads a sample.
-                own = {parameter for parameter, values in passed.items() if values & self.indices[place]}
-                takes_index = own if takes_index is None else takes_index & own
-                for parameter in takes_index:
-                    seen[place, parameter].add(frozenset(passed[parameter]))
-                if files := opened & self.paths:  # none once a cache has the sample
-                    seen[place, None].add(frozenset(files))
-        yield any(len(kinds) > 1 for (_, source), kinds in seen.items() if source in {None, *(takes_index or ())})
+        deadline = time.monotonic() + SECONDS
+        sys.addaudithook(note_file)
+        for count, place in enumerate(itertools.cycle(range(len(keys)))):
+            if count >= MAX_READS or (count >= MIN_READS and time.monotonic() > deadline):
+                break
+            opened.clear()
+            passed.clear()
+            sys.settrace(note_call)
+            reader.read(keys[place])
+            sys.settrace(None)
+            # A parameter that gets the sample's own index in every read belongs to a function that loads a sample.
+            own = {parameter for parameter, values in passed.items() if values & self.indices[place]}
+            takes_index = own if takes_index is None else takes_index & own
+            for parameter in takes_index:
+                seen[place, parameter].add(frozenset(passed[parameter]))
+            if files := opened & self.paths:  # none once a cache has the sample
+                seen[place, None].add(frozenset(files))
+        return any(len(kinds) > 1 for (_, source), kinds in seen.items() if source in {None, *(takes_index or ())})
 
 
 def _is_method_of_dataset(frame: FrameType) -> bool:

@@ -37,7 +37,7 @@ def measures_of(checks: Checks, expect: Mapping[Field, Any]) -> Measures:
 
 
 def needs_of(checks: Checks, expect: Mapping[Field, Any], evidence_of: Callable[[Scan], Evidence]) -> Needs:
-    return Needs(measures_of(checks, expect), lambda scan: _rereads(checks, evidence_of(scan)))
+    return Needs(measures_of(checks, expect), lambda scan: _rereads(checks, evidence_of(scan)), as_served=bool(expect))
 
 
 def _rereads(checks: Checks, evidence: Evidence) -> Rereads:

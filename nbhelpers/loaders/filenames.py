@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from nbhelpers.model.file_names import Content, content_of
 
 MAX_FILES = 5
 MAX_ENTRIES = 16
+_SEPARATOR = re.compile(r"[\s,;|]+")
 
 Files = tuple[tuple[str, str], ...]
 """(name, path) of each of a sample's files."""
@@ -58,8 +60,18 @@ def _files_of(entry: Any) -> Files:
     if isinstance(entry, dict):  # such as an image and its mask, either of which may be the bad one
         inside = itertools.islice(dict.items(entry), MAX_ENTRIES)
         return tuple((str(name), path) for name, inner in inside if (path := _path_of(inner, 1)))
+    if isinstance(entry, str) and (columns := _columns_of(entry)):
+        return tuple(("", path) for path in map(_path_of, columns))
     inner = entry[:MAX_ENTRIES] if isinstance(entry, list | tuple) else [entry]
     return tuple(("", path) for item in inner if (path := _path_of(item, 1)))
+
+
+def _columns_of(line: str) -> list[str]:
+    """The files in a line of a list file, such as "scan.npy mask.npy" or "cat.jpg,3". Empty for a name with a space."""
+    columns = _SEPARATOR.split(line.strip()) if len(line) < 1024 else []
+    named = [column for column in columns if content_of(column) != Content.UNKNOWN]
+    is_line = len(columns) > 1 and named[:1] == columns[:1] and not os.path.exists(line)
+    return named if is_line else []
 
 
 def _path_of(entry: Any, depth: int = 0) -> str:

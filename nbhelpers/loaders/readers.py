@@ -1,17 +1,13 @@
-"""Shows which file a library reads where Python's `open` audit event does not: in native code, or inside an archive.
+"""Shows which file a library reads where Python's `open` does not: in native code, or inside an archive."""
 
-Each function below is wrapped while a scan reads, and put back afterwards. No library is imported for it.
-"""
-
-import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from nbhelpers.model.file_names import FileName
-from nbhelpers.process.faults import is_users_code
+from nbhelpers.process.patching import Patch
 
 NamesOf = Callable[..., list[FileName]]
 """From the arguments of a call to the files that it reads."""
@@ -95,62 +91,12 @@ READERS = (
 )
 
 
-class Wrapping:
-    """Tells a listener about each call of `READERS`, until it is closed."""
-
-    def __init__(self, listener: Listener) -> None:
-        self._listener, self._waiting = listener, list(READERS)
-        self._undo = contextlib.ExitStack()
-        self._modules = 0
-
-    def update(self) -> None:
-        """Wrap the readers of libraries that were imported since the last call."""
-        if len(sys.modules) != self._modules:
-            self._modules = len(sys.modules)
-            self._waiting = [reader for reader in self._waiting if not self._wrap(reader)]
-
-    def close(self) -> None:
-        self._undo.close()
-
-    def _wrap(self, reader: Reader) -> bool:
-        module, (owner_name, _, name) = sys.modules.get(reader.module), reader.function.rpartition(".")
-        owner = vars(module).get(owner_name) if module and owner_name else module
-        if owner is None or (function := vars(owner).get(name)) is None:
-            return False
-        wrapper = _listening(function, reader, self._listener)
-        if owner is module:
-            self._rebind(function, wrapper)
-            self._replace(owner, name, function, wrapper)
-        elif owner.__flags__ & _IMMUTABLE_CLASS:
-            base: Any = owner
-            self._replace(module, owner_name, owner, type(owner_name, (base,), {name: wrapper}))
-        else:
-            self._replace(owner, name, function, wrapper)
-        return True
-
-    def _rebind(self, function: Any, wrapper: Any) -> None:
-        """For `from cv2 import imread`."""
-        for module in _users_modules():
-            for name in [name for name, value in vars(module).items() if value is function]:
-                self._replace(module, name, function, wrapper)
-
-    def _replace(self, owner: Any, name: str, original: Any, wrapper: Any) -> None:
-        setattr(owner, name, wrapper)
-        self._undo.callback(setattr, owner, name, original)
+def reader_patches(listener: Listener) -> list[Patch]:
+    """They tell the listener about each call of `READERS`."""
+    return [(each.module, each.function, functools.partial(_listening, each, listener)) for each in READERS]
 
 
-_IMMUTABLE_CLASS = 1 << 8
-
-
-def _users_modules() -> Iterator[Any]:
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") if type(module) is type(sys) else None
-        if name == "__main__" or (isinstance(file, str) and is_users_code(file)):
-            yield module
-
-
-def _listening(function: Callable[..., Any], reader: Reader, listener: Listener) -> Callable[..., Any]:
-    @functools.wraps(function)
+def _listening(reader: Reader, listener: Listener, function: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*arguments: Any, **named: Any) -> Any:
         try:
             names = reader.names_of(*arguments, **named)

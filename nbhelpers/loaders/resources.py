@@ -4,10 +4,12 @@ import functools
 import io
 import itertools
 import logging
+import multiprocessing.connection
 import multiprocessing.synchronize
 import queue
 import random
 import shelve
+import socket
 import sqlite3
 import sys
 import threading
@@ -41,6 +43,8 @@ class Resources:
     """A writable memory map or a shared tensor, which pickling would turn into a copy."""
     read_once: bool = False
     """An iterator or a queue."""
+    pipes: bool = False
+    """A socket or a pipe, as a queue between processes has."""
     on_accelerator: bool = False
 
 
@@ -59,6 +63,7 @@ def resources_of(*roots: Any) -> Resources:
         found.read_once |= isinstance(held, Iterator | queue.Queue | queue.SimpleQueue) and not isinstance(
             held, io.IOBase
         )
+        found.pipes |= isinstance(held, socket.socket | multiprocessing.connection.Connection)
         found.on_accelerator |= isinstance(held, torch.Tensor) and held.device.type not in ("cpu", "meta")
     return found
 

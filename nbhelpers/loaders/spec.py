@@ -33,12 +33,16 @@ class LoaderSpec:
     random_state: RandomState = field(default_factory=RandomState.capture)
     """The global generators when the diagnosis was asked for. Later cells may draw from them during a scan."""
     default_dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
+    consume: bool = False
+    """Whether a stream may be read although that takes its items away."""
+    serve: Callable[[Any], Any] | None = None
+    """From a collated batch to what the loop gets, after the loader's wrappers. It runs in the user's process."""
     limits: tuple[str, ...] = ()
     """What cannot be done with this loader, or with this version of torch."""
 
     def portable(self) -> "LoaderSpec":
-        """Without the sampler, which only planning needs and which may not pickle."""
-        return replace(self, source=None, generator=None)
+        """Without what children do not need, and what may not pickle."""
+        return replace(self, source=None, generator=None, serve=None)
 
     def with_limit(self, limit: str) -> "LoaderSpec":
         return replace(self, limits=(*self.limits, limit))

@@ -13,7 +13,18 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset, SequentialSampler, Subset, dataloader
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    IterDataPipe,
+    MapDataPipe,
+    SequentialSampler,
+    Subset,
+    dataloader,
+    graph_settings,
+)
 
 from nbhelpers.loaders.keys import plain
 
@@ -56,6 +67,14 @@ def seed_like_worker(base_seed: int, worker: int) -> None:
     np.random.seed(np.random.SeedSequence([worker, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4))
 
 
+def share_out_datapipe(dataset: Any, seed: int, worker: int, workers: int) -> None:
+    """What torch does to a DataPipe in each worker: all shuffle alike, and `sharding_filter` keeps one share."""
+    if isinstance(dataset, IterDataPipe):
+        graph_settings.apply_random_seed(dataset, torch.Generator().manual_seed(seed))
+    if isinstance(dataset, IterDataPipe | MapDataPipe):
+        graph_settings.apply_sharding(dataset, workers, worker)
+
+
 def check_worker_info() -> None:
     _private(dataloader, "_utils.worker._worker_info")
     _private(dataloader, "_utils.worker.WorkerInfo")
@@ -88,9 +107,17 @@ def fetcher_class() -> type:
     return _private(dataloader, "_utils.fetch._BaseDatasetFetcher")
 
 
+def is_plain_subset(dataset: Any) -> bool:
+    """Whether it only passes indices on."""
+    methods = "__getitem__", "__getitems__"
+    return isinstance(dataset, Subset) and all(
+        getattr(type(dataset), name) is getattr(Subset, name) for name in methods
+    )
+
+
 def reads_in_bulk(dataset: Any) -> bool:
     """Whether the dataset has a `__getitems__` that is more than torch's loop over `__getitem__`."""
-    while type(dataset) is Subset:
+    while is_plain_subset(dataset):
         dataset = dataset.dataset
     return callable(getattr(dataset, "__getitems__", None))
 
@@ -195,7 +222,7 @@ def fetch_in(frames: list[FrameType]) -> Fetch | None:
 
 def _position_being_read(dataset: Any, keys: list[Any], frames: list[FrameType]) -> int | None:
     """From the argument of the dataset's `__getitem__`. torch's own loop variable is gone from Python 3.12 on."""
-    while type(dataset) is Subset:
+    while is_plain_subset(dataset):
         dataset, keys = dataset.dataset, [dataset.indices[key] for key in keys]
     for frame in frames:
         code = frame.f_code

@@ -13,12 +13,26 @@ import cloudpickle
 
 from nbhelpers.process import deadlock, wire
 from nbhelpers.process.faults import crash_of, deadlock_of, hang_of, users_line_in
-from nbhelpers.process.jobs import PHASE, STOP, WRITE, Aborted, Access, Job, Phase, Write, WriteAttempt
+from nbhelpers.process.jobs import (
+    FINISH,
+    INTERRUPT,
+    PHASE,
+    STOP,
+    WRITE,
+    Aborted,
+    Access,
+    Job,
+    Phase,
+    Write,
+    WriteAttempt,
+)
+from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher
+from nbhelpers.process.serving import Orders
 from nbhelpers.process.status import Status
 
-LEAST_SECONDS: dict[int, float] = {Phase.BOOT: 600, Phase.CLOSE: 60}
-"""Importing torch, or flushing a cache, says nothing about a sample."""
+BOOT_SECONDS = 600
+"""Importing torch says nothing about a sample, so it has a timeout of its own."""
 DEADLOCK_SECONDS = 0.5
 """Of silence, before looking whether the child can ever go on."""
 FINISH_SECONDS = 1.0
@@ -30,7 +44,9 @@ CLEANUP_SECONDS = {Access.READ_ONLY: 0.3, Access.WORKERS: 0.3, Access.WRITE: 5.0
 class Child:
     """Runs one job, and further ones if it is read-only, until it is closed."""
 
-    def __init__(self, launcher: Launcher, job: Job, timeout: float, access: Access) -> None:
+    def __init__(
+        self, launcher: Launcher, job: Job, timeout: float, access: Access, journal: Journal | None = None
+    ) -> None:
         self.timeout, self.access = timeout, access
         self._status = Status.create()
         self.connection, theirs = multiprocessing.Pipe()
@@ -39,7 +55,8 @@ class Child:
         self._waiting: tuple[str, ...] = ()
         try:
             with theirs:
-                self._process, lacks_job, lacks = launcher.start(theirs, self._status.path, access, job)
+                orders = Orders(self._status.path, access, hasattr(os, "killpg"), journal)
+                self._process, lacks_job, lacks = launcher.start(theirs, orders, job)
             self._since = time.monotonic()
             if lacks:
                 # Sending blocks until the child has imported torch, and other children should start meanwhile.
@@ -65,6 +82,7 @@ class Child:
     def poll(self) -> Any | None:
         """The next message, or None if there is none yet. Raises `WriteAttempt` if the guard ended the job."""
         alive = self.is_alive()
+        self._raise_if_it_wrote()
         try:
             if self.connection.poll():
                 message = wire.receive(self.connection)
@@ -80,7 +98,7 @@ class Child:
             return Aborted.at(crash_of(self._process.exitcode, self._status.stack())._replace(file=file), slot)
         if slot != self._seen:
             self._seen, self._since = slot, time.monotonic()
-        allowed = max(self.timeout, LEAST_SECONDS.get(slot[PHASE], 0))
+        allowed = max(self.timeout, BOOT_SECONDS * (slot[PHASE] == Phase.BOOT))
         silence = time.monotonic() - self._since
         if silence > DEADLOCK_SECONDS and self._is_deadlocked():
             fault = deadlock_of(self._ask_for_stack())
@@ -97,11 +115,11 @@ class Child:
         return bool(before) and before == self._waiting
 
     def _raise_if_it_wrote(self) -> None:
-        if write := self._status.slot[WRITE]:
-            raise WriteAttempt(Write(write), users_line_in(self._status.stack()))
-        # libc blocks all signals while it starts a program, so the guard's handler cannot run.
-        if self.access is Access.READ_ONLY and self._process.exitcode == -getattr(signal, "SIGSYS", 256):
-            raise WriteAttempt(Write.PROGRAM, "")
+        slot, filtered = self._status.slot, self._process.exitcode == -getattr(signal, "SIGSYS", 256)
+        if slot[WRITE] or filtered:
+            stack = self._status.stack()  # seccomp lets the child dump it, except where that used a pipe
+            write = slot[WRITE] or (Write.NATIVE if stack else Write.OPEN_PIPE)
+            raise WriteAttempt.at(write, users_line_in(stack), slot)
 
     def _ask_for_stack(self) -> str:
         if hasattr(signal, "SIGUSR1"):
@@ -109,8 +127,8 @@ class Child:
             time.sleep(0.1)
         return self._status.stack()
 
-    def request_stop(self) -> None:
-        self._status.slot[STOP] = 1
+    def request_stop(self, how: int) -> None:
+        self._status.slot[STOP] = how
 
     def signal_group(self, name: str) -> None:
         if hasattr(os, "killpg"):
@@ -130,9 +148,10 @@ class Child:
 def ask_to_stop(children: Collection[Child], finish_seconds: float = FINISH_SECONDS) -> None:
     """Let those that write finish their sample, then interrupt the rest and give their `finally` blocks time to run."""
     for child in children:
-        child.request_stop()
+        child.request_stop(FINISH)
     _wait_for_exit([child for child in children if child.access is Access.WRITE], finish_seconds)
     for child in filter(Child.is_alive, children):
+        child.request_stop(INTERRUPT)
         child.signal_group("SIGINT")
     _wait_for_exit(children, max((CLEANUP_SECONDS[child.access] for child in children), default=0))
 

@@ -44,6 +44,11 @@ class ClusterData:
     """A pickled environment. It is sent once, and again only if every worker that held it is gone."""
 
     def __init__(self, client: Any, data: bytes) -> None:
+        if client.status != "running":
+            raise ValueError(
+                "The Dask client is closed. Pass a running one, as in client=Client(), or leave out client= to read "
+                "on this machine."
+            )
         self.client, self._data = client, data
         self.width = JOBS_PER_THREAD * max(self._threads(), 1)
         self._future: Any = None

@@ -15,7 +15,8 @@ from typing import Any, Protocol
 from nbhelpers.process import foreground
 from nbhelpers.process.child import Child, ask_to_stop
 from nbhelpers.process.faults import fault_of, hang_of
-from nbhelpers.process.jobs import SLOT_SIZE, Aborted, Access, Done, Job, Slot
+from nbhelpers.process.jobs import SLOT_SIZE, WRITE, Aborted, Access, Done, Job, Slot, WriteAttempt
+from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher
 
 POLL_SECONDS = 0.05
@@ -43,6 +44,9 @@ class Children:
     access: Access
     width: int
     heartbeat: Heartbeat
+    journal: Journal | None = None
+    idle: list[Child] | None = None
+    """If given, read-only children wait there for a later job, which saves starting one."""
 
     @property
     def startup_seconds(self) -> float:
@@ -54,14 +58,17 @@ class Children:
             while jobs or running:
                 while jobs and len(running) < self.width:
                     job = jobs.popleft()
-                    running[Child(self.launcher, job, timeout, self.access)] = job
+                    running[self._child_for(job, timeout)] = job
                 self.heartbeat()
                 wait([child.connection for child in running], POLL_SECONDS)
                 for child, job in list(running.items()):
                     message = child.poll()
                     if isinstance(message, Done | Aborted):
                         del running[child]
-                        child.close()
+                        if self.idle is not None and isinstance(message, Done) and message.reusable:
+                            self.idle.append(child)
+                        else:
+                            child.close()
                     if message is not None and not isinstance(message, Done):
                         yield job, message
         finally:
@@ -70,6 +77,27 @@ class Children:
             finally:  # a second interrupt ends the waiting
                 for child in running:
                     child.close()
+
+    def _child_for(self, job: Job, timeout: float) -> Child:
+        while child := _take(self.idle or []):
+            if child.is_alive():
+                child.give(job)
+                return child
+            child.close()
+        return Child(self.launcher, job, timeout, self.access, self.journal)
+
+
+def _take(children: list[Child]) -> Child | None:
+    """Needs no lock, for which the main thread might wait while a background thread waits for the main thread."""
+    try:
+        return children.pop()
+    except IndexError:
+        return None
+
+
+def close_all(children: list[Child]) -> None:
+    while child := _take(children):
+        child.close()
 
 
 class TimedOut(KeyboardInterrupt):
@@ -102,8 +130,8 @@ class InProcess:
                 while True:
                     with _alarm(slot, timeout):
                         message = next(messages, None)
-                    if message is None:
-                        return
+                    if message is None or slot[WRITE]:
+                        break
                     yield message
             except TimedOut as timed_out:
                 yield Aborted.at(hang_of(timeout, str(timed_out)), slot)
@@ -111,6 +139,8 @@ class InProcess:
                 yield Aborted.at(fault_of(error), slot)
             finally:
                 messages.close()
+        if slot[WRITE]:
+            raise WriteAttempt.at(slot[WRITE], "", slot)
 
 
 def can_time_out() -> bool:

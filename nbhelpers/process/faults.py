@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nbhelpers.model.records import Fault
+from nbhelpers.model.records.faults import PINNING
 
 MAX_MESSAGE = 600
 MAX_CAUSES = 16
@@ -38,13 +39,14 @@ def _own_fault(error: BaseException) -> Fault:
         message = str(error).strip()
     except Exception:  # the exception's own __str__ is broken
         message = ""
+    pinning = "in pin memory thread" in message or any(Path(file).name == "pin_memory.py" for file, _, _ in frames)
     if "Original Traceback" in message:  # relayed from a worker, with its whole traceback as the message
         frames = _frames_in(message)
         message = message.rpartition(f"{type(error).__name__}: ")[2]
     message = _ADDRESS.sub(">", message)  # so that the same fault reads the same in every run
     if len(message) > MAX_MESSAGE:
         message = message[:MAX_MESSAGE] + "..."
-    return Fault("raise", type(error).__name__, message, _users_line(reversed(frames)))
+    return Fault("raise", type(error).__name__, message, PINNING if pinning else _users_line(reversed(frames)))
 
 
 def crash_of(exit_code: int | None, dump: str) -> Fault:

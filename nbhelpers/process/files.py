@@ -1,18 +1,13 @@
-"""The files and shared memory that a forked child inherits, and how it keeps from disturbing the user through them."""
+"""The files that a forked child inherits, and how it keeps from disturbing the user through them."""
 
 import contextlib
-import ctypes
 import logging
-import mmap
 import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from nbhelpers.process import status
-
-_MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 # For each file that this forked process has reopened: its descriptor, and the position at the fork.
 _reopened: list[tuple[int, int]] = []
 
@@ -42,7 +37,7 @@ def reopen_inherited() -> None:
     """Forked processes share an open file's position and lock. Opening it anew through /proc ends that sharing."""
     _reopened.clear()
     for descriptor, (about, flags) in open_descriptors().items():
-        if stat.S_ISREG(about.st_mode) and not flags & os.O_WRONLY:
+        if stat.S_ISREG(about.st_mode) and not flags & (os.O_WRONLY | os.O_PATH):  # O_PATH only names a file
             with contextlib.suppress(PermissionError):  # it was handed to the user's process by a more privileged one
                 position = os.lseek(descriptor, 0, os.SEEK_CUR)
                 # O_NONBLOCK does nothing on a plain file. It tells this one from a later file with the same number.
@@ -63,47 +58,19 @@ def moved_since_fork() -> tuple[str, ...]:
     )
 
 
-def unshare_maps(locks_too: bool) -> bool:
-    """Make every writable shared memory map copy-on-write. Return whether there was one that can hold data."""
-    if sys.platform != "linux":
-        return False
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        shared = [line.rstrip("\n").split(maxsplit=5) for line in maps if " rw-s " in line]
-    by_inode = {about.st_ino: f"/proc/self/fd/{number}" for number, (about, _) in open_descriptors().items()}
-    holds_data = False
-    for span, _, offset, _, inode, path in (entry for entry in shared if len(entry) == 6):
-        is_device = path.startswith("/dev/") and not path.startswith(("/dev/shm/", "/dev/zero"))
-        is_lock = path.startswith("/dev/shm/sem.")
-        if is_device or not path.startswith("/") or status.PREFIX in path or (is_lock and not locks_too):
-            continue
-        start, end = (int(address, 16) for address in span.split("-"))
-        sources = [each for each in (path, by_inode.get(int(inode), "")) if os.path.isfile(each)]
-        source = next((each for each in sources if os.stat(each).st_ino == int(inode)), None)
-        _map_privately(start, end - start, source, int(offset, 16))
-        holds_data |= not is_lock
-    return holds_data
-
-
-def _map_privately(start: int, size: int, path: str | None, offset: int) -> None:
-    """Memory with no file to map again is copied."""
-    remap = ctypes.CDLL(None).mmap
-    remap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
-    protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
-    if path is None:
-        contents = bytes((ctypes.c_char * size).from_address(start))
-        remap(start, size, protection, flags | mmap.MAP_ANONYMOUS, -1, 0)
-        ctypes.memmove(start, contents, size)
-    else:
-        with open(path, "rb") as file:
-            remap(start, size, protection, flags, file.fileno(), offset)
-
-
 def open_paths() -> list[str]:
     """Once for each time that this process has a file open."""
     paths = []
     with contextlib.suppress(OSError):  # listing takes a descriptor, and there may be none left
         paths += [os.readlink(f"/proc/self/fd/{descriptor}") for descriptor in open_descriptors()]
     return paths
+
+
+def open_for_writing() -> int:
+    """How many plain files this process has open for writing."""
+    return sum(
+        bool(stat.S_ISREG(about.st_mode) and flags & os.O_ACCMODE) for about, flags in open_descriptors().values()
+    )
 
 
 def open_file_limit() -> int:

@@ -11,8 +11,8 @@ from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import Any
 
-from nbhelpers.process.jobs import Access, Environment
-from nbhelpers.process.serving import detach, serve
+from nbhelpers.process.jobs import Environment
+from nbhelpers.process.serving import Orders, detach, serve
 
 _FORK: Any = multiprocessing.get_context("fork") if hasattr(os, "fork") else None
 
@@ -28,9 +28,9 @@ class ForkServer:
     def is_alive(self) -> bool:
         return not self._control.closed and self._process.is_alive()
 
-    def start(self, connection: Connection, path: str, access: Access) -> "ServedProcess":
+    def start(self, connection: Connection, orders: Orders) -> "ServedProcess":
         with self._lock:
-            self._control.send((path, access))
+            self._control.send(orders)
             reduction.send_handle(self._control, connection.fileno(), self._process.pid)
             return ServedProcess(self, self._control.recv())
 
@@ -77,7 +77,7 @@ def _fork_on_request(control: Connection, parent: int, environment: Environment)
                 control.send(children[request].exitcode)
                 continue
             with Connection(reduction.recv_handle(control)) as connection:
-                child = _FORK.Process(target=serve, args=(connection, *request, os.getpid(), environment, None))
+                child = _FORK.Process(target=serve, args=(connection, request, os.getpid(), environment, None))
                 child.start()
             children[child.pid] = child
             control.send(child.pid)

@@ -11,10 +11,15 @@ from nbhelpers.model.records import Fault
 from nbhelpers.process.randomness import RandomState
 
 Slot = Any
-"""Integers that a job shares with its supervisor. The job sets the first three before each step, so that a crash or a
-hang can be placed, and looks at STOP between steps. The write guard sets WRITE."""
-PHASE, TASK, POSITION, STOP, WRITE = range(5)
-SLOT_SIZE = 5
+"""Integers that a job shares with its supervisor, so that a crash or a hang can be placed.
+
+Before each step the job sets its PHASE, its TASK and the ITEM that it reads; a step that changes none of them adds to
+TICK. Between steps it looks at STOP, which the supervisor sets. The write guard sets WRITE.
+"""
+PHASE, TASK, ITEM, TICK, STOP, WRITE = range(6)
+SLOT_SIZE = 6
+FINISH, INTERRUPT = 1, 2
+"""The values of STOP: end after this step, or at once."""
 
 Job = Callable[[Any, Slot], Iterator[Any]]
 """Takes the environment's argument, and yields plain data."""
@@ -27,7 +32,6 @@ class Phase(IntEnum):
     FETCH = 3
     MEASURE = 4
     COLLATE = 5
-    CLOSE = 6
 
 
 class Access(Enum):
@@ -45,21 +49,28 @@ class Write(IntEnum):
 
     FILE = 1
     PROGRAM = 2
-    CONNECTION = 3
-    OPEN_HANDLE = 4
-    """A write to a file or a socket that was open before the job began."""
-    OPEN_PIPE = 5
-    """A read from such a pipe or socket, which takes the data away from every other reader."""
-    SHARED_MEMORY = 6
+    NATIVE = 3
+    """A write by native code, or to a file that was open before the job began."""
+    OPEN_PIPE = 4
+    """Any use of a pipe or a socket that was open before. A read takes the data away from every other reader."""
+    SHARED_MEMORY = 5
     """Not stopped but foreseen, from the lock that guards it."""
+    SERVER = 6
+    """A stream's connection to a server, which may hand out each item only once."""
+    LARGE_FILE = 7
+    """A stream's change to a file that is too large to keep a copy of."""
 
 
 class WriteAttempt(Exception):
-    """Raised in the supervisor when a read-only job was about to write. Nothing has been written."""
+    """Raised in the supervisor when a guard has stopped a job. What the job was about to do has not happened."""
 
-    def __init__(self, write: Write, where: str) -> None:
-        super().__init__(write, where)
-        self.write, self.where = write, where
+    def __init__(self, write: Write, where: str = "", item: int | None = None) -> None:
+        super().__init__(write, where, item)
+        self.write, self.where, self.item = write, where, item
+
+    @classmethod
+    def at(cls, write: int, where: str, slot: Slot) -> "WriteAttempt":
+        return cls(Write(write), where, slot[ITEM] if slot[PHASE] in (Phase.READ, Phase.FETCH) else None)
 
 
 @dataclass(frozen=True)
@@ -77,11 +88,11 @@ class Aborted(NamedTuple):
     fault: Fault
     phase: int
     task: int
-    position: int
+    item: int
 
     @classmethod
     def at(cls, fault: Fault, slot: Slot) -> "Aborted":
-        return cls(fault, slot[PHASE], slot[TASK], slot[POSITION])
+        return cls(fault, slot[PHASE], slot[TASK], slot[ITEM])
 
 
 class Done(NamedTuple):

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 from nbhelpers.process import foreground
 from nbhelpers.process.fork_server import ForkServer
-from nbhelpers.process.jobs import Access, Environment, Job
-from nbhelpers.process.serving import serve
+from nbhelpers.process.jobs import Environment, Job
+from nbhelpers.process.serving import Orders, serve
 
 START_METHOD_VARIABLE = "NBHELPERS_START_METHOD"
 
-starting = threading.Lock()
+starting = threading.RLock()
 """Held while a child starts. Hold it to run the user's code on a thread beside one that may fork."""
 
 
@@ -87,15 +87,15 @@ class Launcher:
             with _allowed_to_start():
                 self._servers.append(ForkServer(self._environment))
 
-    def start(self, connection: Connection, path: str, access: Access, job: Job) -> Started:
+    def start(self, connection: Connection, orders: Orders, job: Job) -> Started:
         if self.forks and not foreground.is_background_thread():
-            return Started(_start("fork", connection, path, access, self._environment, job), lacks_job=False)
+            return Started(_start("fork", connection, orders, self._environment, job), lacks_job=False)
         if self.forks and not self._server:
             foreground.call(self.start_server)
         if self.forks and (server := self._server):
-            return Started(server.start(connection, path, access), lacks_job=True)
+            return Started(server.start(connection, orders), lacks_job=True)
         pickled = self.pickled
-        process = _start("spawn", connection, path, access, None, None, hide_main=not pickled.imports_main)
+        process = _start("spawn", connection, orders, None, None, hide_main=not pickled.imports_main)
         return Started(process, lacks_job=True, lacks=pickled)
 
     def close(self) -> None:
@@ -111,9 +111,9 @@ def _close(servers: list[ForkServer], owner: int) -> None:
         servers.pop().close()
 
 
-def _start(method: str, connection: Connection, path: str, access: Access, *given: Any, hide_main: bool = False) -> Any:
+def _start(method: str, connection: Connection, orders: Orders, *given: Any, hide_main: bool = False) -> Any:
     context: Any = multiprocessing.get_context(method)
-    process = context.Process(target=serve, args=(connection, path, access, os.getpid(), *given), daemon=True)
+    process = context.Process(target=serve, args=(connection, orders, os.getpid(), *given), daemon=True)
     with _allowed_to_start(hide_main):
         process.start()
     return process
@@ -132,12 +132,3 @@ def _allowed_to_start(hide_main: bool = False) -> Iterator[None]:
             yield
         finally:
             process.daemon, sys.modules["__main__"] = daemon, main
-
-
-def _unlock_in_child() -> None:
-    global starting
-    starting = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_in_child)

@@ -14,6 +14,10 @@ _own: list[mmap.mmap] = []
 """The map of this process, if it is a supervised child."""
 
 
+def is_child() -> bool:
+    return bool(_own)
+
+
 def note_file(path: str) -> None:
     """Lets the supervisor name the file if the process now crashes or hangs."""
     for shared in _own:

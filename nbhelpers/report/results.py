@@ -6,7 +6,7 @@ A row is a sample's place in the scan's table. `scan.index(row)` gives its index
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -15,7 +15,7 @@ import numpy as np
 
 from nbhelpers.checks.differences import typical_rows
 from nbhelpers.checks.evidence import Evidence, Given
-from nbhelpers.checks.failure import Locator
+from nbhelpers.checks.failure import Locator, batch_in_loop
 from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.loaders.spec import unchanged
 from nbhelpers.model import words
@@ -24,13 +24,12 @@ from nbhelpers.model.highlights import Counterparts
 from nbhelpers.model.records import Fault, Field, Form, Origin, State
 from nbhelpers.model.roles import Roles
 from nbhelpers.model.summary import Summary
-from nbhelpers.process.jobs import Aborted
 from nbhelpers.report.html import MARKS
-from nbhelpers.scan.fetch import Cancelled, Fetcher, never
-from nbhelpers.scan.pipeline import Tracing
+from nbhelpers.scan.fetch import Cancelled, Fetcher, never, reseed_for
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.reader import WorkerContext
+from nbhelpers.scan.reader import Key, Reader
 from nbhelpers.scan.scanner import Options
+from nbhelpers.scan.steps import traced
 from nbhelpers.scan.table import Scan
 
 T = TypeVar("T")
@@ -103,6 +102,12 @@ class Results:
     def findings(self) -> list[Finding]:
         """Worst first."""
         return self.summary.findings
+
+    @property
+    def first_failure(self) -> Failure | None:
+        """With the batch as the loop counts it."""
+        failure = self.summary.failure
+        return failure and replace(failure, batch=batch_in_loop(self.scan, failure.batch))
 
     @property
     def evidence(self) -> Evidence:
@@ -200,12 +205,9 @@ class Results:
             raise ValueError("Tracing needs a dataset that can be indexed, with at least one sample that loads.")
         if self.source is None:
             raise ValueError("This report was loaded without its dataset. Run nbh.diagnose(loader) to trace a sample.")
-        rows = [typical, row]
-        job = Tracing(WorkerContext.of(self.plan), dict(zip(rows, self.plan.keys.to_read(rows), strict=True)))
-        messages = self.source.fetcher.run(job, True, cancelled)
-        if isinstance(messages[-1], Aborted):
-            raise ValueError(f"Index {words.key(index)} cannot be traced: {messages[-1].fault}.")
-        steps = dict(messages)
+        steps: dict[int, Any] = self.source.fetcher.apply(self.scan, [typical, row], _first_trace, cancelled)
+        if failed := [each for each in steps.values() if not isinstance(each, list)]:
+            raise ValueError(f"Index {words.key(index)} cannot be traced: {failed[0]}.")
         if not steps[typical]:
             raise ValueError(
                 "The dataset has no composed pipeline, such as torchvision's, MONAI's or TorchIO's Compose."
@@ -302,6 +304,11 @@ class Results:
         """The field to show first: the one at fault (in this row, if it is a culprit), or else the largest."""
         findings = (self.findings_on(row) if row is not None else []) or self.findings
         return next((finding.field for finding in findings if finding.field in self.fields), self.largest_field)
+
+
+def _first_trace(reader: Reader, key: Key) -> list[Any]:
+    reseed_for(reader, key, 0)
+    return traced(reader, key)
 
 
 ReportLike = BaseReport | Results

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.failure import Locator, first_stop
+from nbhelpers.checks.failure import Locator, batch_in_loop, first_stop
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import Anatomy, Fault
@@ -28,12 +28,18 @@ def summarize(
 ) -> Summary:
     """Describe the next epoch or, given the error that it `raised`, an epoch that has already run."""
     scan = evidence.scan
+    if scan.declined:
+        verdict = f"The stream was not read, since {scan.declined}, and training would lose what was read."
+        advice = "If its items can be read again or may be lost, run nbh.diagnose(loader, consume=True)."
+        return Summary(verdict, None, [], (), "", (advice,), True, outcomes)
     stop = first_stop(evidence)
     failure = Locator(evidence, findings).locate(*stop) if stop else None
     made = np.flatnonzero(scan.made[: scan.plan.epoch_batches])
     anatomy = scan.anatomy(int(made[0])) if len(made) else ()
     coverage = tuple(_coverage(evidence, failure, past=raised is not None))
-    verdict = _failure_verdict(failure, past=raised is not None) if failure else _findings_verdict(evidence, findings)
+    verdict = (
+        _failure_verdict(scan, failure, past=raised is not None) if failure else _findings_verdict(evidence, findings)
+    )
     if (failure or any(finding.severity != "note" for finding in findings)) and (scan.is_spread or scan.plan.cut):
         verdict = f"{verdict} Read {_scope(evidence)}."
     if not scan.finished:
@@ -48,20 +54,24 @@ def summarize(
 def _reach_of_all_clear(evidence: Evidence) -> str:
     has_labels = any(role.is_target and role.role is not Role.UNKNOWN for role in evidence.roles.values())
     ran = evidence.scan.step is not None and evidence.scan.step.tried
+    other = evidence.given.against
+    whole = other is not None and other.scan.finished and other.scan.state.all() and not other.plan.cut
     subjects = [
         ("labels", "labels (none were recognised)", has_labels),
         ("the model", "the model (pass step=)", ran),
-        ("leaks", "leaks (pass against=)", evidence.given.against),
+        ("leaks", "leaks (only a part of the other split was read)" if other else "leaks (pass against=)", whole),
     ]
     checked = words.listed(["loading", "collation", "values", *(name for name, _, done in subjects if done)])
     left = " or ".join(name for _, name, done in subjects if not done)
     return f"Checked {checked}{f', but not {left}' if left else ''}; report.checks lists each check."
 
 
-def _failure_verdict(failure: Failure, past: bool) -> str:
+def _failure_verdict(scan: Scan, failure: Failure, past: bool) -> str:
     place = "" if failure.position is None else f" at position {failure.position}"
     cause = f": {failure.cause}" if failure.cause else ""
-    return f"Batch {failure.batch} {'failed' if past else 'will fail'}{place}{cause}."
+    if (in_loop := batch_in_loop(scan, failure.batch)) != failure.batch:
+        place = f", as the loader reads batch {failure.batch} ahead{place and f', and that fails{place}'}"
+    return f"Batch {in_loop} {'failed' if past else 'will fail'}{place}{cause}."
 
 
 def _findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
@@ -82,9 +92,9 @@ def _findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
 
 
 def _scope(evidence: Evidence) -> str:
-    scan, read = evidence.scan, words.count(evidence.read, "sample")
+    scan, read = evidence.scan, words.count(evidence.read, evidence.setup.unit)
     total = max(evidence.setup.length or 0, len(scan.state))
-    some = f"{evidence.read:,} of {total:,} samples" if total > evidence.read else read
+    some = f"{evidence.read:,} of {words.count(total, scan.setup.unit)}" if total > evidence.read else read
     if not scan.finished:
         return f"the {read} read so far"
     return f"{some}, spread over the dataset" if scan.is_spread else f"the first {some}" if scan.plan.cut else read
@@ -99,10 +109,10 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
         if setup.stream or setup.length is None or plan.keys.kind == "other"
         else f" of {max(setup.length, len(plan.keys)):,}"
     )
-    noun = "sample" if evidence.read == 1 and not total else "samples"
+    read = f"{evidence.read:,}{total} samples" if total else words.count(evidence.read, setup.unit)
     yield (
-        f"Read {evidence.read:,}{total} {noun}"
-        + ("" if scan.is_spread else f" in {words.count(checked, 'batch')}")
+        f"Read {read}"
+        + ("" if scan.is_spread or setup.unit == "batch" else f" in {words.count(checked, 'batch')}")
         + (f", of which {failing:,} {'fails' if failing == 1 else 'fail'}." if failing and not scan.is_spread else ".")
     )
     if scan.is_spread:
@@ -113,15 +123,17 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
             yield "To go on from here, run nbh.diagnose(loader, resume=report)."
     if scan.breakdown:
         yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.breakdown}")
-    if plan.cut:
+    if plan.cut and not plan.only_extras:
         source = "stream" if setup.stream else "sampler"
         drawn = evidence.read if setup.stream else len(plan.draws)
-        yield f"Stopped at the limit of {words.count(drawn, 'sample')}, before the {source} ended; limit= sets it."
+        yield f"Stopped at the limit of {words.count(drawn, setup.unit)}, before the {source} ended; limit= sets it."
     elif scan.finished and not setup.stream and not scan.is_spread:
         if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
             yield f"That includes {words.count(extra, 'sample')} that this epoch leaves out."
         if total and len(plan.keys) < (setup.length or 0) and not plan.fault:
             yield "The sampler does not draw the other samples."
+    if setup.unit == "batch":
+        yield "The stream makes its own batches, so each index counts batches, and each was checked as a whole."
     if setup.stream and scan.faults:
         yield "A stream usually cannot go on after a failure, so later samples may not have been read."
     if failure and not past and plan.order in _ORDER_CAVEATS:

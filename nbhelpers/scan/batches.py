@@ -12,10 +12,10 @@ from nbhelpers.measure.base import Measure, Measures, Observer
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.measure.measurer import Measurer, Signature
 from nbhelpers.model.records import Anatomy, BatchFault, Fault
-from nbhelpers.process.jobs import PHASE, POSITION, Phase, Slot
-from nbhelpers.scan.blame import own_copy, rejected_by, where_default_trips
+from nbhelpers.process.jobs import PHASE, TICK, Phase, Slot
+from nbhelpers.scan.blame import rejected_by, where_default_trips
 from nbhelpers.scan.files.recorder import FileRecorder
-from nbhelpers.scan.reader import attempt
+from nbhelpers.scan.reader import attempt, own_copy
 from nbhelpers.scan.table import Chunk
 
 SEND_EVERY_SECONDS = 0.1
@@ -29,7 +29,7 @@ SAMPLE = object()
 class BatchRecorder:
     def __init__(self, spec: LoaderSpec, slot: Slot, measures: Measures) -> None:
         self.spec, self.slot = spec, slot
-        self.chunk, self.files = Chunk(), FileRecorder()
+        self.chunk, self.files = Chunk(), FileRecorder(spec.setup.stream)
         self._measurer = Measurer([each for each in measures if isinstance(each, Measure)])
         self._observers = {each.name: each for each in measures if isinstance(each, Observer)}
         self._passed: dict[tuple[Signature, int], Anatomy] = {}
@@ -91,6 +91,10 @@ class BatchRecorder:
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due or self._measurer.pending_bytes > MAX_PENDING_BYTES
+
+    def send(self) -> Iterator[Chunk]:
+        with self.files.paused():
+            yield self.take()
 
     def take(self) -> Chunk:
         chunk, self.chunk = self.chunk, Chunk()
@@ -169,7 +173,7 @@ class BatchRecorder:
         return result
 
     def _try(self, samples: list[Any]) -> Fault | None:
-        self.slot[POSITION] += 1  # each try has its own time limit
+        self.slot[TICK] += 1  # each try has its own time limit
         return attempt(self.spec.collate_fn, own_copy(samples))[1]
 
 

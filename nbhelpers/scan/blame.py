@@ -9,7 +9,7 @@ from torch.utils.data import default_collate
 from nbhelpers.measure.forms import MAX_DEPTH, form_of, items_of, join, walk
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Form
-from nbhelpers.scan.reader import attempt
+from nbhelpers.scan.reader import attempt, own_copy
 
 MAX_GROUPS = 8
 Forms = dict[Field, Form]
@@ -90,13 +90,6 @@ def _fails(values: list[Any]) -> bool:
     return attempt(default_collate, values)[1] is not None
 
 
-def own_copy(samples: Any) -> Any:
-    """A copy that a collate function may sort, pop from or write to, while the samples are still needed."""
-    if type(samples) is not list:
-        return samples
-    return [sample.copy() if type(sample) in (dict, list) else sample for sample in samples]
-
-
 class Blame(NamedTuple):
     position: int | None
     field: Field
@@ -104,7 +97,7 @@ class Blame(NamedTuple):
 
 
 def forms_of(sample: Any) -> Forms:
-    return {part.field: part.form for part, _ in walk(sample)}
+    return {part.field: part.form for part, _ in walk(sample, gathers=False)}
 
 
 def blame_in(samples: list[Any], custom: Callable[[Any], Any] | None, usual: Forms) -> Blame:

@@ -1,23 +1,21 @@
 """Reads samples again when somebody looks at them, in a child that is kept for the next look."""
 
-import itertools
 import os
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
-from multiprocessing.connection import wait
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
-from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model.records import Fault
 from nbhelpers.process import foreground
 from nbhelpers.process.child import Child
-from nbhelpers.process.executors import POLL_SECONDS, run_alone
-from nbhelpers.process.jobs import PHASE, TASK, Aborted, Access, Done, Job, Phase, Slot, Write, WriteAttempt
+from nbhelpers.process.executors import Children, Executor, close_all, run_alone
+from nbhelpers.process.jobs import Aborted, Access, Write, WriteAttempt
 from nbhelpers.scan.placement import Placement, launcher_for
-from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
-from nbhelpers.scan.stream import drain, opened
+from nbhelpers.scan.reader import Key, Reader, attempt
+from nbhelpers.scan.reading import Reading, readings, results_of
 from nbhelpers.scan.table import Scan
 
 T = TypeVar("T")
@@ -30,35 +28,19 @@ def never() -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class Fetching:
-    """A job that yields one result for each key. For a stream, the keys are rising positions in it."""
+def reseed_for(reader: Reader, key: Key, draw: int) -> None:
+    """Each row and draw gets random numbers of its own, and the same ones every time. A stream has only one draw."""
+    if reader.spec.setup.rereadable:
+        reader.reseed(key.row << 16 | draw)
 
-    context: WorkerContext
-    keys: Sequence[Any]
-    convert: Callable[[Any], Any]
-    finishes_pass: bool = False
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Any]:
-        with self.context.entered(spec, slot):
-            slot[PHASE] = Phase.READ
-            if not spec.setup.stream:
-                yield from (self._converted(*attempt(sample_reader(spec), key)) for key in self.keys)
-                return
-            with opened(spec.dataset) as stream:
-                for position in range(self.keys[-1] + 1):
-                    slot[TASK] += 1
-                    result = attempt(next, stream)
-                    if position in self.keys:
-                        yield self._converted(*result)
-                if self.finishes_pass:
-                    drain(stream, slot)
-
-    def _converted(self, sample: Any, fault: Fault | None) -> Any:
-        if fault:
-            return fault
-        converted, fault = attempt(self.convert, sample)
-        return f"It was read, but nbhelpers could not show it ({fault})." if fault else converted
+def _converted(convert: Callable[[Any], Any], draw: int, reader: Reader, key: Key) -> Any:
+    reseed_for(reader, key, draw)
+    sample, fault = reader.read(key)
+    if fault:
+        return fault
+    converted, fault = attempt(convert, sample)
+    return f"It was read, but nbhelpers could not show it ({fault})." if fault else converted
 
 
 class Fetcher:
@@ -70,7 +52,7 @@ class Fetcher:
 
     def move(self, placement: Placement) -> None:
         self.placement, self._launcher.may_fork = placement, not placement.spawned
-        _close(self._idle, os.getpid())
+        close_all(self._idle)
 
     def prepare_for_background(self) -> None:
         if not self.placement.in_process:
@@ -81,84 +63,51 @@ class Fetcher:
     ) -> dict[int, T | Fault | str]:
         """For each row, what `convert` makes of its sample in the child, or its fault, or why there is neither."""
         # Do not wait for a known hang, or crash again.
-        found: dict[int, Any] = {row: scan.faults[row] for row in rows if row in scan.faults}
-        left = [row for row in dict.fromkeys(rows) if row not in found]
-        if scan.stream_places is None:
-            for row in left:
-                job = Fetching(WorkerContext.for_draw(scan.plan, row, draw), scan.plan.keys.to_read([row]), convert)
-                # A used child would show data that its earlier reads have changed.
-                found[row] = self.run(job, bool(scan.probe.drifting or scan.probe.second_read), cancelled)[0]
-        else:
-            places = sorted((*scan.stream_places[row].tolist(), row) for row in left)
-            for worker, own in itertools.groupby(places, key=lambda place: place[0]):
-                _, positions, own_rows = zip(*own, strict=True)
-                job = Fetching(WorkerContext.of(scan.plan, worker), positions, convert)
-                results = self._from_stream(scan, job, cancelled)
-                found |= zip(own_rows, itertools.chain(results, itertools.repeat(results[-1])), strict=False)
-        return {row: result.fault if isinstance(result, Aborted) else result for row, result in found.items()}
+        known = {row: scan.faults[row] for row in rows if row in scan.faults}
+        left = [row for row in dict.fromkeys(rows) if row not in known]
+        return known | self.apply(scan, left, partial(_converted, convert, draw), cancelled)
 
-    def run(self, job: Job, fresh: bool = False, cancelled: Cancelled = never) -> list[Any]:
-        """Read-only if that works, and else as the user's loop would."""
-        placement = self.placement
-        if not placement.may_write:
+    def apply(
+        self, scan: Scan, rows: Sequence[int], function: Callable[[Reader, Key], T], cancelled: Cancelled = never
+    ) -> dict[int, T | Fault | str]:
+        """For each row, the function's result, or the crash or hang that ended it, or why it was not run."""
+        jobs, placement = readings(scan, rows, function), self.placement
+        if scan.probe.changes_data:  # a used child would show data that its earlier reads have changed
+            jobs = [replace(job, tasks=[key]) for job in jobs for key in job.tasks]
+        reuses = scan.setup.rereadable and not scan.probe.changes_data
+        # A pass that writes has to be finished, which may take long, so for a stream a read-only one is tried first.
+        if not (placement.may_write if scan.setup.rereadable else placement.in_process):
             try:
-                return self._read_only(job, fresh, cancelled)
+                return self._results(self.read_only(reuses, cancelled), jobs)
             except WriteAttempt as attempt:
                 placement = placement.after(attempt)
-        return self._with_writes(placement, job)
+        if not scan.setup.rereadable and not _may_pass_again(scan, placement):
+            return dict.fromkeys(rows, _NOT_REPEATABLE)
+        executor = replace(placement, cluster=None).executor(self._launcher, lambda: None)
+        return foreground.call(partial(self._results, executor, [replace(job, drains=scan.is_whole) for job in jobs]))
 
-    def run_harmlessly(self, job: Job) -> list[Any]:
-        """In a fresh, read-only child. No messages where the job cannot run there."""
+    def read_only(self, reuses: bool = False, cancelled: Cancelled = never) -> Executor:
+        def heartbeat() -> None:
+            if cancelled():
+                raise CancelledError
+
+        return Children(self._launcher, Access.READ_ONLY, 1, heartbeat, idle=self._idle if reuses else None)
+
+    def run(self, job: Any, *_: Any) -> list[Any]:
+        executor = replace(self.placement, cluster=None).executor(self._launcher, lambda: None)
+        return foreground.call(lambda: run_alone(executor, job, self._timeout))
+
+    def run_harmlessly(self, job: Reading) -> list[Any]:
+        """In a fresh, read-only child. No results where the job cannot run there."""
         try:
-            return [] if self.placement.in_process else self._read_only(job, fresh=True)
+            results = [] if self.placement.in_process else results_of(self.read_only(), [job], self._timeout)
+            return [result for _, result in results]
         except WriteAttempt:
             return []
 
-    def _from_stream(self, scan: Scan, job: Fetching, cancelled: Cancelled) -> list[Any]:
-        """A pass that writes has to be finished, which may take long, so a read-only one is tried first."""
-        placement, whole = self.placement, scan.finished and not (scan.plan.cut or scan.faults)
-        if scan.plan.single_use and placement.may_write:
-            return [_NOT_REPEATABLE]
-        if not placement.in_process:
-            try:
-                return self._read_only(job, True, cancelled)
-            except WriteAttempt as attempt:
-                placement = placement.after(attempt)
-        if placement.write and (not whole or placement.write.write == Write.OPEN_PIPE):
-            return [_NOT_REPEATABLE]
-        return self._with_writes(placement, replace(job, finishes_pass=whole))
-
-    def _with_writes(self, placement: Placement, job: Job) -> list[Any]:
-        executor = replace(placement, cluster=None).executor(self._launcher, lambda: None)
-        return foreground.call(lambda: run_alone(executor, job, self._timeout))
-
-    def _read_only(self, job: Job, fresh: bool, cancelled: Cancelled = never) -> list[Any]:
-        child, messages, reusable = self._child_for(job, fresh), [], False
-        try:
-            while not isinstance(message := child.poll(), Done):
-                if message is None:
-                    if cancelled():
-                        raise CancelledError
-                    wait([child.connection], POLL_SECONDS)
-                    continue
-                messages.append(message)
-                if isinstance(message, Aborted):
-                    return messages
-            reusable = message.reusable and not fresh
-            return messages
-        finally:
-            if reusable:
-                self._idle.append(child)
-            else:
-                child.close()
-
-    def _child_for(self, job: Job, fresh: bool) -> Child:
-        while not fresh and (child := _take(self._idle)):
-            if child.is_alive():
-                child.give(job)
-                return child
-            child.close()
-        return Child(self._launcher, job, self._timeout, Access.READ_ONLY)
+    def _results(self, executor: Executor, jobs: list[Reading]) -> dict[int, Any]:
+        found = {key.row: result for key, result in results_of(executor, jobs, self._timeout)}
+        return {row: result.fault if isinstance(result, Aborted) else result for row, result in found.items()}
 
     def close(self) -> None:
         """End the waiting processes. The next fetch starts others."""
@@ -166,14 +115,12 @@ class Fetcher:
         self._launcher.close()
 
 
-def _take(children: list[Child]) -> Child | None:
-    """Needs no lock, for which the main thread might wait while a background thread waits for the main thread."""
-    try:
-        return children.pop()
-    except IndexError:
-        return None
+def _may_pass_again(scan: Scan, placement: Placement) -> bool:
+    write = placement.write and placement.write.write
+    uses_up = scan.plan.single_use or placement.refusal or write in (Write.OPEN_PIPE, Write.SERVER)
+    return not uses_up and (scan.is_whole or not write)
 
 
 def _close(children: list[Child], owner: int) -> None:
-    while os.getpid() == owner and (child := _take(children)):
-        child.close()
+    if os.getpid() == owner:  # and not a DataLoader worker that has inherited them
+        close_all(children)

@@ -6,8 +6,8 @@ from typing import Any
 
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.fingerprint import LoadedFingerprint
-from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
-from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
+from nbhelpers.process.jobs import Slot
+from nbhelpers.scan.reader import Key, WorkerContext
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,9 @@ class HashingAsLoaded:
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[tuple[int, int]]:
         observer = LoadedFingerprint(whole=True)
-        with self.context.entered(spec, slot), observer.recording(spec.dataset) as notes:
+        with self.context.entered(spec, slot) as reader, observer.recording(spec.dataset) as notes:
             for row, key in self.keys.items():
-                slot[PHASE], slot[TASK] = Phase.READ, row
-                sample, fault = attempt(sample_reader(spec), key)
+                sample, fault = reader.read(Key(row, key))
                 if notes and not fault and not any(isinstance(note, Exception) for note in notes):
                     yield row, observer.records(notes, sample)[0]
                 notes.clear()

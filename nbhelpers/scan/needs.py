@@ -51,3 +51,5 @@ class Needs:
     rereads: Callable[[Scan], Rereads] = lambda _scan: Rereads()
     """Called in this process, once every sample has been read."""
     step: TrainingStep | None = None
+    as_served: bool = False
+    """Whether the anatomies have to be those that the loop gets, where a wrapper may change each batch."""

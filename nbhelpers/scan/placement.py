@@ -7,7 +7,6 @@ starts again the way the user's own loop reads: in the loader's number of proces
 import contextlib
 import copy
 import os
-import pickle
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -15,26 +14,31 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import cloudpickle
+from torch.utils.data import IterDataPipe, MapDataPipe
 
 from nbhelpers.loaders.resources import Resources, resources_of
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model.records import Fault
-from nbhelpers.process import files, foreground, randomness, write_guard
+from nbhelpers.process import files, foreground, randomness, seccomp
 from nbhelpers.process.cluster import Cluster, ClusterData
 from nbhelpers.process.executors import Children, Executor, Heartbeat, InProcess, can_time_out
 from nbhelpers.process.jobs import Access, Environment, Write, WriteAttempt
+from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher, Pickled
+from nbhelpers.process.sending import pickled_dataset
 
 MAX_DEFAULT_WORKERS = 8
 _WRITES = {
     Write.FILE: "writes files, or opens one for writing",
     Write.PROGRAM: "starts another program, which may write files",
-    Write.CONNECTION: "connects to a server, and may write to it and to shared memory",
-    Write.OPEN_HANDLE: "writes to a file or a connection that was already open",
-    Write.OPEN_PIPE: "takes its data from a pipe, a queue or a socket",
+    Write.NATIVE: "writes from native code, or to a file that was already open",
+    Write.OPEN_PIPE: "uses a pipe, a queue or a socket",
     Write.SHARED_MEMORY: "may write to memory that processes share, since the dataset holds a multiprocessing lock",
+    Write.SERVER: "may take its items from a queue or a server",
+    Write.LARGE_FILE: "changes a file that is too large to put back",
 }
+_TAKES_ITEMS = Write.OPEN_PIPE, Write.SERVER, Write.LARGE_FILE
+NO_WORKERS = "the dataset writes and keeps track of that in memory, and the loader has no workers"
 _REFUSES_FORK = re.compile(r"\bforked\b|\bfork\(\)|after (a )?fork|fork.safe|CUDA.*initiali[sz]", re.IGNORECASE)
 
 
@@ -51,6 +55,8 @@ class Placement:
     write: WriteAttempt | None = None
     spawned: str = ""
     """Why children are spawned where they could be forked."""
+    fills_cache: bool = False
+    """Whether reading fills a cache that breaks the next epoch if it is left part-filled."""
 
     @classmethod
     def choose(cls, spec: LoaderSpec, workers: int | None, client: Any, launcher: Launcher) -> "Placement":
@@ -58,8 +64,10 @@ class Placement:
         if client is not None:
             return replace(placement, cluster=ClusterData(client, _pickled_for_cluster(spec)))
         placement = replace(placement, in_process=placement._why_no_child_can_read(launcher))
+        if spec.consume:
+            return placement.after(WriteAttempt(Write.SERVER))
         if placement.resources.process_locks and not placement.in_process:
-            return placement.after(WriteAttempt(Write.SHARED_MEMORY, ""))
+            return placement.after(WriteAttempt(Write.SHARED_MEMORY))
         return placement
 
     def _why_no_child_can_read(self, launcher: Launcher) -> str:
@@ -72,14 +80,36 @@ class Placement:
         return launcher.refusal and f"the dataset cannot be pickled ({launcher.refusal})"
 
     def after(self, attempt: WriteAttempt) -> "Placement":
-        """A child's writes must not leave the user's process with a stale view of them, or reach only some stores."""
-        resources, reason = self.resources, ""
-        uses_open_handle = resources.open_for_writing or attempt.write in (Write.OPEN_HANDLE, Write.OPEN_PIPE)
-        if uses_open_handle and not self.spec.setup.num_workers:
-            reason = "the dataset changes a file or a connection that this process has open"
+        """Where the loader would write: in its workers, or without any in the user's process.
+
+        A child never closes what it has opened, and its memory is lost, so it can stand in for that process only where
+        the writes are whole by themselves. A stream's are put back if they are not.
+        """
+        resources, setup, reason = self.resources, self.spec.setup, self.in_process
+        by_this_process = (Write.NATIVE, Write.OPEN_PIPE) if setup.stream else set(Write) - {Write.SHARED_MEMORY}
+        if resources.open_for_writing and not setup.num_workers:
+            reason = "the dataset changes a file that this process has open"
         elif resources.shared_memory and (self.cluster or not self.forks):
             reason = "a child would write to its own copy of the dataset's memory map"
+        elif attempt.write in by_this_process and not setup.num_workers and not (setup.stream and resources.read_once):
+            reason = reason or NO_WORKERS
         return replace(self, write=attempt, in_process=reason)
+
+    @property
+    def refusal(self) -> str:
+        """Why this stream may not be read, if reading would take its items away from training."""
+        if not self.spec.setup.stream or self.spec.consume:
+            return ""
+        unguarded = self.may_write or not seccomp.is_available()
+        if self.write and self.write.write in _TAKES_ITEMS:
+            return f"it {_WRITES[self.write.write]}{self._where}"
+        if (self.resources.pipes and unguarded) or (self.resources.read_once and self.in_process):
+            return "it holds a queue, a socket or an iterator"
+        return ""
+
+    @property
+    def _where(self) -> str:
+        return f" (in {self.write.where})" if self.write and self.write.where else ""
 
     @property
     def starts_as_the_loop_does(self) -> bool:
@@ -123,27 +153,31 @@ class Placement:
         if self.cluster:
             return self.cluster.width
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.workers or min(
-            cores, MAX_DEFAULT_WORKERS if write_guard.sees_native_code() else self.loader_processes
-        )
+        return self.workers or min(cores, MAX_DEFAULT_WORKERS if seccomp.is_available() else self.loader_processes)
 
-    def executor(self, launcher: Launcher, heartbeat: Heartbeat, width: int = 1) -> Executor:
+    def executor(
+        self, launcher: Launcher, heartbeat: Heartbeat, width: int = 1, journal: Journal | None = None
+    ) -> Executor:
         access = Access.WRITE if self.write else Access.READ_ONLY
         if self.in_process:
             return in_this_process(self.spec, self.resources, heartbeat)
         if self.cluster:
             return Cluster(self.cluster, access, width, heartbeat)
-        return Children(launcher, access, width, heartbeat)
+        return Children(launcher, access, width, heartbeat, journal)
 
     def notes(self) -> Iterator[str]:
         """For the report's coverage."""
         if self.write:
-            where = f" (in {self.write.where})" if self.write.where else ""
-            yield f"Reading {_WRITES[self.write.write]}{where}. Its writes went through, as in a real epoch."
+            yield f"Reading {_WRITES[self.write.write]}{self._where}. That went through, as in a real epoch."
         if self.write and self.width < self._free_width and not self.spec.setup.stream:
             yield (
                 f"Since reading may write, samples were read only {self.width} at a time, as in your "
                 "loop. That made the scan slower."
+            )
+        if self.fills_cache:
+            yield (
+                "The dataset's cache serves other types than it was filled with, so cached and fresh samples may not "
+                "make a batch. The scan therefore fills it whole, whatever limit=, spread= or a first interrupt say."
             )
         if self.spawned and not self.in_process:
             yield f"Samples were read in new Python processes, because {self.spawned}. Forked workers would fail too."
@@ -162,9 +196,13 @@ def in_this_process(spec: LoaderSpec, resources: Resources, heartbeat: Heartbeat
     @contextlib.contextmanager
     def prepare() -> Iterator[LoaderSpec]:
         sets_attributes = spec.setup.num_workers and spec.worker_init_fn
+        if spec.setup.num_workers and isinstance(spec.dataset, IterDataPipe | MapDataPipe):  # each worker shards it
+            spec_of_job = replace(spec, dataset=copy.deepcopy(spec.dataset))
+        else:
+            spec_of_job = replace(spec, dataset=copy.copy(spec.dataset)) if sets_attributes else spec
         with randomness.preserved(resources.generators), files.positions_preserved(resources.files):
             spec.random_state.restore()
-            yield replace(spec, dataset=copy.copy(spec.dataset)) if sets_attributes else spec
+            yield spec_of_job
 
     return InProcess(prepare, heartbeat)
 
@@ -178,13 +216,13 @@ def _pickled(spec: LoaderSpec) -> Pickled:
     # The real workers of a script import its classes from the script, so a faithful trial must do the same.
     if spec.setup.num_workers and hasattr(sys.modules["__main__"], "__file__"):
         with contextlib.suppress(Exception):  # the trial reports what pickle refuses
-            return Pickled(pickle.dumps(environment), imports_main=True)
-    return Pickled(cloudpickle.dumps(environment))
+            return Pickled(pickled_dataset(environment, classes_by_name=True), imports_main=True)
+    return Pickled(pickled_dataset(environment))
 
 
 def _pickled_for_cluster(spec: LoaderSpec) -> bytes:
     try:
-        return cloudpickle.dumps(_environment_of(spec.portable()))
+        return pickled_dataset(_environment_of(spec.portable()))
     except Exception as error:
         raise TypeError(
             f"The dataset or collate function cannot be pickled, so it cannot be sent to a cluster ({error}). "

@@ -29,6 +29,7 @@ from nbhelpers.process.randomness import RandomState
 ENDLESS_LIMIT = 20_000
 """Samples read from a stream or a sampler that does not end where it says, or does not say."""
 HARD_LIMIT = 10_000_000
+MAX_PLANNED_FOR_SPREAD = 200_000
 IDLE_ROUNDS = 15
 """A custom sampler's reach counts as known once each key could have come up this often with no new one appearing."""
 LATER_EPOCHS_SECONDS = 5
@@ -62,6 +63,8 @@ class Plan:
     single_use: bool = False
     new_keys: bool = False
     """Whether later epochs draw composite keys, such as windows or lists of rows, that this plan lacks."""
+    only_extras: bool = False
+    """Whether the batches after the epoch's are a spread over a dataset that is too large to plan whole."""
     base_seed: int = 0
     random_state: RandomState | None = field(default=None, repr=False)
     """When the first sample is read."""
@@ -111,6 +114,7 @@ class Planning:
     """A job that yields the plan. It uses up the sampler, so run it in a fork or on a detached spec."""
 
     limit: int
+    spread: int | None = None
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Plan]:
         slot[PHASE] = Phase.START
@@ -119,10 +123,19 @@ class Planning:
             seed = 0 if spec.workers_started else torch_internals.draw_base_seed(spec.generator)
             yield replace(empty_plan(), base_seed=seed, random_state=RandomState.capture())
             return
-        epoch = _Epoch(setup.batched, self.limit, slot)
+        is_vast = (
+            bool(self.spread)
+            and setup.groups_freely
+            and is_stock(spec)
+            and (setup.length or 0) > MAX_PLANNED_FOR_SPREAD
+        )
+        epoch = _Epoch(setup.batched, ENDLESS_LIMIT if is_vast else self.limit, slot)
         epoch.replay(spec)
         claimed = length_of(source)  # before set_epoch changes it
         later, reshuffles = ([], False) if epoch.cut or epoch.fault else self._other_epochs(spec, epoch, slot)
+        if is_vast and epoch.cut:
+            reach = _reach_of(_sampler_of(source), spec, most=None)
+            later = [reach[place] for place in evenly(len(reach), self.spread or 0).tolist()]
         room = self.limit - len(epoch.keys)
         size = max(np.diff(epoch.starts).max(initial=0), setup.batch_size or 1)
         extra_starts = [len(epoch.keys) + min(end, len(later), room) for end in range(size, len(later) + size, size)]
@@ -140,6 +153,7 @@ class Planning:
             sampler_span=_span_of(sampler),
             single_use=isinstance(sampler, Iterator) and not epoch.cut and not reshuffles and epoch.exhausts,
             new_keys=epoch.new_keys,
+            only_extras=is_vast and epoch.cut,
             base_seed=epoch.base_seed,
             random_state=epoch.random_state,
         )
@@ -238,7 +252,7 @@ def _sampler_of(source: Any) -> Any:
     return source.sampler if type(source) is BatchSampler else source
 
 
-def _reach_of(sampler: Any, spec: LoaderSpec) -> Any:
+def _reach_of(sampler: Any, spec: LoaderSpec, most: int | None = HARD_LIMIT) -> Any:
     """Every key that one of torch's own samplers can draw."""
     if type(sampler) is WeightedRandomSampler:
         return torch.nonzero(sampler.weights).flatten().tolist()
@@ -247,7 +261,7 @@ def _reach_of(sampler: Any, spec: LoaderSpec) -> Any:
     if type(sampler) is DistributedSampler:
         return range(len(sampler.dataset))  # type: ignore[arg-type]
     if type(sampler) in (RandomSampler, SequentialSampler):
-        return range(min(len(sampler.data_source), HARD_LIMIT))
+        return range(len(sampler.data_source))[:most]
     return list(sampler) if spec.setup.groups_freely else []
 
 
@@ -273,3 +287,9 @@ def _missing(candidates: Any, drawn: list[Any]) -> list[Any]:
         return [key for key in dict.fromkeys(candidates) if key not in seen]
     except TypeError:  # unhashable
         return []
+
+
+def evenly(total: int, count: int) -> np.ndarray:
+    """One from each of `count` equal parts of `range(total)`. A fixed step could meet only one class."""
+    edges = np.arange(min(count, total) + 1) * total // max(min(count, total), 1)
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

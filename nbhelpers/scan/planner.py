@@ -21,14 +21,14 @@ MIN_TIMEOUT = 10.0
 
 def plan_epoch(
     spec: LoaderSpec,
-    limit: int,
+    planning: Planning,
     timeout: float,
     heartbeat: Heartbeat,
     limits: set[str],
     launcher: Launcher | None = None,
 ) -> Plan:
     plan_once = partial(
-        _plan_once, spec, Planning(limit), max(timeout, MIN_TIMEOUT), heartbeat, limits, launcher or launcher_for(spec)
+        _plan_once, spec, planning, max(timeout, MIN_TIMEOUT), heartbeat, limits, launcher or launcher_for(spec)
     )
     plan = plan_once()
     if spec.stands_for_queue:

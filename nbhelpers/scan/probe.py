@@ -19,11 +19,11 @@ from nbhelpers.measure.forms import anatomy_of, digests_of
 from nbhelpers.model.records import Fault, Field, Probe, Setup
 from nbhelpers.process import files
 from nbhelpers.process.executors import Executor
-from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Phase, Slot
+from nbhelpers.process.jobs import Phase, Slot
 from nbhelpers.process.randomness import RandomState, draws_between, preserved
 from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
+from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt
 
 SAMPLES = 6
 SECONDS = 0.05
@@ -61,23 +61,17 @@ class Probing:
     compares_workers: bool = False
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed]:
-        with self.context.entered(spec, slot):
-            yield from _Prober(spec, slot, self.keys).run(self.compares_workers)
+        with self.context.entered(spec, slot) as reader:
+            yield from _Prober(reader, self.keys).run(self.compares_workers)
 
 
 class _Prober:
-    def __init__(self, spec: LoaderSpec, slot: Slot, keys: dict[int, Any]) -> None:
-        self.spec, self.slot, self.keys = spec, slot, keys
-        self.resources = resources_of(spec.dataset)
-        stream = iter(spec.dataset) if spec.setup.stream else None
-        self._read = sample_reader(spec) if stream is None else lambda _key: next(stream)
+    def __init__(self, reader: Reader, keys: dict[int, Any]) -> None:
+        self.spec, self.reader, self.keys = reader.spec, reader, keys
+        self.resources = resources_of(self.spec.dataset)
 
     def read(self, row: int) -> tuple[Any, Fault | None]:
-        if self.slot[STOP]:
-            raise KeyboardInterrupt
-        self.slot[PHASE], self.slot[TASK] = Phase.READ, row
-        self.slot[POSITION] += 1
-        return attempt(self._read, self.keys[row])
+        return self.reader.read(Key(row, self.keys[row]))
 
     def run(self, compares_workers: bool) -> Iterator[FirstRead | Probed]:
         before = RandomState.capture(self.resources.generators)
@@ -242,9 +236,9 @@ def run_probe(executor: Executor, setup: Setup, plan: Plan, timeout: float) -> P
         elif message.phase == Phase.BOOT:
             result.faults[-1] = message.fault._replace(kind="raise")
         elif message.phase == Phase.READ and not setup.stream:
-            result.faults[message.task] = message.fault
+            result.faults[message.item] = message.fault
             if len(result.deaths) < MAX_DEATHS:
-                jobs.append(replace(job, keys={row: key for row, key in job.keys.items() if row != message.task}))
+                jobs.append(replace(job, keys={row: key for row, key in job.keys.items() if row != message.item}))
     if first.context in finished:
         cloned, repeated = (
             cloned_fields(finished[context], finished[other]) if other in finished else ()

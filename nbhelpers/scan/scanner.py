@@ -1,7 +1,9 @@
 """A whole scan: plans the epoch, and runs the stages again wherever the samples turn out to need reading."""
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from nbhelpers.process.jobs import WriteAttempt
 from nbhelpers.scan.fetch import Fetcher
 from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.placement import Placement, launcher_for
-from nbhelpers.scan.plan import Plan, default_limit, empty_plan
+from nbhelpers.scan.plan import Plan, Planning, default_limit, empty_plan
 from nbhelpers.scan.planner import plan_epoch
 from nbhelpers.scan.stages import resume
 from nbhelpers.scan.stages.common import Stages, StartAgain
@@ -19,6 +21,11 @@ from nbhelpers.scan.stages.indexed import IndexedStages
 from nbhelpers.scan.stages.options import Options
 from nbhelpers.scan.stages.streamed import StreamStages
 from nbhelpers.scan.table import Chunk, Scan
+
+_GOING_ON = (
+    "nbhelpers: a part-filled cache of this dataset would break its next epoch, so the scan goes on until it is full. "
+    "Interrupt again to stop now, and then empty the cache before you train."
+)
 
 
 class Scanner:
@@ -29,6 +36,7 @@ class Scanner:
             resume.refuse_another_dataset(earlier.setup, spec.setup)
         if options.spread and spec.setup.stream:
             raise ValueError("spread= needs a dataset that can be indexed. For a stream, limit= reads its start.")
+        spec = replace(spec, consume=options.consume and spec.setup.stream)
         self.spec, self.options, self.needs, self._earlier = spec, options, needs, earlier
         self._followers: Sequence[Callable[[], None]] = ()
         self.limits = set(spec.limits)
@@ -62,7 +70,7 @@ class Scanner:
     def snapshot(self) -> Scan:
         """What is known so far, as a copy that no longer changes. Call it from a follower, or after `run`."""
         scan = self._stages.snapshot()
-        scan.limits |= {*self.limits, *self.placement.notes()}
+        scan.limits |= set() if scan.declined else {*self.limits, *self.placement.notes()}
         return scan
 
     def run(
@@ -74,25 +82,51 @@ class Scanner:
         """
         self._followers = followers
         try:
-            limit, timeout = self.options.limit or default_limit(self.spec), self.options.timeout
-            plan = plan or plan_epoch(self.spec, limit, timeout, self._heartbeat, self.limits, self._launcher)
-            if self._earlier and (obstacle := resume.obstacle(self._earlier, self._stages_for(plan, None).scan)):
-                self.limits.add(f"The report to resume was not used, since {obstacle}.")
-                self._earlier = None
-            while not self._stages.scan.finished:
-                self._stages = self._stages_for(plan, witnessed)
-                try:
-                    self._run_stages()
-                except WriteAttempt as attempt:
-                    self._move(self.placement.after(attempt))
-                except StartAgain as again:
-                    self._move(again.placement)
+            try:
+                self._run_whole(plan, witnessed)
+            except KeyboardInterrupt:
+                if self.placement.fills_cache and not self._stages.scan.state.all():
+                    print(_GOING_ON, file=sys.stderr)
+                    self._stop.clear()
+                    self._run_whole(plan, witnessed)
         except KeyboardInterrupt:
             pass
         finally:
             self._followers = ()
             self._launcher.close()
         return self.snapshot()
+
+    def _run_whole(self, known: Plan | None, witnessed: Chunk | None) -> None:
+        plan = known or self._plan()
+        if self._earlier and (obstacle := resume.obstacle(self._earlier, self._stages_for(plan, None).scan)):
+            self.limits.add(f"The report to resume was not used, since {obstacle}.")
+            self._earlier = None
+        self._stages = self._stages_for(plan, witnessed)
+        if self.placement.may_write and not self.placement.fills_cache:
+            self._after_write(None)
+        while not self._stages.scan.finished:
+            if self.placement.fills_cache and (self.options.limit or self.options.spread):
+                self.options = replace(self.options, limit=None, spread=None)
+                plan = known or self._plan()
+            self._stages = self._stages_for(plan, witnessed)
+            if reason := self.placement.refusal:
+                self._stages.scan.declined = reason
+                return
+            try:
+                self._run_stages()
+            except WriteAttempt as attempt:
+                self._after_write(attempt)
+            except StartAgain as again:
+                self._move(again.placement)
+
+    def _after_write(self, attempt: WriteAttempt | None) -> None:
+        self._stages.stage = "waiting"  # for the user's cell to end, if there is one
+        self._heartbeat()
+        self._move(self._stages.after_write(attempt))
+
+    def _plan(self) -> Plan:
+        planning = Planning(self.options.limit or default_limit(self.spec), self.options.spread)
+        return plan_epoch(self.spec, planning, self.options.timeout, self._heartbeat, self.limits, self._launcher)
 
     def _stages_for(self, plan: Plan, witnessed: Chunk | None) -> Stages:
         given = self.placement, plan, self.options, self.needs, self._launcher, self._heartbeat, self.limits, witnessed

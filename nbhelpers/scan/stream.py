@@ -4,7 +4,6 @@ While reading, sample `p` of batch `b` of worker `w` has the row `(b * workers +
 different times, so `settled` closes the gaps afterwards.
 """
 
-import contextlib
 import itertools
 import math
 import time
@@ -19,19 +18,19 @@ from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.base import Measures
 from nbhelpers.measure.forms import digests_of, walk
 from nbhelpers.model.records import BatchFault, Fault, State
-from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Aborted, Phase, Slot
+from nbhelpers.process import files, status
+from nbhelpers.process.jobs import ITEM, PHASE, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.batches import BatchRecorder
-from nbhelpers.scan.reader import WorkerContext, attempt
+from nbhelpers.scan.reader import END, Key, StreamReader, WorkerContext, attempt
 from nbhelpers.scan.table import Chunk, Scan
 
 MAX_FAULTS_IN_A_ROW = 10
 DRAIN_SECONDS = 10
 """To finish a pass that writes, past the default limit. A stream may be endless."""
-_END = object()
 
 
 class Ended:
-    """The message that a pass has reached the end of the stream."""
+    """The message that a pass has reached the end of the stream, and left no file open that a child would not close."""
 
 
 @dataclass(frozen=True)
@@ -50,16 +49,22 @@ class StreamShard:
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk | Ended]:
         setup, recorder = spec.setup, BatchRecorder(spec, slot, self.measures)
-        with self.context.entered(spec, slot), recorder.files.recording(), opened(spec.dataset) as stream:
-            count, ended = yield from self._batches(stream, recorder)
-            if ended:
-                yield Ended()
-            if count and ended and self.read_only and (setup.persistent or not setup.num_workers):
-                yield Chunk(single_use=attempt(lambda: next(iter(spec.dataset), _END))[0] is _END)
+        with self.context.entered(spec, slot) as reader, recorder.files.recording():
+            assert isinstance(reader, StreamReader)
+            open_before = files.open_for_writing()
+            count, ended = yield from self._batches(reader, recorder)
+            reader.close()
+        if ended and (not status.is_child() or files.open_for_writing() <= open_before):
+            yield Ended()
+        if count and ended and self.read_only and (setup.persistent or not setup.num_workers):
+            with self.context.entered(spec, slot) as reader:
+                fault = reader.read(Key(0, 0))[1]
+            yield Chunk(single_use=fault is not None and fault.ends_epoch_quietly)
 
-    def _batches(self, stream: Iterator[Any], recorder: BatchRecorder) -> Generator[Chunk, None, tuple[int, bool]]:
+    def _batches(self, reader: StreamReader, recorder: BatchRecorder) -> Generator[Chunk, None, tuple[int, bool]]:
         """Return the number of samples, and whether the stream came to its end."""
         setup, slot, count, failures = recorder.spec.setup, recorder.slot, 0, 0
+        stream = reader.stream
         size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
         for number in itertools.count(self.context.worker, workers):
             slot[TASK], wanted = number, min(size, self.limit - count)
@@ -76,17 +81,17 @@ class StreamShard:
             if known or len(rows) < wanted or (self.deadly and self.deadly[0] in rows):
                 break
             if failures >= MAX_FAULTS_IN_A_ROW or count == self.limit:
-                recorder.chunk.cut = count == self.limit and attempt(next, stream, _END)[0] is not _END
+                recorder.chunk.cut = count == self.limit and attempt(next, stream, END)[0] is not END
                 break
             del samples
             recorder.files.discard()
             if recorder.is_due():
-                yield recorder.take()
+                yield from recorder.send()
         cut = recorder.chunk.cut
-        yield recorder.take()
+        yield from recorder.send()
         if faults or known or self.deadly or (failed_before and not rows):  # a generator ends when it has raised
             return count, False
-        return count, not cut or (self.drains and drain(stream, slot, DRAIN_SECONDS))
+        return count, not cut or (self.drains and reader.drain(DRAIN_SECONDS))
 
     def _read(self, stream: Iterator[Any], recorder: BatchRecorder, rows: range) -> tuple[list[Any], dict[int, Fault]]:
         samples: list[Any] = []
@@ -95,13 +100,13 @@ class StreamShard:
         for position, row in enumerate(rows):
             if recorder.slot[STOP]:
                 raise KeyboardInterrupt
-            recorder.slot[POSITION], start = position, time.perf_counter()
+            recorder.slot[ITEM], start = row, time.perf_counter()
             deadly = self.deadly is not None and self.deadly[0] == row
             if deadly:
                 sample, fault = None, self.deadly and self.deadly[1]
             else:
-                sample, fault = recorder.files.attempt(row, next, stream, _END)
-            if sample is _END:
+                sample, fault = recorder.files.attempt(row, next, stream, END)
+            if sample is END:
                 recorder.files.end_stream(row)
                 break
             samples.append(sample)
@@ -114,41 +119,18 @@ class StreamShard:
 
     def after(self, death: Aborted, scan: Scan) -> "StreamShard | None":
         """A stream cannot be resumed, so its successor reads it again and stops short of what killed this one."""
-        size = scan.setup.batch_size or 1
         reported = death.task < len(scan.batch_state) and scan.batch_state[death.task] != State.UNREAD
         if not self.read_only:  # the next pass may be another one, from a cache that the first has left
             scan.breakdown = death.fault
         if not (self.deadly or self.deadly_batch or reported):
             if death.phase == Phase.READ:
-                return replace(self, deadly=(death.task * size + death.position, death.fault))
+                return replace(self, deadly=(death.item, death.fault))
             if death.phase == Phase.COLLATE:
                 return replace(self, deadly_batch=(death.task, BatchFault("collate", death.fault)))
         if death.phase == Phase.START:
             absorb(scan, Chunk(batches={self.context.worker: BatchFault("start", death.fault)}))
         scan.breakdown = death.fault
         return None
-
-
-@contextlib.contextmanager
-def opened(dataset: Any) -> Iterator[Iterator[Any]]:
-    """A pass over a stream. Closing a generator runs its `finally` blocks, and closes the files that it has open."""
-    stream = iter(dataset)
-    try:
-        yield stream
-    finally:
-        if isinstance(stream, Generator):
-            stream.close()
-
-
-def drain(stream: Iterator[Any], slot: Slot, seconds: float = math.inf) -> bool:
-    """Read on without looking, and return whether the end was reached."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and not slot[STOP]:
-        slot[POSITION] += 1
-        sample, fault = attempt(next, stream, _END)
-        if fault or sample is _END:
-            return not fault
-    return False
 
 
 def _identity(sample: Any) -> tuple[int, int, int]:
@@ -183,7 +165,10 @@ def absorb(scan: Scan, chunk: Chunk) -> None:
 def settled(scan: Scan) -> Scan:
     """A copy without gaps, whose plan lists the batches that were read."""
     size, workers = scan.setup.batch_size or 1, max(scan.setup.num_workers, 1)
-    rows, batches = np.flatnonzero(scan.state), np.flatnonzero(scan.batch_state)
+    rows = np.setdiff1d(np.flatnonzero(scan.state), _after_the_last_fault(scan, size, workers))
+    batches = np.intersect1d(np.flatnonzero(scan.batch_state), np.append(rows // size, _failed_starts(scan))).astype(
+        int
+    )
     draws = np.flatnonzero(np.isin(rows // size, batches)).astype(np.int32)
     starts = np.append(np.searchsorted(rows[draws] // size, batches), len(draws))
     other = scan.selected(rows, batches)
@@ -192,3 +177,16 @@ def settled(scan: Scan) -> Scan:
     )
     other.stream_places = np.stack([rows // size % workers, rows // size // workers * size + rows % size], axis=1)
     return other
+
+
+def _after_the_last_fault(scan: Scan, size: int, workers: int) -> list[int]:
+    """An iterator may raise for good once it has met a bad file. Those later errors are about no sample."""
+    rows, repeats = np.flatnonzero(scan.state), list[int]()
+    for own in (rows[rows // size % workers == worker] for worker in range(workers)):
+        failing = own[own > own[scan.fine[own]].max(initial=-1)]
+        repeats += failing[1:].tolist() if len(failing) >= MAX_FAULTS_IN_A_ROW else []
+    return repeats
+
+
+def _failed_starts(scan: Scan) -> list[int]:
+    return [number for number, failed in scan.batch_faults.items() if failed.stage != "read"]

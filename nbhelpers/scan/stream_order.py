@@ -1,50 +1,23 @@
 """Finds out whether a stream yields its samples in the same order in every epoch."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from nbhelpers.loaders.resources import resources_of
-from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.forms import digests_of
 from nbhelpers.model.records import Field
-from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot
-from nbhelpers.process.randomness import reseed
 from nbhelpers.scan.fetch import Fetcher
-from nbhelpers.scan.reader import WorkerContext, attempt
-from nbhelpers.scan.stream import opened
+from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt
+from nbhelpers.scan.reading import Reading
 from nbhelpers.scan.table import Scan
 
 EPOCHS, SAMPLES = 4, 8
-Start = list[dict[Field, int]]
-"""The hashes of the fields of an epoch's first samples."""
-
-
-@dataclass(frozen=True)
-class EpochStarts:
-    """A job that starts several epochs, each with other seeds, and yields the start of each."""
-
-    context: WorkerContext
-
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Start]:
-        for epoch in range(EPOCHS):
-            if hasattr(spec.dataset, "set_epoch"):
-                spec.dataset.set_epoch(epoch)
-            reseed(epoch, resources_of(spec.dataset).generators)
-            context = replace(self.context, base_seed=self.context.base_seed // (epoch + 1), random_state=None)
-            start = []
-            with context.entered(spec, slot), opened(spec.dataset) as stream:
-                slot[PHASE] = Phase.READ
-                for _ in range(SAMPLES):
-                    slot[TASK] += 1
-                    sample, fault = attempt(next, stream)
-                    start.append({} if fault else attempt(digests_of, sample)[0] or {})
-            yield start
 
 
 def keeps_its_order(scan: Scan, fetcher: Fetcher) -> bool | None:
     """None where the stream cannot be started again without a risk to what training gets."""
-    starts = [each for each in fetcher.run_harmlessly(EpochStarts(WorkerContext.of(scan.plan))) if type(each) is list]
+    context = WorkerContext.of(scan.plan)
+    epochs = [replace(context, base_seed=context.base_seed // (epoch + 1), seed=epoch) for epoch in range(EPOCHS)]
+    starts = [each for each in fetcher.run_harmlessly(Reading(context, _start_of, epochs)) if type(each) is list]
     if len(starts) < EPOCHS or not any(starts[0]):
         return None
     # A random transform changes the image, but a label or an id still shows the order.
@@ -53,3 +26,12 @@ def keeps_its_order(scan: Scan, fetcher: Fetcher) -> bool | None:
         if len(set(first) - {None}) > 1 and all(other == first for other in later):
             return True
     return all(start == starts[0] for start in starts)
+
+
+def _start_of(outer: Reader, epoch: WorkerContext) -> list[dict[Field, int]]:
+    """The hashes of the fields of an epoch's first samples."""
+    if hasattr(outer.spec.dataset, "set_epoch"):
+        outer.spec.dataset.set_epoch(epoch.seed)
+    with epoch.entered(outer.spec, outer.slot) as reader:
+        reads = (reader.read(Key(position, position)) for position in range(SAMPLES))
+        return [{} if fault else attempt(digests_of, sample)[0] or {} for sample, fault in reads]

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.loaders.keys import Keys
-from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.measure.base import Measures
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files
-from nbhelpers.process.jobs import PHASE, POSITION, STOP, TASK, Aborted, Phase, Slot
+from nbhelpers.process.jobs import ITEM, PHASE, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.process.randomness import RandomState, reseed, skip
 from nbhelpers.scan.batches import SAMPLE, BatchRecorder
-from nbhelpers.scan.reader import WorkerContext, attempt, is_list_of_samples, reads_in_bulk, sample_reader
+from nbhelpers.scan.reader import Reader, WorkerContext, attempt, is_list_of_samples
 from nbhelpers.scan.table import Chunk, Scan
 
 
@@ -40,11 +39,14 @@ class Shard:
     draws: tuple[int, ...] | None = None
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
-        recorder, bulk = BatchRecorder(spec, slot, self.measures), reads_in_bulk(spec)
-        with self.context.entered(spec, slot), recorder.observing() as observed, recorder.files.recording():
-            read = sample_reader(spec)  # only now, since recording may wrap the dataset's own `__getitem__`
+        recorder = BatchRecorder(spec, slot, self.measures)
+        with self.context.entered(spec, slot) as reader, recorder.observing() as observed, recorder.files.recording():
+            read, bulk = (
+                reader.getter(),
+                reader.in_bulk,
+            )  # only now, since recording may wrap the dataset's own `__getitem__`
             start, open_before = 0, len(files.open_paths())
-            generators = [] if self.skipped is None else resources_of(spec.dataset).generators
+            generators = [] if self.skipped is None else reader.generators
             first_state = RandomState.capture(generators)
             if self.skipped is not None and self.draws is None:  # or all shards would repeat the same draws
                 reseed(int(self.numbers[0]), generators)
@@ -54,13 +56,13 @@ class Shard:
                     skip(self.draws, int(self.skipped[place]), generators)
                 slot[TASK] = number
                 keys, places = self.keys.to_read(rows), rows.tolist()
-                if not (bulk and self._read_in_bulk(spec, recorder, number, places, keys)):
+                if not (bulk and self._read_in_bulk(reader, recorder, number, places, keys)):
                     self._read_each(read, recorder, number, places, keys, observed)
                 for records in observed:  # those of a bulk read or of the collate function belong to no one row
                     records.clear()
                 recorder.files.discard()
                 if recorder.is_due():
-                    yield recorder.take()
+                    yield from recorder.send()
         recorder.chunk.other_draws = not self._drew_as_the_loop(first_state, generators)
         recorder.chunk.files_left_open = max(len(files.open_paths()) - open_before, 0)
         yield recorder.take()
@@ -85,7 +87,7 @@ class Shard:
         for position, key in enumerate(keys):
             if slot[STOP]:
                 raise KeyboardInterrupt
-            slot[POSITION] = position
+            slot[ITEM] = rows[position]
             sample = None
             try:
                 if deadly and rows[position] in deadly:
@@ -109,21 +111,21 @@ class Shard:
         recorder.record(number, rows, samples, faults, known=self.deadly_batches.get(number))
 
     def _read_in_bulk(
-        self, spec: LoaderSpec, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any]
+        self, reader: Reader, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any]
     ) -> bool:
         """Read through `__getitems__`. Returns False if that has crashed before, and the batch is still to read."""
         if number in self.one_by_one or not self.deadly_rows.keys().isdisjoint(rows):
             return False
-        recorder.slot[PHASE], start = Phase.FETCH, time.perf_counter()
-        bulk, fault = attempt(spec.dataset.__getitems__, keys)
+        recorder.slot[PHASE], recorder.slot[ITEM], start = Phase.FETCH, rows[0] if rows else 0, time.perf_counter()
+        bulk, fault = attempt(reader.spec.dataset.__getitems__, keys)
         seconds = time.perf_counter() - start
         samples, faults = bulk, {}
         if fault or not is_list_of_samples(bulk, len(keys)):
-            samples, read = [], sample_reader(spec)
+            samples, read = [], reader.getter()
             recorder.slot[PHASE] = Phase.READ
             recorder.files.discard()
             for position, key in enumerate(keys):
-                recorder.slot[POSITION] = position
+                recorder.slot[ITEM] = rows[position]
                 sample, own = recorder.files.attempt(rows[position], read, key)
                 samples.append(sample)
                 faults.update({position: own} if own else {})
@@ -141,9 +143,10 @@ class Shard:
         if not left.any():
             return None
         number, rest = death.task, replace(self, skipped=None, **share_of(self.numbers, self.sizes, self.rows, left))
+        if scan.probe.is_random and len(rest.numbers) < len(self.numbers):  # or it would repeat this shard's draws
+            scan.other_draws, rest = True, replace(rest, context=replace(self.context, seed=int(rest.numbers[0])))
         if death.phase == Phase.READ:
-            row = int(scan.plan.rows_of(number)[death.position])
-            return replace(rest, deadly_rows=self.deadly_rows | {row: death.fault})
+            return replace(rest, deadly_rows=self.deadly_rows | {death.item: death.fault})
         if death.phase == Phase.COLLATE and number not in self.deadly_batches:
             return replace(rest, deadly_batches=self.deadly_batches | {number: BatchFault("collate", death.fault)})
         if death.phase in (Phase.FETCH, Phase.MEASURE) and number not in self.one_by_one:

@@ -10,116 +10,28 @@ import numpy as np
 
 from nbhelpers.measure.base import Measure, Observer, Record
 from nbhelpers.measure.block import Block
-from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import (
     Anatomy,
     BatchFault,
     Caught,
     Fault,
     Field,
-    Form,
     Pairing,
     Probe,
     Setup,
     State,
     Step,
     Trial,
-    Value,
 )
 from nbhelpers.model.refusals import ModelError
+from nbhelpers.scan.columns import ABSENT as ABSENT
+from nbhelpers.scan.columns import Column, resized
 from nbhelpers.scan.files.table import FileChunk, FileTable
 from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.reader import Key
 
-ABSENT = Form("none", "absent")
 Topic = tuple[str, Field, int | None]
 """What is suspected: an aspect such as "dtype" or "raise", a field, and an axis."""
-
-
-def _resized(array: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
-    return np.concatenate([array, np.full((size - len(array), *array.shape[1:]), fill, array.dtype)])
-
-
-class Column:
-    """One field. Row `r` has the form `forms[ids[r]]`, and id 0 stands for a row without this field."""
-
-    def __init__(self, parent: Field, size: int) -> None:
-        self.parent = parent
-        self.forms = [ABSENT]
-        self.ids = np.zeros(size, np.int32)
-        self.by_measure: dict[str, np.ndarray] = {}
-        """For each measure's name, a structured array with its result for each row."""
-        self.faults: dict[str, Fault] = {}
-        """For each measure that raised, one of its faults."""
-        self.text_spans: np.ndarray | None = None
-        """For each row, where its text starts in `text`, times 256, plus its length."""
-        self.text = bytearray()
-        self.id_of = {ABSENT: 0}
-        self._blanks: dict[str, np.ndarray] = {}
-
-    def absorb(self, block: Block) -> None:
-        self.ids[block.rows] = self.id_of.setdefault(block.form, len(self.forms))
-        if len(self.id_of) > len(self.forms):
-            self.forms.append(block.form)
-        for name, results in block.results.items():
-            self._blanks[name] = results.blank
-            if name not in self.by_measure:
-                self.by_measure[name] = results.blank.repeat(len(self.ids))
-            # put and take copy whole records. Indexing goes column by column, and takes many times as long.
-            self.by_measure[name].put(np.asarray(results.rows), np.frombuffer(results.data, results.blank.dtype))
-            if results.fault:
-                self.faults.setdefault(name, results.fault)
-        if block.texts:
-            if self.text_spans is None:
-                self.text_spans = np.zeros(len(self.ids), np.int64)
-            lengths = np.fromiter(map(len, block.texts), np.int64, len(block.texts))
-            self.text_spans[block.rows] = (len(self.text) + np.cumsum(lengths) - lengths) * 256 + lengths
-            self.text += b"".join(block.texts)
-
-    def form(self, row: int) -> Form:
-        return self.forms[self.ids[row]]
-
-    def results(self, measure: Measure) -> np.ndarray | None:
-        """By row, or None if no row has a result. Rows that were not `measured` hold the measure's blank."""
-        return self.by_measure.get(measure.name)
-
-    def measured(self, measure: Measure) -> np.ndarray:
-        """For each row, whether the measure applied to it and did not raise."""
-        results = self.results(measure)
-        return np.zeros(len(self.ids), bool) if results is None else results["state"] == State.FINE
-
-    def value(self, row: int) -> Value:
-        ranges, levels = self.results(RANGE), self.results(LEVEL)
-        low, high = RANGE.blank if ranges is None else ranges[row].item()[:2]
-        return Value(self.form(row), low, high, 0.0 if levels is None else float(levels["level"][row]))
-
-    def text_at(self, row: int) -> str:
-        start, length = divmod(int(self.text_spans[row]), 256) if self.text_spans is not None else (0, 0)
-        return self.text[start : start + length].decode()
-
-    def where(self, test: Any) -> np.ndarray:
-        """For each row, whether it has this field with a form that passes the test."""
-        return np.array([False, *map(test, self.forms[1:])], bool)[self.ids]
-
-    def commonest(self) -> Form:
-        if len(self.forms) == 2 and self.ids.any():
-            return self.forms[1]
-        counts = np.bincount(self.ids, minlength=len(self.forms))
-        counts[0] = 0
-        # Ids follow the order of arrival, so break ties by row.
-        return self.form(int(np.argmax((counts == counts.max())[self.ids]))) if counts.any() else ABSENT
-
-    def selected(self, rows: Any) -> "Column":
-        other = copy.copy(self)
-        other.forms, other.id_of, other.ids = list(self.forms), dict(self.id_of), self.ids[rows]
-        other.by_measure = {name: results[rows] for name, results in self.by_measure.items()}
-        other.faults = dict(self.faults)
-        other.text_spans = None if self.text_spans is None else self.text_spans[rows]
-        return other
-
-    def grow(self, size: int) -> None:
-        self.ids = _resized(self.ids, size)
-        self.by_measure = {name: _resized(held, size, self._blanks[name]) for name, held in self.by_measure.items()}
-        self.text_spans = None if self.text_spans is None else _resized(self.text_spans, size)
 
 
 class Unmeasured(NamedTuple):
@@ -188,6 +100,8 @@ class StepResults:
     """Rejected rows that passed with other random draws."""
     too_small: set[int] = field(default_factory=set)
     """Batches that pass once they are filled up."""
+    returns_loss: bool = False
+    """Whether the step returned a loss. If not, a batch that passes says nothing about NaN."""
 
     @staticmethod
     def cause_of(fault: Fault) -> tuple[str, ...]:
@@ -237,6 +151,8 @@ class Scan:
         """The batch at which a real epoch in this order has already failed."""
         self.breakdown: Fault | None = None
         """What ended a reading process for good, so that some batches were not read."""
+        self.declined = ""
+        """Why nothing was read, if reading would have done harm."""
         self.finished = False
 
     def absorb(self, chunk: Chunk) -> None:
@@ -274,7 +190,7 @@ class Scan:
     def extend(self, plan: Plan) -> None:
         """Take a plan that has further batches."""
         self.plan, batches = plan, len(plan.starts) - 1
-        self.batch_state, self.anatomy_ids = _resized(self.batch_state, batches), _resized(self.anatomy_ids, batches)
+        self.batch_state, self.anatomy_ids = resized(self.batch_state, batches), resized(self.anatomy_ids, batches)
 
     def forget(self, rows: np.ndarray) -> None:
         """Make these rows, given as a mask, and the batches that hold them unread again."""
@@ -294,15 +210,15 @@ class Scan:
     def grow(self, rows: int, batches: int) -> None:
         if rows > len(self.state):
             rows = max(rows, 2 * len(self.state))
-            self.state, self.seconds = _resized(self.state, rows), _resized(self.seconds, rows)
-            self.digests = None if self.digests is None else _resized(self.digests, rows)
+            self.state, self.seconds = resized(self.state, rows), resized(self.seconds, rows)
+            self.digests = None if self.digests is None else resized(self.digests, rows)
             for column in self.columns.values():
                 column.grow(rows)
         if batches > len(self.batch_state):
             batches = max(batches, 2 * len(self.batch_state))
             self.batch_state, self.anatomy_ids = (
-                _resized(self.batch_state, batches),
-                _resized(self.anatomy_ids, batches),
+                resized(self.batch_state, batches),
+                resized(self.anatomy_ids, batches),
             )
 
     def selected(self, rows: np.ndarray, batches: np.ndarray) -> "Scan":
@@ -358,6 +274,11 @@ class Scan:
         return bool(self.finished and not self.breakdown and self.fine.any() and not self.state.all())
 
     @property
+    def is_whole(self) -> bool:
+        """Whether every sample of an epoch was read without a fault."""
+        return self.finished and not (self.plan.cut or self.faults)
+
+    @property
     def fine(self) -> np.ndarray:
         return self.state == State.FINE
 
@@ -370,6 +291,16 @@ class Scan:
 
     def index(self, row: int) -> Any:
         return self.plan.keys.index(row)
+
+    def keys(self, rows: Any) -> list[Key]:
+        """What a reader needs to read these rows again."""
+        rows = np.asarray(rows, np.intp)
+        values = self.plan.keys.to_read(rows) if self.stream_places is None else self.stream_places[rows, 1].tolist()
+        return list(map(Key, rows.tolist(), values))
+
+    def worker_of(self, row: int, otherwise: int = 0) -> int:
+        """Only that worker's pass over a stream holds the row. Any worker can read a row by its index."""
+        return otherwise if self.stream_places is None else int(self.stream_places[row, 0])
 
     def indices(self, rows: Any) -> list[Any]:
         return self.plan.keys.indices[np.sort(np.asarray(rows, np.intp))].tolist()
@@ -392,5 +323,5 @@ class Scan:
 
 
 def _renumbered(by_number: dict[int, Any], kept: np.ndarray) -> dict[int, Any]:
-    numbers = sorted(by_number)
+    numbers = np.intersect1d(np.fromiter(by_number, int, len(by_number)), kept).tolist() if by_number else []
     return dict(zip(np.searchsorted(kept, numbers).tolist(), map(by_number.get, numbers), strict=True))

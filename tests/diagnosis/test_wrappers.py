@@ -269,7 +269,7 @@ def test_a_loader_without_a_dataloader_is_read_as_a_stream_of_batches():
     assert diagnose(Slices(rows)).ok
     rows[20, 1] = torch.nan
     report = diagnose(Slices(rows))
-    assert report.culprits == [2] and "each of its batches counts as one sample" in flat(report)
+    assert report.culprits == [2] and "each index counts batches" in flat(report)
     with pytest.raises(nbh.NoFix, match="no sampler"):
         report.fix()
 

@@ -79,11 +79,8 @@ def rows_after_fix(report, rows_of):
     return sum(len(rows_of(batch)) for batch in report.fix(quiet=True))
 
 
-def assert_traced(make, index, *, file=None, watch=True, ahead=0):
-    """`diagnose`, `watch` and `why` name the sample and the real batch. Returns the loader that `why` repairs.
-
-    A wrapper that reads `ahead` fails that many batches before the loop gets to the bad one.
-    """
+def assert_traced(make, index, *, file=None, watch=True):
+    """`diagnose`, `watch` and `why` name the sample and the real batch. Returns the loader that `why` repairs."""
     loader = seeded(make)
     report = diagnosed(loader)
     assert_blames(report, index, file=file)
@@ -92,6 +89,5 @@ def assert_traced(make, index, *, file=None, watch=True, ahead=0):
         delivered.extend(nbh.watch(loader) if watch else loader)
     explained = nbh.why(raised.value, progress=False)
     failures = [report.first_failure, explained.first_failure, *([raised.value.failure] if watch else [])]
-    assert {(failure.batch, failure.index) for failure in failures} == {(failures[0].batch, index)}
-    assert 0 <= failures[0].batch - len(delivered) <= ahead
+    assert {(failure.batch, failure.index) for failure in failures} == {(len(delivered), index)}
     return explained.fix(quiet=True)

@@ -35,7 +35,7 @@ def test_a_grey_photo_that_the_transform_refuses(photos, workers, repeats):
         loader.dataset.transform = lambda image: torch.tensor(np.array(image)).permute(2, 0, 1)
         return loader
 
-    fixed = assert_traced(make, 7, file=photos.files[7], ahead=1)
+    fixed = assert_traced(make, 7, file=photos.files[7])
     assert type(fixed) is PrefetchLoader and len(fixed) == len(epoch_of(fixed)) == 6
     assert sum(len(images) for images, _ in fixed) == 23
 

@@ -1,3 +1,6 @@
+import os
+import tarfile
+
 import numpy as np
 import pytest
 
@@ -34,6 +37,22 @@ def test_with_epoch_ends_an_endless_stream(photos):
     loader = wds.WebLoader(samples(shards(photos), resampled=True).shuffle(8), batch_size=4).with_epoch(10)
     report = diagnosed(loader)
     assert report.ok and len(report.batches) == 10
+
+
+def test_with_epoch_counts_the_batches_after_rebatching(photos):
+    endless = samples(shards(photos), resampled=True).batched(2)
+    report = diagnosed(wds.WebLoader(endless, batch_size=None).unbatched().shuffle(4).batched(6).with_epoch(5))
+    assert len(report.batches) == 15
+
+
+@with_and_without_workers
+@pytest.mark.parametrize("handler", [wds.ignore_and_continue, wds.warn_and_continue])
+def test_a_cut_shard_that_a_handler_passes_over(photos, workers, handler):
+    paths = shards(photos)
+    with tarfile.open(paths[1]) as shard:
+        os.truncate(paths[1], shard.getmembers()[9].offset_data + 10)
+    report = diagnosed(wds.WebLoader(samples(paths, handler=handler), batch_size=4, num_workers=workers))
+    assert [finding.check for finding in report.findings] == ["hidden_errors"] and "shard1.tar" in str(report)
 
 
 @with_and_without_workers

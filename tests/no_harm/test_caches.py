@@ -3,11 +3,12 @@
 import contextlib
 import ctypes
 import dbm
-import gzip
 import logging
 import multiprocessing
 import os
+import pickle
 import shelve
+import signal
 import sqlite3
 import subprocess
 import time
@@ -20,7 +21,8 @@ import torch
 from torch.utils.data import DataLoader
 
 import nbhelpers as nbh
-from tests.loaders import Made, diagnose, flat, loader_of, needs_fork
+from nbhelpers.process.sending import pickled_dataset
+from tests.loaders import Made, diagnose, flat, loader_of, needs_fork, odd_at, segfault
 
 pytestmark = needs_fork
 SIZE = 24
@@ -227,14 +229,46 @@ def test_a_cache_behind_workers(cache):
     assert_trains_rightly(loader)
 
 
-def test_a_cache_that_serves_another_type_than_it_was_filled_with():
+@pytest.mark.parametrize("options", [{}, {"limit": 4}, {"spread": 4}, {"workers": 0, "limit": 4}, "interrupt"], ids=str)
+def test_a_cache_that_serves_another_type_is_not_left_part_filled(options):
+    here = os.getpid()
+
     def read(index):
         if os.path.exists(f"{index}.npy"):
-            return np.load(f"{index}.npy")
+            return torch.from_numpy(np.load(f"{index}.npy"))
         np.save(f"{index}.npy", value(index))
-        return torch.from_numpy(value(index)).double()
+        if options == "interrupt" and index == 10:
+            os.kill(here, signal.SIGINT)
+            time.sleep(0.2)
+        return value(index)
 
-    assert diagnose(loader_of(read, SIZE)).findings == []
+    report = diagnose(loader_of(read, SIZE), **{} if options == "interrupt" else options)
+    assert (report.findings, len(os.listdir())) == ([], SIZE)
+    assert "fills it whole" in flat(report)
+
+
+def test_a_limit_holds_for_a_cache_that_may_be_part_filled():
+    assert len(diagnose(loader_of(one_scratch_file(), SIZE), limit=4).samples) == 4
+
+
+@pytest.mark.parametrize("cache", [one_scratch_file, hdf5_opened_on_first_read, sqlite_opened_on_first_read])
+def test_children_stay_where_the_kernel_refuses_the_filter(cache, monkeypatch):
+    monkeypatch.setattr("nbhelpers.process.seccomp._library", lambda: None)
+    loader = loader_of(cache(), SIZE)
+    assert diagnose(loader).findings == []
+    assert_trains_rightly(loader)
+    assert diagnose(loader_of(odd_at({9}, segfault, 1.0))).culprits == [9]
+
+
+@pytest.mark.parametrize("view", [lambda rows: rows, lambda rows: rows[3:, ::-2], lambda rows: np.asarray(rows).T])
+def test_a_memory_map_is_sent_by_name(view):
+    np.save("rows.npy", np.arange(100_000.0).reshape(100, -1))
+    rows = view(np.load("rows.npy", mmap_mode="r+"))
+    sent = pickled_dataset({"rows": rows})
+    arrived = pickle.loads(sent)["rows"]
+    assert len(sent) < 1000 and type(arrived) is type(rows) and np.array_equal(arrived, rows)
+    arrived[:] = -1
+    assert rows.min() >= 0
 
 
 def test_a_memory_map_is_not_filled_in_a_spawned_childs_copy(spawn):
@@ -270,29 +304,50 @@ def test_why_fix_and_the_explorer_leave_the_cache_right(cache):
     assert_trains_rightly(loader_of(read, SIZE))
 
 
-def test_what_a_child_opened_is_flushed_and_closed():
-    held = []
+class Workspace:
+    def close(self):
+        Path("closed").touch()
 
-    def read(index):
-        held[:] = held or [gzip.open(f"seen-{os.getpid()}.gz", "at")]  # noqa: SIM115
-        print(index, file=held[0])
-        return index
-
-    diagnose(loader_of(read, SIZE))
-    seen = {int(line) for path in Path().glob("*.gz") for line in gzip.decompress(path.read_bytes()).split()}
-    assert seen == set(range(SIZE))
+    __del__ = close
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_what_the_parent_had_buffered_is_written_once(workers):
+def test_nothing_that_the_dataset_makes_is_closed(workers):
+    held, read = [], one_scratch_file() if not workers else value
+    dataset = Made(
+        lambda index: (held or held.append(Workspace()), Path(f"{index}.seen").touch(), read(index))[2], SIZE
+    )
+    report = diagnose(DataLoader(dataset, 4, num_workers=workers))
+    assert report.ok and not os.path.exists("closed")
+    assert ("in this process" in flat(report)) == (not workers)
+    held.clear()
+
+
+def test_a_counter_in_memory_stays_in_step_with_the_files():
+    class Appending(Made):
+        rows = 0
+
+        def __getitem__(self, index):
+            with open("rows.bin", "ab") as file:
+                file.write(value(index).tobytes())
+            self.rows += 1
+            return np.fromfile("rows.bin", np.float32).reshape(-1, 4)[self.rows - 1]
+
+    loader = DataLoader(Appending(None, SIZE), 4)
+    assert diagnose(loader).ok
+    assert_trains_rightly(loader)
+
+
+def test_a_crash_is_survived_where_the_writes_are_whole_by_themselves():
+    read = one_scratch_file()
+    report = diagnose(loader_of(lambda index: segfault() if index == 9 else read(index), SIZE))
+    assert [(each.kind, each.indices) for each in report.findings] == [("crash", [9])]
+
+
+def test_what_the_parent_had_buffered_is_written_once():
     with open("log.txt", "w") as log:
         log.write("before the diagnosis\n")
-
-        def read(index):
-            print("read", index, file=log, flush=True)
-            return index
-
-        diagnose(loader_of(read, SIZE, num_workers=workers))
+        diagnose(loader_of(lambda index: print("read", index, file=log, flush=True) or index, SIZE))
     assert Path("log.txt").read_text().count("before the diagnosis") == 1
 
 

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.loaders import diagnose, loader_of, needs_fork, sleep_for_ever
 
@@ -35,7 +36,10 @@ def test_an_interrupt_lets_the_dataset_clean_up():
     assert os.listdir() == ["cleaned"]
 
 
-def test_a_timeout_lets_the_dataset_clean_up():
+@pytest.mark.parametrize("has_killpg", [True, False])
+def test_a_timeout_lets_the_dataset_clean_up(has_killpg, monkeypatch):
+    if not has_killpg:
+        monkeypatch.delattr(os, "killpg")
     assert diagnose(stuck_in_mid_write(lambda: None), timeout=1).culprits == [21]
     assert os.listdir() == ["cleaned"]
 

@@ -12,11 +12,14 @@ TOLERANCE = 0.1
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     plan, setup, scan = evidence.plan, evidence.setup, evidence.scan
+    if plan.cut and (finding := _runs_past_its_length(evidence)):
+        yield finding
+        return
     evidence.require(not plan.cut and not plan.fault, "The epoch was not read to its end.")
     if not scan.finished or not plan.epoch_batches:
         return
     if setup.stream:
-        owner, noun, claimed, real = "stream", "sample", setup.length, evidence.read
+        owner, noun, claimed, real = "stream", setup.unit, setup.length, evidence.read
         # A stream that ends on a fault, or that each worker repeats, has another cause.
         if scan.batch_faults or real == (claimed or 0) * setup.num_workers:
             return
@@ -32,6 +35,26 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         f"Make the {owner}'s __len__ count what its __iter__ yields.",
         headline="len(loader) is wrong",
         code="print(len(loader), sum(1 for _ in loader))",
+    )
+
+
+def _runs_past_its_length(evidence: Evidence) -> Finding | None:
+    """Each worker may serve the whole length, which is another fault."""
+    setup, plan = evidence.setup, evidence.plan
+    owner, noun, claimed, read = "sampler", "batch", plan.claimed_batches, plan.epoch_batches
+    if setup.stream:
+        owner, noun, claimed, read = "stream", setup.unit, setup.length, evidence.read
+    if claimed is None or read <= (1 + TOLERANCE) * claimed * max(setup.num_workers * setup.stream, 1) + 1:
+        return None
+    return Finding(
+        "length",
+        "warning",
+        f"The {owner}'s __len__ promises {words.count(claimed, noun)}, but it had not ended after {read:,}. A "
+        "DataLoader does not stop there, so `for batch in loader` may never reach the end of its first epoch.",
+        f"End the {owner}'s __iter__ after that many, as with itertools.islice. If it is meant to be endless, remove "
+        "__len__ and count the steps in the loop.",
+        headline=f"the {owner} runs far past its length",
+        code="print(len(loader), sum(1 for _ in zip(range(3 * len(loader)), loader)))",
     )
 
 

@@ -4,6 +4,7 @@ from nbhelpers.checks.workers import (
     attached_gradients,
     cloned_random_state,
     failing_workers,
+    machine_limits,
     repeated_stream,
     shared_file,
 )
@@ -12,6 +13,7 @@ CHECKS = (
     attached_gradients.CHECK,
     cloned_random_state.CHECK,
     failing_workers.CHECK,
+    machine_limits.CHECK,
     repeated_stream.CHECK,
     shared_file.CHECK,
 )

@@ -1,14 +1,15 @@
 """One adapter for each family of loader. To support another, add a file here and an entry to `ADAPTERS`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from torch.utils.data import DataLoader
 
 from nbhelpers.loaders.adapters.accelerate import Accelerate
-from nbhelpers.loaders.adapters.base import Adapter
+from nbhelpers.loaders.adapters.base import Adapter, reads_ahead
 from nbhelpers.loaders.adapters.fastai import Fastai
 from nbhelpers.loaders.adapters.geometric import Geometric
 from nbhelpers.loaders.adapters.gluon import Gluon
@@ -102,7 +103,9 @@ def spec_of(loader: Any, adapters: Sequence[Adapter] | None = None) -> LoaderSpe
     adapter = _first_match(loader, adapters)
     if adapter is None:
         raise TypeError(f"A {type(loader).__name__} is not a loader that nbhelpers can read.")
-    return adapter.spec(loader, lambda inner: spec_of(inner, _remaining(adapters, adapter)))
+    spec = adapter.spec(loader, lambda inner: spec_of(inner, _remaining(adapters, adapter)))
+    setup = replace(spec.setup, reads_ahead=spec.setup.reads_ahead + reads_ahead(loader))
+    return replace(spec, setup=setup, serve=partial(served, loader))
 
 
 def _first_match(loader: Any, adapters: Sequence[Adapter]) -> Adapter | None:

@@ -103,3 +103,8 @@ def is_instance(value: Any, package: str, name: str) -> bool:
     """`isinstance`, for a class of a package that may not be installed."""
     kinds = *type(value).__mro__, *value.__class__.__mro__  # a proxy has another `__class__` than its type
     return any(kind.__name__ == name and kind.__module__.split(".")[0] == package for kind in kinds)
+
+
+def reads_ahead(loader: Any) -> bool:
+    """Whether this wrapper fetches the next batch before it hands one over."""
+    return is_instance(loader, "accelerate", "DataLoaderAdapter") or is_instance(loader, "timm", "PrefetchLoader")

@@ -46,7 +46,7 @@ class PyTorch(Adapter):
             setup,
             loader.dataset,
             collate_fn,
-            loader.worker_init_fn,
+            unwatched(loader.worker_init_fn),
             source,
             loader.generator,
             workers_started=started,

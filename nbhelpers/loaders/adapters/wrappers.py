@@ -83,10 +83,6 @@ class OwnLoader(Adapter):
     def unwrap(self, loader: Any) -> DataLoader:
         return DataLoader(Batches(loader), batch_size=None, collate_fn=unchanged)
 
-    def spec(self, loader: Any, spec_of: SpecOf) -> LoaderSpec:
-        limit = f"A {type(loader).__name__} is not a DataLoader, so each of its batches counts as one sample."
-        return super().spec(loader, spec_of).with_limit(limit)
-
     def rewrap(self, loader: Any, rebuilt: Any) -> Any:
         if type(rebuilt.dataset) is not Batches or rebuilt.collate_fn is not unchanged:
             raise ValueError(f"a {type(loader).__name__} has no sampler or collate function that could be replaced")

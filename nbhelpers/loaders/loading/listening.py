@@ -5,17 +5,13 @@ Only classes and modules are changed, never the dataset. A wrapper hands on the 
 
 import contextlib
 import functools
-import re
-import sys
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, Protocol
 
 import torch
 
-from nbhelpers.loaders.adapters.base import is_instance
 from nbhelpers.loaders.loading.hooks import (
     CACHES,
     HOOKS,
@@ -26,9 +22,9 @@ from nbhelpers.loaders.loading.hooks import (
     load_behind_cache,
     pipeline_input,
 )
-from nbhelpers.loaders.resources import attributes, reachable
+from nbhelpers.loaders.pipelines import input_pipelines
+from nbhelpers.process.patching import LibraryPatches, Patch, patched
 
-_PIPELINE_NAME = re.compile(r"transform|augment|tfm|preprocess|pipeline|^_?augs?$")
 Place = tuple[Any, str]
 """A class or a module, and the name of a function in it."""
 
@@ -49,75 +45,26 @@ class _ThreadState(threading.local):
 
 
 _state = _ThreadState()
-_users: Counter[Place] = Counter()
-_replaced: dict[Place, tuple[Any, Any]] = {}
-"""The original and its wrapper. Scans in several threads share them."""
 
 
 @contextlib.contextmanager
 def listening(dataset: Any, listener: Listener) -> Iterator[None]:
     """Tell the listener what this thread loads inside the block."""
-    pipelines = _pipelines_in(dataset)
-    wrappers: dict[Place | None, Callable[[Any], Any]] = {
-        **{_place(*cache): _cache_wrapper for cache in CACHES},
-        **{_call_of(pipeline): _pipeline_wrapper for pipeline in pipelines},
-        **{_place(hook.module, hook.function): functools.partial(_reader_wrapper, hook.seen) for hook in HOOKS},
-    }
-    with contextlib.ExitStack() as stack:
-        for place, wrap in wrappers.items():
-            if place is not None:
-                stack.enter_context(_wrapped(place, wrap))
-        stack.callback(setattr, _state, "pipelines", _state.pipelines)
+    pipelines = input_pipelines(dataset)
+    patches: list[Patch] = [(module, function, _cache_wrapper) for module, function in CACHES]
+    patches += [(hook.module, hook.function, functools.partial(_reader_wrapper, hook.seen)) for hook in HOOKS]
+    with LibraryPatches([] if _state.listeners else patches) as stack:
+        for owner, name in [] if _state.listeners else set(filter(None, map(_call_of, pipelines))):
+            stack.enter_context(patched(owner, name, _pipeline_wrapper))
         stack.callback(setattr, _state, "listeners", _state.listeners)
         _state.pipelines, _state.listeners = set(map(id, pipelines)), [*_state.listeners, listener]
         yield
-
-
-def _pipelines_in(dataset: Any) -> list[Any]:
-    """Objects with steps in `transforms`, as every library's Compose has, and those held under a name like that."""
-    pipelines = []
-    for path, held in reachable(dataset):
-        name = path.rpartition(".")[2].lower()
-        has_steps = isinstance(attributes(held).get("transforms"), list | tuple)
-        is_data = isinstance(held, torch.utils.data.Dataset)
-        if callable(held) and not is_data and (has_steps or (name.isidentifier() and _PIPELINE_NAME.search(name))):
-            pipelines += [] if "target" in name or is_instance(held, "torchio", "Transform") else [held]
-    return pipelines
 
 
 def _call_of(pipeline: Any) -> Place | None:
     name = "forward" if isinstance(pipeline, torch.nn.Module) else "__call__"
     owner = next((kind for kind in type(pipeline).__mro__ if name in vars(kind)), None)
     return (owner, name) if owner and isinstance(vars(owner)[name], FunctionType) else None
-
-
-def _place(module: str, function: str) -> Place | None:
-    """None unless the library is imported."""
-    owner: Any = sys.modules.get(module)
-    class_name, _, name = function.rpartition(".")
-    owner = vars(owner).get(class_name) if owner and class_name else owner
-    return (owner, name) if owner is not None and name in vars(owner) else None
-
-
-@contextlib.contextmanager
-def _wrapped(place: Place, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    owner, name = place
-    _users[place] += 1
-    if _users[place] == 1:
-        original = vars(owner)[name]
-        function: Any = original.fget if isinstance(original, property) else original
-        wrapper = functools.wraps(function)(wrap(function))
-        _replaced[place] = original, original.getter(wrapper) if isinstance(original, property) else wrapper
-        setattr(owner, name, _replaced[place][1])
-    try:
-        yield
-    finally:
-        _users[place] -= 1
-        if not _users[place]:
-            original, wrapper = _replaced.pop(place)
-            del _users[place]
-            if vars(owner).get(name) is wrapper:
-                setattr(owner, name, original)
 
 
 def _reader_wrapper(seen: Callable[[Call], Any], function: Any) -> Any:

@@ -1,9 +1,16 @@
 """What went wrong with a sample or a batch."""
 
+import re
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from nbhelpers.model.records.forms import Field
+
+PINNING = "while pinning the batch"
+_RESOURCES = {
+    "shared memory": re.compile(r"(out of|insufficient|unable to allocate) shared memory|unable to \w+ .*</torch_"),
+    "pinning": re.compile(f"{PINNING}|Pin memory thread exited"),
+}
 
 
 class Fault(NamedTuple):
@@ -38,6 +45,11 @@ class Fault(NamedTuple):
     def is_loss(self) -> bool:
         """Whether it stands for a loss that is not finite. The message is then "NaN" or "infinite"."""
         return self.type == "Loss"
+
+    @property
+    def resource(self) -> str:
+        """What of the machine has failed between a worker and the loop, by torch's words. Mostly empty."""
+        return next((name for name, signs in _RESOURCES.items() if signs.search(f"{self.message} {self.where}")), "")
 
     @property
     def ends_epoch_quietly(self) -> bool:

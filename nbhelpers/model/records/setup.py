@@ -26,3 +26,15 @@ class Setup:
     """How many batches the sampler runs ahead of the loop."""
     last_step: str = ""
     """The code that gets each collated batch before the loop does, such as a subclass's `__iter__`."""
+    reads_ahead: int = 0
+    """By how many batches a wrapper is ahead of the loop, which therefore fails so much sooner."""
+
+    @property
+    def rereadable(self) -> bool:
+        """Whether a sample can be read again by itself."""
+        return not self.stream
+
+    @property
+    def unit(self) -> str:
+        """What one row of the scan is. A stream that is not batched by the loader serves batches of its own."""
+        return "batch" if self.stream and not self.batched else "sample"

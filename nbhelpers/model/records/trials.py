@@ -37,6 +37,10 @@ class Probe:
     file_limit: int = 0
 
     @property
+    def changes_data(self) -> bool:
+        return bool(self.drifting or self.second_read)
+
+    @property
     def is_random(self) -> bool:
         return self.random or bool(self.varying)
 

@@ -4,6 +4,7 @@ Tracing slows Python down, so it stays on only for a dataset that was seen to ru
 """
 
 import dis
+import inspect
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -20,16 +21,28 @@ _HANDLER, _WITH_HANDLER = dis.opmap["PUSH_EXC_INFO"], dis.opmap["WITH_EXCEPT_STA
 
 
 @lru_cache(8192)
-def _may_catch(code: CodeType) -> bool:
-    if code.co_name != "__getitem__" and not is_users_code(code.co_filename):
+def _may_catch(code: CodeType, in_stream: bool) -> bool:
+    if (
+        code.co_name != "__getitem__"
+        and not is_users_code(code.co_filename)
+        and not (in_stream and _is_pipeline_stage(code))
+    ):
         return False
     operations = code.co_code[::2]
     return operations.count(_HANDLER) > operations.count(_WITH_HANDLER)
 
 
+def _is_pipeline_stage(code: CodeType) -> bool:
+    """A library's generator, such as those of webdataset, which give their errors to a handler and go on."""
+    return bool(code.co_flags & inspect.CO_GENERATOR) and "site-packages" in code.co_filename
+
+
 def _is_users_or_a_datasets(frame: FrameType) -> bool:
     """A library's other functions catch much that means nothing, as those of pydicom's and h5py's `Dataset` do."""
-    return is_users_code(frame.f_code.co_filename) or isinstance(frame.f_locals.get("self"), Dataset)
+    code = frame.f_code
+    return (
+        is_users_code(code.co_filename) or _is_pipeline_stage(code) or isinstance(frame.f_locals.get("self"), Dataset)
+    )
 
 
 def _key_in(frame: FrameType) -> Any:
@@ -41,8 +54,8 @@ def _key_in(frame: FrameType) -> Any:
 
 
 class Catching:
-    def __init__(self, on_error: Callable[[BaseException], None]) -> None:
-        self._on_error = on_error
+    def __init__(self, on_error: Callable[[BaseException], None], in_stream: bool) -> None:
+        self._on_error, self._in_stream = on_error, in_stream
         self._calls_left = 0
         self._catches = False
         self._failing: tuple[CodeType, int] | None = None
@@ -63,7 +76,7 @@ class Catching:
         self._failing, self.replaced = None, False
 
     def _on_call(self, frame: FrameType, _event: str, _argument: Any) -> Any:
-        if _may_catch(frame.f_code) and _is_users_or_a_datasets(frame):
+        if _may_catch(frame.f_code, self._in_stream) and _is_users_or_a_datasets(frame):
             self._catches, frame.f_trace_lines = True, False
             self._compare_key(frame)
             return self._in_frame

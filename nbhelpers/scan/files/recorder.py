@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.loaders.readers import Wrapping
+from nbhelpers.loaders.readers import reader_patches
 from nbhelpers.model.file_names import Content, FileName, content_of
 from nbhelpers.model.records import Caught, Fault
 from nbhelpers.process import status
 from nbhelpers.process.faults import fault_of
+from nbhelpers.process.patching import LibraryPatches
 from nbhelpers.scan.files.catching import Catching
 from nbhelpers.scan.files.errors import chain_of, file_behind, is_data
 from nbhelpers.scan.files.fingerprints import fingerprint_of, identity_of
@@ -27,24 +28,44 @@ _DAMAGE = (
     "XMLSyntaxError", "UnicodeDecodeError", "InvalidDicomError", "ImageFileError", "HeaderDataError", "NRRDError",
 )  # fmt: skip
 """What decoders raise. `error` is that of zlib, struct, wave and OpenCV."""
+_OPENERS = (
+    ("builtins", "open"),
+    ("io", "open"),
+    ("tarfile", "bltn_open"),
+    ("IPython.core.interactiveshell", "io_open"),
+)
 _listeners: dict[int, "FileRecorder"] = {}
 """By thread. Another thread may be reading ahead for another sample, so its files do not count."""
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and (recorder := _listeners.get(threading.get_ident())) is not None:
-        path, _, flags = arguments
-        if not isinstance(path, int) and is_data(path := os.fsdecode(path)):
-            if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
-                recorder.events.append(_Written(path))
-            else:
-                recorder.opened(FileName(path))
+def _note_open(file: Any, writes: bool) -> None:
+    recorder = _listeners.get(threading.get_ident())
+    if recorder is not None and isinstance(file, str | bytes | os.PathLike) and is_data(path := os.fsdecode(file)):
+        if writes:
+            recorder.events.append(_Written(path))
+        else:
+            recorder.opened(FileName(path))
 
 
 @functools.cache
-def _install_audit_hook() -> None:
-    """Python cannot remove a hook. Outside a scan there is no listener, and it does nothing."""
-    sys.addaudithook(_audit)
+def _audit_opens() -> None:
+    """Python cannot remove an audit hook, so this is only for children."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            _note_open(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)))
+
+    sys.addaudithook(audit)
+
+
+def _noting(open_file: Any) -> Any:
+    """For the user's own process. It misses `os.open`, and a copy of `open` that a module has made."""
+
+    def noting(file: Any, mode: str = "r", *more: Any, **named: Any) -> Any:
+        _note_open(file, "r" not in mode)
+        return open_file(file, mode, *more, **named)
+
+    return noting
 
 
 class _Written(NamedTuple):
@@ -58,11 +79,12 @@ class _Failed(NamedTuple):
 
 
 class FileRecorder:
-    def __init__(self) -> None:
+    def __init__(self, in_stream: bool) -> None:
         self.events: list[FileName | _Written | _Failed] = []
         """Since the last call of `keep` or `discard`."""
-        self._catching = Catching(lambda error: self.events.append(_Failed(error, None)))
-        self._wrapping, self._folder = Wrapping(self), os.getcwd()
+        self._catching = Catching(lambda error: self.events.append(_Failed(error, None)), in_stream)
+        openers = [] if status.is_child() else [(module, name, _noting) for module, name in _OPENERS]
+        self._patches, self._folder = LibraryPatches([*reader_patches(self), *openers]), os.getcwd()
         self._first, self._caught_left = Flag.FIRST_READ, MAX_CAUGHT
         self._kept: list[tuple[int, dict[FileName, Flag]]] = []
         self._caught: dict[int, Caught] = {}
@@ -71,16 +93,24 @@ class FileRecorder:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        _install_audit_hook()
-        try:
-            self._resume()
-            yield
-        finally:
-            self._pause()
-            self._wrapping.close()
+        if status.is_child():
+            _audit_opens()
+        with self._patches:
+            try:
+                self._resume()
+                yield
+            finally:
+                self._pause()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For a job's `yield`: in the user's process, other code runs until the job goes on."""
+        self._pause()
+        yield
+        self._resume()
 
     def _resume(self) -> None:
-        self._wrapping.update()
+        self._patches.update()
         self.events.clear()
         _listeners[threading.get_ident()] = self
         self._catching.look()
@@ -104,7 +134,7 @@ class FileRecorder:
             self.events.clear()
             self._catching.forget()
             status.note_file("")
-        self._wrapping.update()
+        self._patches.update()
 
     def attempt(self, row: int, read: Callable[..., Any], *arguments: Any) -> tuple[Any, Fault | None]:
         """The sample, or the fault."""
@@ -191,14 +221,9 @@ class FileRecorder:
         self.discard()
 
     def take(self) -> tuple[FileChunk | None, dict[int, Caught]]:
-        """What was kept since the last call."""
+        """What was kept since the last call. It opens files, so call it while paused."""
         kept, caught, self._kept, self._caught = self._kept, self._caught, [], {}
-        if _listeners.get(threading.get_ident()) is not self:
-            return _chunk_of(kept), caught
-        self._pause()
-        chunk = _chunk_of(kept)
-        self._resume()
-        return chunk, caught
+        return _chunk_of(kept), caught
 
 
 def nearby(name: FileName) -> FileName:

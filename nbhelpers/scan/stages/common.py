@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nbhelpers.loaders.resources import Resources
-from nbhelpers.model.records import BatchFault, Fault, Probe
+from nbhelpers.model.records import BatchFault, Fault, Probe, Trial
 from nbhelpers.process import foreground
 from nbhelpers.process.executors import Children, Executor, Heartbeat
-from nbhelpers.process.jobs import Aborted, Access, Phase
+from nbhelpers.process.jobs import Aborted, Access, WriteAttempt
+from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher
 from nbhelpers.scan import stream
 from nbhelpers.scan.needs import Needs
@@ -18,7 +19,7 @@ from nbhelpers.scan.placement import Placement, in_this_process
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.probe import ProbeResult, run_probe
 from nbhelpers.scan.stages.options import Options
-from nbhelpers.scan.stages.stepping import Stepper
+from nbhelpers.scan.stages.stepping import Stepper, describe_as_served
 from nbhelpers.scan.table import Chunk, Scan
 from nbhelpers.scan.workers import trial
 
@@ -57,6 +58,10 @@ class Stages:
     def read_samples(self) -> None:
         raise NotImplementedError
 
+    def after_write(self, attempt: WriteAttempt | None) -> Placement:
+        """Where to read, now that the dataset was about to write, or is read where nothing would stop it."""
+        return self.placement.after(attempt) if attempt else self.placement
+
     def snapshot(self) -> Scan:
         raise NotImplementedError
 
@@ -65,10 +70,10 @@ class Stages:
         scan.probe, scan.measures = probe, tuple(measure.name for measure in self.needs.measures)
         return scan
 
-    def executor(self, width: int | None = None) -> Executor:
+    def executor(self, width: int | None = None, journal: Journal | None = None) -> Executor:
         """Only the sweep gives a width. Other stages read one sample in two processes, which an epoch never does."""
         width = width or (1 if self.placement.may_write else self.placement.width)
-        return self.placement.executor(self.launcher, self.heartbeat, width)
+        return self.placement.executor(self.launcher, self.heartbeat, width, journal)
 
     def probe(self) -> ProbeResult:
         self.stage = "probing"
@@ -78,10 +83,17 @@ class Stages:
         self.scan.probe = probed.probe
         return probed
 
-    def read(self, scan: Scan, shards: list[Any], width: int, absorb: Callable[[Scan, Chunk], None]) -> int:
+    def read(
+        self,
+        scan: Scan,
+        shards: list[Any],
+        width: int,
+        absorb: Callable[[Scan, Chunk], None],
+        journal: Journal | None = None,
+    ) -> int:
         """Return how many passes over a stream have reached its end."""
         jobs, ended, elsewhere = deque(shards), 0, None
-        with contextlib.closing(self.executor(width).run(jobs, self.options.timeout)) as messages:
+        with contextlib.closing(self.executor(width, journal).run(jobs, self.options.timeout)) as messages:
             for job, message in messages:
                 elsewhere = elsewhere or self.placement.without_fork(_faults_in(message), self.launcher)
                 if elsewhere and not (scan.setup.stream and self.placement.may_write):  # such a pass has to finish
@@ -90,8 +102,6 @@ class Stages:
                     ended += 1
                 elif not isinstance(message, Aborted):
                     absorb(scan, message)
-                elif message.phase == Phase.CLOSE:
-                    self.limits.add(f"A file that the dataset wrote could not be closed: check it ({message.fault}).")
                 elif successor := job.after(message, scan):
                     jobs.appendleft(successor)
         if elsewhere:
@@ -99,12 +109,23 @@ class Stages:
         return ended
 
     def add_witnessed(self, absorb: Callable[[Scan, Chunk], None]) -> None:
-        if self.witnessed:
+        if self.witnessed and not self._failed_sending:
             [self.scan.witnessed] = self.witnessed.batches
             if len(self.witnessed.rows) or self.scan.witnessed not in self.scan.batch_faults:
                 absorb(self.scan, self.witnessed)
 
+    @property
+    def _failed_sending(self) -> Trial | None:
+        """The real epoch is the best trial of the workers, if it failed on the way from them to the loop."""
+        for number, outcome in self.witnessed.batches.items() if self.witnessed else ():
+            if isinstance(outcome, BatchFault) and outcome.stage == "send":
+                return Trial(number, outcome.fault, number)
+        return None
+
     def _try_workers(self) -> None:
+        if self._failed_sending:
+            self.scan.trial = self._failed_sending
+            return
         if not self.spec.setup.num_workers:
             return
         self.stage, writes, timeout = "trying the workers", self.placement.may_write, self.options.timeout
@@ -117,9 +138,14 @@ class Stages:
 
     def _run_step(self) -> None:
         """Another pass over a stream that writes, or that is used up, could change what training gets."""
-        if self.needs.step and not (self.spec.setup.stream and self.placement.may_write):
-            self.stage, here = "running the step", replace(self.placement, cluster=None)
-            executor = here.executor(self.launcher, self.heartbeat, 1 if here.may_write else here.loader_processes)
+        if self.spec.setup.stream and self.placement.may_write:
+            return
+        here = replace(self.placement, cluster=None)
+        executor = here.executor(self.launcher, self.heartbeat, 1 if here.may_write else here.loader_processes)
+        if self.needs.as_served and self.spec.setup.last_step:
+            foreground.call(lambda: describe_as_served(self.scan, self.spec, executor, self.options.timeout))
+        if self.needs.step:
+            self.stage = "running the step"
             foreground.call(Stepper(self.scan, self.spec, self.needs.step, executor, self.options.timeout).run)
 
 

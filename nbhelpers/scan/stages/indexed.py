@@ -8,11 +8,13 @@ import numpy as np
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files, foreground
 from nbhelpers.process.cluster import LACKS, cannot_read
-from nbhelpers.process.executors import run_alone
-from nbhelpers.process.jobs import Aborted
-from nbhelpers.scan.confirm import Rereading, confirm
+from nbhelpers.process.jobs import WriteAttempt
+from nbhelpers.scan.confirm import confirm, read_values
+from nbhelpers.scan.first_write import FirstWrite, first_write
+from nbhelpers.scan.placement import NO_WORKERS, Placement
 from nbhelpers.scan.probe import MAX_DEATHS
 from nbhelpers.scan.reader import WorkerContext
+from nbhelpers.scan.reading import Reading, readings, results_of
 from nbhelpers.scan.stages import resume, sharding
 from nbhelpers.scan.stages.common import Stages, StartAgain
 from nbhelpers.scan.stages.spread import spread_over
@@ -48,6 +50,17 @@ class IndexedStages(Stages):
         if self.placement.cluster or not (self.placement.forks or self.placement.starts_as_the_loop_does):
             self._move_here_if_readable(self._one_of_each_cause())
 
+    def after_write(self, attempt: WriteAttempt | None) -> Placement:
+        placement = super().after_write(attempt)
+        rows = [attempt.item] if attempt and attempt.item is not None else self.plan.draws[:1]
+        executor = placement.executor(self.launcher, lambda: None)
+        results = results_of(executor, readings(self.scan, rows, first_write), self.options.timeout)
+        found = foreground.call(lambda: [each for _, each in results if isinstance(each, FirstWrite)])
+        keeps_state, hits_differ = found[0] if found else FirstWrite()
+        if placement.in_process == NO_WORKERS and not keeps_state:
+            placement = replace(placement, in_process="")
+        return replace(placement, fills_cache=hits_differ)
+
     def snapshot(self) -> Scan:
         scan = self.scan
         return scan if scan.finished else scan.selected(np.arange(len(scan.state)), np.arange(len(scan.batch_state)))
@@ -60,6 +73,8 @@ class IndexedStages(Stages):
     def _spread(self) -> int | None:
         """How many samples to read, if not all."""
         seconds = self.scan.probe.seconds / self._width
+        if self.placement.fills_cache:
+            return None
         if self.options.quick and seconds * len(self.plan.draws) > QUICK_SECONDS:
             return max(int(SPREAD_SECONDS / seconds), LEAST_SPREAD)
         return self.options.spread
@@ -67,7 +82,9 @@ class IndexedStages(Stages):
     def _spread_batches(self, count: int) -> np.ndarray:
         plan, batches = spread_over(self.scan.plan, self.spec.setup, count)
         self.scan.extend(plan)
-        failed = list(self.witnessed.batches) if self.witnessed else []
+        failed = [
+            number for number in (self.witnessed.batches if self.witnessed else ()) if number < plan.epoch_batches
+        ]
         return np.union1d(batches, failed).astype(int)
 
     def _sweep(self, batches: np.ndarray | None = None, exact: bool = False) -> None:
@@ -120,9 +137,9 @@ class IndexedStages(Stages):
         in_process = "" if self.placement.cluster else f"a child process cannot read the dataset ({first})"
         here = replace(self.placement, cluster=None, in_process=in_process)
         rows = [max(row, 0) for row in faults]  # -1 stands for a child that could not start
-        job = Rereading(WorkerContext.of(self.plan), list(enumerate(self.plan.keys.to_read(rows))))
-        read = partial(run_alone, here.executor(self.launcher, self.heartbeat), job, self.options.timeout)
-        if any(not isinstance(message, Aborted) and message[1] is not None for message in foreground.call(read)):
+        job = Reading(WorkerContext.of(self.plan), partial(read_values, ()), list(enumerate(self.scan.keys(rows))))
+        results = results_of(here.executor(self.launcher, self.heartbeat), [job], self.options.timeout)
+        if any(isinstance(values, dict) for _, values in foreground.call(lambda: list(results))):
             raise cannot_read(first) if self.placement.cluster else StartAgain(here)
 
     def _give_up(self, deaths: dict[int, Fault]) -> None:

@@ -10,8 +10,7 @@ from nbhelpers.model import words
 from nbhelpers.model.records import Field, Probe, Setup, State
 from nbhelpers.scan.files.fingerprints import fingerprint_of
 from nbhelpers.scan.needs import Needs
-from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.stages.spread import evenly
+from nbhelpers.scan.plan import Plan, evenly
 from nbhelpers.scan.table import Confirmation, Scan
 
 ORDINARY_SAMPLES, SUSPECTS = 12, 24

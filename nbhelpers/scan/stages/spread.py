@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nbhelpers.model.records import Setup
-from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.plan import Plan, evenly
 
 
 def spread_over(plan: Plan, setup: Setup, count: int) -> tuple[Plan, np.ndarray]:
@@ -14,6 +14,8 @@ def spread_over(plan: Plan, setup: Setup, count: int) -> tuple[Plan, np.ndarray]
     The epoch's own batches stay in the plan, unread, so that none of its batch numbers is given a wrong meaning.
     """
     batches, sizes = len(plan.starts) - 1, np.diff(plan.starts)
+    if plan.only_extras:
+        return plan, np.arange(plan.epoch_batches, batches)
     if count >= len(plan.keys):
         return plan, np.arange(batches)
     if setup.batched and not setup.groups_freely:  # a batch sampler may keep unlike samples apart on purpose
@@ -23,9 +25,3 @@ def spread_over(plan: Plan, setup: Setup, count: int) -> tuple[Plan, np.ndarray]
     ends = np.unique([*range(setup.batch_size or 1, count, setup.batch_size or 1), count]) + len(plan.draws)
     longer = replace(plan, draws=np.append(plan.draws, rows), starts=np.append(plan.starts, ends))
     return longer, np.arange(batches, batches + len(ends))
-
-
-def evenly(total: int, count: int) -> np.ndarray:
-    """One from each of `count` equal parts of `range(total)`. A fixed step could meet only one class."""
-    edges = np.arange(min(count, total) + 1) * total // max(min(count, total), 1)
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

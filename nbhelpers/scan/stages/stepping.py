@@ -3,40 +3,39 @@
 Children read the samples. The step runs in the user's process, since a forked one can use neither a GPU nor threads.
 """
 
-import contextlib
-import io
 import itertools
 import pickle
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
-import torch
 
 from nbhelpers.loaders.resources import resources_of
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.model.records import BatchFault, Fault, State
+from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.model.records import Anatomy, BatchFault, Fault, State
 from nbhelpers.model.refusals import ModelError
 from nbhelpers.process.executors import Executor
-from nbhelpers.process.jobs import PHASE, POSITION, Aborted, Phase, Slot
+from nbhelpers.process.jobs import Aborted
 from nbhelpers.process.randomness import preserved
+from nbhelpers.process.sending import pickled_sample
 from nbhelpers.scan.blame import rejected_among, rejected_by
 from nbhelpers.scan.needs import TrainingStep
-from nbhelpers.scan.reader import WorkerContext, attempt, is_list_of_samples, reads_in_bulk, sample_reader
-from nbhelpers.scan.stream import opened
+from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt, is_list_of_samples
+from nbhelpers.scan.reading import Reading, results_of
 from nbhelpers.scan.table import Scan, StepResults
 from nbhelpers.training.refusals import model_error
 from nbhelpers.training.state import guarded, preserved_training
-from nbhelpers.training.tensors import bad_loss
+from nbhelpers.training.tensors import bad_loss, has_loss
 
 MAX_FRUITLESS = 3
 """Failing batches in a row with no culprit, after which narrowing stops."""
 RESTORE_EVERY = 50
 """Batches. Restoring also lets go of the layers that the step has made for itself."""
 REREADS, LEAST_HITS, MAX_REREAD = 6, 2, 32
+MAX_SERVED = 64
 
 
 class Batch(NamedTuple):
@@ -47,42 +46,54 @@ class Batch(NamedTuple):
     """Whether the collate function takes the only item, and not a list."""
 
 
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """A row of a large tensor would be sent with all the other rows."""
-        is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
-        if is_dense and value.untyped_storage().nbytes() > value.nbytes:
-            return value.detach().clone().__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-        return super().reducer_override(value)
+def pickled_batch(reader: Reader, task: tuple[int, list[Key]]) -> Batch | None:
+    """None if it cannot be read."""
+    (number, keys), (data, fault) = task, reader.read_batch(task[1])
+    is_list = is_list_of_samples(data, len(keys))
+    is_whole = not (is_list and reader.spec.setup.batched)
+    return None if fault else Batch(number, [*map(pickled_sample, data if is_list else [data])], is_whole)
 
 
-def _pickled(sample: Any) -> bytes:
-    _Pickler(file := io.BytesIO()).dump(sample)
-    return file.getvalue()
+def read_batches(scan: Scan, numbers: list[int], executor: Executor, timeout: float) -> Iterator[Batch]:
+    """Each of the loader's workers reads its own batches, so that random transforms draw as in the epoch."""
+    shares: dict[int, list[tuple[int, list[Key]]]] = {}
+    for number in numbers:
+        keys = scan.keys(scan.plan.rows_of(number))
+        worker = scan.worker_of(keys[0].row, number % max(scan.setup.num_workers, 1))
+        shares.setdefault(worker, []).append((number, keys))
+    jobs = [Reading(WorkerContext.of(scan.plan, worker), pickled_batch, share) for worker, share in shares.items()]
+    return _batches_from(scan, jobs, executor, timeout)
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """A job that yields the batches with these numbers and keys. For a stream, the keys only count its samples."""
+def _batches_from(scan: Scan, jobs: list[Reading], executor: Executor, timeout: float) -> Iterator[Batch]:
+    for _, batch in results_of(executor, jobs, timeout):
+        if isinstance(batch, Aborted):
+            scan.limits.add(f"Some batches could not be brought to this process ({batch.fault}).")
+        elif batch:
+            yield batch
 
-    context: WorkerContext
-    batches: list[tuple[int, list[Any]]]
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Batch]:
-        setup = spec.setup
-        with self.context.entered(spec, slot), opened(spec.dataset if setup.stream else ()) as stream:
-            slot[PHASE], read_one = Phase.READ, (lambda _key: next(stream)) if setup.stream else sample_reader(spec)
+def as_served(spec: LoaderSpec, batch: Batch) -> Any:
+    """What the loop gets."""
+    assert spec.serve
+    samples = [*map(pickle.loads, batch.samples)]
+    return spec.serve(spec.collate_fn(samples[0] if batch.is_whole else samples))
 
-            def read(key: Any) -> Any:
-                slot[POSITION] += 1
-                return read_one(key)
 
-            in_bulk = not setup.stream and reads_in_bulk(spec)
-            for number, keys in self.batches:
-                data, fault = attempt(spec.dataset.__getitems__ if in_bulk else lambda k: [read(i) for i in k], keys)
-                if not fault:
-                    is_list = is_list_of_samples(data, len(keys))
-                    yield Batch(number, [*map(_pickled, data if is_list else [data])], not (is_list and setup.batched))
+def describe_as_served(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float) -> None:
+    """Replace each anatomy by that of its batches after the loader's wrappers, such as a prefetcher that normalises."""
+    ids, firsts = np.unique(scan.anatomy_ids * scan.made, return_index=True)
+    anatomies: dict[Anatomy, int] = {(): 0}
+    new_ids = np.zeros(len(scan.anatomies), np.int32)
+    for batch in read_batches(scan, sorted(firsts[ids > 0].tolist())[:MAX_SERVED], executor, timeout):
+        with preserved():
+            anatomy, fault = attempt(lambda each: anatomy_of(as_served(spec, each)), batch)
+        new_ids[scan.anatomy_ids[batch.number]] = anatomies.setdefault(anatomy or (), len(anatomies))
+        if fault:
+            scan.limits.add(f"expect= was not checked on some batches, as {spec.setup.last_step} failed ({fault}).")
+    if np.count_nonzero(ids) > MAX_SERVED:
+        scan.limits.add(f"expect= was checked only on batches of the first {MAX_SERVED} shapes.")
+    scan.anatomies, scan.anatomy_ids = anatomies, new_ids[scan.anatomy_ids]
 
 
 class Stepper:
@@ -118,26 +129,7 @@ class Stepper:
                 self._clear_random_faults()
 
     def _read(self, numbers: list[int]) -> Iterator[Batch]:
-        """Each of the loader's workers reads its own batches, so that random transforms draw as in the epoch."""
-        scan, shares = self.scan, dict[int, list[tuple[int, list[Any]]]]()
-        for number in numbers:
-            rows = scan.plan.rows_of(number)
-            worker = number if scan.stream_places is None else int(scan.stream_places[rows[0], 0])
-            shares.setdefault(worker % max(scan.setup.num_workers, 1), []).append(
-                (number, scan.plan.keys.to_read(rows))
-            )
-        if scan.setup.stream:  # it cannot skip a batch
-            last = min((number for number, each in scan.batch_faults.items() if each.stage != "step"), default=np.inf)
-            shares = {worker: [each for each in share if each[0] < last] for worker, share in shares.items()}
-        return self._run([Sampling(WorkerContext.of(scan.plan, worker), share) for worker, share in shares.items()])
-
-    def _run(self, jobs: list[Sampling]) -> Iterator[Batch]:
-        with contextlib.closing(self.executor.run(deque(jobs), self.timeout)) as messages:
-            for _, message in messages:
-                if isinstance(message, Aborted):
-                    self.scan.limits.add(f"Some batches could not be brought to the step ({message.fault}).")
-                else:
-                    yield message
+        return read_batches(self.scan, numbers, self.executor, self.timeout)
 
     def _try_in_turn(self, batch: Batch) -> ModelError | None:
         """Restoring a large model after every batch would double the time."""
@@ -164,12 +156,13 @@ class Stepper:
             self._restore()
 
     def _call(self, samples: list[bytes], is_whole: bool) -> ModelError | None:
-        given = [*map(pickle.loads, samples)]
-        batch, fault = attempt(lambda: self.step.serve(self.spec.collate_fn(given[0] if is_whole else given)))
+        batch, fault = attempt(as_served, self.spec, Batch(0, samples, is_whole))
         self._uncollated |= fault is not None
         try:
             with guarded():
-                loss = "" if fault else bad_loss(self.step.function(batch))
+                result = None if fault else self.step.function(batch)
+                loss = bad_loss(result)
+                self.results.returns_loss |= has_loss(result)
         except (Exception, SystemExit) as error:
             if "device-side assert" in str(error):
                 raise RuntimeError(_SPOILED) from error
@@ -212,9 +205,10 @@ class Stepper:
         scan, rejected = self.scan, self.results.rejected
         if not (rows := list(rejected)[:MAX_REREAD]) or not self.results.passed:
             return
-        reads = [(row, scan.plan.keys.to_read([row])) for row in itertools.chain(*[rows] * REREADS)]
+        reads = [(row, scan.keys([row])) for row in itertools.chain(*[rows] * REREADS)]
         hits: Counter[int] = Counter()
-        for row, samples, is_whole in self._run([Sampling(replace(WorkerContext.of(scan.plan), seed=1), reads)]):
+        job = Reading(replace(WorkerContext.of(scan.plan), seed=1), pickled_batch, reads)
+        for row, samples, is_whole in _batches_from(scan, [job], self.executor, self.timeout):
             if hits[row] < LEAST_HITS:
                 hits[row] += bool(self._try([*samples, *self._passing[1:]], is_whole))
         cleared = {row for row in rows if hits[row] < LEAST_HITS}

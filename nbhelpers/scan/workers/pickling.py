@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -15,23 +14,18 @@ from nbhelpers.scan.reader import attempt
 MAX_DEPTH, MAX_ITEMS = 8, 20
 
 
-@dataclass(frozen=True)
-class Pickling:
+def unpicklable_part(spec: LoaderSpec, _slot: Slot, in_notebook: bool) -> Iterator[Trial]:
     """A job that yields a failed trial, or nothing."""
-
-    in_notebook: bool
-
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Trial]:
-        for name in ("dataset", "collate_fn", "worker_init_fn"):
-            part, pickler = getattr(spec, name), _Pickler()
-            fault = pickler.fault_in(part)
-            if self.in_notebook and pickler.from_main:
-                lost = Fault("raise", "AttributeError", f"Can't get attribute {pickler.from_main[0]!r} on __main__")
-                yield Trial(0, fault or lost, unpicklable=name, in_notebook=pickler.from_main[0])
-                return
-            if fault:
-                yield Trial(0, fault, unpicklable=_innermost(name, part))
-                return
+    for name in ("dataset", "collate_fn", "worker_init_fn"):
+        part, pickler = getattr(spec, name), _Pickler()
+        fault = pickler.fault_in(part)
+        if in_notebook and pickler.from_main:
+            lost = Fault("raise", "AttributeError", f"Can't get attribute {pickler.from_main[0]!r} on __main__")
+            yield Trial(0, fault or lost, unpicklable=name, in_notebook=pickler.from_main[0])
+            return
+        if fault:
+            yield Trial(0, fault, unpicklable=_innermost(name, part))
+            return
 
 
 class _Pickler(pickle.Pickler):

@@ -80,7 +80,7 @@ class _ReadOnlyWorker:
             if threading.current_thread() is threading.main_thread():  # torch sends batches from another thread
                 os._exit(1)
 
-        write_guard.audit_python(stop)
+        write_guard.stop_python_writes(stop)
         if self.users:
             self.users(worker)
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -14,11 +15,11 @@ from nbhelpers.measure.forms import digests_of, walk
 from nbhelpers.model.records import Field, Flaw, State, Trial
 from nbhelpers.process import files
 from nbhelpers.process.executors import Executor, run_alone
-from nbhelpers.process.jobs import PHASE, POSITION, TASK, Aborted, Phase, Slot
-from nbhelpers.scan.blame import own_copy
-from nbhelpers.scan.reader import WorkerContext, attempt, sample_reader
+from nbhelpers.process.jobs import PHASE, TASK, Aborted, Phase, Slot
+from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt
+from nbhelpers.scan.reading import Reading, results_of
 from nbhelpers.scan.table import Scan
-from nbhelpers.scan.workers.pickling import Pickling
+from nbhelpers.scan.workers.pickling import unpicklable_part
 
 MAX_WORKERS = 2
 SLOWDOWN = 5
@@ -59,33 +60,27 @@ class Trying:
     def _garbled(self, spec: LoaderSpec, slot: Slot, arrived: list[dict[Field, int]]) -> tuple[Field, ...]:
         files.reopen_inherited()
         garbled: list[Field] = []
-        with self.context.entered(spec, slot):
+        with self.context.entered(spec, slot) as reader:
             for keys, theirs in zip(self.batches, arrived, strict=True):
-                slot[POSITION] += 1
-                ours = attempt(digests_of, attempt(make_batch, spec, keys)[0])[0] or {}
+                ours = attempt(digests_of, _batch_of(reader, [Key(0, key) for key in keys]))[0] or {}
                 garbled += [name for name in theirs if ours.get(name) != theirs[name]]
         return tuple(dict.fromkeys(garbled))
 
 
-@dataclass(frozen=True)
-class Sending:
-    """A job that yields a failed trial if a worker could not send this batch back. The loop would wait for ever."""
+def _unsendable(reader: Reader, keys: list[Key]) -> Trial | None:
+    """A failed trial if a worker could not send this batch back. The loop would wait for ever."""
+    faults = {}
+    for part, value in walk(_batch_of(reader, keys)):
+        if (part.form.flaw == Flaw.GRADIENT and not value.is_leaf) or part.form.family in ("instance", "object"):
+            faults[part.field] = attempt(ForkingPickler.dumps, value)[1]
+    failed = {name: fault for name, fault in faults.items() if fault}
+    return Trial(0, next(iter(failed.values())), unsendable=tuple(failed)) if failed else None
 
-    context: WorkerContext
-    keys: list[Any]
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Trial]:
-        with self.context.entered(spec, slot):
-            batch, fault = attempt(make_batch, spec, self.keys)
-            if fault:
-                return
-            faults = {}
-            for part, value in walk(batch):
-                attached = part.form.flaw == Flaw.GRADIENT and not value.is_leaf
-                if attached or part.form.family in ("instance", "object"):
-                    faults[part.field] = attempt(ForkingPickler.dumps, value)[1]
-            if failed := {name: fault for name, fault in faults.items() if fault}:
-                yield Trial(0, next(iter(failed.values())), unsendable=tuple(failed))
+def _batch_of(reader: Reader, keys: list[Key]) -> Any:
+    """None if it fails."""
+    samples, fault = reader.read_batch(keys)
+    return None if fault else reader.collate(samples)[0]
 
 
 def loader_over(spec: LoaderSpec, batches: Iterable[list[Any]], num_workers: int, **settings: Any) -> DataLoader:
@@ -102,19 +97,13 @@ def loader_over(spec: LoaderSpec, batches: Iterable[list[Any]], num_workers: int
     return DataLoader(spec.dataset, collate_fn=spec.collate_fn, num_workers=num_workers, **settings)
 
 
-def make_batch(spec: LoaderSpec, keys: list[Any]) -> Any:
-    if spec.setup.stream:
-        samples = [sample for _, sample in zip(keys, spec.dataset, strict=False)]
-    else:
-        samples = list(map(sample_reader(spec), keys))
-    return spec.collate_fn(own_copy(samples) if spec.setup.batched else samples[0])
-
-
 def try_pickling(scan: Scan, executor: Executor, timeout: float) -> Trial | None:
     """A failed trial, if the workers are not forked and cannot be sent what they need."""
     if scan.setup.start_method == "fork":
         return None
-    results = run_alone(executor, Pickling(in_notebook=not hasattr(sys.modules["__main__"], "__file__")), timeout)
+    results = run_alone(
+        executor, partial(unpicklable_part, in_notebook=not hasattr(sys.modules["__main__"], "__file__")), timeout
+    )
     return next((result for result in results if isinstance(result, Trial)), None)
 
 
@@ -129,7 +118,9 @@ def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) ->
     if unfinished_pass or (setup.stream and scan.batch_faults):  # in another order, a bad record may come first
         numbers = []
     for number in [] if unfinished_pass else _odd_batches(scan, fine):
-        for result in run_alone(executor, Sending(context, plan.keys.to_read(plan.rows_of(number))), timeout):
+        keys = scan.keys(plan.rows_of(number))
+        sending = Reading(WorkerContext.of(plan, scan.worker_of(keys[0].row)), _unsendable, [keys])
+        for _, result in results_of(executor, [sending], timeout):
             if isinstance(result, Trial):
                 return replace(result, batch=number)
     batches = [plan.keys.to_read(plan.rows_of(number)) for number in numbers]

@@ -1,0 +1,55 @@
+"""Finds a dataset's pipelines of transforms, and the steps in them."""
+
+import re
+from typing import Any
+
+import torch
+
+from nbhelpers.loaders.adapters.base import is_instance
+from nbhelpers.loaders.resources import attributes, reachable
+from nbhelpers.loaders.spec import name_of
+
+_PIPELINE_NAME = re.compile(r"transform|augment|tfm|preprocess|pipeline|^_?augs?$")
+_PICKS_STEPS = re.compile("Random|OneOf|SomeOf|OneOrOther|Selective")
+
+
+def _pipelines_in(*datasets: Any) -> list[tuple[str, Any]]:
+    """Whatever holds steps, and every callable under a name such as `transform`, with that name."""
+    named = ((path.rpartition(".")[2].lower(), held) for path, held in reachable(*datasets))
+    return [(name, held) for name, held in named if _steps_of(held) or (callable(held) and _names_pipeline(name))]
+
+
+def _names_pipeline(name: str) -> bool:
+    return name.isidentifier() and bool(_PIPELINE_NAME.search(name))
+
+
+def _steps_of(pipeline: Any) -> list[Any]:
+    """torchvision, MONAI, TorchIO and Albumentations all keep their steps in `transforms`."""
+    if isinstance(pipeline, torch.nn.Sequential):
+        return list(pipeline)
+    steps = attributes(pipeline).get("transforms")
+    is_pipeline = isinstance(steps, list | tuple) and (callable(pipeline) or hasattr(pipeline, "__getitem__"))
+    return list(steps) if is_pipeline and steps is not None and all(map(callable, steps)) else []
+
+
+def steps_in(*datasets: Any) -> list[Any]:
+    """OneOf and its like count as one step, so that two reads go through the same steps."""
+    steps = [step for _, pipeline in _pipelines_in(*datasets) for step in _steps_of(pipeline)]
+    return [step for step in steps if not _steps_of(step) or _picks_steps(step)]
+
+
+def _picks_steps(container: Any) -> bool:
+    chance = attributes(container).get("p")
+    return bool(_PICKS_STEPS.search(name_of(container))) or (isinstance(chance, float) and chance < 1)
+
+
+def input_pipelines(dataset: Any) -> list[Any]:
+    """Those that are called on a sample's input as it was loaded. TorchIO's are called on a subject, loaded or not."""
+    return [
+        pipeline
+        for name, pipeline in _pipelines_in(dataset)
+        if callable(pipeline)
+        and (_names_pipeline(name) or not isinstance(pipeline, torch.nn.Sequential))
+        and not isinstance(pipeline, torch.utils.data.Dataset)
+        and not ("target" in name or is_instance(pipeline, "torchio", "Transform"))
+    ]

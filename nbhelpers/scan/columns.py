@@ -1,0 +1,100 @@
+"""What was measured of one field, for every sample."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from nbhelpers.measure.base import Measure
+from nbhelpers.measure.block import Block
+from nbhelpers.measure.statistics import LEVEL, RANGE
+from nbhelpers.model.records import Fault, Field, Form, State, Value
+
+ABSENT = Form("none", "absent")
+
+
+def resized(array: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
+    return np.concatenate([array, np.full((size - len(array), *array.shape[1:]), fill, array.dtype)])
+
+
+class Column:
+    """One field. Row `r` has the form `forms[ids[r]]`, and id 0 stands for a row without this field."""
+
+    def __init__(self, parent: Field, size: int) -> None:
+        self.parent = parent
+        self.forms = [ABSENT]
+        self.ids = np.zeros(size, np.int32)
+        self.by_measure: dict[str, np.ndarray] = {}
+        """For each measure's name, a structured array with its result for each row."""
+        self.faults: dict[str, Fault] = {}
+        """For each measure that raised, one of its faults."""
+        self.text_spans: np.ndarray | None = None
+        """For each row, where its text starts in `text`, times 256, plus its length."""
+        self.text = bytearray()
+        self.id_of = {ABSENT: 0}
+        self._blanks: dict[str, np.ndarray] = {}
+
+    def absorb(self, block: Block) -> None:
+        self.ids[block.rows] = self.id_of.setdefault(block.form, len(self.forms))
+        if len(self.id_of) > len(self.forms):
+            self.forms.append(block.form)
+        for name, results in block.results.items():
+            self._blanks[name] = results.blank
+            if name not in self.by_measure:
+                self.by_measure[name] = results.blank.repeat(len(self.ids))
+            # put and take copy whole records. Indexing goes column by column, and takes many times as long.
+            self.by_measure[name].put(np.asarray(results.rows), np.frombuffer(results.data, results.blank.dtype))
+            if results.fault:
+                self.faults.setdefault(name, results.fault)
+        if block.texts:
+            if self.text_spans is None:
+                self.text_spans = np.zeros(len(self.ids), np.int64)
+            lengths = np.fromiter(map(len, block.texts), np.int64, len(block.texts))
+            self.text_spans[block.rows] = (len(self.text) + np.cumsum(lengths) - lengths) * 256 + lengths
+            self.text += b"".join(block.texts)
+
+    def form(self, row: int) -> Form:
+        return self.forms[self.ids[row]]
+
+    def results(self, measure: Measure) -> np.ndarray | None:
+        """By row, or None if no row has a result. Rows that were not `measured` hold the measure's blank."""
+        return self.by_measure.get(measure.name)
+
+    def measured(self, measure: Measure) -> np.ndarray:
+        """For each row, whether the measure applied to it and did not raise."""
+        results = self.results(measure)
+        return np.zeros(len(self.ids), bool) if results is None else results["state"] == State.FINE
+
+    def value(self, row: int) -> Value:
+        ranges, levels = self.results(RANGE), self.results(LEVEL)
+        low, high = RANGE.blank if ranges is None else ranges[row].item()[:2]
+        return Value(self.form(row), low, high, 0.0 if levels is None else float(levels["level"][row]))
+
+    def text_at(self, row: int) -> str:
+        start, length = divmod(int(self.text_spans[row]), 256) if self.text_spans is not None else (0, 0)
+        return self.text[start : start + length].decode()
+
+    def where(self, test: Any) -> np.ndarray:
+        """For each row, whether it has this field with a form that passes the test."""
+        return np.array([False, *map(test, self.forms[1:])], bool)[self.ids]
+
+    def commonest(self) -> Form:
+        if len(self.forms) == 2 and self.ids.any():
+            return self.forms[1]
+        counts = np.bincount(self.ids, minlength=len(self.forms))
+        counts[0] = 0
+        # Ids follow the order of arrival, so break ties by row.
+        return self.form(int(np.argmax((counts == counts.max())[self.ids]))) if counts.any() else ABSENT
+
+    def selected(self, rows: Any) -> "Column":
+        other = copy.copy(self)
+        other.forms, other.id_of, other.ids = list(self.forms), dict(self.id_of), self.ids[rows]
+        other.by_measure = {name: results[rows] for name, results in self.by_measure.items()}
+        other.faults = dict(self.faults)
+        other.text_spans = None if self.text_spans is None else self.text_spans[rows]
+        return other
+
+    def grow(self, size: int) -> None:
+        self.ids = resized(self.ids, size)
+        self.by_measure = {name: resized(held, size, self._blanks[name]) for name, held in self.by_measure.items()}
+        self.text_spans = None if self.text_spans is None else resized(self.text_spans, size)
