@@ -96,6 +96,54 @@ def test_no_sides_are_labelled_where_the_affine_says_nothing_of_the_patient(file
     assert np.array_equal(open_stack(loaded, axes="czyx").voxels, loaded[0])
 
 
+PIPELINES = [
+    [],
+    [T.Orientation("SPL")],
+    [T.Orientation("RAS"), T.Spacing((1.5, 2, 2.5))],
+    [T.Spacing((1.5, 2, 2.5)), T.Orientation("SAR"), T.CropForeground(lambda x: x > 0), T.RandFlip(1.0, 0)],
+    [T.Orientation("IPL"), T.RandSpatialCrop((10, 20, 30)), T.Resize((16, 18, 22))],
+    [T.RandRotate90(1.0, 1, (0, 2)), T.RandRotate90(0.0), T.DivisiblePad(7), T.Zoom(1.5, keep_size=False)],
+    [T.RandZoom(1.0), T.RandAffine(1.0, 0.1), T.RandRotate(0.1, prob=1.0), T.ResizeWithPadOrCrop((20, 60, 22))],
+    [T.Spacing((1.5, 2, 2.5)), T.RandAffine(0.0), T.RandZoom(0.0), T.RandFlip(0.0), T.ScaleIntensity()],
+]
+
+
+@pytest.mark.parametrize("steps", PIPELINES)
+@pytest.mark.parametrize("lazy", [False, True])
+def test_an_affine_is_used_only_while_it_fits_the_array(files, steps, lazy):
+    image = T.Compose([T.LoadImage(ensure_channel_first=True), *steps], lazy=lazy)(files("LPS")["image"])
+    assert open_stack(image).oriented and open_stack(monai.data.list_data_collate([image, image]), item=1).oriented
+    for changed in (
+        T.Transpose((0, 3, 2, 1))(image),
+        image.permute(0, 2, 1, 3).contiguous(),
+        T.Flip(0)(image.permute(0, 3, 2, 1)),
+        torch.nn.functional.interpolate(image[None].float(), scale_factor=0.5)[0],
+        image[:, ::2, ::2],
+    ):
+        stack = open_stack(changed)
+        assert (stack.oriented, stack.spacing) == (False, None) and "no longer fits" in stack.notes[-1]
+
+
+def test_a_permuted_cube_and_a_size_that_is_not_recorded(files):
+    image = T.LoadImage(ensure_channel_first=True)(files("LPS")["image"])
+    cube = T.CenterSpatialCrop(20)(image)
+    assert open_stack(cube).oriented and not open_stack(cube.permute(0, 3, 2, 1)).spacing
+    assert "may be" in open_stack(T.RandAffine(1.0, 0.1, spatial_size=(20, 22, 18))(image)).notes[-1]
+
+
+def test_simpleitk_images_and_nrrd_files(files, tmp_path):
+    sitk = pytest.importorskip("SimpleITK")
+    for orientation in "RAS", "PIL":
+        image, label = (sitk.ReadImage(path) for path in files(orientation).values())
+        assert_upright(image, label)
+        assert_upright(image, sitk.GetArrayFromImage(label))
+        sitk.WriteImage(image, tmp_path / "scan.nrrd")  # with the NIfTI header's entries as text
+        assert_upright(T.LoadImage(reader="NrrdReader")(tmp_path / "scan.nrrd"))
+    plain = open_stack(sitk.GetImageFromArray(SCAN))
+    assert np.array_equal(plain.voxels, SCAN) and not plain.oriented
+    assert open_stack(sitk.ReadImage(files("LPS")["image"])[:, :, 3]).aspect("axial") == 2
+
+
 def test_the_viewer_sends_upright_slices(files):
     viewer = view_volume(T.LoadImage()(files("RAS")["image"]), slice=3)
     sent = viewer.get_state()["_axial"][0]["values"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbhelpers.ct.axes import arrange, as_array, check_axes, guess_axes
 from nbhelpers.ct.planes.masks import ARRAY_ORDERS, Fit, Image, Loaded, array_of, fit_mask
-from nbhelpers.ct.planes.orientation import AffineImage, is_torchio_image, turn
+from nbhelpers.ct.planes.orientation import AffineImage, is_simpleitk_image, is_torchio_image, simpleitk_array, turn
 from nbhelpers.ct.planes.stack import Stack, check_index
 from nbhelpers.ct.scale import Scale, measure_scale
 from nbhelpers.ct.volume import Volume
@@ -29,13 +29,21 @@ class VolumeInput:
     hu: bool | None = None
     array_order: str | None = None
     caption: str = ""
+    affine_unused: bool = False
+    """Whether the scan is a MONAI tensor from a file, whose affine does not fit it."""
 
     @classmethod
     def read(cls, scan: Any, mask: Any = None, **options: Any) -> "VolumeInput":
         if (order := options.get("array_order")) not in (None, *ARRAY_ORDERS):
             raise ValueError(f"array_order is one of {', '.join(map(repr, ARRAY_ORDERS))}, not {order!r}.")
         from_path = any(isinstance(each, str | os.PathLike) for each in (scan, mask))
-        return cls(_load(scan, hu=True), None if mask is None else _load(mask, hu=False), from_path, **options)
+        loaded = _load(scan, hu=True)
+        unused = (
+            isinstance(loaded, np.ndarray)
+            and loaded.ndim > 2
+            and "original_affine" in (getattr(scan, "meta", None) or ())
+        )
+        return cls(loaded, None if mask is None else _load(mask, hu=False), from_path, affine_unused=unused, **options)
 
     def open(self, channel: int = 0, item: int = 0) -> Stack:
         """Prepare one channel for display. Only a sample of its voxels is read."""
@@ -57,8 +65,13 @@ class VolumeInput:
         notes = _notes(scale, volume)
         if upright and not upright.oriented:
             notes.append(
-                "This picture follows the tensor's affine, which may be a library's default or another sample's, "
-                "so the patient's sides are not labelled. If it looks wrong, choose other axes."
+                "This picture follows the tensor's affine, which may be a library's default, out of date or another "
+                "sample's, so the patient's sides are not labelled. If it looks wrong, choose other axes."
+            )
+        if self.affine_unused and self.axes is None and len(voxels) > 1:
+            notes.append(
+                "The tensor's affine no longer fits its shape, as after permute, interpolate or slicing. It is shown "
+                f"as a plain array with the axes {axes!r}, so the names of the planes are a guess."
             )
         fit = Fit(None, [])
         if self.mask is not None and not problem:
@@ -102,6 +115,12 @@ def _load(source: Any, hu: bool) -> Loaded:
         return source
     if image := AffineImage.find(source):
         return image
+    if is_simpleitk_image(source):
+        array = simpleitk_array(source)
+        if array.ndim == 2 and source.GetSpacing() != (1, 1):
+            x, y = source.GetSpacing()
+            return Volume(array[None], (y, y, x))
+        return array
     return as_array(source["data"] if is_torchio_image(source) else source)
 
 

@@ -1,4 +1,4 @@
-"""Read the orientation of a MONAI, TorchIO or nibabel image from its affine, and turn arrays to and from LPS."""
+"""Read the orientation of a MONAI, TorchIO, nibabel or SimpleITK image, and turn arrays to and from LPS."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.ct.axes import MOST_CHANNELS, arrange, as_array
-from nbhelpers.ct.geometry import is_usable, spacing_of, to_lps
+from nbhelpers.ct.geometry import affine_from, is_usable, spacing_of, to_lps
+from nbhelpers.ct.planes.monai_history import affine_fits
 from nbhelpers.ct.volume import Volume
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -22,7 +23,7 @@ class AffineImage:
     affines: np.ndarray
     """For each item of a batch, the 4 x 4 matrix from an index (x, y, z, 1) to RAS."""
     trusted: bool = True
-    """False if the affine may have begun as a library's default, or may belong to another item of the batch."""
+    """False if the affine may have begun as a library's default, be out of date, or be another item's in the batch."""
 
     @classmethod
     def of(cls, data: Any, affine: Any, *, channels_last: bool = False, trusted: bool = True) -> "AffineImage | None":
@@ -42,7 +43,9 @@ class AffineImage:
 
     @classmethod
     def find(cls, image: Any) -> "AffineImage | None":
-        """From a MetaTensor, a TorchIO image or batch of images, or a nibabel image. None for anything else."""
+        """From a MetaTensor, a TorchIO image or batch of images, or a nibabel or SimpleITK image. None otherwise."""
+        if is_simpleitk_image(image):
+            return _from_simpleitk(image)
         if hasattr(image, "applied_operations") and hasattr(image, "affine"):
             return _from_monai(image)
         if is_torchio_image(image):
@@ -69,6 +72,27 @@ def is_torchio_image(image: Any) -> bool:
     return isinstance(image, Mapping) and (hasattr(type(image), "affine") or {"data", "affine"} <= set(image.keys()))
 
 
+def is_simpleitk_image(image: Any) -> bool:
+    return hasattr(image, "GetPixelIDValue")
+
+
+def simpleitk_array(image: Any) -> np.ndarray:
+    """As (z, y, x). It is a copy, since a view would not keep the image alive."""
+    import SimpleITK
+
+    return SimpleITK.GetArrayFromImage(image)
+
+
+def _from_simpleitk(image: Any) -> AffineImage | None:
+    if image.GetDimension() != 3:
+        return None
+    lps = affine_from((np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T, image.GetOrigin())
+    if _is_identity(lps) or not is_usable(lps):  # the identity is what GetImageFromArray gives
+        return None
+    array = simpleitk_array(image)
+    return AffineImage(array, "zyxc"[: array.ndim], (_RAS_TO_LPS @ lps)[None])
+
+
 def _from_monai(tensor: Any) -> AffineImage | None:
     meta, shape, affine = tensor.meta, tuple(tensor.shape), as_array(tensor.affine)
     from_file = "original_affine" in meta
@@ -81,13 +105,14 @@ def _from_monai(tensor: Any) -> AffineImage | None:
     if len(in_file) == 2:
         return None
     channels_last = len(shape) == 4 and shape[:3] == in_file != shape[1:]
-    spatial = shape[:3] if channels_last else shape[-3:]
-    if not transformed and spatial != in_file[:3] and sorted(spatial) == sorted(in_file[:3]):
-        return None  # `permute` moves the axes and leaves the affine as it was
+    if len(shape) < 3 or affine.shape[-2:] != (4, 4):
+        return None
+    if (fits := affine_fits(tensor, slice(3) if channels_last else slice(-3, None))) is False:
+        return None
     if np.all(np.asarray(meta.get("space", "RAS")) == "LPS"):
         affine = _RAS_TO_LPS @ affine
     trusted = _is_coded(meta) if from_file else not transformed
-    return AffineImage.of(tensor, affine, channels_last=channels_last, trusted=trusted)
+    return AffineImage.of(tensor, affine, channels_last=channels_last, trusted=trusted and bool(fits))
 
 
 def _is_identity(affine: np.ndarray) -> bool:
@@ -101,7 +126,10 @@ def _has_unit_steps(affine: np.ndarray) -> bool:
 
 def _is_coded(header: Any) -> bool:
     """A NIfTI header with neither code gives no orientation, and readers then make one up."""
-    return "sform_code" not in header or bool(np.all(as_array(header["sform_code"]) + as_array(header["qform_code"])))
+    if "sform_code" not in header or "encoding" in header:  # an NRRD file may keep the codes of a NIfTI original
+        return True
+    # ITK gives the codes as text.
+    return bool(np.all(sum(np.asarray(header[code]).astype(int) for code in ("sform_code", "qform_code"))))
 
 
 def turn(array: np.ndarray, orientation: str) -> np.ndarray:

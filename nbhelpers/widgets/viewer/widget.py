@@ -288,7 +288,7 @@ def view_volume(scan: Any, window: WindowLike | None = None, mask: Any = None, *
 
     Args:
         scan: A path, `Volume`, array or tensor, from (y, x) to (batch, channel, z, y, x). It is not copied.
-            A MONAI, TorchIO or nibabel image is turned upright by its affine.
+            A MONAI, TorchIO, nibabel or SimpleITK image is turned upright by its affine.
         window: A preset such as "brain" or "lung", or (width, level). By default soft tissue for HU, and
             the data's own range for anything else.
         mask: Labels to draw over the scan, in any of the same forms. 0 is the background.
