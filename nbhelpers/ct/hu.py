@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-import torch
 
 AIR = -1000
 
@@ -38,8 +37,18 @@ class Fault:
     """A predicate, such as "is 1024 HU too high"."""
     cause: str
     remedy: str
-    correction: str = ""
-    """A Python expression in a numpy array `x` that gives true HU, if there is one."""
+    offset: int = 0
+    """By how much every value is too high."""
+    signed_bits: int | None = None
+    """The size of the signed numbers that were read as unsigned."""
+
+    @property
+    def correction(self) -> str:
+        """A Python expression in a numpy array `x` that gives true HU."""
+        if self.signed_bits:
+            half = 2 ** (self.signed_bits - 1)
+            return f"(x.astype('float32') + {half}) % {2 * half} - {half}"
+        return f"x.astype('float32') {'-' if self.offset > 0 else '+'} {abs(self.offset)}"
 
 
 _RESCALE_ONCE = "Apply RescaleSlope and RescaleIntercept exactly once to each slice, as nbh.read_volume does."
@@ -49,43 +58,43 @@ FAULTS: dict[Verdict, Fault] = {
         "is 1024 HU too high",
         "Air is near 0 and soft tissue near 1024, as when DICOM's RescaleIntercept is never applied.",
         _RESCALE_ONCE,
-        "x.astype('float32') - 1024",
+        offset=1024,
     ),
     Verdict.RESCALE_TWICE: Fault(
         "is 1024 HU too low",
         "Air is near -2024 and soft tissue near -1024, as when DICOM's RescaleIntercept is applied twice.",
         _RESCALE_ONCE,
-        "x.astype('float32') + 1024",
+        offset=-1024,
     ),
     Verdict.PLUS_32768: Fault(
         "is 32768 HU too high",
         "Soft tissue is near 32768, an offset that is added to fit HU into unsigned 16-bit files such as PNG.",
         "Convert to a float type after loading, then subtract 32768.",
-        "x.astype('float32') - 32768",
+        offset=32768,
     ),
     Verdict.PLUS_8192: Fault(
         "is 8192 HU too high",
         "Soft tissue is near 8192, as when a RescaleIntercept of -8192 is never applied.",
         _RESCALE_ONCE,
-        "x.astype('float32') - 8192",
+        offset=8192,
     ),
     Verdict.MINUS_8192: Fault(
         "is 8192 HU too low",
         "Soft tissue is near -8192, as when a RescaleIntercept of -8192 is applied twice.",
         _RESCALE_ONCE,
-        "x.astype('float32') + 8192",
+        offset=-8192,
     ),
     Verdict.CAST_TO_UINT16: Fault(
         "has negative HU wrapped round to about 65000",
         "Air is near 64536, as when HU are cast to uint16, which cannot hold negative numbers.",
         "Keep HU in int16 or float32.",
-        "(x.astype('float32') + 32768) % 65536 - 32768",
+        signed_bits=16,
     ),
     Verdict.UNSIGNED_12_BIT: Fault(
         "has negative HU wrapped round to about 4000",
         "Air is near 3096, as when signed 12-bit pixels are read as unsigned.",
         "Decode the pixels as DICOM's PixelRepresentation and BitsStored say, or subtract 4096 from values over 2047.",
-        "(x.astype('float32') + 2048) % 4096 - 2048",
+        signed_bits=12,
     ),
 }
 
@@ -95,13 +104,6 @@ WINDOWED = Fault(
     "Export it again from its DICOM files. A window cannot be undone.",
 )
 _MAX_WINDOW = 600
-_OFFSETS = {
-    Verdict.RESCALE_SKIPPED: 1024,
-    Verdict.RESCALE_TWICE: -1024,
-    Verdict.PLUS_32768: 32768,
-    Verdict.PLUS_8192: 8192,
-    Verdict.MINUS_8192: -8192,
-}
 _SAMPLE = 8192
 # One voxel at a random place in each of many equal stretches: a fixed stride could line up with an axis.
 _PLACES = (np.arange(_SAMPLE) + np.random.default_rng(0).random(_SAMPLE)) / _SAMPLE
@@ -129,7 +131,7 @@ def judge(array: np.ndarray, *, strict: bool = True) -> Verdict:
 
 
 def is_windowed(low: float, high: float, shape: tuple[int, ...]) -> bool:
-    """By its range. A slice or a patch that is all air, or all soft tissue, has a narrow one too."""
+    """Whether the range looks scaled, standardised or clipped. A narrow range alone may be a patch of one tissue."""
     is_scaled = low == 0 and (0.5 < high <= 1 or 200 <= high <= 255)
     is_volume = sum(size > 1 for size in shape) == 3
     is_clipped = is_volume and -_MAX_WINDOW < low < high < _MAX_WINDOW and not low % 5 and not high % 5
@@ -183,8 +185,8 @@ def _has_sharp_peaks(values: np.ndarray, water: int, darkest: int = -970) -> boo
 
 
 def _shifted(values: np.ndarray, strict: bool) -> Verdict | None:
-    for verdict, water in _OFFSETS.items():
-        if values[0] > water - 800 or values[-1] < water - 150:
+    for verdict, fault in FAULTS.items():
+        if not (water := fault.offset) or values[0] > water - 800 or values[-1] < water - 150:
             continue
         # In a slice that is cropped to the chest, the darkest thing is lung.
         if not (_has_air_and_tissue(values, water) and _has_sharp_peaks(values, water, -970 if strict else -870)):
@@ -211,39 +213,3 @@ def _wrapped(values: np.ndarray) -> Verdict | None:
         if period == 65536 or _band(signed, -150, 0).size >= 0.005 * signed.size:
             return verdict
     return None
-
-
-def slices_shuffled(array: np.ndarray) -> bool:
-    """Whether the slices along the first axis of a 3-D array are out of order. A reversal or one swap goes unseen.
-
-    A step to the next slice is a jump if both slices have a much closer match elsewhere, and other slices lie between
-    the two. Noise, symmetry and sudden changes in the anatomy make few such steps.
-    """
-    if array.ndim != 3 or array.dtype.kind not in "iuf" or len(array) < 12 or min(array.shape[1:]) < 16:
-        return False
-    start = max(len(array) - 112, 0) // 2
-    distances = _slice_distances(np.asarray(array)[start : start + 112])
-    steps = np.diagonal(distances, 1)
-    if steps.mean() <= 0.2 * distances.mean():
-        return False
-    order = np.arange(len(distances))
-    closest = np.where(abs(order[:, None] - order) > 1, distances, np.inf).min(axis=1)
-    between = np.maximum(distances[:-1], distances[1:]) < 0.9 * steps[:, None]
-    jumps = (np.maximum(closest[:-1], closest[1:]) < 0.5 * steps) & (between.sum(axis=1) >= 2)
-    # Sorting by name (1, 10, 11, ..., 2) breaks a fifth of the steps. Small patches can do that by chance.
-    share = 0.15 if min(array.shape[1:]) >= 64 else 0.45
-    return bool(jumps.sum() >= max(5, share * len(steps)))
-
-
-def _slice_distances(array: np.ndarray) -> np.ndarray:
-    """Squared differences between all pairs of slices, on a few whole rows, which are quick to fetch."""
-    height, width = array.shape[1:]
-    row_step, column_step = max(height // 12, 1), max(width // 48, 1)
-    pixels = array[:, row_step // 2 :: row_step, ::column_step].astype(np.float32).reshape(len(array), -1)
-    if array.dtype.kind == "f":
-        pixels = np.where(np.isfinite(pixels), pixels.clip(-1e9, 1e9), 0)
-    pixels -= pixels.mean(axis=0)
-    # numpy's BLAS would start threads in every child, which then fight over the cores.
-    products = (torch.from_numpy(pixels) @ torch.from_numpy(pixels).T).numpy()
-    squares = np.diagonal(products)
-    return np.maximum(squares[:, None] + squares - 2 * products, 0)

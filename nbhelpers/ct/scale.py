@@ -77,7 +77,7 @@ def measure_scale(voxels: np.ndarray, hu: bool | None = None, *, header_hu: bool
     verdict = judge(sample) if hu is None and values.size else Verdict.UNKNOWN
     if header_hu and verdict is Verdict.UNKNOWN and (values < 0).any():  # a phantom or a crop lacks air or tissue
         verdict = Verdict.HU
-    in_hu = verdict in (Verdict.HU, Verdict.HU_PADDED) if hu is None else hu
+    in_hu = verdict.is_hu if hu is None else hu
     whole_units = in_hu or voxels.dtype.kind != "f" or (values.size > 0 and np.ptp(values) > CT_RANGE)
     return Scale(
         values=values,

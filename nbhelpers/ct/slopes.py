@@ -1,42 +1,83 @@
-"""Finds slices that were rescaled with another slope or intercept than their neighbours."""
+"""Find slices that were rescaled with another slope or intercept than their neighbours.
+
+From one slice to the next, most voxels stay in the same material and keep their value, however much the outlines
+change. So the median change over the voxels is close to zero, unless the scale itself has changed.
+"""
+
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 
-GRID = 20
-MIN_SLICES, MIN_DEVIATION = 8, 100
-ALIKE, VERY_ALIKE = 0.85, 0.95
-"""Correlations of neighbouring slices."""
-OTHER_SLOPE, LARGE_SLOPE, OTHER_INTERCEPT, TIMES_USUAL = np.log(1.15), np.log(1.45), 250, 8
+GRID = 32
+MIN_SLICES, MIN_SIDE, MIN_SOLID_POINTS, MIN_CONTRAST = 8, 16, 16, 400
+OTHER_SLOPE, OTHER_INTERCEPT = np.log(1.15), 250
+MIN_CORRELATION, MAX_UNCHANGED = 0.45, 0.06
+
+
+class _Steps(NamedTuple):
+    """What changes from each slice to the next."""
+
+    changes: np.ndarray
+    """A row for the slope and one for the level of air, each in units of its threshold. NaN where unknown."""
+    is_clear: np.ndarray
+    """Whether the two slices show the same anatomy, and their voxels agree on the change."""
+    unchanged: np.ndarray
+    """Where the slope changes, the share of the solid voxels that keep their height above air."""
 
 
 def rescaled_band(volume: np.ndarray, axis: int) -> tuple[int, int] | None:
-    """The first and the last such slice. At its edge the anatomy goes on, while all values jump together."""
+    """The first and the last such slice along this axis."""
     volume = np.moveaxis(volume, axis, 0)
-    if len(volume) < MIN_SLICES:
+    if len(volume) < MIN_SLICES or min(volume.shape[1:]) < MIN_SIDE:
         return None
-    steps = [max(size // GRID, 1) for size in volume.shape[1:]]
-    slices = volume[:, steps[0] // 2 :: steps[0], steps[1] // 2 :: steps[1]].astype(np.float32).reshape(len(volume), -1)
+    down, across = (max(round(size / GRID), 1) for size in volume.shape[1:])
+    slices = volume[:, down // 2 :: down, across // 2 :: across].astype(np.float32).reshape(len(volume), -1)
+    # Padding is no part of the anatomy. It lies at the same place in every slice, or else it is the lowest value.
+    is_usable = ((slices < -1100).mean(axis=0) < 0.75) & np.isfinite(slices).all(axis=0)
+    slices = np.where(slices == min(slices.min(), -1100), -1000, slices)[:, is_usable]
+    if slices.shape[1] < 4 * MIN_SOLID_POINTS:
+        return None
     with np.errstate(all="ignore"):
-        means = slices.mean(axis=1)
-        slices -= means[:, None]
-        stds = np.sqrt(np.einsum("ij,ij->i", slices, slices) / slices.shape[1])
-        changes = np.diff(np.log(stds))
-        slopes, shifts = np.abs(changes), np.abs(np.diff(means))
-        if not ((slopes > OTHER_SLOPE) | (shifts > OTHER_INTERCEPT)).any():
-            return None
-        correlations = np.einsum("ij,ij->i", slices[1:], slices[:-1]) / slices.shape[1] / (stds[1:] * stds[:-1])
-        jumps = slopes > max(OTHER_SLOPE, TIMES_USUAL * np.median(np.nan_to_num(slopes)))
-        jumps |= shifts > max(OTHER_INTERCEPT, TIMES_USUAL * np.median(shifts))
-        # Where bone begins, the spread can jump by a third too, but the slices are then less alike.
-        jumps &= correlations > np.where((slopes > LARGE_SLOPE) | (shifts > OTHER_INTERCEPT), ALIKE, VERY_ALIKE)
-        jumps &= np.minimum(stds[1:], stds[:-1]) > MIN_DEVIATION
-        # Where the anatomy fades out, several slices in a row change the same way. One odd slice jumps there and back.
-        steady = slopes < OTHER_SLOPE / 2
-        goes_back = jumps[1:] & jumps[:-1] & (np.abs(changes[1:] + changes[:-1]) < OTHER_SLOPE)
-    edges = 1 + np.flatnonzero(jumps[1:-1] & (steady[:-2] | goes_back[:-1]) & (steady[2:] | goes_back[1:]))
-    if len(edges) > 1:
-        return int(edges[0]) + 1, int(edges[-1])
-    if not len(edges) or np.count_nonzero(np.delete(steady[max(edges[0] - 2, 0) : edges[0] + 3], min(edges[0], 2))) < 4:
+        steps = _steps(slices[:-1], slices[1:])
+    changes, sizes = steps.changes, np.abs(steps.changes).max(axis=0)
+    is_large, is_calm = sizes > 1, sizes < 0.4
+    if is_calm.mean() < 0.6:
         return None
-    edge = int(edges[0])
-    return (0, edge) if edge < len(volume) / 2 else (edge + 1, len(volume) - 1)
+    # Where the anatomy fades out, several steps in a row are large. Beside an edge, the scale stays or jumps back.
+    beside = np.pad(is_calm | (is_large & steps.is_clear), 1, constant_values=True)
+    edges = np.flatnonzero(is_large & beside[:-2] & beside[2:]).tolist()
+    for first, last in itertools.combinations(edges, 2):
+        cancels = np.abs(changes[:, first] + changes[:, last]).max() < 0.4 + 0.1 * sizes[first]
+        is_even = last == first + 1 or is_calm[[first + 1, last - 1]].all()
+        if cancels and is_even and steps.is_clear[[first, last]].sum() >= (1 if last > first + 2 else 2):
+            return first + 1, last
+    # A band that reaches the end of the scan has one edge. So has the top of a skull, but there the scalp stays.
+    for edge in edges:
+        is_alone = is_calm[max(edge - 2, 0) : edge + 3].sum() == 4
+        if steps.is_clear[edge] and is_alone and sizes[edge] > 1.4 and steps.unchanged[edge] < MAX_UNCHANGED:
+            return (0, edge) if edge < len(volume) / 2 else (edge + 1, len(volume) - 1)
+    return None
+
+
+def _steps(before: np.ndarray, after: np.ndarray) -> _Steps:
+    pairs, tenth = np.stack([before, after]), before.shape[1] // 10
+    darkest = np.argpartition(before + after, tenth, axis=1)[None, :, :tenth]
+    air = np.median(np.take_along_axis(pairs, darkest, 2), axis=2)
+    heights = pairs - air[..., None]
+    brightest = np.partition(heights, -MIN_SOLID_POINTS, axis=2)[..., -MIN_SOLID_POINTS, None]
+    solid = ((heights > 0.35 * brightest) & (brightest > MIN_CONTRAST)).all(axis=0)
+    ratios, counts = np.sort(np.where(solid, heights[1] / heights[0], np.inf), axis=1), solid.sum(axis=1)
+    low, slopes, high = (np.log(ratios[np.arange(len(counts)), counts * quarters // 4]) for quarters in (1, 2, 3))
+    changes = np.array([slopes / OTHER_SLOPE, (air[1] - air[0]) / OTHER_INTERCEPT])
+    centred = pairs - pairs.mean(axis=2, keepdims=True)
+    is_clear = centred.prod(axis=0).mean(axis=1) / centred.std(axis=2).prod(axis=0) > MIN_CORRELATION
+    is_clear &= (np.abs(changes[0]) < 1) | (low * high > 0)  # a new slope moves most solid voxels the same way
+    # Where a lung begins, the darkest voxels move too, but each by another amount, and the solid ones stay.
+    dark, gains = np.take_along_axis(heights, darkest, 2), np.exp(slopes / 2)[:, None]
+    scatter = np.median(np.abs(dark[1] / gains - dark[0] * gains), axis=1)
+    solid_shift = np.abs(np.where(solid, after - before, 0).sum(axis=1)) / counts
+    is_lung = (np.abs(changes[1]) > 0.2) & (scatter > 0.15 * np.abs(air[1] - air[0])) & (solid_shift < 200)
+    changes[:, is_lung | (counts < MIN_SOLID_POINTS)] = np.nan
+    unchanged = (np.abs(np.log(ratios)) < 0.03).sum(axis=1) / counts
+    return _Steps(changes, is_clear, np.where(np.abs(changes[0]) > 0.4, unchanged, 0))

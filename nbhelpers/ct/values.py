@@ -4,9 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.ct.hu import AIR, FAULTS, Verdict, judge, slices_shuffled
+from nbhelpers.ct.hu import AIR, FAULTS, Verdict, judge
+from nbhelpers.ct.slice_order import order_of
 from nbhelpers.ct.stored import counted, finding
 from nbhelpers.model.findings import Finding
+
+FAULT_CHECKS = {verdict: f"hu_{verdict.name.lower()}" for verdict in FAULTS}
+"""The `check` of each fault's finding."""
 
 
 def value_findings(array: np.ndarray) -> Iterator[Finding]:
@@ -17,12 +21,12 @@ def value_findings(array: np.ndarray) -> Iterator[Finding]:
         array = array[np.isfinite(array)]
     if not array.size:
         return
-    # A file that is read as CT needs no bone to prove that it is CT.
+    # The caller says that this is CT, so a fault counts even with no bone in view.
     verdict = judge(array, strict=False)
     if fault := FAULTS.get(verdict):
         message = f"{fault.cause} The fault is in the file, and the values are left as they are."
         remedy = f"Write the file again in HU, or correct the array x with {fault.correction}."
-        yield finding(f"hu_{verdict.name.lower()}", "values", "warning", fault.headline, message, remedy)
+        yield finding(FAULT_CHECKS[verdict], "values", "warning", fault.headline, message, remedy)
     elif verdict is Verdict.HU_PADDED:
         message = f"The space outside the scan circle is filled with {array.min():g}, far below air ({AIR})."
         remedy = "Clip before you normalise or resample: np.maximum(x, -1024)."
@@ -45,7 +49,7 @@ def _without_air(low: float, high: float) -> Iterator[Finding]:
 
 
 def order_findings(array: np.ndarray) -> Iterator[Finding]:
-    if slices_shuffled(array):
+    if order_of(array, axis=0).is_wrong:
         message = "Neighbouring slices are less alike than slices far apart, as when files are stacked in name order."
         remedy = "Convert the scan again, sorting its slices by position, or read the DICOM series with read_volume."
         yield finding("shuffled_slices", "geometry", "warning", "has its slices out of order", message, remedy)

@@ -29,7 +29,7 @@ def report():
 def test_in_jupyterlab(lab, report):
     cells = [  # given as text, which spares the kernel importing torch
         f"from IPython.display import HTML, Markdown\nHTML({report._repr_html_()!r})",
-        f"Markdown({report.to_markdown()!r})",
+        f"Markdown({report.to_markdown(identifiers=True)!r})",
         "Markdown('$x^2$')",
     ]
     with lab.notebook(cells, viewport=(1280, 2400)) as notebook:
@@ -41,7 +41,7 @@ def test_in_jupyterlab(lab, report):
 
 @pytest.fixture(scope="module")
 def file(report, tmp_path_factory):
-    report.to_html(path := tmp_path_factory.mktemp("page") / "report.html")
+    report.to_html(path := tmp_path_factory.mktemp("page") / "report.html", identifiers=True)
     return path
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 
+from nbhelpers.ct.slice_order import order_of
 from nbhelpers.examples.phantom import head_phantom
 from nbhelpers.examples.scan_files import write_series
 
@@ -56,6 +57,10 @@ def nifti(path: Path, array=HEAD, spacing=SPACING, axes="LPS", shift=0.0):
 
 def cut(path, keep):
     path.write_bytes(path.read_bytes()[:keep])
+
+
+def slices_shuffled(array):
+    return order_of(array, axis=0).is_wrong
 
 
 def checks(volume):

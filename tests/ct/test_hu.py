@@ -4,8 +4,9 @@ import sys
 import numpy as np
 import pytest
 
-from nbhelpers.ct.hu import FAULTS, Verdict, judge, slices_shuffled
+from nbhelpers.ct.hu import FAULTS, Verdict, judge
 from nbhelpers.examples.phantom import head_phantom
+from tests.ct.files import slices_shuffled
 
 HEAD = head_phantom(3, (40, 64, 64))
 BREAK = {

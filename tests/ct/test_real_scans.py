@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from nbhelpers.ct.geometry import mask_findings
-from nbhelpers.ct.hu import FAULTS, Verdict, judge, slices_shuffled
+from nbhelpers.ct.hu import FAULTS, Verdict, judge
 from nbhelpers.ct.read import read_volume
-from tests.ct.files import checks
+from nbhelpers.ct.slopes import rescaled_band
+from tests.ct.files import checks, slices_shuffled
 
 REAL = Path(__file__).parents[2].parent / "shared" / "ct"
 pytestmark = pytest.mark.skipif(not REAL.is_dir(), reason="the real CT files are not beside this checkout")
@@ -44,3 +45,16 @@ def test_faults_are_seen_in_human_scans_and_only_when_there(name):
     assert judge(hu + 1024) is Verdict.RESCALE_SKIPPED
     assert judge(hu - 1024) is Verdict.RESCALE_TWICE
     assert slices_shuffled(hu[sorted(range(len(hu)), key=lambda k: str(k + 1))])
+
+
+def test_bands_and_file_name_order_in_the_phantom_which_is_mostly_air():
+    hu = read_volume(REAL / "phantom_axial").array.astype("f4")
+    assert [rescaled_band(hu, axis) for axis in range(3)] == [None] * 3
+    for first, last in (3, 3), (9, 14), (18, 22), (20, 27):
+        for slope in 0.5, 1.3, 2:
+            faulty = hu.copy()
+            faulty[first : last + 1] = (faulty[first : last + 1] + 1024) * slope - 1024
+            assert rescaled_band(faulty, 0) == (first, last), slope
+    windowed = hu.clip(-160, 240)
+    assert not slices_shuffled(windowed)
+    assert slices_shuffled(windowed[sorted(range(28), key=lambda k: f"I{10 * (k + 1)}")])

@@ -5,10 +5,10 @@ import pydicom
 import pytest
 
 from nbhelpers.ct.folder import VolumeFolder
-from nbhelpers.ct.hu import Verdict, judge, slices_shuffled
+from nbhelpers.ct.hu import Verdict, judge
 from nbhelpers.examples.phantom import head_phantom
 from nbhelpers.examples.scan_files import write_scans
-from tests.ct.files import checks
+from tests.ct.files import checks, slices_shuffled
 
 DATA = Path(__file__).parents[2] / "data"
 SHAPE = (40, 64, 64)

@@ -57,7 +57,7 @@ def test_dicom_slices_whose_rescale_nobody_reads(rescales, request):
         values = file.pixel_array.astype("f4")
         return (values * file.RescaleSlope + file.RescaleIntercept if rescales else values).clip(0, 80) / 80
 
-    assert [each.check for each in alarms(diagnose(DataLoader(Made(read, 20), 4)))] == ["loaded_hu"] * (not rescales)
+    assert [each.check for each in alarms(diagnose(DataLoader(Made(read, 20), 4)))] == ["wrong_hu"] * (not rescales)
 
 
 @pytest.mark.skipif(not REAL.is_dir(), reason="needs the real scans in ../shared/ct")

@@ -8,6 +8,7 @@ import xxhash
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct import hu
+from nbhelpers.ct.slice_order import order_of, slice_axis
 from nbhelpers.ct.slopes import rescaled_band
 from nbhelpers.loaders.loading.hooks import Stage
 from nbhelpers.measure.as_loaded import Loaded, LoadObserver
@@ -16,7 +17,7 @@ from nbhelpers.measure.label_counts import LABEL_COUNTS, MOST_VALUES
 GRID_POINTS = 2**14
 MIN_SIDE = 16
 MIN_POINTS = 40
-"""Of the grid under one label, to say anything about the values there."""
+"""A label needs this many points of the grid before the scan's values under it are recorded."""
 
 Affine = tuple[tuple[float, ...], ...]
 
@@ -26,7 +27,7 @@ class LoadedScan(NamedTuple):
     low: float
     high: float
     hu: int
-    """A `hu.Verdict`, with no bone needed in view."""
+    """A `hu.Verdict`, from `judge(strict=False)`."""
     is_final: bool
     """Whether it was seen going into the transforms. Straight from its file, the dataset may still correct it."""
     affine: Affine | None = None
@@ -35,6 +36,8 @@ class LoadedScan(NamedTuple):
     """Whether it is stored DICOM values, whose rescale no code has looked up."""
     series: int = 0
     """A hash of the DICOM series' UID."""
+    order: int = 0
+    """A `slice_order.Order`."""
 
 
 class LoadedMask(NamedTuple):
@@ -58,7 +61,7 @@ class _Note(NamedTuple):
 
 
 class AsLoaded(LoadObserver[_Note, LoadedSample]):
-    """It keeps the first scan and the first mask of a sample. A scan has one channel, and more than 8 bits if flat."""
+    """Records each sample's first scan and first mask. A scan has one channel, and over 8 bits if it is 2-D."""
 
     name = "as loaded"
     record_type = LoadedSample
@@ -77,10 +80,12 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
             return _Note(LoadedMask(shape, _values_of(array), affine), grid, loaded.stage)
         if len(shape) == 2 and array.dtype.itemsize == 1:
             return None
-        band = rescaled_band(array, _slice_axis(shape, affine)) if len(shape) == 3 and high - low >= 600 else None
+        axis = int(np.abs(affine[2][:3]).argmax()) if affine else slice_axis(shape) if len(shape) == 3 else None
+        band = rescaled_band(array, axis) if axis is not None and high - low >= 600 else None
+        order = order_of(array, axis if affine else None)
         series = xxhash.xxh3_64_intdigest(loaded.series.encode()) if loaded.series else 0
         verdict, is_final = int(hu.judge(grid, strict=False)), loaded.stage is Stage.PIPELINE
-        scan = LoadedScan(shape, low, high, verdict, is_final, affine, band, series=series)
+        scan = LoadedScan(shape, low, high, verdict, is_final, affine, band, series=series, order=int(order))
         return _Note(scan, grid, loaded.stage, loaded.rescale)
 
     def records(self, notes: list[_Note], sample: Any) -> list[LoadedSample]:
@@ -97,7 +102,7 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
 
 
 def _latest(notes: list[_Note]) -> Any:
-    """As it goes into the transforms, with the affine that its file gave."""
+    """The record of the array that went into the transforms, or else of the file. It keeps the file's affine."""
     if not notes:
         return None
     first, final = notes[0].record, next((note for note in notes if note.stage is Stage.PIPELINE), notes[0]).record
@@ -124,12 +129,6 @@ def _values_of(mask: np.ndarray) -> tuple[int, ...]:
     counts = np.array(LABEL_COUNTS.of(mask), LABEL_COUNTS.columns)
     is_plain = counts["distinct"] <= MOST_VALUES and not counts["fractions"]
     return tuple(counts["values"][: counts["distinct"]].tolist()) if is_plain else ()
-
-
-def _slice_axis(shape: tuple[int, ...], affine: Affine | None) -> int:
-    if affine:
-        return int(np.abs(affine[2][:3]).argmax())
-    return 2 if shape[0] == shape[1] != shape[2] or (shape[1] != shape[2] and shape[2] < shape[0]) else 0
 
 
 def _spreads(scan: np.ndarray, mask: np.ndarray) -> tuple[tuple[int, float, float], ...]:
@@ -160,7 +159,3 @@ def require_ct(evidence: Evidence) -> dict[int, LoadedScan]:
     is_ct = scans and sum(bool(scan.hu) for scan in scans.values()) >= len(scans) / 4
     evidence.require(is_ct, "No CT scan was seen as it was loaded.")
     return scans
-
-
-def in_hu(scan: LoadedScan) -> bool:
-    return scan.hu in (hu.Verdict.HU, hu.Verdict.HU_PADDED)

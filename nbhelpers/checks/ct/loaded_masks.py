@@ -1,4 +1,4 @@
-"""A mask holds a stray value or nothing at all when it is loaded. A random crop shows that only now and then."""
+"""A mask has another size than its scan, a stray value or nothing at all when it is loaded. A crop hides that."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
-from nbhelpers.checks.ct.loaded import AS_LOADED, masks_of
+from nbhelpers.checks.ct.loaded import AS_LOADED, LoadedMask, LoadedScan, masks_of, scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
 from nbhelpers.checks.labels.stray_mask_values import odd_values
@@ -14,13 +14,51 @@ from nbhelpers.checks.labels.strays import are_rare
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import SEVERITIES, Finding
 from nbhelpers.model.highlights import MarkValues
+from nbhelpers.model.records import Field
 
-_AS_SERVED = ("stray_mask_values", "masks_of_255", "empty_masks")
+_AS_SERVED = ("stray_mask_values", "masks_of_255", "empty_masks", "mask_sizes")
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    masks, field = {row: mask for row, mask in masks_of(evidence).items() if mask.values}, targets.first_mask(evidence)
+    masks, field = masks_of(evidence), targets.first_mask(evidence)
     evidence.require(masks and field is not None, "No mask was seen as it was loaded.")
+    yield from _sizes(evidence, field, masks)
+    if counted := {row: mask for row, mask in masks.items() if mask.values}:
+        yield from _values(evidence, field, counted)
+
+
+def _sizes(evidence: Evidence, field: Field, masks: dict[int, LoadedMask]) -> Iterator[Finding]:
+    """Where most masks have a size of their own, the code is written for that."""
+    pairs = {row: (scan, masks[row]) for row, scan in scans_of(evidence).items() if row in masks}
+    odd = [row for row, (scan, mask) in pairs.items() if sorted(scan.shape) != sorted(mask.shape)]
+    for sure in (True, False) if len(odd) < len(pairs) / 2 else ():
+        if rows := [row for row in odd if _covers_another_region(*pairs[row]) == sure]:
+            scan, mask = pairs[rows[0]]
+            yield evidence.blame(
+                "labels",
+                "warning" if sure else "note",
+                rows,
+                "has a mask of another size than its scan as loaded",
+                f"At {evidence.index(rows[0])}, the scan is {scan.shape} and the mask {mask.shape} before the "
+                "transforms. Most masks have their scan's size. A crop cuts both at the same indices, which then lie "
+                "at different places in the body.",
+                "Export the mask again on its scan's grid. If your code resamples it to the scan first, all is well. "
+                f"Or {words.skip(rows)}.",
+                field=field,
+                repair=actions.Skip(),
+            )
+
+
+def _covers_another_region(scan: LoadedScan, mask: LoadedMask) -> bool:
+    """A mask that only has larger or smaller voxels fits once both are resized."""
+    if scan.affine and mask.affine:
+        steps = [np.linalg.norm(np.array(each.affine)[:, :3], axis=0) for each in (scan, mask)]
+        apart = np.abs(np.sort(steps[0] * scan.shape) - np.sort(steps[1] * mask.shape)).max()
+        return bool(np.allclose(*map(np.sort, steps), rtol=0.001) or apart > np.max(steps))
+    return len(scan.shape) == len(mask.shape) and np.count_nonzero(np.subtract(scan.shape, mask.shape)) == 1
+
+
+def _values(evidence: Evidence, field: Field, masks: dict[int, LoadedMask]) -> Iterator[Finding]:
     rows, values = np.array([(row, value) for row, mask in masks.items() for value in mask.values]).T
     usual, count = Counter(mask.values for mask in masks.values()).most_common(1)[0]
     is_uniform = count >= 0.8 * len(masks)  # as where every scan shows every organ
@@ -62,7 +100,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _also_as_served(own: Finding, later: Finding) -> Finding | None:
-    """The graver of the two, and else the one that names more samples."""
+    """Keep the more severe of the two findings. If they are equally severe, keep the one that names more samples."""
     if not later.indices or not set(later.indices) <= set(own.indices):
         return None
     gravity = SEVERITIES.index(own.severity) - SEVERITIES.index(later.severity)
@@ -71,7 +109,7 @@ def _also_as_served(own: Finding, later: Finding) -> Finding | None:
 
 CHECK = Check(
     "loaded_masks",
-    "stray values and empty masks before the transforms",
+    "stray values, empty masks and wrong sizes before the transforms",
     Stage.LABELS,
     find,
     measures=[AS_LOADED],

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
+from nbhelpers.checks.ct.hidden_values import first_input
 from nbhelpers.checks.ct.loaded import AS_LOADED, scans_of
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.splits.matching import inputs_of
 from nbhelpers.ct.volume import millimetres
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -39,7 +39,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             f"At {evidence.index(rows[0])}, the file gives voxels of exactly 1 mm, which is the default of a file "
             f"without a spacing. Most scans have about {usual}, so resampling gives this one the wrong size.",
             f"Save it again with the original's affine, or with CopyInformation in SimpleITK. Or {words.skip(rows)}.",
-            field=next(iter(inputs_of(evidence)), None),
+            field=first_input(evidence),
             repair=actions.Skip(),
         )
 

@@ -10,8 +10,8 @@ from nbhelpers.ct.facts import VolumeFacts, recording
 from nbhelpers.measure.base import Measure, Observer
 from nbhelpers.model.records import Field, Form
 
-HU_VERDICT, HU_WEAK, HU_SHUFFLED = 63, 64, 128
-"""The bits of a code: the `hu.Verdict`; a fault seen with no bone in view; slices out of order."""
+HU_VERDICT, HU_WEAK = 63, 64
+"""The bits of a code: the `hu.Verdict`, and whether the fault was seen with no bone in view."""
 
 
 class HounsfieldScale(Measure):
@@ -28,9 +28,7 @@ class HounsfieldScale(Measure):
 
     def of(self, array: np.ndarray) -> tuple[int]:
         verdict = hu.judge(array, strict=False)
-        if verdict in hu.FAULTS:
-            return (verdict if hu.judge(array) == verdict else verdict | HU_WEAK,)
-        return (verdict | HU_SHUFFLED if verdict and hu.slices_shuffled(array.squeeze()) else verdict,)
+        return (verdict | HU_WEAK if verdict in hu.FAULTS and hu.judge(array) != verdict else verdict,)
 
 
 class VolumeReads(Observer[VolumeFacts]):

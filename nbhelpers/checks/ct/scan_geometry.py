@@ -9,6 +9,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.measures import VOLUMES
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct.facts import VolumeFacts
+from nbhelpers.ct.values import FAULT_CHECKS
 from nbhelpers.ct.volume import millimetres
 from nbhelpers.fixes.apply import code_for
 from nbhelpers.model import actions, words
@@ -24,6 +25,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     scan = evidence.scan
     evidence.require(scan.observations(VOLUMES), "No sample was read with nbh.read_volume.")
     for finding in findings_across({scan.index(row): facts for row, facts in scan.observations(VOLUMES).items()}):
+        if finding.check in FAULT_CHECKS.values():  # wrong_hu also knows whether the dataset corrects it
+            continue
         if not finding.indices:
             yield finding
             continue

@@ -1,13 +1,20 @@
-"""CT values are shifted or wrapped round; a scan is blank or windowed; or slices are out of order."""
+"""CT values are not Hounsfield units: they are shifted or wrapped round, or a scan is blank, windowed or padded.
+
+Each sample is judged once: as served, or as loaded where a window has hidden its scale.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
-from nbhelpers.checks.ct.measures import HU, HU_SHUFFLED, HU_VERDICT, HU_WEAK
+from nbhelpers.checks.base import ANY_CHECK, Check, Stage
+from nbhelpers.checks.ct.hidden_values import blame_as_loaded, explains_served, first_input
+from nbhelpers.checks.ct.loaded import AS_LOADED, LoadedScan, scans_of
+from nbhelpers.checks.ct.measures import HU, HU_VERDICT, VOLUMES
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.values.intensities import MEASURES
 from nbhelpers.ct.hu import FAULTS, WINDOWED, Verdict, is_windowed
+from nbhelpers.ct.values import FAULT_CHECKS
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -15,27 +22,69 @@ from nbhelpers.model.records import Field
 
 _DENSEST_AIR = -900
 _WHOLE_SCANS = 0.95
-_CORRECTIONS = {
-    Verdict.RESCALE_SKIPPED: actions.RestoreHU(add=-1024),
-    Verdict.RESCALE_TWICE: actions.RestoreHU(add=1024),
-    Verdict.PLUS_32768: actions.RestoreHU(add=-32768),
-    Verdict.PLUS_8192: actions.RestoreHU(add=-8192),
-    Verdict.MINUS_8192: actions.RestoreHU(add=8192),
-    Verdict.CAST_TO_UINT16: actions.RestoreHU(signed_bits=16),
-    Verdict.UNSIGNED_12_BIT: actions.RestoreHU(signed_bits=12),
-}
+_ABOVE_ANY_METAL = 40_000
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    for field, column in evidence.scan.columns.items():
-        if (results := column.results(HU)) is not None and results["code"].any():
-            codes = np.where(evidence.scan.fine, results["code"], 0)
-            right = int(np.isin(codes & HU_VERDICT, (Verdict.HU, Verdict.HU_PADDED)).sum())
-            yield from _scale(evidence, field, codes, right, int((evidence.scan.fine & (column.ids > 0)).sum()))
+    scan, loaded = evidence.scan, _read_as_ct(evidence) | scans_of(evidence)
+    served = {field: results for field, column in scan.columns.items() if (results := column.results(HU)) is not None}
+    is_ct = bool(loaded) and sum(bool(each.hu) for each in loaded.values()) >= len(loaded) / 4
+    evidence.require(served or is_ct, "No field holds values like those of CT, as served or as loaded.")
+    is_judged = np.zeros(len(scan.state), bool)
+    for field, results in served.items():
+        if (codes := np.where(scan.fine, results["code"], 0)).any():
+            is_judged |= codes > 0
+            right = int(np.isin(codes, (Verdict.HU, Verdict.HU_PADDED)).sum())
+            yield from _scale(evidence, field, codes, right, int((scan.fine & (scan.columns[field].ids > 0)).sum()))
             yield from _blank(evidence, field, right)
             yield from _windowed(evidence, field, codes, right)
             yield from _padding(evidence, field, codes)
-            yield from _order(evidence, field, codes)
+    if is_ct:
+        yield from _as_loaded(evidence, loaded, is_judged)
+
+
+def _read_as_ct(evidence: Evidence) -> dict[int, LoadedScan]:
+    """What `read_volume` found. The scan does not see its files being loaded."""
+    scans = {}
+    for row, (facts, *_) in evidence.scan.observations(VOLUMES).items():
+        checks = {each.check for each in facts.findings if each.kind == "values" and each.severity != "note"}
+        faults = [verdict for verdict, check in FAULT_CHECKS.items() if check in checks]
+        verdict = faults[0] if faults else Verdict.UNKNOWN if checks else Verdict.HU
+        scans[row] = LoadedScan(facts.shape, np.nan, np.nan, verdict, is_final=False)
+    return {row: each for row, each in scans.items() if evidence.scan.fine[row]}
+
+
+def _as_loaded(evidence: Evidence, loaded: dict[int, LoadedScan], is_judged: np.ndarray) -> Iterator[Finding]:
+    right = [row for row, scan in loaded.items() if Verdict(scan.hu).is_hu]
+    scans = {row: scan for row, scan in loaded.items() if not is_judged[row] and not scan.band}
+
+    def blame(rows: list[int], predicate: str, cause: str, remedy: str) -> Finding:
+        # The dataset's own code can correct a file, but not what has gone into the transforms.
+        return blame_as_loaded(evidence, rows, [] if scans[rows[0]].is_final else right, predicate, cause, remedy)
+
+    for verdict, fault in FAULTS.items():
+        if not (rows := [row for row, scan in scans.items() if scan.hu == verdict]):
+            continue
+        # A window may be meant for stored values, unless read_volume gave them or no code looked their rescale up.
+        sure = all(scans[row].intercept_unread or row in evidence.scan.observations(VOLUMES) for row in rows)
+        first = scans[rows[0]]
+        if right:
+            cause = f"As loaded, {len(right):,} scans are in Hounsfield units, and {len(rows):,} not. {fault.cause}"
+            yield blame(rows, f"{fault.headline} as loaded", cause, fault.remedy)
+        elif len(rows) > len(scans) / 2 and not is_judged.any() and (sure or first.is_final or first.affine):
+            yield Finding(
+                "values",
+                "warning" if sure else "note",
+                f"As loaded, the scans are not in Hounsfield units. {fault.cause}",
+                fault.remedy + " If your code allows for this, all is well." * (not sure),
+                field=first_input(evidence),
+                headline=f"every scan {fault.headline} as loaded",
+            )
+    rows = [row for row, scan in scans.items() if is_windowed(scan.low, scan.high, scan.shape)]
+    if rows and len(right) > max(len(loaded), len(evidence.scan.observations(AS_LOADED))) / 2:
+        first = scans[rows[0]]
+        cause = f"As loaded, {evidence.index(rows[0])} holds {words.span(first.low, first.high)}. {WINDOWED.cause}"
+        yield blame(rows, WINDOWED.headline, f"{cause} Your window then acts on it a second time.", WINDOWED.remedy)
 
 
 def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, total: int) -> Iterator[Finding]:
@@ -44,11 +93,11 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, tota
         rows = np.flatnonzero(verdicts == verdict)
         sure = int((codes == verdict).sum())
         # Weak evidence is enough if other samples show that this field is CT. Otherwise most must have the fault.
-        known_ct = right >= total / 4
+        known_ct = right >= total / 4 or evidence.scan.observations(VOLUMES).keys() >= set(rows.tolist())
         if not len(rows) or not (known_ct or (sure >= total / 4 and len(rows) >= total / 2)):
             continue
         remedy = f"{fault.remedy} The values can also be corrected as they are read, and nothing is lost."
-        repair = _CORRECTIONS[verdict]
+        repair = actions.RestoreHU(add=-fault.offset, signed_bits=fault.signed_bits)
         subject = words.in_field(field)
         if right:
             message = (
@@ -108,6 +157,20 @@ def _windowed(evidence: Evidence, field: Field, codes: np.ndarray, right: int) -
 
 
 def _padding(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Finding]:
+    highs = evidence.scan.columns[field].by_measure[RANGE.name]["high"]
+    rows = np.flatnonzero(
+        np.isin(codes, (Verdict.HU, Verdict.HU_PADDED)) & (highs > _ABOVE_ANY_METAL) & (highs < 2**16)
+    )
+    if len(rows):
+        yield Finding(
+            "values",
+            "warning",
+            f"At {words.and_more(evidence.index(rows[0]), len(rows))}, {words.named(field)} holds {highs[rows[0]]:g} "
+            "among Hounsfield units. That marks the space outside the scan circle, and a window shows it as bone.",
+            "Set the pixels that equal the file's PixelPaddingValue to -1000, as nbh.read_volume does.",
+            field=field,
+            headline="the padding is served far above bone",
+        )
     rows = np.flatnonzero(codes & HU_VERDICT == Verdict.HU_PADDED)
     if len(rows):
         lowest = evidence.scan.columns[field].value(int(rows[0])).low
@@ -125,32 +188,17 @@ def _padding(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Fi
         )
 
 
-def _order(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Finding]:
-    rows = np.flatnonzero(codes & HU_SHUFFLED)
-    if not len(rows):
-        return
-    message = (
-        f"In {words.count(len(rows), 'volume')}, neighbouring slices of {words.named(field)} are far apart in the body."
-    )
-    remedy = "Sort DICOM files by position, as nbh.read_volume does. By name, 10 comes before 2."
-    if len(rows) <= np.count_nonzero(codes & ~np.uint8(HU_WEAK)) / 2:
-        predicate = "has its slices out of order"
-        yield evidence.blame("values", "warning", rows, predicate, message, remedy, field=field, repair=actions.Skip())
-    else:
-        yield Finding("values", "warning", message, remedy, field=field, headline="the slices are out of order")
-
-
 def _seen_in_the_file(own: Finding, later: Finding) -> Finding | None:
-    """`read_volume` reports the same wrong values, for the file that they come from."""
+    """`read_volume` also reports a blank, windowed or padded scan, for the file that it comes from."""
     within = not own.indices or (later.indices and set(later.indices) <= set(own.indices))
     return own if within and (later.kind, later.severity) == ("values", own.severity) else None
 
 
 CHECK = Check(
     "wrong_hu",
-    "CT values that are not in Hounsfield units, blank scans and shuffled slices",
+    "CT values that are not in Hounsfield units, and blank scans",
     Stage.UNITS,
     find,
-    measures=[HU],
-    explains={"scan_geometry": _seen_in_the_file},
+    measures=[HU, AS_LOADED, VOLUMES, *MEASURES],
+    explains={"scan_geometry": _seen_in_the_file, ANY_CHECK: explains_served},
 )
