@@ -165,6 +165,8 @@ class Planning:
             shuffles = type(sampler) in _SHUFFLING or getattr(sampler, "shuffle", False)
             epoch.new_keys = shuffles and sampler is not spec.source and not epoch.batched  # each key is a list
             return _missing(_reach_of(sampler, spec), epoch.keys), shuffles
+        if isinstance(sampler, SequentialSampler) and spec.setup.drop_last and not hasattr(sampler, "set_epoch"):
+            return _missing(list(sampler), epoch.keys), False  # a repaired loader's
         found: list[Any] = []
         first_keys = set(map(plain, epoch.keys))
         reach = len(first_keys)

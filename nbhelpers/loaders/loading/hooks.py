@@ -27,6 +27,7 @@ class Rescale(NamedTuple):
     intercept: float
     looked_up: bool
     """Whether any code has asked this slice for its slope or intercept so far."""
+    is_monochrome1: bool = False
 
 
 class Seen(NamedTuple):
@@ -127,7 +128,8 @@ def _dicom_pixels(call: Call) -> Iterator[Seen]:
         elements = [dataset.get_item(keyword) for keyword in ("RescaleSlope", "RescaleIntercept")]
         slope, intercept = (each and (convert(each) if each.is_raw else each).value for each in elements)
         looked_up = any(each is not None and not each.is_raw for each in elements)
-        return Rescale(float(slope or 1), float(intercept or 0), looked_up)
+        is_monochrome1 = dataset.get("PhotometricInterpretation") == "MONOCHROME1"
+        return Rescale(float(slope or 1), float(intercept or 0), looked_up, is_monochrome1)
 
     yield Seen(call.result, rescale=rescale, series=str(dataset.get("SeriesInstanceUID", "")))
 
