@@ -80,7 +80,7 @@ def _spacing(affine: Affine) -> tuple[float, ...]:
 
 def _of_field(field: Field, column: Column, fine: np.ndarray) -> Iterator[Measurement]:
     shape = column.commonest().shape
-    if column.text_spans is not None:
+    if column.texts is not None:
         yield from _of_texts(field, column, fine)
     for axis in range(min(len(shape), MOST_AXES)):
         yield Measurement(field, f"axis {axis}", partial(sizes_on, column, axis))

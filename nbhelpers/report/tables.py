@@ -55,7 +55,7 @@ def samples_table(scan: Scan, findings: list[Finding]) -> "pd.DataFrame":
         if (ranges := column.results(RANGE)) is not None:
             low, high = ranges["low"], ranges["high"]
             table[f"{name}.min"], table[f"{name}.max"] = (np.where(low > high, np.nan, end) for end in (low, high))
-        if column.text_spans is not None:
+        if column.texts is not None:
             table[f"{name}.text"] = [column.text_at(row) for row in range(size)]
     return pd.DataFrame(table)[scan.state != State.UNREAD].reset_index(drop=True)
 

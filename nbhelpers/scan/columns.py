@@ -11,6 +11,8 @@ from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import Fault, Field, Form, State, Value
 
 ABSENT = Form("none", "absent")
+_END = b"$"
+"""Follows each stored text, since NumPy would drop zero bytes at its end."""
 
 
 def resized(array: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
@@ -28,9 +30,8 @@ class Column:
         """For each measure's name, a structured array with its result for each row."""
         self.faults: dict[str, Fault] = {}
         """For each measure that raised, one of its faults."""
-        self.text_spans: np.ndarray | None = None
-        """For each row, where its text starts in `text`, times 256, plus its length."""
-        self.text = bytearray()
+        self.texts: np.ndarray | None = None
+        """For each row, the preview of its text, as wide as the longest. Read it with `text_at`."""
         self.id_of = {ABSENT: 0}
         self._blanks: dict[str, np.ndarray] = {}
 
@@ -47,11 +48,19 @@ class Column:
             if results.fault:
                 self.faults.setdefault(name, results.fault)
         if block.texts:
-            if self.text_spans is None:
-                self.text_spans = np.zeros(len(self.ids), np.int64)
-            lengths = np.fromiter(map(len, block.texts), np.int64, len(block.texts))
-            self.text_spans[block.rows] = (len(self.text) + np.cumsum(lengths) - lengths) * 256 + lengths
-            self.text += b"".join(block.texts)
+            self.set_texts(block.rows, block.texts)
+
+    def set_texts(self, rows: Any, texts: list[bytes]) -> None:
+        new = np.array([text + _END for text in texts], bytes)
+        if self.texts is None:
+            self.texts = np.zeros(len(self.ids), new.dtype)
+        elif self.texts.itemsize < new.itemsize:
+            self.texts = self.texts.astype(new.dtype)
+        self.texts[rows] = new
+
+    @property
+    def text_spans(self) -> np.ndarray | None:
+        return self.texts
 
     def form(self, row: int) -> Form:
         return self.forms[self.ids[row]]
@@ -71,8 +80,7 @@ class Column:
         return Value(self.form(row), low, high, 0.0 if levels is None else float(levels["level"][row]))
 
     def text_at(self, row: int) -> str:
-        start, length = divmod(int(self.text_spans[row]), 256) if self.text_spans is not None else (0, 0)
-        return self.text[start : start + length].decode()
+        return "" if self.texts is None else self.texts[row].removesuffix(_END).decode()
 
     def where(self, test: Any) -> np.ndarray:
         """For each row, whether it has this field with a form that passes the test."""
@@ -91,10 +99,10 @@ class Column:
         other.forms, other.id_of, other.ids = list(self.forms), dict(self.id_of), self.ids[rows]
         other.by_measure = {name: results[rows] for name, results in self.by_measure.items()}
         other.faults = dict(self.faults)
-        other.text_spans = None if self.text_spans is None else self.text_spans[rows]
+        other.texts = None if self.texts is None else self.texts[rows]
         return other
 
     def grow(self, size: int) -> None:
         self.ids = resized(self.ids, size)
         self.by_measure = {name: resized(held, size, self._blanks[name]) for name, held in self.by_measure.items()}
-        self.text_spans = None if self.text_spans is None else resized(self.text_spans, size)
+        self.texts = None if self.texts is None else resized(self.texts, size, b"")

@@ -89,6 +89,7 @@ BAD = {
     "member missing": (lambda: zipped({"samples/state.npy": None}), "damaged.*samples/state.npy"),
     "wrong type": (lambda: edited("report.json", verdict=3), "int in place of str"),
     "pickle": (lambda: with_array("samples/keys.npy", np.array([{}] * 13)), "not a flat array of int64"),
+    "used twice": (lambda: edited("origins.json", hops=["origins/hops/0.npy"] * 2), "damaged.*origins/hops/0"),
     "short": (lambda: with_array("samples/seconds.npy", np.zeros(2, "f4")), "wrong length"),
     "out of range": (lambda: with_array("findings/0.npy", np.array([13], "i4")), "out of range"),
 }

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -41,28 +40,40 @@ def _allowance(packed: int) -> int:
     return min(max(FREE_UNPACKED, MAX_RATIO * packed), MAX_UNPACKED)
 
 
-class Members:
-    def __init__(self) -> None:
-        self.members: dict[str, bytes] = {}
+class Archive:
+    """JSON documents and flat arrays, by name.
 
-    def document(self, name: str, content: dict[str, Any]) -> None:
-        self.members[name] = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
+    Taking a member removes it, so a forged file cannot multiply its size by naming one member many times.
+    """
 
-    def array(self, name: str, values: Any, dtype: Any) -> str:
-        """Returns the member's name."""
-        data = io.BytesIO()
-        np.lib.format.write_array(data, np.ascontiguousarray(values, dtype), (1, 0), allow_pickle=False)
-        self.members[f"{name}.npy"] = data.getvalue()
-        return f"{name}.npy"
+    def __init__(self, members: dict[str, bytes]) -> None:
+        self._members = members
 
+    def put_document(self, name: str, content: dict[str, Any]) -> None:
+        self._members[name] = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
 
-class Writer(Members):
-    def __init__(self, versions: dict[str, str]) -> None:
-        super().__init__()
-        self.document(MANIFEST, {"format": FORMAT, "version": VERSION, "versions": versions})
+    def take_document(self, name: str) -> Any:
+        return json.loads(self._members.pop(name))
+
+    def put_array(self, name: str, values: Any, dtype: Any = None) -> None:
+        np.save(data := io.BytesIO(), np.ascontiguousarray(values, dtype), allow_pickle=False)
+        self._members[f"{name}.npy"] = data.getvalue()
+
+    def take_array(self, name: str, dtype: Any, length: int | None = None, below: int | None = None) -> np.ndarray:
+        """A flat array, of any plain dtype if that is None. With `below`, its values are from 0 to below that."""
+        # np.load would first allocate whatever size the header claims.
+        data = io.BytesIO(self._members.pop(name := f"{name}.npy"))
+        require(np.lib.format.read_magic(data) == (1, 0), f"{name} is not in .npy format 1.0")
+        shape, _, found = np.lib.format.read_array_header_1_0(data)
+        wanted = found if dtype is None else np.dtype(dtype)
+        require(found == wanted and len(shape) == 1, f"{name} is not a flat array of {wanted}")
+        values = np.frombuffer(data.getvalue(), found, offset=data.tell()).copy()  # it refuses Python objects
+        require(values.shape == shape and length in (None, len(values)), f"{name} has the wrong length")
+        require(below is None or ((values >= 0) & (values < below)).all(), f"{name} has a value out of range")
+        return values
 
     def write(self, path: PathLike) -> None:
-        unpacked = sum(map(len, self.members.values()))
+        unpacked = sum(map(len, self._members.values()))
         if unpacked > MAX_UNPACKED:
             raise ValueError(f"This report is over {MAX_UNPACKED >> 30} GiB. Diagnose fewer samples, with limit=.")
         with replacing(path) as file:
@@ -73,66 +84,39 @@ class Writer(Members):
                 self._pack(file, zipfile.ZIP_STORED)
 
     def _pack(self, file: BinaryIO, compression: int) -> None:
-        with zipfile.ZipFile(file, "w") as archive:
-            for name, data in self.members.items():
-                archive.writestr(zipfile.ZipInfo(name), data, compression, compresslevel=1)
+        with zipfile.ZipFile(file, "w") as zipped:
+            for name, data in self._members.items():
+                zipped.writestr(zipfile.ZipInfo(name), data, compression, compresslevel=1)
 
 
-class Reader:
-    def __init__(self, archive: zipfile.ZipFile, packed: int) -> None:
-        self._archive = archive
-        self.upgraded = Members()
-        """Stand in for the members of an older format."""
-        if MANIFEST not in archive.namelist():
-            raise _Refusal(f"is a zip file, but not a report from report.save(): it has no {MANIFEST}.")
-        self._left = _allowance(packed)
-        if (unpacked := sum(member.file_size for member in archive.infolist())) > self._left:
-            raise _Refusal(
-                f"would unpack to {unpacked >> 20:,} MiB, and the limit for a file of its size is "
-                f"{self._left >> 20:,} MiB. report.save() writes no such file, so it was not opened."
-            )
-        self.manifest = self._checked_manifest()
+def _unpack(zipped: zipfile.ZipFile, packed: int) -> Archive:
+    if MANIFEST not in zipped.namelist():
+        raise _Refusal(f"is a zip file, but not a report from report.save(): it has no {MANIFEST}.")
+    if (unpacked := sum(member.file_size for member in zipped.infolist())) > _allowance(packed):
+        raise _Refusal(
+            f"would unpack to {unpacked >> 20:,} MiB, and the limit for a file of its size is "
+            f"{_allowance(packed) >> 20:,} MiB. report.save() writes no such file, so it was not opened."
+        )
+    manifest = json.loads(_read(zipped, zipped.getinfo(MANIFEST)))
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise _Refusal("is a zip file, but not a report from report.save().")
+    require(type(version := manifest["version"]) is int and version > 0, "the version is not a positive number")
+    if version > VERSION:
+        raise _Refusal(
+            f"was saved by a newer nbhelpers, in format {version}; this one reads up to format {VERSION}. "
+            "Upgrade nbhelpers to open it."
+        )
+    return Archive({member.filename: _read(zipped, member) for member in zipped.infolist()})
 
-    def _checked_manifest(self) -> dict[str, Any]:
-        manifest = self.document(MANIFEST)
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-            raise _Refusal("is a zip file, but not a report from report.save().")
-        require(type(version := manifest["version"]) is int and version > 0, "the version is not a positive number")
-        if version > VERSION:
-            raise _Refusal(
-                f"was saved by a newer nbhelpers, in format {version}; this one reads up to format {VERSION}. "
-                "Upgrade nbhelpers to open it."
-            )
-        return manifest
 
-    def document(self, name: str) -> Any:
-        return json.loads(self._bytes(name))
-
-    def array(self, name: str, dtype: Any, length: int | None = None, below: int | None = None) -> np.ndarray:
-        """A flat array, of any plain dtype if that is None. With `below`, its values are from 0 to below that."""
-        data = io.BytesIO(self._bytes(name))
-        require(np.lib.format.read_magic(data) == (1, 0), f"{name} is not in .npy format 1.0")
-        shape, _, found = np.lib.format.read_array_header_1_0(data)
-        wanted = found if dtype is None else np.dtype(dtype)
-        require(found == wanted and len(shape) == 1, f"{name} is not a flat array of {wanted}")
-        values = np.frombuffer(data.getvalue(), found, offset=data.tell()).copy()  # it refuses Python objects
-        require(len(values) == math.prod(shape) and length in (None, len(values)), f"{name} has the wrong length")
-        require(below is None or ((values >= 0) & (values < below)).all(), f"{name} has a value out of range")
-        return values
-
-    def _bytes(self, name: str) -> bytes:
-        if name in self.upgraded.members:
-            return self.upgraded.members[name]
-        member = self._archive.getinfo(name)
-        require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), f"{name} is not deflated")
-        self._left -= member.file_size
-        require(self._left >= 0, f"{name} is used again and again")
-        with self._archive.open(member) as file:
-            return file.read(member.file_size + 1)  # read() would inflate all of a member that understates its size
+def _read(zipped: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), f"{member.filename} is not deflated")
+    with zipped.open(member) as file:
+        return file.read(member.file_size + 1)  # read() would inflate all of a member that understates its size
 
 
 @contextmanager
-def reading(path: PathLike) -> Iterator[Reader]:
+def reading(path: PathLike) -> Iterator[Archive]:
     """Whatever goes wrong inside the block is blamed on the file."""
     path = Path(path).expanduser()
     if not path.is_file():
@@ -145,8 +129,8 @@ def reading(path: PathLike) -> Iterator[Reader]:
         if not zipfile.is_zipfile(file):
             raise ValueError(f"{path} is damaged: its end is missing, as after an unfinished download. {_AGAIN}")
         try:
-            with zipfile.ZipFile(file) as archive:
-                yield Reader(archive, path.stat().st_size)
+            with zipfile.ZipFile(file) as zipped:
+                yield _unpack(zipped, path.stat().st_size)
         except _Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None
         except _DAMAGE as error:

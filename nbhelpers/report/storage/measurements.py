@@ -9,12 +9,13 @@ from nbhelpers.loaders.keys import Keys
 from nbhelpers.measure.base import Measure, Measures, Observer
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, Setup, State
-from nbhelpers.report.storage.archive import Reader, Writer, require
+from nbhelpers.report.storage.archive import Archive, require
 from nbhelpers.report.storage.files import dump_files, load_files
 from nbhelpers.report.storage.records import dump_record, load_record
 from nbhelpers.report.storage.values import dump_keys, load_keys
+from nbhelpers.scan.columns import ABSENT, Column
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.table import ABSENT, Column, Confirmation, Scan
+from nbhelpers.scan.table import Confirmation, Scan
 
 _RECORDS = {
     "setup": Setup,
@@ -39,54 +40,56 @@ class _Field:
     faults: dict[str, Fault] = field(default_factory=dict)
 
 
-def dump_scan(writer: Writer, scan: Scan, measures: Measures) -> None:
+def dump_scan(archive: Archive, scan: Scan, measures: Measures) -> None:
     plan, batches = scan.plan, len(scan.plan.starts) - 1
-    writer.array("samples/state", scan.state, "u1")
-    writer.array("samples/seconds", scan.seconds, "<f4")
-    writer.array("batches/rows", plan.draws, "<i4")
-    writer.array("batches/starts", plan.starts, "<i8")
-    writer.array("batches/state", scan.batch_state[:batches], "u1")
-    writer.array("batches/anatomy", scan.anatomy_ids[:batches], "<i4")
+    archive.put_array("samples/state", scan.state, "u1")
+    archive.put_array("samples/seconds", scan.seconds, "<f4")
+    archive.put_array("batches/rows", plan.draws, "<i4")
+    archive.put_array("batches/starts", plan.starts, "<i8")
+    archive.put_array("batches/state", scan.batch_state[:batches], "u1")
+    archive.put_array("batches/anatomy", scan.anatomy_ids[:batches], "<i4")
     content = {
         **{name: dump_record(getattr(scan, name), kind) for name, kind in _RECORDS.items()},
-        **{name: _dump_sparse(writer, name, getattr(scan, name)) for name in _BY_PLACE},
-        "keys": dump_keys(writer, "samples/keys", plan.keys.indices),
+        **{name: _dump_sparse(archive, name, getattr(scan, name)) for name in _BY_PLACE},
+        "keys": dump_keys(archive, "samples/keys", plan.keys.indices),
         "epoch_batches": int(plan.epoch_batches),
         "order": plan.order,
         "cut": bool(plan.cut),
-        "files": dump_files(writer, scan.files),
-        "fields": [_dump_column(writer, f"fields/{number}", *item) for number, item in enumerate(scan.columns.items())],
+        "files": dump_files(archive, scan.files),
+        "fields": [
+            _dump_column(archive, f"fields/{number}", *item) for number, item in enumerate(scan.columns.items())
+        ],
         "anatomies": dump_record(scan.anatomies, list[Anatomy]),
         "observed": {name: dump_record(scan.observed[name], kind) for name, kind in _observed(measures, scan.observed)},
     }
-    writer.document("scan.json", content)
+    archive.put_document("scan.json", content)
 
 
-def load_scan(reader: Reader, measures: Measures) -> Scan:
+def load_scan(archive: Archive, measures: Measures) -> Scan:
     """A measure that is not among `measures` keeps its results. An unknown observer's records have no type, and go."""
-    content = reader.document("scan.json")
-    state = reader.array("samples/state.npy", "u1", below=len(State))
-    plan = _load_plan(reader, content, len(state))
+    content = archive.take_document("scan.json")
+    state = archive.take_array("samples/state", "u1", below=len(State))
+    plan = _load_plan(archive, content, len(state))
     rows, batches = len(state), len(plan.starts) - 1
     records = {name: load_record(content[name], kind) for name, kind in _RECORDS.items() if name in content}
     scan = Scan(records["setup"], plan)
     vars(scan).update(records)
-    scan.state, scan.seconds = state, reader.array("samples/seconds.npy", "<f4", rows)
+    scan.state, scan.seconds = state, archive.take_array("samples/seconds", "<f4", rows)
     scan.anatomies = {each: number for number, each in enumerate(load_record(content["anatomies"], list[Anatomy]))}
-    scan.batch_state = reader.array("batches/state.npy", "u1", batches, len(State))
-    scan.anatomy_ids = reader.array("batches/anatomy.npy", "<i4", batches, len(scan.anatomies))
+    scan.batch_state = archive.take_array("batches/state", "u1", batches, len(State))
+    scan.anatomy_ids = archive.take_array("batches/anatomy", "<i4", batches, len(scan.anatomies))
     dtypes = {each.name: each.blank_result().dtype for each in (RANGE, LEVEL, *measures) if isinstance(each, Measure)}
     for number, saved in enumerate(load_record(content["fields"], list[_Field])):
         placed = saved.name is None or saved.parent in scan.columns
         require(placed and saved.name not in scan.columns, "a field is misplaced")
-        scan.columns[saved.name] = _load_column(reader, f"fields/{number}", saved, rows, dtypes)
+        scan.columns[saved.name] = _load_column(archive, f"fields/{number}", saved, rows, dtypes)
     for name in _BY_PLACE:
-        setattr(scan, name, _load_sparse(reader, name, content, batches if name == "batch_faults" else rows))
+        setattr(scan, name, _load_sparse(archive, name, content, batches if name == "batch_faults" else rows))
     for batch, failed in scan.batch_faults.items():
         placed = failed.position is not None and failed.stage in ("read", "collate", "step")
         require(not placed or 0 <= (failed.position or 0) < len(plan.rows_of(batch)), "a position is out of range")
     if content.get("files"):
-        scan.files = load_files(reader, rows)
+        scan.files = load_files(archive, rows)
     observed = content.get("observed", {})
     scan.observed = {name: load_record(observed[name], kind) for name, kind in _observed(measures, observed)}
     return scan
@@ -98,12 +101,12 @@ def _observed(measures: Measures, names: Any) -> list[tuple[str, Any]]:
     return [(each.name, dict[int, tuple[each.record_type, ...]]) for each in observers]  # type: ignore[name-defined]
 
 
-def _load_plan(reader: Reader, content: dict[str, Any], rows: int) -> Plan:
-    indices = load_keys(reader, content["keys"], rows)
+def _load_plan(archive: Archive, content: dict[str, Any], rows: int) -> Plan:
+    indices = load_keys(archive, content["keys"], rows)
     numbered = indices.dtype != object
     require((indices[1:] > indices[:-1]).all() if numbered else len(set(indices)) == rows, "keys repeat")
-    draws = reader.array("batches/rows.npy", "<i4", below=rows)
-    starts = reader.array("batches/starts.npy", "<i8", below=len(draws) + 1)
+    draws = archive.take_array("batches/rows", "<i4", below=rows)
+    starts = archive.take_array("batches/starts", "<i8", below=len(draws) + 1)
     epoch_batches = load_record(content["epoch_batches"], int)
     require(0 <= epoch_batches < len(starts) and starts[0] == 0 and (np.diff(starts) >= 0).all(), "batches overlap")
     keys = Keys(indices) if numbered else Keys(indices, "other", indices.tolist())
@@ -111,45 +114,50 @@ def _load_plan(reader: Reader, content: dict[str, Any], rows: int) -> Plan:
     return Plan(keys, draws, starts, epoch_batches, order=order, cut=cut)
 
 
-def _dump_column(writer: Writer, folder: str, name: Field, column: Column) -> dict[str, Any]:
-    writer.array(f"{folder}/form", column.ids, "<i4")
+def _dump_column(archive: Archive, folder: str, name: Field, column: Column) -> dict[str, Any]:
+    archive.put_array(f"{folder}/form", column.ids, "<i4")
     for number, results in enumerate(column.by_measure.values()):
-        writer.array(f"{folder}/measures/{number}", results, results.dtype)
-    if column.text_spans is not None:
-        writer.array(f"{folder}/text", np.frombuffer(bytes(column.text), np.uint8), "u1")
-        writer.array(f"{folder}/text_start", column.text_spans // 256, "<i8")
-        writer.array(f"{folder}/text_length", column.text_spans % 256, "u1")
-    has_text = column.text_spans is not None
+        archive.put_array(f"{folder}/measures/{number}", results)
+    if has_text := column.texts is not None:
+        texts = [column.text_at(row).encode() for row in range(len(column.ids))]
+        lengths = np.fromiter(map(len, texts), np.int64)
+        archive.put_array(f"{folder}/text", np.frombuffer(b"".join(texts), np.uint8))
+        archive.put_array(f"{folder}/text_start", np.cumsum(lengths) - lengths, "<i8")
+        archive.put_array(f"{folder}/text_length", lengths, "u1")
     return dump_record(_Field(name, column.parent, column.forms[1:], has_text, list(column.by_measure), column.faults))
 
 
-def _load_column(reader: Reader, folder: str, saved: _Field, rows: int, dtypes: dict[str, np.dtype]) -> Column:
+def _load_column(archive: Archive, folder: str, saved: _Field, rows: int, dtypes: dict[str, np.dtype]) -> Column:
     column = Column(saved.parent, 0)
     column.forms, column.faults = [ABSENT, *saved.forms], saved.faults
     column.id_of = {form: number for number, form in enumerate(column.forms)}
-    column.ids = reader.array(f"{folder}/form.npy", "<i4", rows, len(column.forms))
+    column.ids = archive.take_array(f"{folder}/form", "<i4", rows, len(column.forms))
     for number, name in enumerate(saved.measures):
-        column.by_measure[name] = reader.array(f"{folder}/measures/{number}.npy", dtypes.get(name), rows)
+        column.by_measure[name] = archive.take_array(f"{folder}/measures/{number}", dtypes.get(name), rows)
         require("state" in (column.by_measure[name].dtype.names or ()), f"the measure {name} has no state")
     require(saved.faults.keys() <= column.by_measure.keys(), "a fault names an unknown measure")
     if saved.text:
-        column.text = bytearray(reader.array(f"{folder}/text.npy", "u1").tobytes())
-        column.text.decode()  # raises now, and not when a table is drawn
-        starts = reader.array(f"{folder}/text_start.npy", "<i8", rows, len(column.text) + 1)
-        column.text_spans = starts * 256 + reader.array(f"{folder}/text_length.npy", "u1", rows)
+        text = archive.take_array(f"{folder}/text", "u1").tobytes()
+        starts = archive.take_array(f"{folder}/text_start", "<i8", rows, len(text) + 1)
+        ends = starts + archive.take_array(f"{folder}/text_length", "u1", rows)
+        texts = [text[start:end] for start, end in zip(starts, ends, strict=True)]
+        b" ".join(texts).decode()  # raises now, and not when a table is drawn
+        column.set_texts(slice(None), texts)
     return column
 
 
-def _dump_sparse(writer: Writer, name: str, by_place: dict[int, Any]) -> list[Any]:
+def _dump_sparse(archive: Archive, name: str, by_place: dict[int, Any]) -> list[Any]:
     """Each distinct value once, since a million samples may fail in the same way."""
     distinct: dict[Any, int] = {}
-    writer.array(f"{name}/at", list(by_place), "<i4")
-    writer.array(f"{name}/which", [distinct.setdefault(value, len(distinct)) for value in by_place.values()], "<i4")
+    archive.put_array(f"{name}/at", list(by_place), "<i4")
+    archive.put_array(
+        f"{name}/which", [distinct.setdefault(value, len(distinct)) for value in by_place.values()], "<i4"
+    )
     return [*map(dump_record, distinct)]
 
 
-def _load_sparse(reader: Reader, name: str, content: dict[str, Any], size: int) -> dict[int, Any]:
+def _load_sparse(archive: Archive, name: str, content: dict[str, Any], size: int) -> dict[int, Any]:
     distinct = [load_record(data, _BY_PLACE[name]) for data in content[name]]
-    places = reader.array(f"{name}/at.npy", "<i4", below=size)
-    which = reader.array(f"{name}/which.npy", "<i4", len(places), len(distinct))
+    places = archive.take_array(f"{name}/at", "<i4", below=size)
+    which = archive.take_array(f"{name}/which", "<i4", len(places), len(distinct))
     return {place: distinct[number] for place, number in zip(places.tolist(), which.tolist(), strict=True)}

@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 from nbhelpers.checks import CHECKS
 from nbhelpers.checks.running import measures_of
-from nbhelpers.model.findings import Outcome
 from nbhelpers.model.records import Origin
 from nbhelpers.model.summary import Summary
 from nbhelpers.report.storage import format1
-from nbhelpers.report.storage.archive import Reader, Writer, reading, require
+from nbhelpers.report.storage.archive import FORMAT, MANIFEST, VERSION, Archive, reading, require
 from nbhelpers.report.storage.atomic import PathLike, destination
 from nbhelpers.report.storage.measurements import dump_scan, load_scan
 from nbhelpers.report.storage.origins import OriginTable
 from nbhelpers.report.storage.records import dump_record, load_record
-from nbhelpers.report.storage.tabulate import tabulate
 from nbhelpers.scan.table import Scan
 
 
@@ -36,52 +34,45 @@ def current_versions() -> dict[str, str]:
 
 def save(path: PathLike, saved: Saved) -> None:
     destination(path)  # refuse before the work
-    writer = Writer(saved.versions)
-    _dump_summary(writer, saved.scan, saved.summary)
-    dump_scan(writer, saved.scan, measures_of(CHECKS, {}))
-    tabulate(saved.scan, saved.origin).dump(writer)
-    writer.write(path)
+    archive = Archive({})
+    archive.put_document(MANIFEST, {"format": FORMAT, "version": VERSION, "versions": saved.versions})
+    _dump_summary(archive, saved.scan, saved.summary)
+    dump_scan(archive, saved.scan, measures_of(CHECKS, {}))
+    OriginTable.of(saved.scan, saved.origin).dump(archive)
+    archive.write(path)
 
 
 def load(path: PathLike) -> Saved:
-    with reading(path) as reader:
-        if reader.manifest["version"] == 1:
-            format1.upgrade(reader)
-        scan = load_scan(reader, measures_of(CHECKS, {}))
-        summary = _load_summary(reader, scan)
+    with reading(path) as archive:
+        manifest = archive.take_document(MANIFEST)
+        if manifest["version"] == 1:
+            format1.upgrade(archive)
+        scan = load_scan(archive, measures_of(CHECKS, {}))
+        summary = _load_summary(archive, scan)
         scan.finished = not summary.partial
-        summary = replace(summary, outcomes=summary.outcomes or _outcomes_of_format_1(summary))
-        versions = {name: load_record(version, str) for name, version in dict(reader.manifest["versions"]).items()}
-        return Saved(scan, OriginTable.load(reader, scan), summary, versions)
+        versions = {name: load_record(version, str) for name, version in dict(manifest["versions"]).items()}
+        return Saved(scan, OriginTable.load(archive, scan), summary, versions)
 
 
-def _dump_summary(writer: Writer, scan: Scan, summary: Summary) -> None:
+def _dump_summary(archive: Archive, scan: Scan, summary: Summary) -> None:
     """Indices are saved as rows, since an index can be any object."""
     keys, failure = scan.plan.keys, summary.failure
     for number, finding in enumerate(summary.findings):
-        writer.array(f"findings/{number}", keys.rows(finding.indices), "<i4")
+        archive.put_array(f"findings/{number}", keys.rows(finding.indices), "<i4")
     if failure and failure.index is not None:
         failure = replace(failure, index=keys.row(failure.index))
     findings = [replace(finding, indices=[]) for finding in summary.findings]
-    writer.document("report.json", dump_record(replace(summary, failure=failure, findings=findings)))
+    archive.put_document("report.json", dump_record(replace(summary, failure=failure, findings=findings)))
 
 
-def _load_summary(reader: Reader, scan: Scan) -> Summary:
-    summary: Summary = load_record(reader.document("report.json"), Summary)
+def _load_summary(archive: Archive, scan: Scan) -> Summary:
+    summary: Summary = load_record(archive.take_document("report.json"), Summary)
     if failure := summary.failure:
         row = load_record(failure.index, int | None)
         require(min(failure.batch, failure.position or 0, row or 0) >= 0, "the first failure is out of range")
         failure = replace(failure, index=None if row is None else scan.index(row))
     findings = []
     for number, finding in enumerate(summary.findings):
-        rows = reader.array(f"findings/{number}.npy", "<i4", below=len(scan.state))
+        rows = archive.take_array(f"findings/{number}", "<i4", below=len(scan.state))
         findings.append(replace(finding, indices=scan.plan.keys.indices[rows].tolist()))
     return replace(summary, failure=failure, findings=findings)
-
-
-def _outcomes_of_format_1(summary: Summary) -> tuple[Outcome, ...]:
-    found, reason = {each.check for each in summary.findings}, "The report is in format 1, which does not record this."
-    return tuple(
-        Outcome(name, check.looks_for, "found") if name in found else Outcome(name, check.looks_for, "not run", reason)
-        for name, check in CHECKS.items()
-    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.report.storage.archive import Reader, Writer, require
+from nbhelpers.report.storage.archive import Archive, require
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,16 @@ def load_value(data: Any, row: int = 0) -> Any:
     )
 
 
-def dump_keys(writer: Writer, name: str, keys: np.ndarray) -> str | list[Any]:
+def dump_keys(archive: Archive, name: str, keys: np.ndarray) -> str | list[Any]:
     """A key for each row: the name of an array where all are integers, or else a list."""
-    return [*map(dump_value, keys)] if keys.dtype == object else writer.array(name, keys, "<i8")
+    if keys.dtype == object:
+        return [*map(dump_value, keys)]
+    archive.put_array(name, keys, "<i8")
+    return f"{name}.npy"
 
 
-def load_keys(reader: Reader, data: str | list[Any], length: int) -> np.ndarray:
+def load_keys(archive: Archive, data: str | list[Any], length: int) -> np.ndarray:
     if isinstance(data, str):
-        return reader.array(data, "<i8", length)
+        return archive.take_array(data.removesuffix(".npy"), "<i8", length)
     require(len(data) == length, "a list of keys has the wrong length")
     return np.fromiter((load_value(item, row) for row, item in enumerate(data)), object, length)

@@ -1,4 +1,4 @@
-"""The files of every row, in about 40 bytes for each file."""
+"""The files that each row read. Their names are compressed, so that a million files take about 40 MB."""
 
 import copy
 import zlib
@@ -69,7 +69,10 @@ def _unpacked(block: bytes) -> list[FileName]:
 class FileTable:
     def __init__(self) -> None:
         self.spans = np.zeros(0, np.int64)
-        """For each row, the number of its first entry times `MAX_FILES + 1`, plus its count. It may stop short."""
+        """For each row, the number of its first entry times `MAX_FILES + 1`, plus its count.
+
+        It ends at the last row that has files.
+        """
         self._entries = [np.zeros(0, ENTRY)]
         self._blocks: list[bytes] = []
         self._block_starts: list[int] = []
