@@ -15,7 +15,7 @@ from nbhelpers.ct.readers.nifti import read_nifti
 from nbhelpers.ct.readers.nrrd_files import read_nrrd
 from nbhelpers.ct.readers.numpy_files import read_npy, read_npz
 from nbhelpers.ct.stored import COPY_AGAIN, Stored, compact, counted, finding, listed
-from nbhelpers.ct.values import order_findings, value_findings
+from nbhelpers.ct.values import band_findings, order_findings, value_findings
 from nbhelpers.ct.volume import Volume, VolumeError
 from nbhelpers.model.findings import SEVERITIES
 
@@ -68,6 +68,8 @@ def load(path: Path, *, hu: bool = True, series: int | None = None, key: str | N
     array = compact(_in_c_order(array))
     if hu:
         findings += value_findings(array)
+        if not any(each.kind == "values" and each.severity == "warning" for each in findings):
+            findings += band_findings(array)
     else:
         findings = [each for each in findings if each.kind != "values"]
     findings.sort(key=lambda each: SEVERITIES.index(each.severity))

@@ -13,6 +13,7 @@ GRID = 32
 MIN_SLICES, MIN_SIDE, MIN_SOLID_POINTS, MIN_CONTRAST = 8, 16, 16, 400
 OTHER_SLOPE, OTHER_INTERCEPT = np.log(1.15), 250
 MIN_CORRELATION, MAX_UNCHANGED = 0.45, 0.06
+REMEDY = "Each DICOM slice has its own RescaleSlope and RescaleIntercept. Check them, and convert the series again."
 
 
 class _Steps(NamedTuple):
@@ -58,6 +59,12 @@ def rescaled_band(volume: np.ndarray, axis: int) -> tuple[int, int] | None:
         if steps.is_clear[edge] and is_alone and sizes[edge] > 1.4 and steps.unchanged[edge] < MAX_UNCHANGED:
             return (0, edge) if edge < len(volume) / 2 else (edge + 1, len(volume) - 1)
     return None
+
+
+def describe(band: tuple[int, int]) -> str:
+    first, last = band
+    slices = f"slices {first} to {last}" if last > first else f"slice {first}"
+    return f"the anatomy goes on from slice to slice, but all values jump at {slices}"
 
 
 def _steps(before: np.ndarray, after: np.ndarray) -> _Steps:

@@ -6,6 +6,7 @@ import numpy as np
 
 from nbhelpers.ct.hu import AIR, FAULTS, Verdict, judge
 from nbhelpers.ct.slice_order import order_of
+from nbhelpers.ct.slopes import REMEDY, describe, rescaled_band
 from nbhelpers.ct.stored import counted, finding
 from nbhelpers.model.findings import Finding
 
@@ -46,6 +47,12 @@ def _without_air(low: float, high: float) -> Iterator[Finding]:
     elif low > -500:
         message = f"{span}, with no air ({AIR}). The scan may be windowed, or cropped to inside the body."
         yield finding("no_air", "values", "note", "has no air in it", message, remedy)
+
+
+def band_findings(array: np.ndarray) -> Iterator[Finding]:
+    if band := rescaled_band(array, 0):
+        predicate, message = "has slices on another scale than their neighbours", f"In this scan {describe(band)}."
+        yield finding("rescaled_band", "values", "warning", predicate, message, REMEDY)
 
 
 def order_findings(array: np.ndarray) -> Iterator[Finding]:

@@ -90,7 +90,9 @@ def _from_simpleitk(image: Any) -> AffineImage | None:
     if _is_identity(lps) or not is_usable(lps):  # the identity is what GetImageFromArray gives
         return None
     array = simpleitk_array(image)
-    return AffineImage(array, "zyxc"[: array.ndim], (_RAS_TO_LPS @ lps)[None])
+    # An image that was made from an array and only given a spacing still has the default direction.
+    is_placed = bool(image.GetMetaDataKeys() or (lps != np.diag([*image.GetSpacing(), 1])).any())
+    return AffineImage(array, "zyxc"[: array.ndim], (_RAS_TO_LPS @ lps)[None], is_placed)
 
 
 def _from_monai(tensor: Any) -> AffineImage | None:

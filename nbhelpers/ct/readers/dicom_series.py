@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nbhelpers.ct.hu import AIR, judge
+from nbhelpers.ct.hu import AIR
 from nbhelpers.ct.readers.arrays import mostly_filled, trailing_zeros
 from nbhelpers.ct.readers.dicom_frames import MAX_PAGES, Content, DicomFile, Frame, looks_like_dicom, read_file
 from nbhelpers.ct.readers.dicom_pixels import apply_lookup_table, read_pixels
@@ -195,7 +195,8 @@ def _negatives(frames: list[Frame], array: np.ndarray) -> Iterator[Finding]:
     if not marked.any():
         return
     plain, names = np.flatnonzero(~marked), []
-    if not plain.size and not judge(array).is_hu:
+    # In a CT scan that is not inverted, the edge of the picture is air, and so darker than the rest.
+    if not plain.size and (frames[0].modality != "CT" or np.median(array[:, [0, -1]]) > array.mean()):
         names = [frame.path.name for frame in frames]
     for k in np.flatnonzero(marked) if plain.size else ():
         own, nearest = (array[each].astype(np.float32) for each in (k, plain[np.abs(plain - k).argmin()]))

@@ -45,6 +45,19 @@ def test_feature_maps_have_no_order():
     assert found(loader_of(maps, 40)) == []
 
 
+@pytest.mark.skipif(not REAL.is_dir(), reason="needs the real scans in ../shared/ct")
+def test_a_band_in_the_phantom_as_served_as_loaded_and_from_read_volume(tmp_path):
+    phantom = nbh.read_volume(REAL / "phantom_axial").array
+    for index in range(6):
+        hu = phantom[:, index::6, index::6].copy()[:, :84, :84]
+        hu[10:15] = (hu[10:15] + 1024) * (2 if index == 4 else 1) - 1024
+        np.save(tmp_path / f"{index}.npy", hu)
+    scans = [np.load(tmp_path / f"{index}.npy") for index in range(6)]
+    assert found(DataLoader(scans, 2)) == [("rescaled_slices", [4])]
+    assert found(loader_of(lambda i: np.load(tmp_path / f"{i}.npy").clip(-160, 240), 6)) == [("rescaled_slices", [4])]
+    assert found(nbh.VolumeFolder(tmp_path)) == [("rescaled_slices", [4])]
+
+
 def test_padding_far_above_bone():
     finding = only(diagnose(loader_of(lambda index: np.pad(ct(index).astype("f4"), 4, constant_values=62512))))
     assert "PixelPaddingValue" in finding.remedy
