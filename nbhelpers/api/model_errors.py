@@ -1,9 +1,10 @@
 """For `why`: leads from an error in the model or the loss to the loader, and to the samples that were refused."""
 
 import ast
-import gc
+import inspect
 from collections.abc import Iterator
 from dataclasses import replace
+from types import GeneratorType
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -69,14 +70,20 @@ def _loaders(calls: list[Call]) -> list[Any]:
             if found := [*_made_in(call, loop), *_among(list(call.values_in(loop)))]:
                 return _distinct(found)
     named = _among([value for call in own for value in call.named])
-    others = (value for call in own for value in call.variables.values() if issubclass(type(value), DataLoader))
-    return _distinct([*named, *others] or [held for held in gc.get_objects() if issubclass(type(held), DataLoader)])
+    variables = [value for call in own for value in call.variables.values()]
+    others = (value for value in variables if issubclass(type(value), DataLoader))
+    return _distinct([*named, *others] or list(_held_by(variables)))
 
 
 def _among(values: list[Any]) -> list[Any]:
-    """A progress bar or a trainer may hold the loader."""
-    inside = (held for _, held in reachable(*values) if issubclass(type(held), DataLoader))
-    return [value for value in values if not isinstance(value, type) and is_loader(value)] or list(inside)
+    return [value for value in values if not isinstance(value, type) and is_loader(value)] or list(_held_by(values))
+
+
+def _held_by(values: list[Any]) -> Iterator[DataLoader]:
+    """A progress bar, a trainer or a generator that repeats epochs may hold the loader."""
+    for _, held in reachable(*values):
+        inside = inspect.getgeneratorlocals(held).values() if type(held) is GeneratorType else [held]
+        yield from (each for each in inside if issubclass(type(each), DataLoader))
 
 
 def _made_in(call: Call, loop: ast.expr) -> Iterator[DataLoader]:

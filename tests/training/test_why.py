@@ -201,6 +201,18 @@ def test_of_two_loaders_it_takes_the_one_that_the_failed_loop_goes_over():
     assert nbh.why(raised.value, progress=False).culprits == [20]
 
 
+def test_a_loader_that_only_a_generator_holds_is_found():
+    def forever(loader):
+        while True:
+            yield from loader
+
+    batches = forever(classes(lambda i: 9 if i == 20 else i % 3))
+    with pytest.raises(IndexError) as raised:
+        for batch in batches:
+            classify(batch)
+    assert nbh.why(raised.value, progress=False).culprits == [20]
+
+
 def test_a_loader_that_was_made_in_the_for_line_is_made_again(tmp_path):
     for index in range(24):
         (tmp_path / f"{index}.txt").write_text(str(7 if index == 13 else index % 3))
