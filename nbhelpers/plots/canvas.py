@@ -6,6 +6,8 @@ import textwrap
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nbhelpers.report.text import printable
+
 
 class InlineFigure(Figure):
     """IPython draws a plain Figure only once pyplot's inline backend has started. This one draws itself."""
@@ -31,3 +33,9 @@ def explain(figure: Figure, ax: Axes, problem: str) -> Figure:
     ax.set_axis_off()
     ax.text(0.5, 0.5, textwrap.fill(problem, 44), ha="center", va="center", transform=ax.transAxes)
     return figure
+
+
+def wrapped(text: str, width: int, lines: int = 3) -> str:
+    """Users' text, fit for a title. Draw it with `parse_math=False`."""
+    parts = [line for part in printable(text).splitlines() for line in textwrap.wrap(part, width)]
+    return "\n".join(parts[:lines]) + (" ..." if len(parts) > lines else "")

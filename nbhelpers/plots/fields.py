@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from nbhelpers.checks.ct.measures import HU
+from nbhelpers.checks.values.intensities import are_finite
 from nbhelpers.measure.axes import band_axis, height_and_width
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.highlights import Counterparts, Highlight
@@ -84,7 +85,7 @@ def _kind(results: Results, field: Field, role: Role) -> Kind:
 
 
 def kind_of(form: Form) -> Kind:
-    """For an array whose role does not say. One axis may be a table's row, so it is written out."""
+    """Guesses from the shape, where the role is unknown. A 1D array may be a row of a table, so it is shown as text."""
     if form.family == "image":
         return "image"
     shape = [size for size in form.shape if size != 1]
@@ -117,9 +118,8 @@ def usual_range(results: Results, field: Field) -> tuple[float, float] | None:
     column = results.scan.columns.get(field)
     if column is None or (ranges := column.results(RANGE)) is None:
         return None
-    usual = ranges[np.isfinite(ranges["low"]) & np.isfinite(ranges["high"]) & ~results.blamed]
+    usual = ranges[are_finite(ranges) & ~results.blamed]
     if not len(usual):
         return None
-    return float(np.quantile(usual["low"], 0.01, method="lower")), float(
-        np.quantile(usual["high"], 0.99, method="higher")
-    )
+    low, high = np.quantile(usual["low"], 0.01, method="lower"), np.quantile(usual["high"], 0.99, method="higher")
+    return float(low), float(high)

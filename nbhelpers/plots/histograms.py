@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from nbhelpers.checks.values.intensities import are_finite
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field
 from nbhelpers.plots.measurements import MOST_AXES, Measurement
 from nbhelpers.plots.values import distinct_labels
 from nbhelpers.report.results import Results
-from nbhelpers.scan.table import ABSENT, Column
+from nbhelpers.scan.columns import ABSENT, Column
 
 MOST_NAMED = 7
 """Up to this many different values get a labelled bar each; more are binned."""
@@ -89,35 +90,27 @@ def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterato
         sizes = [form.shape[axis] if len(form.shape) == axes else math.nan for form in forms]
         yield replace(by_form(f"axis {axis}", sizes), of_sizes=True)
     if ranges is not None and (wants_values or not axes):
-        low, high = ranges["low"], ranges["high"]
+        low, high, finite = ranges["low"], ranges["high"], are_finite(ranges)
         present = fine & (column.ids > 0) & ~(low > high)
-        if (present & ~(np.isfinite(low) & np.isfinite(high))).any():
-            bars = np.where(present, ~(np.isfinite(low) & np.isfinite(high)), -1).astype(np.int8)
-            yield Histogram("values", ["finite", "NaN or inf"], bars)
+        if (present & ~finite).any():
+            yield Histogram("values", ["finite", "NaN or inf"], np.where(present, ~finite, -1).astype(np.int8))
         if (present & np.isfinite(high)).any():
             yield _binned("highest value" if axes else "value", np.where(present, high, np.nan))
 
 
 def histogram_of(measurement: Measurement, most_named: int = MOST_NAMED, usual: np.ndarray | None = None) -> Histogram:
     """The bins span the `usual` rows. Values beyond them get a bar at either end, so that they squeeze no others."""
-    names, values = measurement.categories, measurement.values
-    if not names:
-        return (
-            _binned(measurement.title, values, most_named)
-            if usual is None
-            else _with_outer_bars(measurement, most_named, usual)
-        )
-    labels = (
-        [*names]
-        if len(names) <= most_named
-        else [*names[: most_named - 1], f"one of {len(names) - most_named + 1:,} others"]
-    )
-    return Histogram(measurement.title, labels, np.nan_to_num(values, nan=-1).clip(max=len(labels) - 1).astype(np.int8))
+    if not (labels := list(measurement.categories)):
+        return _with_outer_bars(measurement, most_named, usual)
+    if len(labels) > most_named:
+        labels[most_named - 1 :] = [f"one of {len(labels) - most_named + 1:,} others"]
+    bars = np.nan_to_num(measurement.values, nan=-1).clip(max=len(labels) - 1)
+    return Histogram(measurement.title, labels, bars.astype(np.int8))
 
 
-def _with_outer_bars(measurement: Measurement, most_named: int, usual: np.ndarray) -> Histogram:
+def _with_outer_bars(measurement: Measurement, most_named: int, usual: np.ndarray | None) -> Histogram:
     values = np.where(np.isfinite(measurement.values), measurement.values, np.nan)
-    spanned = values[usual & ~np.isnan(values)]
+    spanned = values[:0] if usual is None else values[usual & ~np.isnan(values)]
     low, high = (spanned.min(), spanned.max()) if spanned.size else (-np.inf, np.inf)
     inner = _binned(measurement.title, np.where((values < low) | (values > high), np.nan, values), most_named)
     bars, labels = inner.bars.copy(), inner.labels

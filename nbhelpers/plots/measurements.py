@@ -14,7 +14,7 @@ from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.findings import SEVERITIES
 from nbhelpers.model.records import Field, State
 from nbhelpers.report.results import Results
-from nbhelpers.scan.table import Column
+from nbhelpers.scan.columns import Column
 
 MOST_AXES = 6
 MOST_CATEGORIES = 1000

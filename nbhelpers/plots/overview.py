@@ -1,7 +1,6 @@
 """Figures of a whole scan: the epoch as a strip, and the shapes of a field."""
 
 import math
-import textwrap
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,11 +9,10 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
-from nbhelpers.plots.canvas import InlineFigure, canvas, explain
+from nbhelpers.plots.canvas import InlineFigure, canvas, explain, wrapped
 from nbhelpers.plots.histograms import Histogram, histograms_of
 from nbhelpers.plots.strip import STATUS_WORDS, cells_of
 from nbhelpers.report.results import BatchStatus, ReportLike, Results
-from nbhelpers.report.text import printable
 
 RED, BLUE = "#d93a30", "#6b93c4"
 COLOURS = {
@@ -90,9 +88,3 @@ def _draw_histogram(ax: Axes, histogram: Histogram, tallest: int) -> None:
         for count, marked in zip(histogram.counts, histogram.marked, strict=True)
     ]
     ax.bar_label(bars, notes, fontsize=8, padding=1)
-
-
-def wrapped(text: str, width: int, lines: int = 3) -> str:
-    """Users' text, fit for a title. Draw it with `parse_math=False`."""
-    parts = [line for part in printable(text).splitlines() for line in textwrap.wrap(part, width)]
-    return "\n".join(parts[:lines]) + (" ..." if len(parts) > lines else "")

@@ -17,9 +17,8 @@ from nbhelpers.checks.values.intensities import intensities_of
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
-from nbhelpers.plots.canvas import InlineFigure, canvas, explain
+from nbhelpers.plots.canvas import InlineFigure, canvas, explain, wrapped
 from nbhelpers.plots.measurements import sizes_on, spacings_of
-from nbhelpers.plots.overview import wrapped
 from nbhelpers.report.profile import class_counts, label_shares
 from nbhelpers.report.results import ReportLike, Results
 
@@ -93,18 +92,18 @@ def _of_field(results: Results, name: Field, field: Field) -> Iterator[tuple[str
     elif role is Role.MASK:
         yield f"{label}: share of each label", partial(_draw_shares, lambda inside: _foreground(results, field, inside))
     elif role is not Role.IDENTIFIER:
-        for axis in range(len(scan.columns[field].commonest().shape)):
+        shape = scan.columns[field].commonest().shape
+        for axis in range(len(shape)):
             if _varies(sizes := sizes_on(scan.columns[field], axis)):
                 yield f"{label}: size of axis {axis}", partial(_draw_values, sizes)
-        values = None if role in (Role.TOKENS, Role.BOXES) else intensities_of(scan, field)
-        for title, measured in (
-            {"mean": values.mean, "lowest": values.low, "highest": values.high}.items() if values else ()
-        ):
+        if role in (Role.TOKENS, Role.BOXES) or not (values := intensities_of(scan, field)):
+            return
+        ends = {"mean": values.mean, "lowest": values.low, "highest": values.high}
+        for title, measured in (ends if shape else {"mean": values.mean}).items():
             by_row = np.full(len(scan.state), np.nan)
-            by_row[values.rows] = measured  # type: ignore[union-attr]
-            is_single = not scan.columns[field].commonest().shape
-            if _varies(by_row) and (title == "mean" or not is_single):
-                yield label if is_single else f"{label}: {title} value", partial(_draw_values, by_row)
+            by_row[values.rows] = measured
+            if _varies(by_row):
+                yield f"{label}: {title} value" if shape else label, partial(_draw_values, by_row)
 
 
 def _class_shares(results: Results, field: Field, inside: np.ndarray) -> dict[Any, float]:

@@ -60,9 +60,8 @@ def pixels_of(preview: Preview, values: Range | None = None) -> np.ndarray:
         colours = np.array(LABEL_COLOURS if preview.marked is None else PALETTE[:1])
         around = np.pad(labels, 1, "edge")
         beside = [around[1:-1, :-2], around[1:-1, 2:], around[:-2, 1:-1], around[2:, 1:-1]]
-        opacity = np.where(np.any(labels != beside, axis=0)[inside], 0.9, 0.35)[
-            :, None
-        ]  # an outline shows on any image
+        on_outline = np.any(labels != beside, axis=0)[inside, None]
+        opacity = np.where(on_outline, 0.9, 0.35)  # an outline shows on any image
         rgb[inside] = ((1 - opacity) * rgb[inside] + opacity * colours[(labels[inside] - 1) % len(colours)]).round()
     if preview.marked is not None:
         rgb[preview.marked] = FAULT

@@ -12,10 +12,10 @@ from nbhelpers.ct.planes import open_stack
 from nbhelpers.ct.windows import WindowLike
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
-from nbhelpers.plots.canvas import InlineFigure
+from nbhelpers.plots.canvas import InlineFigure, wrapped
 from nbhelpers.plots.fetching import sample_of
 from nbhelpers.plots.fields import MOST_TRACES, Layout, layout_of, usual_range
-from nbhelpers.plots.overview import RED, wrapped
+from nbhelpers.plots.overview import RED
 from nbhelpers.plots.previews import Preview, envelope_of, preview_of, slice_of
 from nbhelpers.plots.rendering import Range, picture_of
 from nbhelpers.plots.values import text_of
@@ -35,9 +35,8 @@ def sample(report: ReportLike, index: Any, field: Field = None, *, window: Windo
     shown = [each for each in both if each]
     figure = InlineFigure(figsize=(3.6 * len(shown), 4.2), layout="constrained")
     for place, each in enumerate(shown):
-        _draw(
-            figure.add_subplot(1, len(shown), place + 1), each, field, layout_of(each.results, field), window, None, 42
-        )
+        ax = figure.add_subplot(1, len(shown), place + 1)
+        _draw(ax, each, field, layout_of(each.results, field), window, None, 42)
     return figure
 
 

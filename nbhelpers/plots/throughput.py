@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from nbhelpers.model import words
 from nbhelpers.plots.canvas import InlineFigure
 
 
@@ -22,5 +23,5 @@ def throughput(table: pd.DataFrame) -> InlineFigure:
 def _name(row: "pd.Series") -> str:
     if not row.num_workers:
         return "no workers"
-    workers = "1 worker" if row.num_workers == 1 else f"{row.num_workers} workers"
+    workers = words.count(row.num_workers, "worker")
     return f"{workers}, prefetch {row.prefetch_factor}" + (", persistent" if row.persistent_workers else "")

@@ -48,9 +48,7 @@ def samples_table(scan: Scan, findings: list[Finding]) -> "pd.DataFrame":
         column, name = scan.columns[field], "sample" if field is None else field
         forms = column.forms[1:]
         if any(form.shape for form in forms):
-            table[f"{name}.shape"] = _filled(len(forms) + 1, dict(enumerate((form.shape for form in forms), 1)))[
-                column.ids
-            ]
+            table[f"{name}.shape"] = np.fromiter([None, *(form.shape for form in forms)], object)[column.ids]
         table[f"{name}.dtype"] = np.array([None, *(form.dtype or form.type for form in forms)], object)[column.ids]
         if (ranges := column.results(RANGE)) is not None:
             low, high = ranges["low"], ranges["high"]

@@ -38,7 +38,7 @@ class Call:
 
     @cached_property
     def failed(self) -> ast.expr | None:
-        """None where the source is not at hand."""
+        """The expression that raised. None where the source is not at hand."""
         span = next(itertools.islice(self.frame.f_code.co_positions(), self._entry.tb_lasti // 2, None))
         ending = [
             node
@@ -81,7 +81,7 @@ class Call:
         return UNKNOWN
 
     def values_in(self, node: ast.AST | None) -> Iterator[Any]:
-        """Of the largest parts of an expression that have one."""
+        """The value of an expression or, where that is unknown, the values of its parts."""
         if node is not None and (value := self.value_of(node)) is not UNKNOWN:
             yield value
         elif node is not None:

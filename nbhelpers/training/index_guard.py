@@ -56,7 +56,7 @@ def _subscript(input: torch.Tensor, key: Any, *_: Any) -> None:
     for dim, index in enumerate(key if isinstance(key, tuple) else (key,)):
         if isinstance(index, torch.Tensor) and index.dtype in (torch.int64, torch.int32) and dim < input.ndim:
             _along(input, dim, index, negative=True)
-        elif type(index) not in (int, slice):  # the later indices are for other axes than their places say
+        elif type(index) not in (int, slice):  # after a mask, None or ..., an index's position is not its axis
             return
 
 

@@ -116,7 +116,7 @@ def _index(match: Any, calls: list[Call]) -> Iterator[Refusal]:
     """As in scatter, gather and `weights[labels]`."""
     index, count = int(match[1]), int(match[2])
     values = list(calls[0].values_in(calls[0].failed))
-    if not any(type(value) is int and value == index for value in values):  # or that number may be the index
+    if not any(type(value) is int and value == index for value in values):  # otherwise a plain int may be the bad index
         for indices in data_in(values):
             if (indices == index).any():
                 yield from _out_of_range("index", indices, count)
@@ -137,7 +137,7 @@ def _length(match: Any, calls: list[Call]) -> Iterator[Refusal]:
 
 def _channels(match: Any, calls: list[Call]) -> Iterator[Refusal]:
     given = _in_torch(calls, "_conv_forward")
-    if given and not given["input"].requires_grad:  # or an earlier layer has made it
+    if given and not given["input"].requires_grad:  # otherwise it is a layer's output, and not the data
         channels = given["weight"].shape[1] * given["self"].groups
         yield WrongChannels(tuple(given["input"].shape), channels, given["weight"].ndim - 2)
     elif not given and match.groups():
@@ -186,9 +186,9 @@ def _not_finite(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
 
 
 def _device_side_assert(_match: Any, calls: list[Call]) -> Iterator[Refusal]:
-    """It is raised by whichever call comes next, and only shapes can still be read. So take the model's limits.
+    """A failed kernel surfaces in a later CUDA call, when tensors can no longer be read. So use the layers' sizes.
 
-    If that call is one of cuBLAS or cuDNN, the message names only their status.
+    If that later call is into cuBLAS or cuDNN, the message names only their status.
     """
     models = models_in(value for call in calls for value in call.named)
     layers = list({id(layer): (name, layer) for model in models for name, layer in model.named_modules()}.values())

@@ -98,7 +98,7 @@ def preserved_training(step: Callable[[Any], Any]) -> Iterator[Callable[[], None
     for _, held in reachable(step):
         if _has_state(held) or (isinstance(held, torch.Tensor) and held.requires_grad):
             known.add(held)
-    # Those that the step reaches in another way are saved when it first uses them. Some it may have just made.
+    # Hooks save other modules and optimisers on first use. The step may create these, so each restore forgets them.
     met = [Snapshot(known)]
 
     def restore() -> None:

@@ -24,7 +24,10 @@ _NEAREST = "Resize and rotate masks with nearest-neighbour interpolation, and st
 
 
 def _are_blurred(counts: np.ndarray, high: Any) -> np.ndarray:
-    """Smoothed labels have fractions too, but sharp edges. A thin structure has ramps, but few different values."""
+    """Interpolation leaves ramps: values that rise step by step across an edge.
+
+    Label smoothing gives fractions but no ramps, and a thin structure gives ramps but few distinct values.
+    """
     with_fractions = (counts["fractions"] > 0) & (counts["ramps"] > 0.1 * counts["edges"])
     rounded = (counts["distinct"] >= MIN_WHOLE_LEVELS) & (counts["ramps"] > 0.35 * counts["edges"])
     # JPEG leaves noise just above 0 and just below 255.
@@ -46,8 +49,8 @@ def suspects_in(evidence: Evidence) -> Iterator[Suspects]:
         highs = evidence.scan.columns[field].by_measure[RANGE.name]["high"][rows]
         blurred, filled = _are_blurred(counts, highs), counts["foreground"] > 0
         # Among masks with many classes, a few look like ramps by chance.
-        plain = counts["fractions"][blurred].any() or np.median(counts["distinct"]) <= 3
-        if role.is_target and blurred.any() and (plain or blurred.sum() > filled.sum() / 2):
+        is_clear = counts["fractions"][blurred].any() or np.median(counts["distinct"]) <= 3
+        if role.is_target and blurred.any() and (is_clear or blurred.sum() > filled.sum() / 2):
             yield Suspects("blurred", field, rows[blurred], int(filled.sum()), partial(_shows, field), (LABEL_COUNTS,))
 
 
@@ -57,7 +60,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         field, column = suspects.field, evidence.scan.columns[suspects.field]
         counts, highs = (column.by_measure[each.name][suspects.rows] for each in (LABEL_COUNTS, RANGE))
         highest, in_floats = float(np.median(highs["high"])), bool(counts["fractions"].any())
-        few = len(evidence.scan.lasting(suspects.topic, suspects.rows)) and len(suspects.rows) <= suspects.total / 3
+        few = len(suspects.confirmed(evidence)) and len(suspects.rows) <= suspects.total / 3
         named = hint_of(field) in (Hint.MASK, Hint.CLASS)
         if in_floats:
             example = counts["least_fraction"][counts["fractions"] > 0][0]

@@ -18,20 +18,20 @@ from nbhelpers.model.roles import BoxFormat
 COMMON = 0.2
 
 
-def _miss(table: BoxTable, format: BoxFormat) -> np.ndarray:
+def _are_wholly_outside(table: BoxTable, format: BoxFormat) -> np.ndarray:
     starts, ends = table.corners(format, "most")[:, :2], table.corners(format, "least")[:, 2:]
     return ((starts >= 1) | (ends <= 0)).any(axis=1) & table.outside(format)
 
 
 def _are_far(table: BoxTable, format: BoxFormat) -> np.ndarray:
-    return _miss(table, format) | (table.overshoot(format) > FAR).any(axis=0)
+    return _are_wholly_outside(table, format) | (table.overshoot(format) > FAR).any(axis=0)
 
 
 def suspects_in(evidence: Evidence) -> Iterator[Suspects]:
-    """The plainest of three degrees."""
+    """Only the worst that a field has: boxes that are far or wholly outside, or else those that cross the edge."""
     for field, table, format in box_tables(evidence):
         rarely_cross = table.outside(format).sum() <= max(1, RARE * len(table.rows)) and len(table.rows) >= 10
-        aspect, test = ("far outside", _are_far) if rarely_cross else ("wholly outside", _miss)
+        aspect, test = ("far outside", _are_far) if rarely_cross else ("wholly outside", _are_wholly_outside)
         if len((suspects := box_suspects(evidence, field, table, aspect, test)).rows):
             is_common = len(suspects.rows) > COMMON * suspects.total
             yield box_suspects(evidence, field, table, aspect, BoxTable.outside) if is_common else suspects

@@ -40,17 +40,17 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     targets.require_fields(evidence, Role.MASK)
     evidence.require(evidence.read >= MIN_SAMPLES, f"It needs {MIN_SAMPLES} samples.")
     for suspects in suspects_in(evidence):
-        lasting = len(evidence.scan.lasting(suspects.topic, suspects.rows))
+        confirmed = len(suspects.confirmed(evidence))
         if suspects.are_most:
             yield from _all_empty(evidence, suspects)
-        elif 0 < lasting <= max(1, MAX_SHARE * suspects.total):
-            sure = lasting <= max(2, 0.01 * suspects.total) and _never_small(evidence, suspects.field)
+        elif 0 < confirmed <= max(1, MAX_SHARE * suspects.total):
+            sure = confirmed <= max(2, 0.01 * suspects.total) and _never_small(evidence, suspects.field)
             yield suspects.finding(
                 evidence,
-                "warning" if sure and lasting == len(suspects.rows) else "note",
+                "warning" if sure and confirmed == len(suspects.rows) else "note",
                 "has an empty mask",
-                f"In {lasting:,} of {words.count(suspects.total, 'sample')}, {words.named(suspects.field)} holds only "
-                "0. The model is taught that there is nothing to find there.",
+                f"In {confirmed:,} of {words.count(suspects.total, 'sample')}, {words.named(suspects.field)} holds "
+                "only 0. The model is taught that there is nothing to find there.",
                 "Look at the image. If it does show something, its mask was never drawn, or was lost on the way.",
             )
 

@@ -29,7 +29,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     require_fields(evidence, Role.TOKENS)
     for suspects in suspects_in(evidence):
         # Random masking leaves a short text with no label now and then, and a test set may have none at all.
-        by_chance = not len(evidence.scan.lasting(suspects.topic, suspects.rows)) and evidence.samples_meet
+        by_chance = not len(suspects.confirmed(evidence)) and evidence.samples_meet
         is_test_set = len(suspects.rows) == suspects.total and evidence.plan.order == "fixed"
         yield suspects.finding(
             evidence,

@@ -18,7 +18,7 @@ from nbhelpers.model.roles import Role
 
 
 class Alignment(NamedTuple):
-    """Which axes of a mask and of an image are those of space. Each may have one axis of channels after them."""
+    """Which axes of a mask and of its image are spatial: the last `axes`, or those before a last axis of channels."""
 
     mask: Field
     image: Field
@@ -69,7 +69,7 @@ def comparisons_in(evidence: Evidence) -> Iterator[Comparison]:
 
 
 def _fit(comparison: Comparison) -> tuple[float, ...]:
-    """Three axes that mostly agree say more than two that always do."""
+    """Prefer an alignment of three axes that fits most samples to one of two axes that fits all."""
     same, swapped = comparison.same.mean(), comparison.swapped.mean()
     return (swapped > 0.5) * comparison.alignment.axes, swapped, same
 

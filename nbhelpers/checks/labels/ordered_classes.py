@@ -6,10 +6,9 @@ import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.labels.targets import classes_of, repeated, require_fields
+from nbhelpers.checks.labels.targets import classes_of, repeated, require_sample_classes
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
-from nbhelpers.model.roles import Role
 
 TIMES_FEWER = 6
 """How much less often the class changes than it would in a random order."""
@@ -17,8 +16,7 @@ _SHUFFLE = "from nbhelpers import fixes\nloader = fixes.rebuild(loader, shuffle=
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    fields = [field for field, role in require_fields(evidence, Role.CLASS) if role.is_target and not role.belongs_to]
-    evidence.require(fields, "No field holds the class of a whole sample.")
+    fields = require_sample_classes(evidence)
     setup = evidence.setup
     evidence.require(setup.stream or setup.groups_freely, "The loader's own batch sampler composes the batches.")
     for field in fields:

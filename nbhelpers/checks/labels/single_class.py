@@ -4,17 +4,15 @@ from collections.abc import Iterator
 
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.labels.targets import classes_of, read_whole, repeated, require_fields
+from nbhelpers.checks.labels.targets import classes_of, read_whole, repeated, require_sample_classes
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
-from nbhelpers.model.roles import Role
 
 MIN_SAMPLES = 16
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    fields = [field for field, role in require_fields(evidence, Role.CLASS) if role.is_target and not role.belongs_to]
-    evidence.require(fields, "No field holds the class of a whole sample.")
+    fields = require_sample_classes(evidence)
     evidence.require(evidence.read >= MIN_SAMPLES, f"It needs {MIN_SAMPLES} samples.")
     evidence.require(read_whole(evidence), "Not every sample was read.")
     for field in fields:

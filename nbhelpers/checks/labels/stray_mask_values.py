@@ -51,7 +51,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def _renumbered(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """A few masks with several values that no other holds, and the classes of the others.
 
-    Those classes must all be common. Where they thin out, as instance ids do, one more mask may well bring new ones.
+    All those classes must be common. Where higher values are ever rarer, as instance ids are, new ones are normal.
     """
     total, kept = len(np.unique(rows)), ~np.isin(values, IGNORE_LABELS)
     rows, values, few = rows[kept], values[kept], max(1, MAX_SHARE * total)
@@ -65,10 +65,10 @@ def _renumbered(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nd
         return None
     for own in (values[rows == row] for row in odd):
         new = own[~np.isin(own, classes)]
-        # A scan that reaches further, or a picture with more instances, goes on counting where the others stop.
-        counts_on = new.min() > classes[-1] and new.max() == classes[-1] + len(new)
+        # A mask with more vertebrae or more instances than the others simply holds the next numbers.
+        continues = new.min() > classes[-1] and new.max() == classes[-1] + len(new)
         replaces = not np.isin(own, classes[1:]).any()
-        if counts_on or (len(new) < MIN_UNKNOWN and not replaces):
+        if continues or (len(new) < MIN_UNKNOWN and not replaces):
             return None
     return odd, classes
 

@@ -1,4 +1,4 @@
-"""Finds values that lie far above a dataset's classes. A long tail, a rare class or a gap in the ids is none."""
+"""Finds values far above a dataset's classes, and tells them from rare classes and from gaps in the numbering."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 IGNORE_LABELS = (-100, -1, 255, 65535)
 MAX_SHARE = 0.05
 MIN_NEAR_TOP = 8
-"""Samples in the upper half of the classes. With fewer, the classes may just be thinning out."""
+"""Samples in the upper half of the classes. With fewer, a high value may just be the next rare class."""
 MIN_FILLED = 0.6
 FAR, FAR_GAP = 4, 10
 APART, APART_GAP = 1.5, 3

@@ -36,6 +36,13 @@ def require_fields(evidence: Evidence, role: Role) -> list[tuple[Field, FieldRol
     return fields
 
 
+def require_sample_classes(evidence: Evidence) -> list[Field]:
+    """The targets that give a whole sample one class, unlike the labels of its boxes."""
+    fields = [field for field, role in require_fields(evidence, Role.CLASS) if role.is_target and not role.belongs_to]
+    evidence.require(fields, "No field holds the class of a whole sample.")
+    return fields
+
+
 def results_of(scan: Scan, field: Field, measure: Measure) -> tuple[np.ndarray, np.ndarray]:
     """The rows that were read and measured, and their results."""
     column = scan.columns[field]
@@ -44,13 +51,16 @@ def results_of(scan: Scan, field: Field, measure: Measure) -> tuple[np.ndarray, 
 
 
 def held_values(scan: Scan, field: Field) -> tuple[np.ndarray, np.ndarray]:
-    """A (row, value) for each whole value of each sample. Where values were not counted, its lowest and highest."""
+    """Two arrays that pair each row with each integer that it holds.
+
+    A sample with too many distinct values to list gives only those that were listed, or its lowest, and its highest.
+    """
     rows, ranges = results_of(scan, field, RANGE)
     counted, counts = results_of(scan, field, LABEL_COUNTS)
     places, listed, _ = listed_values(counts)
     is_counted = np.isin(rows, counted)
-    is_whole = np.isin(rows, counted[counts["distinct"] == np.bincount(places, minlength=len(counted))])
-    with_high = ~is_whole & (is_counted | (ranges["high"] > ranges["low"]))
+    is_complete = np.isin(rows, counted[counts["distinct"] == np.bincount(places, minlength=len(counted))])
+    with_high = ~is_complete & (is_counted | (ranges["high"] > ranges["low"]))
     rows = np.concatenate([counted[places], rows[~is_counted], rows[with_high]])
     values = np.concatenate([listed, ranges["low"][~is_counted], ranges["high"][with_high]])
     whole = np.isfinite(values) & (values == np.floor(values))
@@ -103,6 +113,10 @@ class Suspects:
     def share(self) -> str:
         return f"{len(self.rows):,} of {words.count(self.total, 'sample')}"
 
+    def confirmed(self, evidence: Evidence) -> np.ndarray:
+        """The rows, unless reading them again showed that the fault strikes at random."""
+        return evidence.scan.lasting(self.topic, self.rows)
+
     def finding(
         self,
         evidence: Evidence,
@@ -118,7 +132,7 @@ class Suspects:
         if self.are_most:
             who = "every sample" if len(self.rows) == self.total else "more than every second sample"
             return Finding(kind, severity, message, remedy, headline=f"{who} {predicate}", **more)
-        if not len(rows := evidence.scan.lasting(self.topic, self.rows)):
+        if not len(rows := self.confirmed(evidence)):
             message += " They were mostly fine when read again, so a random transform does this and none is to blame."
             return Finding(kind, severity, message, remedy, headline=f"a sample {predicate}, at random", **more)
         remedy = f"{remedy} Or {words.skip(rows)}."
@@ -153,5 +167,5 @@ def in_same_field(own: Finding, later: Finding) -> Finding | None:
 
 
 def repeated(own: Finding, later: Finding) -> Finding | None:
-    """For `Check.explains`: a fault of all samples shows again in each crop of a list of crops."""
+    """For `Check.explains`: where a sample is a list of crops, each crop is a field and gives the same finding."""
     return own if not own.indices and not later.indices and own.remedy == later.remedy else None

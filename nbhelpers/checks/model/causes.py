@@ -1,15 +1,17 @@
 """Finds the field and the samples that hold what an operation refused. Where none does, the data is not the cause."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.labels.targets import held_values, listed, results_of
+from nbhelpers.checks.labels.targets import fields_with, held_values, listed, results_of
+from nbhelpers.checks.values import nonfinite_values
 from nbhelpers.checks.values.fields import numeric_fields
+from nbhelpers.checks.values.intensities import are_finite
 from nbhelpers.measure.box_extents import BOX_EXTENTS, LAYOUTS
 from nbhelpers.model import actions, refusals, words
 from nbhelpers.model.findings import Finding
@@ -18,7 +20,7 @@ from nbhelpers.model.records import Field, Form
 from nbhelpers.model.roles import Role
 
 MAX_SKIPPED = 0.1
-"""Of the samples. More is no accident, and dropping them would change the task."""
+"""The share of the samples up to which skipping them is offered. Dropping more would change the task."""
 MAX_PADDING = 64
 
 
@@ -46,42 +48,29 @@ class Cause(NamedTuple):
 
 
 def cause_of(evidence: Evidence, error: refusals.ModelError) -> Cause | None:
-    """None also where two fields fit equally well."""
+    """None where no field fits, or where two fit and blame different samples."""
+    targets = {field for field, role in evidence.roles.items() if role.is_target}
     for refusal in error.refusals:
-        causes = [each for each in _causes(evidence, refusal) if error.only_in is None or each.field in error.only_in]
-        targets = {field for field, role in evidence.roles.items() if role.is_target}
-        of_the_loss = refusals.OutOfRange | refusals.WrongDtype | refusals.NotProbability | refusals.WrongTargetShape
-        if len(causes) > 1 and (isinstance(refusal, of_the_loss) or getattr(refusal, "is_target", False)):
-            for_loss = getattr(refusal, "operation", "loss") != "embedding"
-            causes = [each for each in causes if (each.field in targets) == for_loss] or causes
+        found = _FINDERS[type(refusal)](evidence, refusal)
+        causes = [each for each in found if error.only_in is None or each.field in error.only_in]
+        if (of_target := _is_of_a_target(refusal)) is not None:
+            causes = [each for each in causes if (each.field in targets) == of_target] or causes
         if len({each.rows.tobytes() for each in causes}) == 1:
             return causes[0]
     return None
 
 
-def _causes(evidence: Evidence, refusal: refusals.Refusal) -> Iterator[Cause]:
+def _is_of_a_target(refusal: refusals.Refusal) -> bool | None:
+    """Whether to prefer a target or an input where several fields fit. None for no preference."""
     match refusal:
-        case refusals.OutOfRange():
-            return _out_of_range(evidence, refusal)
-        case refusals.TooLong():
-            return _too_long(evidence, refusal)
-        case refusals.WrongChannels():
-            return _wrong_channels(evidence, refusal)
-        case refusals.WrongDtype():
-            return _wrong_dtype(evidence, refusal)
-        case refusals.BadBoxes():
-            return _bad_boxes(evidence, refusal)
-        case refusals.NotFinite():
-            return _not_finite(evidence, refusal)
-        case refusals.NotProbability():
-            return _not_probability(evidence, refusal)
-        case refusals.WrongTargetShape():
-            return _wrong_target_shape(evidence, refusal)
-        case refusals.BatchOfOne():
-            return _batch_of_one(evidence)
+        case refusals.OutOfRange(operation):
+            return operation != "embedding"
+        case refusals.WrongDtype() | refusals.NotProbability() | refusals.WrongTargetShape():
+            return True
+    return True if isinstance(refusal, refusals.NotFinite) and refusal.is_target else None
 
 
-def _fills(evidence: Evidence, field: Field, size: int | None) -> bool:
+def _can_have_size(evidence: Evidence, field: Field, size: int | None) -> bool:
     """Whether a batch of this field can be a tensor with so many values, also after a shift by one token."""
     shapes = {form.shape for form in evidence.scan.columns[field].forms[1:]}
     most = max(evidence.plan.sizes.max(initial=1), evidence.setup.batch_size or 1)
@@ -109,7 +98,9 @@ def _out_of_range(evidence: Evidence, refusal: refusals.OutOfRange) -> Iterator[
             is_single = math.prod(evidence.scan.columns[field].commonest().shape) == 1
             # A value that the data never holds shows that the loop has computed this tensor.
             as_stored = not is_single or evidence.scan.is_spread or np.isin(held, [*values, *refusal.ignored]).all()
-            fits = bool(as_stored and np.isin(values[odd], held).any()) and _fills(evidence, field, refusal.size)
+            fits = bool(as_stored and np.isin(values[odd], held).any()) and _can_have_size(
+                evidence, field, refusal.size
+            )
         if not (fits and odd.any()):
             continue
         blamed, strays = np.unique(rows[odd]), np.unique(values[odd])
@@ -197,7 +188,7 @@ def _wrong_dtype(evidence: Evidence, refusal: refusals.WrongDtype) -> Iterator[C
         return
     for field, role in evidence.roles.items():
         rows = _rows_where(evidence, field, lambda form: form.dtype == found)
-        if not len(rows) or role.role is Role.IDENTIFIER or not _fills(evidence, field, refusal.size):
+        if not len(rows) or role.role is Role.IDENTIFIER or not _can_have_size(evidence, field, refusal.size):
             continue
         note = {"float64": " numpy and Python's own floats are float64."}.get(found, "")
         remedy = f"Cast it with .to(torch.{wanted}) in the dataset."
@@ -213,12 +204,13 @@ def _wrong_dtype(evidence: Evidence, refusal: refusals.WrongDtype) -> Iterator[C
 
 
 def _bad_boxes(evidence: Evidence, refusal: refusals.BadBoxes) -> Iterator[Cause]:
-    for field, role in ((field, role) for field, role in evidence.roles.items() if role.role is Role.BOXES):
+    for field, role in fields_with(evidence, Role.BOXES):
         if refusal.fault == "shape":
             if len(rows := _rows_where(evidence, field, lambda form: form.shape[1:] != (4,))):
                 shape = evidence.form(field, rows[0]).shape
                 message = f"The detector takes boxes of shape (N, 4). At {evidence.index(rows[0])}, they are {shape}."
-                is_flat = all(each.is_array and each.shape[-1:] in ((0,), (4,)) for each in _forms(evidence, field))
+                forms = evidence.scan.columns[field].forms[1:]
+                is_flat = all(each.is_array and each.shape[-1:] in ((0,), (4,)) for each in forms)
                 repair = actions.CallMethod("reshape", (-1, 4)) if is_flat else None
                 yield Cause(field, rows, "has boxes of the wrong shape", message, "Add .reshape(-1, 4).", repair)
             continue
@@ -237,24 +229,19 @@ def _bad_boxes(evidence: Evidence, refusal: refusals.BadBoxes) -> Iterator[Cause
             yield Cause(field, rows, "has a box with no area", message, remedy, highlight=MarkBoxes("no_area"))
 
 
-def _forms(evidence: Evidence, field: Field) -> list[Form]:
-    return evidence.scan.columns[field].forms[1:]
-
-
 def _not_finite(evidence: Evidence, refusal: refusals.NotFinite) -> Iterator[Cause]:
     for field, rows, ranges in numeric_fields(evidence.scan):
-        rows = rows[~(np.isfinite(ranges["low"]) & np.isfinite(ranges["high"]))]
-        if len(rows) and _fills(evidence, field, refusal.size):
+        rows = rows[~are_finite(ranges)]
+        if len(rows) and _can_have_size(evidence, field, refusal.size):
             message = f"At {evidence.index(rows[0])}, {words.named(field)} is not finite, and that reaches the loss."
-            remedy = "Look for a division by a zero range or deviation, the log of 0, or a missing value in a table."
-            yield Cause(field, rows, "holds NaN or infinity", message, remedy)
+            yield Cause(field, rows, "holds NaN or infinity", message, nonfinite_values.CAUSES)
 
 
 def _not_probability(evidence: Evidence, refusal: refusals.NotProbability) -> Iterator[Cause]:
     for field, rows, ranges in numeric_fields(evidence.scan):
         holds_it = np.isclose(ranges["low" if refusal.value < 0 else "high"], refusal.value, rtol=1e-2).any()
         odd = (ranges["low"] < 0) | (ranges["high"] > 1)
-        if holds_it and odd.any() and _fills(evidence, field, refusal.size):
+        if holds_it and odd.any() and _can_have_size(evidence, field, refusal.size):
             message = (
                 f"Binary cross-entropy takes targets from 0 to 1. At {evidence.index(rows[odd][0])}, "
                 f"{words.named(field)} holds {words.span(*ranges[odd][0].tolist()[:2])}."
@@ -296,7 +283,7 @@ def _reshaping(target: tuple[int, ...], wanted: tuple[int, ...], takes_classes: 
     return ""
 
 
-def _batch_of_one(evidence: Evidence) -> Iterator[Cause]:
+def _batch_of_one(evidence: Evidence, _: refusals.BatchOfOne) -> Iterator[Cause]:
     sizes, nobody = evidence.plan.sizes, np.zeros(0, np.intp)
     message = "Batch normalisation cannot train on a batch of one sample."
     if len(sizes) and sizes.max() == 1:
@@ -307,6 +294,19 @@ def _batch_of_one(evidence: Evidence) -> Iterator[Cause]:
         remedy = "Set drop_last=True, which leaves out one sample in each epoch."
         repair = actions.SetDropLast(True) if evidence.setup.groups_freely else None
         yield Cause(None, nobody, "the last batch has one sample", message, remedy, repair)
+
+
+_FINDERS: dict[type, Callable[[Evidence, Any], Iterator[Cause]]] = {
+    refusals.OutOfRange: _out_of_range,
+    refusals.TooLong: _too_long,
+    refusals.WrongChannels: _wrong_channels,
+    refusals.WrongDtype: _wrong_dtype,
+    refusals.BadBoxes: _bad_boxes,
+    refusals.NotFinite: _not_finite,
+    refusals.NotProbability: _not_probability,
+    refusals.WrongTargetShape: _wrong_target_shape,
+    refusals.BatchOfOne: _batch_of_one,
+}
 
 
 def same_fault(own: Finding, later: Finding) -> Finding | None:

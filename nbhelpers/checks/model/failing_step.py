@@ -26,8 +26,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             for number, failed in evidence.scan.batch_faults.items()
             if failed.stage == "step" and step.cause_of(failed.fault) == cause
         ]
-        lasting = np.array(sorted(set(rows) - step.by_chance), np.intp)
-        yield from _findings(evidence, step, error, lasting, bool(rows), batches)
+        confirmed = np.array(sorted(set(rows) - step.by_chance), np.intp)
+        yield from _findings(evidence, step, error, confirmed, bool(rows), batches)
 
 
 def _findings(
@@ -47,13 +47,13 @@ def _findings(
     elif narrowed and not all_fail:
         yield evidence.by_chance("step", "error", batches, f"a sample {predicate}", details=details)
     elif batches and set(batches) <= step.too_small:
-        # The batches past the epoch's end are our own, so their sizes mean nothing.
+        # Batches past the epoch's end only hold samples that it leaves out, so their sizes mean nothing.
         if min(batches) < evidence.plan.epoch_batches:
             yield _too_small(evidence, min(batches), details)
     elif cause and (all_fail or not len(cause.rows)):
         yield cause.finding(evidence, details=details)
     elif batches:
-        yield _nobody(step, batches, predicate, fault.is_loss, details)
+        yield _without_culprit(step, batches, predicate, fault.is_loss, details)
 
 
 def _too_small(evidence: Evidence, batch: int, details: tuple[tuple[str, str], ...]) -> Finding:
@@ -70,7 +70,7 @@ def _too_small(evidence: Evidence, batch: int, details: tuple[tuple[str, str], .
     )
 
 
-def _nobody(
+def _without_culprit(
     step: StepResults, batches: list[int], predicate: str, is_loss: bool, details: tuple[tuple[str, str], ...]
 ) -> Finding:
     if step.passed:
@@ -81,16 +81,8 @@ def _nobody(
         headline, message = f"every batch {predicate}", "No sample passes, so none is to blame."
         remedy = "The model and the data do not fit, or the step has a bug. Compare its inputs with the batch below."
     message = f"The step fails on {len(batches):,} of {words.count(step.tried, 'batch')}. {message}"
-    return Finding(
-        "step",
-        "error",
-        message,
-        _NAN_CAUSES if is_loss and not step.passed else remedy,
-        None,
-        [],
-        headline,
-        details=details,
-    )
+    remedy = _NAN_CAUSES if is_loss and not step.passed else remedy
+    return Finding("step", "error", message, remedy, headline=headline, details=details)
 
 
 CHECK = Check("failing_step", "batches on which step= fails", Stage.MODEL, find, explains={ANY_CHECK: same_fault})

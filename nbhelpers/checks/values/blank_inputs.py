@@ -6,7 +6,7 @@ import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.labels.targets import Suspects, repeated, rereading, results_of
+from nbhelpers.checks.labels.targets import Suspects, fields_with, repeated, rereading, results_of
 from nbhelpers.checks.splits.matching import SIGNALS, inputs_of
 from nbhelpers.checks.values.intensities import MEASURES
 from nbhelpers.measure.statistics import RANGE
@@ -21,12 +21,8 @@ MAX_SILENT = 0.05
 """Of the recordings. More are there on purpose, as the examples of silence are in keyword spotting."""
 
 
-def _signals(evidence: Evidence) -> list[Field]:
-    return [field for field in inputs_of(evidence) if evidence.roles[field].role in SIGNALS]
-
-
 def _silent(evidence: Evidence) -> Iterator[Suspects]:
-    for field in (field for field, role in evidence.roles.items() if role.role is Role.AUDIO):
+    for field, _ in fields_with(evidence, Role.AUDIO):
         rows, ranges = results_of(evidence.scan, field, RANGE)
         silent = rows[ranges["low"] == ranges["high"]]
         if len(rows) >= MIN_SAMPLES and 0 < len(silent) <= max(2, MAX_SILENT * len(rows)):
@@ -34,7 +30,8 @@ def _silent(evidence: Evidence) -> Iterator[Suspects]:
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    evidence.require(fields := _signals(evidence), "No input was recognised as an image, a volume or a recording.")
+    fields = [field for field in inputs_of(evidence) if evidence.roles[field].role in SIGNALS]
+    evidence.require(fields, "No input was recognised as an image, a volume or a recording.")
     evidence.require(evidence.read >= MIN_SAMPLES, f"It needs {MIN_SAMPLES} samples.")
     for field in fields:
         rows, ranges = results_of(evidence.scan, field, RANGE)
@@ -42,10 +39,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if len(rows) >= MIN_SAMPLES and counts.max(initial=0) >= NEARLY_ALL * len(rows):
             yield _all_blank(evidence, field, int(counts.max()), len(rows), float(values[counts.argmax()]))
     for suspects in _silent(evidence):
-        is_by_chance = not len(evidence.scan.lasting(suspects.topic, suspects.rows))
+        is_by_chance = not len(suspects.confirmed(evidence))
         yield suspects.finding(
             evidence,
-            "note" if is_by_chance or suspects.field not in fields else "warning",  # one source of a mix may rest
+            "note" if is_by_chance or suspects.field not in fields else "warning",  # a source of a mix may be silent
             "is silent",
             f"In {suspects.share}, {words.named(suspects.field)} holds a single value from start to end, so there is "
             "nothing to hear.",

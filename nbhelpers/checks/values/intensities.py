@@ -28,6 +28,11 @@ class Intensities(NamedTuple):
         return float(mean), float(std)
 
 
+def are_finite(ranges: np.ndarray) -> np.ndarray:
+    """For results of `RANGE`: whether each sample has values, and none is NaN or infinite."""
+    return np.isfinite(ranges["low"]) & np.isfinite(ranges["high"])
+
+
 def pooled(means: np.ndarray, stds: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the standard deviation of all the samples' values together."""
     mean = np.average(means, axis=0, weights=sizes)
@@ -38,7 +43,7 @@ def intensities_of(scan: Scan, field: Field) -> Intensities | None:
     column = scan.columns[field]
     if (ranges := column.results(RANGE)) is None:
         return None
-    rows = np.flatnonzero(scan.fine & np.isfinite(ranges["low"]) & np.isfinite(ranges["high"]))
+    rows = np.flatnonzero(scan.fine & are_finite(ranges))
     low, high, size = ranges["low"][rows], ranges["high"][rows], _sizes(scan, field, rows)
     mean, std = np.where(low == high, low, np.nan), np.where(low == high, 0, np.nan)
     if (results := column.results(MOMENTS)) is not None:

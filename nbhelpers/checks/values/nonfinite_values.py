@@ -8,16 +8,17 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.values.fields import numeric_fields
+from nbhelpers.checks.values.intensities import are_finite
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 
-_CAUSES = "Look for a division by a zero range or deviation, the log of 0, or a missing value in a table."
+CAUSES = "Look for a division by a zero range or deviation, the log of 0, or a missing value in a table."
 
 
 def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
     for field, rows, ranges in numeric_fields(evidence.scan):
-        odd = ~(np.isfinite(ranges["low"]) & np.isfinite(ranges["high"]))
+        odd = ~are_finite(ranges)
         # An attention mask is meant to hold 0 and minus infinity.
         additive_mask = (ranges["high"] == 0).all() and odd.mean() > 0.5
         if odd.any() and not additive_mask:
@@ -27,7 +28,7 @@ def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
 def _step_copes(evidence: Evidence, rows: np.ndarray) -> bool:
     """`unsteady` counts batches that fail after earlier ones, as when the gradients have made the weights NaN."""
     step, tried = evidence.scan.step, np.count_nonzero(evidence.scan.made)
-    if not step or not getattr(step, "returns_loss", False) or step.unsteady or step.tried < tried:
+    if not step or not step.returns_loss or step.unsteady or step.tried < tried:
         return False
     failed = [evidence.plan.rows_of(number) for number in evidence.scan.batch_faults]
     return not np.isin(rows, np.concatenate([rows[:0], *failed])).any()
@@ -53,7 +54,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 headline=f"{words.named(field)} holds {what}, which the step leaves out",
             )
         elif len(rows):
-            remedy = f"{_CAUSES} Or {words.skip(rows)}."
+            remedy = f"{CAUSES} Or {words.skip(rows)}."
             predicate = f"holds {what}" + words.in_field(field)
             yield evidence.blame(
                 "values", "warning", rows, predicate, message, remedy, field=field, repair=actions.Skip()
@@ -64,7 +65,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
         else:
             yield Finding(
-                "values", "warning", message, _CAUSES, field=field, headline=f"{words.named(field)} always holds {what}"
+                "values", "warning", message, CAUSES, field=field, headline=f"{words.named(field)} always holds {what}"
             )
 
 

@@ -9,7 +9,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.values.fields import numeric_fields
-from nbhelpers.checks.values.intensities import MEASURES, intensities_of
+from nbhelpers.checks.values.intensities import MEASURES, are_finite, intensities_of
 from nbhelpers.measure.statistics import LEVEL, MIN_FOR_LEVEL, RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -21,21 +21,20 @@ TIMES_LARGER, TIMES_SMALLER = 50, 100
 TIMES_QUIETER = 3000
 """70 dB. Dividing by 32,768 once more takes 90 dB off, and a quiet recording is far louder than that."""
 GAP = 8
-"""The empty stretch, as a factor, between the outliers and everything else. A long tail has none."""
+"""Outliers differ from all other samples by at least this factor. That tells them from a long tail."""
 
 
 def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
     for field, rows, ranges in numeric_fields(evidence.scan):
         column = evidence.scan.columns[field]
         if (levels := column.results(LEVEL)) is not None and any(map(_has_a_scale, column.forms)):
-            usable = np.isfinite(ranges["low"]) & np.isfinite(ranges["high"])
-            usable &= column.where(_has_a_scale)[rows] & (levels["level"][rows] > 0)
+            usable = are_finite(ranges) & column.where(_has_a_scale)[rows] & (levels["level"][rows] > 0)
             if usable.sum() >= MIN_SAMPLES:
                 yield from _off_scale(evidence, field, rows[usable], ranges[usable], levels["level"][rows[usable]])
 
 
 def _has_a_scale(form: Form) -> bool:
-    """Token ids and counts have none, and a handful of numbers is no evidence."""
+    """Token ids and counts are not scaled, and the scale of a few numbers cannot be judged."""
     continuous = "float" in form.dtype or len(form.shape) >= 2
     return form.is_array and continuous and math.prod(form.shape) >= MIN_FOR_LEVEL
 
@@ -45,7 +44,7 @@ def _off_scale(
 ) -> Iterator[Outliers]:
     column, peak = evidence.scan.columns[field], np.maximum(-ranges["low"], ranges["high"])
     usual_peak, usual_level = np.median(peak), np.median(level)
-    # The level shows that the whole sample is scaled, and not one cell.
+    # The level, which is the median magnitude, shows that the whole sample is scaled and not just one value.
     larger = (peak >= TIMES_LARGER * usual_peak) & (level >= TIMES_LARGER * usual_level)
     if (peak % 1 == 0).all() and ((peak > 1) & (peak < 255)).any():
         larger &= peak != 255  # the label that segmentation losses ignore
@@ -71,7 +70,7 @@ def _are_dark(evidence: Evidence, field: Field, rows: np.ndarray, level: np.ndar
     low, high, mean, std = (each[np.searchsorted(values.rows, rows)] for each in values[1:5])
     step = 1 / 255 if brightest <= 1 else 1
     steps = np.array([low, high, level]) / step
-    # A white page that was scaled twice has its range and its median on a grey level too, but its print has not.
+    # A scanned page that was scaled twice spans 0 to 1 / 255, both grey levels. Its low deviation shows greys between.
     has_values_between = (high - low < 1.5 * step) & (std**2 < 0.95 * (mean - low) * (high - mean))
     return (np.abs(steps - steps.round()) < 1e-3).all(axis=0) & ~has_values_between & (brightest <= 255)
 

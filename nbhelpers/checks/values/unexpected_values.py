@@ -35,7 +35,7 @@ class Unexpected(Measure):
         return field == self._field and form.family not in TEXTS
 
     def of(self, array: np.ndarray) -> tuple[Any, ...]:
-        flat = array.ravel("K")  # one value of each run is enough, and a mask has few runs
+        flat = array.ravel("K")  # skip values that repeat their neighbour, which is most of a mask
         return self.of_stack(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])[None])[0].item()
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:

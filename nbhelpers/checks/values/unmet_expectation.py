@@ -61,7 +61,7 @@ def parse(expect: Any, field: Field = None) -> dict[Field, Expected]:
 
 
 def _is_spelled_out(expect: Mapping[Any, Any]) -> bool:
-    """A field may be named "values" too."""
+    """Tells {"shape": ..., "dtype": ..., "values": ...} from a dict of fields, where one may be named "values"."""
     keys = expect.keys() - ({"values"} if isinstance(expect.get("values"), range | Set) else set())
     return bool(keys) and keys <= {"shape", "dtype"}
 
@@ -149,7 +149,7 @@ def _out_of_range(
             continue
         most, axes = want[-1] if isinstance(want, range) else max(want), len(wanted) - batched
         sizes = [own.shape[axis] if len(own.shape) == axes else None for own in column.forms]
-        # Padding lifts a sample that is too short, so where the batch is too long, only long ones count.
+        # If the batch is too long, blame only the long samples: the short ones were padded.
         odd = np.array([own is not None and (own > most if size > most else own not in want) for own in sizes])
         rows = np.flatnonzero(evidence.scan.fine & odd[column.ids] & (in_failing_batch | (size > most)))
         verb = "Truncate" if size > most else "Pad or resize"
