@@ -96,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--batch-size", type=int, metavar="N", help="default: 1")
     add("--collate-fn", metavar="MODULE:NAME", help="default: torch's")
     add = parser.add_argument_group("for a folder").add_argument
-    add("--labels", metavar="CSV", help="a label for each scan")
+    add("--labels", metavar="FILE", help="a CSV or .xlsx file with a label for each scan")
     add("--label-column", metavar="NAME", help="the column that holds the labels")
     add("--name-column", metavar="NAME", help="the column that names the scans")
     add("--masks", metavar="FOLDER", help="masks that are named after the scans")

@@ -113,7 +113,7 @@ class Report(BaseReport):
     @property
     def first_failure(self) -> Failure | None:
         """Where the next plain epoch stops."""
-        return self._results.summary.failure
+        return self._results.first_failure
 
     @property
     def samples(self) -> "pd.DataFrame":

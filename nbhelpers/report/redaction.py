@@ -56,9 +56,7 @@ class Redactor:
         self._summary, self._vocabulary = summary, vocabulary()
         self.fields = _structural_fields(scan)
         self._keys = {key for field in self.fields if field for key in (field, *field.split("/"))} | _batch_keys(scan)
-        self._rows = {}
-        if scan.plan.keys.kind == "other":
-            self._rows = {repr(_as_text(index)): row for row, index in enumerate(scan.plan.keys.indices)}
+        self._rows = _identifying_keys(scan)
         details = [(label, text) for finding in summary.findings for label, text in finding.details]
         lines = [text for label, text in details if label == "in"]
         names = [*_names_of_code(scan), *(outcome.check for outcome in summary.outcomes)]
@@ -119,7 +117,8 @@ class Redactor:
             constants = [node.value for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Constant)]
         except SyntaxError:
             return False
-        return all(self(repr(each)) == repr(each) for each in constants if isinstance(each, str | bytes))
+        kinds = (str, bytes, int) if self._rows else (str, bytes)
+        return all(self(repr(each)) == repr(each) for each in constants if isinstance(each, kinds))
 
     def _replaced(self, match: re.Match[str]) -> str:
         token, before = match[0], match.string[max(match.start() - 40, 0) : match.start()]
@@ -132,6 +131,8 @@ class Redactor:
         if match["count"]:
             return token
         term = token.rstrip(".:?!")
+        if term in self._rows:
+            return f"#{self._rows[term]}{token[len(term) :]}"
         return token if self._may_show(term, before) else HIDDEN + token[len(term) :]
 
     def _may_quote(self, text: str, quoted: str) -> bool:
@@ -191,6 +192,16 @@ def identifies(scan: Scan, field: Field) -> bool:
     return bool(_ID_FIELD.search(field or "")) or are_long
 
 
+def _identifying_keys(scan: Scan) -> dict[str, int]:
+    """The row of each key of the sampler that is no position in the dataset, by the key as it is quoted."""
+    keys = scan.plan.keys
+    if keys.kind == "other":
+        return {repr(_as_text(index)): row for row, index in enumerate(keys.indices)}
+    # A repaired dataset is shorter than its highest index, but never by half.
+    rows = np.flatnonzero(keys.indices >= max(2 * (scan.setup.length or math.inf), 10 ** (MIN_ID_DIGITS - 1)))
+    return {str(keys.index(row)): row for row in rows.tolist()} if scan.fine[rows].any() else {}
+
+
 def _structural_fields(scan: Scan) -> set[Field]:
     """The fields whose names were chosen in the user's code."""
     least = max(np.count_nonzero(scan.fine) / 4, 2)
@@ -246,7 +257,8 @@ def _words_of_samples(results: Results) -> tuple[set[str], set[str]]:
     columns = [scan.columns[field] for field in scan.leaves() if identifies(scan, field)]
     counts = Counter[str]()
     for row in rows:
-        texts = [str(entry.name) for entry in scan.files.of(row)[:2]] + [column.text_at(row) for column in columns]
+        texts = [str(scan.index(row))] * (scan.plan.keys.kind == "other")
+        texts += [str(entry.name) for entry in scan.files.of(row)[:2]] + [column.text_at(row) for column in columns]
         texts += [f"{value:.0f}" for column in columns if math.isfinite(value := column.value(row).high)]
         if any(row in each for each in named):
             origin = results.origin(row)

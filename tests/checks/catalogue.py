@@ -38,6 +38,7 @@ from tests.cases import (
     reused_buffer_repeats_last_sample,
     stream_repeated_by_each_worker,
 )
+from tests.checks.ct.catalogue import CASES as CT_CASES
 from tests.checks.labels.catalogue import CASES as LABEL_CASES
 from tests.checks.labels.data import blobs, photo
 from tests.loaders import Made, Streamed, ct, fail, loader_of, noise, odd_at, segfault, sleep_for_ever
@@ -1098,8 +1099,8 @@ FAULTS = [
         repairs=False,
     ),
     Fault(
-        "slices by name",
-        "wrong_hu",
+        "shuffled slices",
+        "slice_order",
         lambda: loader_of(shuffled_slices, 8),
         "values",
         [5],
@@ -1210,7 +1211,7 @@ FAULTS.append(
     )
 )
 HEALTHY["unexpected_values"] = lambda: loader_of(lambda index: {"y": index % 3})
-for check, (faulty, culprits, name, unusual, healthy) in LABEL_CASES.items():
+for check, (faulty, culprits, name, unusual, healthy) in (LABEL_CASES | CT_CASES).items():
     usual = {"kind": "labels", "severity": "warning"}
     FAULTS.append(Fault("labels", check, faulty, culprits=culprits, field=name, **usual | unusual))
     HEALTHY[check] = healthy
@@ -1245,7 +1246,7 @@ BY_HAND = {"severity": "warning", "repairs": False, "options": AGAINST}
 FAULTS += [
     Fault("swapped", "mismatched_files", lambda: tiles(lambda i: {3: 4, 4: 3}.get(i, i)), "labels", [3, 4], **WARNS),
     Fault("shuffled", "mismatched_files", lambda: tiles(lambda i: i * 7 % 24), "labels", **WARNS, repairs=False),
-    Fault("1024", "loaded_hu", scans_with(lambda f: {"scan": f["scan"] + 1024}), "values", [5], "image", **WARNS),
+    Fault("1024", "wrong_hu", scans_with(lambda f: {"scan": f["scan"] + 1024}), "values", [5], "image", **WARNS),
     Fault("band", "rescaled_slices", scans_with(lambda f: {"scan": f["scan"] * BAND}), "values", [5], **WARNS),
     Fault(
         "identity",
@@ -1285,7 +1286,7 @@ HEALTHY |= {
     "copies": lambda: labelled(0),
     "failing_step": lambda: loader_of(row),
 }
-for check in "loaded_hu", "rescaled_slices", "lost_spacing", "mask_affines", "misplaced_masks", "loaded_masks":
+for check in "rescaled_slices", "lost_spacing", "mask_affines", "misplaced_masks", "loaded_masks":
     HEALTHY[check] = scans_with(lambda _: {})
 for check in "leaks", "form_drift", "scale_drift", "unseen_classes":
     HEALTHY[check], OPTIONS[check] = lambda: labelled(50), AGAINST

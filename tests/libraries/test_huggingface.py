@@ -82,8 +82,8 @@ def test_sentences_without_a_padding_collator(tokenizer):
 @with_and_without_workers
 def test_a_broken_image_is_traced_to_its_file_through_a_shuffle(tmp_path, workers):
     files = [str(tmp_path / f"{number}.png") for number in range(12)]
-    for file in files:
-        Image.fromarray(np.random.default_rng(0).integers(0, 255, (8, 8, 3), np.uint8)).save(file)
+    for seed, file in enumerate(files):
+        Image.fromarray(np.random.default_rng(seed).integers(0, 255, (8, 8, 3), np.uint8)).save(file)
     dataset = datasets.Dataset.from_dict({"image": files, "number": range(12)}).cast_column("image", datasets.Image())
     dataset = dataset.shuffle(seed=3)
     index = list(dataset["number"]).index(5)

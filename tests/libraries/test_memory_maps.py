@@ -58,8 +58,8 @@ def test_healthy(path, workers, mode):
 @with_and_without_workers
 def test_a_truncated_file_among_many(tmp_path, workers):
     paths = [tmp_path / f"{index}.npy" for index in range(12)]
-    for path in paths:
-        np.save(path, np.ones((8, 8, 8), np.float32))
+    for seed, path in enumerate(paths):
+        np.save(path, np.random.default_rng(seed).random((8, 8, 8), np.float32))
     os.truncate(paths[7], 1000)
     report = assert_stops_at(lambda: DataLoader(Files(paths), 4, shuffle=True, num_workers=workers), 7, file=paths[7])
     assert rows_after_fix(report, lambda batch: batch) == 11

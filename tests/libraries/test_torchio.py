@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+import nbhelpers as nbh
 from tests.libraries.checking import (
     assert_blames,
     assert_healthy,
@@ -81,7 +82,9 @@ def test_a_queue_names_the_subject_that_is_smaller_than_a_patch(scans, workers):
     assert_blames(report, 7, file=file)
     assert report.first_failure.error == f"RuntimeError: {real_failure(loader)[1]}"
     assert "batch and position are an example" in " ".join(repr(report).split())
-    assert rows_after_fix(report, images) == 11 * 4
+    with pytest.raises(nbh.NoFix, match="Pad each sample"):
+        report.fix()
+    assert sum(len(images(batch)) for batch in nbh.fixes.without(loader, [7])) == 11 * 4
 
 
 def test_a_queue_reads_only_the_subjects_of_its_sampler(scans):

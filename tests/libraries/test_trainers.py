@@ -43,7 +43,7 @@ WRAPPERS = {
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_a_prepared_loader(wrap, workers):
     assert_healthy(lambda: wrap(plain(workers=workers)))
-    fixed = assert_traced(lambda: wrap(plain(UNREADABLE, workers)), 7, ahead=1)
+    fixed = assert_traced(lambda: wrap(plain(UNREADABLE, workers)), 7)
     assert type(fixed) is type(wrap(plain()))
     watched = nbh.watch(fixed)
     pairs = [(watched.last_indices, batch["id"].tolist()) for batch in watched]
@@ -67,7 +67,7 @@ def test_the_loader_of_a_transformers_trainer(tmp_path):
         return transformers.Trainer(Model(3, 1), arguments, train_dataset=plain(odd).dataset).get_train_dataloader()
 
     assert_healthy(lambda: make(sample))
-    fixed = assert_traced(lambda: make(lambda _: {"x": torch.ones(2), "id": 7}), 7, ahead=1)
+    fixed = assert_traced(lambda: make(lambda _: {"x": torch.ones(2), "id": 7}), 7)
     assert sum(len(batch["x"]) for batch in fixed) == 23
 
 

@@ -96,6 +96,12 @@ def test_keys_become_numbers_and_their_code_is_left_out(shared):
     assert "index #0 has shape" in text and "fixes.without" not in text
 
 
+@pytest.mark.parametrize("key_of", [lambda place: 5512300 + place, lambda place: (5512300 + place, 0)])
+def test_keys_that_are_numbers_of_patients(key_of, shared):
+    data = {key_of(place): noise(place, 2 if place == 3 else 3) for place in range(8)}
+    assert leaks(shared(diagnose(DataLoader(data, 2, sampler=list(data))))) == []
+
+
 def test_a_sample_that_is_keyed_by_patient_or_is_text(shared):
     keyed = diagnose(loader_of(lambda index: {f"MRN{index}": noise(index, 4), "x": torch.ones(2)}, 12))
     texts = diagnose(loader_of(lambda index: None if index == 5 else f"Okafor {index}", 12))

@@ -31,6 +31,7 @@ _OTHER_CHANNELS = re.compile(
     r"shape \[1, \d+, \d+\] doesn't match the broadcast shape \[3,|tensor a \([124]\) must match .* b \(3\)"
     r"|broadcast together with shapes \(\d+,\d+(,[24])?\) \((1,1,)?3,?\)"
 )
+_ONE_MODE = "Open every image in one mode, as with .convert('RGB')"
 OTHER_ERRORS_SHOWN = 4
 MAX_PARTNERS = 200
 # What differs between two samples with one cause: quoted keys, paths, file names and numbers.
@@ -106,9 +107,7 @@ def _remedy(fault: Fault, rows: np.ndarray) -> str:
     if fault.kind == "hang":
         return f"Put a bound on the loop or the wait, or skip {these}. If {they_are} just slow, raise timeout=."
     if _OTHER_CHANNELS.search(fault.message):
-        return (
-            f"Open every image in one mode, as with .convert('RGB'), which keeps {these}. Or {words.skip(rows, True)}."
-        )
+        return f"{_ONE_MODE}, which keeps {these}. Or {words.skip(rows, True)}."
     first = (
         "Do what the error says" if fault.type == VolumeError.__name__ else "Repair this data or the line that raises"
     )
@@ -140,8 +139,9 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
         remedy, repair = USE_ILOC, None
     elif _is_smaller_than_a_crop(fault):
         remedy, repair = PAD_BEFORE_CROP, None
-    elif stream and not _OTHER_CHANNELS.search(fault.message):
-        remedy = "Handle this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
+    elif stream:
+        first = f"{_ONE_MODE}. Or handle" if _OTHER_CHANNELS.search(fault.message) else "Handle"
+        remedy = f"{first} this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     details = (*fault.line, *_other_errors(evidence, rows))
     return evidence.blame(
         _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=details, repair=repair
