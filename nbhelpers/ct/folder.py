@@ -16,8 +16,9 @@ from nbhelpers.ct.labels import match_labels
 from nbhelpers.ct.masks import pair_masks, split_masks
 from nbhelpers.ct.read import load
 from nbhelpers.ct.scan_names import ScanNames
-from nbhelpers.ct.stored import counted, listed
+from nbhelpers.ct.stored import listed
 from nbhelpers.ct.volume import Volume, VolumeError
+from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
 PathLike = str | os.PathLike[str]
@@ -104,7 +105,7 @@ class VolumeFolder(Dataset):
 
     def __repr__(self) -> str:
         extras = [word for word, given in (("labels", self._labels), ("masks", self._masks)) if given is not None]
-        contents = counted(len(self), "scan") + (" with " + " and ".join(extras) if extras else "")
+        contents = words.count(len(self), "scan") + (" with " + " and ".join(extras) if extras else "")
         notes = [f"  note: {each.message}" for each in self.findings]
         return "\n".join([f"VolumeFolder({self.root.name!r}, {contents})", *notes])
 
@@ -114,7 +115,7 @@ class VolumeFolder(Dataset):
     def _note(self, noun: str, quality: str, what: Sequence[Path | str], remedy: str) -> None:
         if what:
             names = [self._name(each) if isinstance(each, Path) else repr(each) for each in what]
-            headline = f"left out {counted(len(names), noun)} {quality}"
+            headline = f"left out {words.count(len(names), noun)} {quality}"
             message = f"{headline.capitalize()}: {listed(names)}."
             self.findings.append(Finding("length", "note", message, remedy, headline=headline, check="left_out"))
 
@@ -127,7 +128,7 @@ class VolumeFolder(Dataset):
         if folder.is_file() and masks is not None and len(self) == 1:
             return [[folder]]
         files = inside if folder == self.root else sorted(set(find_scans(folder).scans) - set(scans))
-        # Links are paired too, so that the masks beside them do not look spare.
+        # Symbolic links to scans are paired too, or their masks would be reported as having no scan.
         by_scan = dict(zip(scans, pair_masks(scans, self.root, files, folder), strict=True))
         pairs = [by_scan[scan] for scan in self.paths]
         if masks is None and sum(map(bool, pairs)) <= len(self) / 2:

@@ -172,7 +172,7 @@ def _has_air_and_tissue(values: np.ndarray, water: int) -> bool:
 
 
 def _has_sharp_peaks(values: np.ndarray, water: int, darkest: int = -970) -> bool:
-    """Other images have two modes too. Only in CT are they narrow and almost exactly 1000 apart."""
+    """Whether the peaks of air and tissue are narrow and 1000 apart. Other kinds of image have two peaks too."""
     air, tissue = _band(values, water - 1050, water - 800), _band(values, water - 150, water + 150)
     shoulders = _band(values, water - 450, water - 150).size + _band(values, water + 150, water + 450).size
     return bool(
@@ -209,7 +209,7 @@ def _wrapped(values: np.ndarray) -> Verdict | None:
         signed = _without_padding(np.concatenate([values[half:] - period, values[:half]]))
         if signed.size < 64 or not (_has_air_and_tissue(signed, 0) and _has_sharp_peaks(signed, 0)):
             continue
-        # With 12 bits, fat just under the top of the range is what tells wrapped air from bright metal.
+        # With 12 bits, metal can be as bright as wrapped air. Only wrapping also puts fat just under 4096.
         if period == 65536 or _band(signed, -150, 0).size >= 0.005 * signed.size:
             return verdict
     return None

@@ -22,7 +22,7 @@ def pair_masks(scans: list[Path], root: Path, masks: list[Path], mask_root: Path
     users = Counter(alias for subject in subjects for alias in set(aliases(subject)))
     pairs = []
     for subject in subjects:
-        # Part of a path will do only if no other scan has it too.
+        # A mask may be named after a part of the path, if no other scan's path has that part.
         names = [subject, *(alias for alias in aliases(subject) if users[alias] == 1)]
         pairs.append(next((by_subject[name] for name in names if name in by_subject), []))
     return pairs

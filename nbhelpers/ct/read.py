@@ -14,9 +14,10 @@ from nbhelpers.ct.readers.metaimage import read_metaimage
 from nbhelpers.ct.readers.nifti import read_nifti
 from nbhelpers.ct.readers.nrrd_files import read_nrrd
 from nbhelpers.ct.readers.numpy_files import read_npy, read_npz
-from nbhelpers.ct.stored import COPY_AGAIN, Stored, compact, counted, finding, listed
+from nbhelpers.ct.stored import COPY_AGAIN, Stored, compact, finding, listed
 from nbhelpers.ct.values import band_findings, order_findings, value_findings
 from nbhelpers.ct.volume import Volume, VolumeError
+from nbhelpers.model import words
 from nbhelpers.model.findings import SEVERITIES
 
 _READERS = {
@@ -73,14 +74,14 @@ def load(path: Path, *, hu: bool = True, series: int | None = None, key: str | N
     else:
         findings = [each for each in findings if each.kind != "values"]
     findings.sort(key=lambda each: SEVERITIES.index(each.severity))
-    # ascontiguousarray lets a flipped axis of length 1 keep its negative stride, and some readers lend their buffer.
+    # torch refuses negative strides, which a flipped axis of length 1 keeps, and warns of read-only arrays.
     if min(array.strides) < 0 or not array.flags.writeable:
         array = array.copy()
     return Volume(array, _rounded(spacing), findings, affine is not None, affine, orientation, stored.header_hu)
 
 
 def _in_c_order(array: np.ndarray) -> np.ndarray:
-    """Undo a view's flips within its own memory, which nobody else holds. A second array would double the peak."""
+    """Turn a flipped view into a C-ordered array in place. A copy would double the peak memory."""
     flipped = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
     memory = np.flip(array, flipped)
     if not (flipped and memory.flags.c_contiguous and memory.flags.writeable):
@@ -104,7 +105,7 @@ def _only_scan(path: Path) -> Path:
         return path
     if len(scans) > 1 and found.scans:
         raise VolumeError(
-            f"{path} holds {counted(len(scans), 'scan')}: {listed([scan.relative_to(path) for scan in scans])}. "
+            f"{path} holds {words.count(len(scans), 'scan')}: {listed([scan.relative_to(path) for scan in scans])}. "
             "Give the path of one, or open them all with nbh.VolumeFolder(path)."
         )
     return scans[0] if len(scans) == 1 else path

@@ -1,4 +1,4 @@
-"""What every format's reader hands back, and the guards that they share."""
+"""What every format's reader returns, and the size checks and error handling that they share."""
 
 import math
 import warnings
@@ -38,10 +38,6 @@ def listed(names: Sequence[object], limit: int = 3) -> str:
     return ", ".join(map(str, names[:limit])) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + ("" if count == 1 else "s")
-
-
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
     """Turn whatever a library raises into a VolumeError that names the file."""
@@ -62,7 +58,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 
 def check_size(path: Path, shape: Sequence[int], itemsize: int = 0, capacity: int = 0) -> None:
-    """Refuse a header's claim before memory is set aside for it. The file can hold at most `capacity` bytes."""
+    """Refuse an impossible size before it is allocated. The file can hold at most `capacity` bytes."""
     sizes = tuple(int(size) for size in shape)
     voxels = math.prod(sizes)
     if voxels > MAX_VOXELS or not all(0 <= size <= MAX_SIDE for size in sizes):

@@ -7,7 +7,8 @@ import numpy as np
 from nbhelpers.ct.hu import AIR, FAULTS, Verdict, judge
 from nbhelpers.ct.slice_order import order_of
 from nbhelpers.ct.slopes import REMEDY, describe, rescaled_band
-from nbhelpers.ct.stored import counted, finding
+from nbhelpers.ct.stored import finding
+from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
 FAULT_CHECKS = {verdict: f"hu_{verdict.name.lower()}" for verdict in FAULTS}
@@ -16,7 +17,7 @@ FAULT_CHECKS = {verdict: f"hu_{verdict.name.lower()}" for verdict in FAULTS}
 
 def value_findings(array: np.ndarray) -> Iterator[Finding]:
     if array.dtype.kind == "f" and (bad := array.size - int(np.isfinite(array).sum())):
-        message = f"There is NaN or infinity in {counted(bad, 'voxel')} of {array.size}. One makes the loss NaN."
+        message = f"There is NaN or infinity in {words.count(bad, 'voxel')} of {array.size}. One makes the loss NaN."
         remedy = f"Find the step that wrote them, or fill them with air: np.where(np.isfinite(x), x, {AIR})."
         yield finding("not_finite", "values", "warning", "holds NaN or infinity", message, remedy)
         array = array[np.isfinite(array)]

@@ -38,6 +38,8 @@ class LoadedScan(NamedTuple):
     """A hash of the DICOM series' UID."""
     order: int = 0
     """A `slice_order.Order`."""
+    is_monochrome1: bool | None = None
+    """None unless it was read with pydicom."""
 
 
 class LoadedMask(NamedTuple):
@@ -61,7 +63,7 @@ class _Note(NamedTuple):
 
 
 class AsLoaded(LoadObserver[_Note, LoadedSample]):
-    """Records each sample's first scan and first mask. A scan has one channel, and over 8 bits if it is 2-D."""
+    """Records each sample's first scan and mask. A scan has one channel, and is DICOM, 3-D or over 8 bits."""
 
     name = "as loaded"
     record_type = LoadedSample
@@ -78,7 +80,7 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
         affine = tuple(map(tuple, np.asarray(loaded.affine, float)[:3].tolist())) if has_affine else None
         if loaded.is_label or (low >= 0 and _looks_like_mask(array, grid, step)):
             return _Note(LoadedMask(shape, _values_of(array), affine), grid, loaded.stage)
-        if len(shape) == 2 and array.dtype.itemsize == 1:
+        if len(shape) == 2 and array.dtype.itemsize == 1 and not loaded.rescale:
             return None
         axis = int(np.abs(affine[2][:3]).argmax()) if affine else slice_axis(shape) if len(shape) == 3 else None
         band = rescaled_band(array, axis) if axis is not None and high - low >= 600 else None
@@ -94,7 +96,8 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
         if scan and (stored := scans[0]).stage is Stage.FILE:
             rescale = stored.rescale and stored.rescale()
             unread = bool(rescale and rescale.intercept and not rescale.looked_up)
-            scan = scan._replace(intercept_unread=unread, series=stored.record.series)
+            is_monochrome1 = rescale.is_monochrome1 if rescale else None
+            scan = scan._replace(intercept_unread=unread, series=stored.record.series, is_monochrome1=is_monochrome1)
         for image, labels in ((a, b) for a in scans[:2] for b in masks[:2] if a.record.shape == b.record.shape):
             mask = mask._replace(spreads=_spreads(image.grid, labels.grid))
             break

@@ -54,7 +54,7 @@ def _covers_another_region(scan: LoadedScan, mask: LoadedMask) -> bool:
     if scan.affine and mask.affine:
         steps = [np.linalg.norm(np.array(each.affine)[:, :3], axis=0) for each in (scan, mask)]
         apart = np.abs(np.sort(steps[0] * scan.shape) - np.sort(steps[1] * mask.shape)).max()
-        return bool(np.allclose(*map(np.sort, steps), rtol=0.001) or apart > np.max(steps))
+        return bool(np.allclose(np.sort(steps[0]), np.sort(steps[1]), rtol=0.001) or apart > np.max(steps))
     return len(scan.shape) == len(mask.shape) and np.count_nonzero(np.subtract(scan.shape, mask.shape)) == 1
 
 

@@ -10,10 +10,10 @@ from nbhelpers.checks.ct.loaded import AS_LOADED, LoadedMask, LoadedScan, masks_
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import first_mask
 from nbhelpers.model import actions, words
-from nbhelpers.model.findings import Finding
+from nbhelpers.model.findings import Finding, Severity
 
 TOLERANCE = 0.5
-"""Voxels."""
+"""In voxels."""
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -39,9 +39,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
         return
     # Reorienting both to the same axes lines up a mask that is only stored another way round.
-    severity = "note" if all(offsets[row][2] for row in rows) else "warning"
+    severity: Severity = "note" if all(offsets[row][2] for row in rows) else "warning"
     predicate, remedy = "has a mask whose affine is not its scan's", f"{remedy} Or {words.skip(rows)}."
-    yield evidence.blame("geometry", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip())  # type: ignore[arg-type]
+    yield evidence.blame("geometry", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip())
 
 
 def _offsets(scan: LoadedScan, mask: LoadedMask) -> tuple[float, float, bool]:

@@ -16,7 +16,7 @@ from nbhelpers.model import actions, words
 from nbhelpers.model.findings import SEVERITIES, Finding
 
 CLEAR_MAJORITY = 2 / 3
-# Pixel sizes follow the patient's size, and thin protocols differ a little, so only a multiple of the usual counts.
+# Spacings vary with the patient and the protocol. One is odd only at about twice or half the median.
 USUAL_SPREAD = 1.5
 UNUSUAL_SPREAD = 1.9
 

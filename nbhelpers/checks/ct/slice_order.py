@@ -84,7 +84,7 @@ def _volumes(evidence: Evidence) -> Iterator[tuple[Field, np.ndarray, np.ndarray
 def suspects_in(evidence: Evidence) -> Iterator[Suspects]:
     for field, rows, results in _volumes(evidence):
         orders, hu = results["order"][:, 0], evidence.scan.columns[field].results(HU)
-        if (wrong := _wrong(orders, hu is not None and hu["code"].any())).any():
+        if (wrong := _wrong(orders, hu is not None and bool(hu["code"].any()))).any():
             yield _suspects("slice order", field, rows, wrong)
         axis = slice_axis(tuple(size for size in evidence.scan.columns[field].commonest().shape if size != 1))
         if (usual := _usual_asymmetry(results["thumbnail"][~wrong], axis)) is not None:

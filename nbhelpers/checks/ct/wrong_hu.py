@@ -92,7 +92,7 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, tota
     for verdict, fault in FAULTS.items():
         rows = np.flatnonzero(verdicts == verdict)
         sure = int((codes == verdict).sum())
-        # Weak evidence is enough if other samples show that this field is CT. Otherwise most must have the fault.
+        # A fault with no bone in view counts if this field is known to be CT. Otherwise most samples must have it.
         known_ct = right >= total / 4 or evidence.scan.observations(VOLUMES).keys() >= set(rows.tolist())
         if not len(rows) or not (known_ct or (sure >= total / 4 and len(rows) >= total / 2)):
             continue
@@ -116,7 +116,7 @@ def _scale(evidence: Evidence, field: Field, codes: np.ndarray, right: int, tota
 
 
 def _blank(evidence: Evidence, field: Field, right: int) -> Iterator[Finding]:
-    """A patch or a slice can be all air, but no part of a scan is all one other value."""
+    """Samples of one constant value, unless that is air: a patch or a slice may lie outside the body."""
     column, fine = evidence.scan.columns[field], evidence.scan.fine
     low, high = (column.by_measure[RANGE.name][end] for end in ("low", "high"))
     rows = np.flatnonzero(fine & (low == high) & (low > _DENSEST_AIR) & np.isfinite(low))

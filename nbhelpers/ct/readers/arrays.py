@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nbhelpers.ct.stored import COPY_AGAIN, Stored, counted, finding
+from nbhelpers.ct.stored import COPY_AGAIN, Stored, finding
 from nbhelpers.ct.volume import VolumeError, millimetres
+from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Severity
 
 SPACING_TOLERANCE = 0.01
@@ -89,7 +90,11 @@ def zero_tail(stored: np.ndarray) -> Iterator[Finding]:
     if not inside_slice and (padded_at_both_ends or zeros < slice_size or not mostly_filled(slice_before)):
         return
     severity: Severity = "warning" if inside_slice or zeros > PADDED_SHARE * values.size else "note"
-    extent = counted(zeros // slice_size, "slice") if zeros >= slice_size else counted(zeros // stored.shape[-1], "row")
+    extent = (
+        words.count(zeros // slice_size, "slice")
+        if zeros >= slice_size
+        else words.count(zeros // stored.shape[-1], "row")
+    )
     message = (
         f"The anatomy stops abruptly, and the file ends in {extent} of zeros ({zeros / values.size:.0%} of it). "
         "A download that stopped leaves this, and so does padding with 0."

@@ -15,7 +15,7 @@ from nbhelpers.ct.volume import VolumeError
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 MAX_PAGES = 5
-"""More images than this with no geometry are a scan that lost its positions, and not the pages of a report."""
+"""Up to this many images without a position count as pages of a report. More are a scan that lost its positions."""
 # Most of a header is of no use here, and parsing it takes longer than reading the pixels.
 _KEYWORDS = (
     "SOPClassUID", "ImageType", "Modality", "SeriesInstanceUID", "SeriesNumber", "InstanceNumber", "Rows", "Columns",
@@ -149,7 +149,7 @@ def _frame(path: Path, header: dict[str, Any], number: int, count: int) -> Frame
         return header.get(keyword)
 
     rescale, measures = "PixelValueTransformationSequence", "PixelMeasuresSequence"
-    # Frames that share one position have none of their own.
+    # Without per-frame groups, the file's one position is only that of its first frame.
     position = _numbers(value("PlanePositionSequence", "ImagePositionPatient"), 3) if own or number == 0 else None
     pixel_spacing = _numbers(value(measures, "PixelSpacing"), 2)
     tables = header.get("ModalityLUTSequence")

@@ -12,8 +12,9 @@ from nbhelpers.ct.readers.arrays import mostly_filled, trailing_zeros
 from nbhelpers.ct.readers.dicom_frames import MAX_PAGES, Content, DicomFile, Frame, looks_like_dicom, read_file
 from nbhelpers.ct.readers.dicom_pixels import apply_lookup_table, read_pixels
 from nbhelpers.ct.readers.dicom_stack import stack
-from nbhelpers.ct.stored import COPY_AGAIN, Stored, check_size, compact, counted, finding, listed
+from nbhelpers.ct.stored import COPY_AGAIN, Stored, check_size, compact, finding, listed
 from nbhelpers.ct.volume import VolumeError
+from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Severity
 
 ZERO_TAIL_SHARE = 0.2
@@ -50,7 +51,7 @@ def read_series(path: Path, files: list[Path], series: int | None) -> Stored:
 
 
 def _refuse_broken_slices(frames: list[Frame], others: list[Path]) -> None:
-    """A slice whose copy has only begun has no DICOM marker yet. Only its name shows that it is one."""
+    """A slice that was cut off before its DICOM marker can be recognised only by its file name."""
     patterns = {re.sub(r"\d+", "0", frame.path.name) for frame in frames}
     for file in others:
         if re.sub(r"\d+", "0", file.name) in patterns:
@@ -72,7 +73,7 @@ def _groups(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _is_image(frame: Frame) -> bool:
-    """A slice that lost its position looks like a page, and has to stay with its series."""
+    """A slice without a position is classed as `PAGE`, but must still be grouped with its series."""
     return frame.content in (Content.SLICE, Content.PAGE)
 
 
@@ -89,7 +90,9 @@ def _same_grid(one: Frame, other: Frame) -> bool:
 def _describe(group: list[Frame]) -> str:
     first = group[0]
     series = "a series" if first.series_number is None else f"series {first.series_number}"
-    return f"{series} ({counted(len(group), 'slice')} of {first.size[0]} x {first.size[1]}, such as {first.path.name})"
+    return (
+        f"{series} ({words.count(len(group), 'slice')} of {first.size[0]} x {first.size[1]}, such as {first.path.name})"
+    )
 
 
 def _left_out(chosen: list[Frame], others: list[list[Frame]]) -> Iterator[Finding]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from nbhelpers.ct.geometry import affine_from
 from nbhelpers.ct.readers.dicom_frames import Frame
-from nbhelpers.ct.stored import counted, finding, listed
+from nbhelpers.ct.stored import finding, listed
+from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
 SAME_PLACE_MM = 0.01
@@ -68,7 +69,7 @@ def _doubled(frames: list[Frame], gaps: np.ndarray) -> Iterator[Finding]:
     if same.any():
         message = f"Two slices lie at the same position: {_pairs(frames, same)}. All are in the array."
         remedy = "Move the copies, or the second acquisition, out of the folder."
-        predicate = f"has {counted(int(same.sum()), 'doubled slice')}"
+        predicate = f"has {words.count(int(same.sum()), 'doubled slice')}"
         yield finding("doubled_slices", "geometry", "warning", predicate, message, remedy)
 
 
@@ -86,7 +87,7 @@ def _uneven(frames: list[Frame], gaps: np.ndarray, usual: float) -> Iterator[Fin
             f"{_pairs(frames, whole)}. The array closes the gap, so the anatomy jumps there."
         )
         remedy = "Copy the series again. If the slices are lost, interpolate them or leave the scan out."
-        predicate = f"is missing {counted(missing, 'slice')}"
+        predicate = f"is missing {words.count(missing, 'slice')}"
         yield finding("missing_slices", "geometry", "warning", predicate, message, remedy)
     if (odd & ~whole).any():
         real = gaps[gaps >= SAME_PLACE_MM]

@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import nbhelpers as nbh
-from tests.checks.ct.catalogue import BY_NAME, heads, windowed
+from tests.checks.ct.catalogue import BY_NAME, dicom_slices, heads, windowed
 from tests.loaders import Made, alarms, ct, diagnose, loader_of, needs_fork, only
 from tests.splits.data import AFFINE, Compose, study
 
@@ -56,6 +56,10 @@ def test_a_band_in_the_phantom_as_served_as_loaded_and_from_read_volume(tmp_path
     assert found(DataLoader(scans, 2)) == [("rescaled_slices", [4])]
     assert found(loader_of(lambda i: np.load(tmp_path / f"{i}.npy").clip(-160, 240), 6)) == [("rescaled_slices", [4])]
     assert found(nbh.VolumeFolder(tmp_path)) == [("rescaled_slices", [4])]
+
+
+def test_monochrome1_that_the_dataset_inverts_is_no_fault():
+    assert found(dicom_slices([3, 8], invert=True)) == []
 
 
 def test_padding_far_above_bone():
