@@ -65,6 +65,7 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
     causes, options = {(each.check, each.field) for each in wanted}, source.options
     if left_samples_unread(report.scan) and any(map(names_samples, wanted)):
         options = replace(options, limit=None, spread=None)  # or the culprits past the limit would stay in
+    other = OtherSplit(source.against) if source.against else None
     work = _Work(source.loader, options_as_code(source))
     for _ in range(MAX_ROUNDS):
         if stuck := [each for each in wanted if not each.repair and (each.severity == "error" or only)]:
@@ -73,7 +74,7 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
             break
         if wanted and not work.applied:
             raise _by_hand(wanted)
-        diagnosis = Diagnosis(work.loader, options, source.given, other=source.against and OtherSplit(source.against))
+        diagnosis = Diagnosis(work.loader, options, source.given, other=other)
         diagnosis.name = report.summary.loader_name
         after = diagnosis.run(progress=False)
         if after.summary.partial:

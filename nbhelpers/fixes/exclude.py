@@ -49,7 +49,7 @@ def _settings_without(outermost: Any, excluded: frozenset[Any], repeat: bool, ke
         ):
             return settings
     loader = torch_loader(outermost)
-    dataset = loader.dataset
+    dataset: Any = loader.dataset
     if isinstance(dataset, IterableDataset):
         return {"dataset": _stream_without(loader, excluded)}
     if keep_batches and loader.batch_sampler is not None:

@@ -241,8 +241,9 @@ def _terms_of_code(line: str) -> list[str]:
 
 
 def _errors(scan: Scan) -> set[str]:
-    held = (*scan.batch_faults.values(), *scan.rejected.values(), *scan.caught.values())
-    return {fault.message for fault in (*scan.faults.values(), *(each.fault for each in held))}
+    faults = [*scan.faults.values(), *(each.fault for each in scan.caught.values())]
+    faults += [each.fault for each in (*scan.batch_faults.values(), *scan.rejected.values())]
+    return {fault.message for fault in faults}
 
 
 def _words_of_samples(results: Results) -> tuple[set[str], set[str]]:

@@ -183,7 +183,7 @@ def _extreme_field(evidence: Evidence, rows: list[int]) -> tuple[Field, str]:
                     field,
                     f" The {name} of {words.named(field)} is {values[rows[0]]:g} there, and {usual} elsewhere.",
                 )
-        if column.text_spans is not None:
+        if column.texts is not None:
             refused = {column.text_at(row) for row in rows}
             known = {column.text_at(row) for row in np.flatnonzero(others)[:2000].tolist()}
             if refused.isdisjoint(known) and len(known) < others[:2000].sum() / 2:
