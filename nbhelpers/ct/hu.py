@@ -10,6 +10,8 @@ from enum import IntEnum
 import numpy as np
 
 AIR = -1000
+MIN_RANGE = 600
+"""Values that span less are normalised, windowed, 8-bit or a mask, and get no verdict."""
 
 
 class Verdict(IntEnum):
@@ -117,7 +119,7 @@ def judge(array: np.ndarray, *, strict: bool = True) -> Verdict:
     if array.dtype.kind not in "iuf" or array.dtype.itemsize == 1 or array.size < 64:
         return Verdict.UNKNOWN
     sampled = _sorted_sample(array)
-    if sampled.size < 64 or float(sampled[-1]) - float(sampled[0]) < 600:
+    if sampled.size < 64 or float(sampled[-1]) - float(sampled[0]) < MIN_RANGE:
         return Verdict.UNKNOWN
     values = _without_padding(sampled)
     if values.size < 64:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbhelpers.ct.hu import FAULTS, Fault, Verdict, judge
+from nbhelpers.ct.hu import FAULTS, MIN_RANGE, Fault, Verdict, judge
 from nbhelpers.ct.windows import PRESETS, Window, WindowLike, as_window
 
 SAMPLED_SLABS = 12
 SAMPLED_VOXELS = 200_000
 HU_AXIS = (-1100, 1700)
 BINS = 200
-CT_RANGE = 600  # floats that span more than this are counted in whole units, as CT values are
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,7 @@ def measure_scale(voxels: np.ndarray, hu: bool | None = None, *, header_hu: bool
     if header_hu and verdict is Verdict.UNKNOWN and (values < 0).any():  # a phantom or a crop lacks air or tissue
         verdict = Verdict.HU
     in_hu = verdict.is_hu if hu is None else hu
-    whole_units = in_hu or voxels.dtype.kind != "f" or (values.size > 0 and np.ptp(values) > CT_RANGE)
+    whole_units = in_hu or voxels.dtype.kind != "f" or (values.size > 0 and np.ptp(values) > MIN_RANGE)
     return Scale(
         values=values,
         hu=in_hu,

@@ -68,6 +68,12 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
     name = "as loaded"
     record_type = LoadedSample
 
+    def is_needed(self, pilot: list[LoadedSample]) -> bool:
+        """It is for volumes, CT slices, DICOM files and masks."""
+        scans = [each.scan for each in pilot if each.scan]
+        is_medical = any(len(scan.shape) == 3 or scan.hu or scan.is_monochrome1 is not None for scan in scans)
+        return is_medical or any(each.mask for each in pilot)
+
     def note(self, loaded: Loaded) -> _Note | None:
         shape = tuple(size for size in loaded.form.shape if size != 1)
         if len(shape) not in (2, 3) or sorted(shape)[-2] < MIN_SIDE or min(shape) <= 4 or loaded.array is None:
@@ -83,10 +89,11 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
         if len(shape) == 2 and array.dtype.itemsize == 1 and not loaded.rescale:
             return None
         axis = int(np.abs(affine[2][:3]).argmax()) if affine else slice_axis(shape) if len(shape) == 3 else None
-        band = rescaled_band(array, axis) if axis is not None and high - low >= 600 else None
+        band = rescaled_band(array, axis) if axis is not None and high - low >= hu.MIN_RANGE else None
         order = order_of(array, axis if affine else None)
         series = xxhash.xxh3_64_intdigest(loaded.series.encode()) if loaded.series else 0
-        verdict, is_final = int(hu.judge(grid, strict=False)), loaded.stage is Stage.PIPELINE
+        verdict = 0 if high - low < hu.MIN_RANGE else int(hu.judge(grid, strict=False))
+        is_final = loaded.stage is Stage.PIPELINE
         scan = LoadedScan(shape, low, high, verdict, is_final, affine, band, series=series, order=int(order))
         return _Note(scan, grid, loaded.stage, loaded.rescale)
 
@@ -99,7 +106,7 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
             is_monochrome1 = rescale.is_monochrome1 if rescale else None
             scan = scan._replace(intercept_unread=unread, series=stored.record.series, is_monochrome1=is_monochrome1)
         for image, labels in ((a, b) for a in scans[:2] for b in masks[:2] if a.record.shape == b.record.shape):
-            mask = mask._replace(spreads=_spreads(image.grid, labels.grid))
+            mask = mask._replace(spreads=_spreads(image.grid, labels.grid) if image.record.hu else ())
             break
         return [LoadedSample(scan, mask)]
 
@@ -114,8 +121,8 @@ def _latest(notes: list[_Note]) -> Any:
 
 def _looks_like_mask(array: np.ndarray, grid: np.ndarray, step: int) -> bool:
     flat = grid.reshape(-1)
-    changes = flat[1:][flat[1:] != flat[:-1]]
-    if len(changes) >= 0.3 * len(flat) or (changes % 1).any():
+    differs = flat[1:] != flat[:-1]
+    if np.count_nonzero(differs) >= 0.3 * len(flat) or ((changes := flat[1:][differs]) % 1).any():
         return False
     if len(np.unique(changes)) <= MOST_VALUES:
         return True

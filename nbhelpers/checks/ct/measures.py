@@ -24,7 +24,7 @@ class HounsfieldScale(Measure):
         return len(form.shape) >= 2 and sorted(form.shape)[-2] >= 8
 
     def applies_within(self, low: Any, high: Any) -> Any:
-        return high - low >= 600
+        return high - low >= hu.MIN_RANGE
 
     def of(self, array: np.ndarray) -> tuple[int]:
         verdict = hu.judge(array, strict=False)
