@@ -6,6 +6,8 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from nbhelpers.ct.hu import MIN_RANGE
+
 MIN_SLICES, MIN_SIDE = 12, 16
 MOST_COMPARED = 112
 
@@ -48,13 +50,25 @@ def _order(volume: np.ndarray) -> Order:
     # numpy's BLAS would start threads in every child, which then fight over the cores.
     products = (torch.from_numpy(pixels) @ torch.from_numpy(pixels).T).numpy()
     distances = np.maximum(np.diagonal(products)[:, None] + np.diagonal(products) - 2 * products, 0)
-    if _sorted_by_name(distances):
-        return Order.BY_NAME
     middle = slice(start := max(len(volume) - MOST_COMPARED, 0) // 2, start + MOST_COMPARED)
     # Sorting by name breaks a fifth of the steps. Small patches can do that by chance.
-    if _jumps(distances[middle, middle], 0.15 if min(height, width) >= 64 else 0.45):
-        return Order.SHUFFLED
+    share = 0.15 if min(height, width) >= 64 else 0.45
+    if (by_name := _sorted_by_name(distances)) or _jumps(distances[middle, middle], share):
+        # Outside the range of CT, this may be a video of a repeated motion.
+        if np.ptp(pixels) < MIN_RANGE and _is_periodic(distances):
+            return Order.UNKNOWN
+        return Order.BY_NAME if by_name else Order.SHUFFLED
     return Order.SMOOTH if np.diagonal(distances, 1).mean() < 0.6 * distances.mean() else Order.UNKNOWN
+
+
+def _is_periodic(distances: np.ndarray) -> bool:
+    """Whether the slices repeat after a fixed number of steps, or run back the way that they came."""
+    count, step = len(distances), np.diagonal(distances, 1).mean()
+    reach = count - max(count // 3, 5)
+    repeats = [np.diagonal(distances, lag) for lag in range(2, reach + 1)]
+    # On an anti-diagonal lie the pairs that are equally far before and after a turning point.
+    returns = [np.diagonal(distances[::-1], offset) for offset in range(8 - count, count - 7)]
+    return any(each.mean() < 0.3 * step for each in (*repeats, *returns))
 
 
 def _sorted_by_name(distances: np.ndarray) -> bool:
@@ -65,6 +79,8 @@ def _sorted_by_name(distances: np.ndarray) -> bool:
     is_new = np.abs(np.diff(paths[best])) > 1
     is_removed = ~np.isin(np.arange(len(steps)), np.minimum(paths[best, :-1], paths[best, 1:])[~is_new])
     removed, added = np.sort(steps[is_removed]), np.sort(restored[best, is_new])
+    if not np.median(steps):  # mostly blank slices, which fit together in any order
+        return False
     if len(removed) == 1:  # one large step may be a sudden change in the anatomy, so it must stand far out
         return bool(removed[0] > 2.5 * restored[best].max())
     is_smooth = restored[best].mean() < 0.8 * distances.mean()

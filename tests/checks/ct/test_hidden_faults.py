@@ -58,6 +58,16 @@ def test_a_band_in_the_phantom_as_served_as_loaded_and_from_read_volume(tmp_path
     assert found(nbh.VolumeFolder(tmp_path)) == [("rescaled_slices", [4])]
 
 
+def test_videos_of_a_repeated_motion_are_not_shuffled():
+    t, y, x = np.ogrid[:24, :64, :64]
+
+    def swing(index):
+        place = 32 + 16 * np.sin((0.8 if index % 5 == 0 else 0.1) * t + index)
+        return np.exp(-((x - place) ** 2 + (y - 32) ** 2) / 64).astype("f4")
+
+    assert found(loader_of(swing, 20)) == []
+
+
 def test_monochrome1_that_the_dataset_inverts_is_no_fault():
     assert found(dicom_slices([3, 8], invert=True)) == []
 
