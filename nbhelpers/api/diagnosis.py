@@ -6,7 +6,6 @@ import numbers
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +18,14 @@ from nbhelpers.checks.running import needs_of, run_checks
 from nbhelpers.checks.soundness import with_code
 from nbhelpers.checks.values import unmet_expectation
 from nbhelpers.fixes.naming import is_placeholder, name_of, renamed
-from nbhelpers.loaders.adapters import served, spec_of
+from nbhelpers.loaders.adapters import spec_of
 from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.records import Fault
 from nbhelpers.report.results import BaseReport, Results, Source
 from nbhelpers.report.storage.atomic import destination
 from nbhelpers.report.storage.saved import current_versions, load
 from nbhelpers.report.verdict import summarize
-from nbhelpers.scan.needs import TrainingStep
+from nbhelpers.scan.draws import Split
 from nbhelpers.scan.origin import Origins
 from nbhelpers.scan.scanner import Options, Scanner
 from nbhelpers.scan.table import Scan
@@ -69,14 +68,13 @@ class Diagnosis:
     ) -> None:
         earlier, path = _to_resume(resume)
         self.name = name_of(loader)
-        needs = needs_of(CHECKS, given.expect, self._evidence)
-        if given.step:
-            needs = replace(needs, step=TrainingStep(given.step, partial(served, loader)))
-        self.scanner = Scanner(spec_of(loader), options, needs, earlier)
+        needs = replace(needs_of(CHECKS, given.expect, self._evidence), step=given.step)
+        against = other.results if other else None
+        split = Split(against.scan, against.source.fetcher if against.source else None) if against else None
+        self.scanner = Scanner(spec_of(loader), options, needs, earlier, split)
         if other and other.interrupted:
             self.scanner.stop()
             self.scanner.limits.add("The interrupt came while the other split was read, so this loader was not read.")
-        against = other.results if other else None
         given = replace(given, against=against.evidence if against else None)
         # A repair is verified on every sample, even where `why` has answered from some.
         self.source = Source(loader, replace(options, quick=False), given, self.scanner.fetcher, against=against)
@@ -103,7 +101,7 @@ class Diagnosis:
     def judge(self, scan: Scan, raised: Fault | None = None) -> Results:
         evidence = self._evidence(scan)
         findings, outcomes = run_checks(CHECKS, evidence)
-        findings = with_code(findings, evidence, self.source.loader, options_as_code(self.source))
+        findings = with_code(findings, evidence, self.source.loader, options_as_code(self.source), self.source.fetcher)
         findings = [replace(finding, code=renamed(finding.code, self.name)) for finding in findings]
         summary = summarize(evidence, findings, outcomes, raised)
         loop = summary.loop if is_placeholder(self.name) else renamed(summary.loop, self.name)
@@ -111,7 +109,7 @@ class Diagnosis:
         return Results(scan, evidence.origin, summary, current_versions(), self.source)
 
     def _evidence(self, scan: Scan) -> Evidence:
-        return Evidence(scan, Origins(scan, self.scanner.spec.dataset), self.source.given, self.source.fetcher)
+        return Evidence(scan, Origins(scan, self.scanner.spec.dataset), self.source.given)
 
 
 def options_as_code(source: Source) -> str | None:

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from nbhelpers.api.diagnosis import Diagnosis, checked
 from nbhelpers.api.model_errors import refused_by_model
-from nbhelpers.api.recovery import failed_epoch, recover_plan, witness
+from nbhelpers.api.recovery import chunk_of_failure, failed_epoch, recover_plan
 from nbhelpers.api.report import Report
 from nbhelpers.loaders import torch_internals
 from nbhelpers.measure.forms import anatomy_of
@@ -89,7 +89,7 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
     plan, recovered = recover_plan(spec, epoch, fetch, options.timeout)
     if fault.resource:
         return diagnosis.run(
-            progress, raised=fault, plan=plan, witnessed=Chunk(batches={number: BatchFault("send", fault)})
+            progress, raised=fault, plan=plan, failed_batch=Chunk(batches={number: BatchFault("send", fault)})
         )
     if not recovered:
         diagnosis.scanner.limits.add(
@@ -103,8 +103,10 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
     # A dead worker or an interrupt shows up at a batch that need not be the cause.
     relayed = not epoch.num_workers or "Original Traceback" in str(error)
     exact = isinstance(error, Exception) and relayed and not spec.setup.stream and number < plan.epoch_batches
-    witnessed = witness(spec, plan, number, fetch, fault, diagnosis.scanner.needs.measures) if exact else None
-    return diagnosis.run(progress, raised=fault, plan=plan, witnessed=witnessed)
+    failed_batch = (
+        chunk_of_failure(spec, plan, number, fetch, fault, diagnosis.scanner.needs.measures) if exact else None
+    )
+    return diagnosis.run(progress, raised=fault, plan=plan, failed_batch=failed_batch)
 
 
 def _around_epoch(error: BaseException, frames: list[FrameType], options: Options, progress: bool) -> Results | None:
@@ -118,7 +120,7 @@ def _around_epoch(error: BaseException, frames: list[FrameType], options: Option
         diagnosis.scanner.limits.add("The traceback holds no order of samples, so this is the next epoch's.")
         fault = fault_of(error)
         seen = Chunk(batches={0: BatchFault("send", fault)}) if fault.resource else None
-        return diagnosis.run(progress, witnessed=seen)
+        return diagnosis.run(progress, failed_batch=seen)
     if not _LIST_ERROR.search(str(error)):
         return None
     lists = (held for held in [getattr(error, "obj", None), *_variables(frames, named_only=True)] if type(held) is list)

@@ -18,6 +18,7 @@ from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.loaders.torch_internals import Epoch, Fetch
 from nbhelpers.loaders.watched import unwatched
 from nbhelpers.measure.base import Measures
+from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.model.records import BatchFault, Fault
 from nbhelpers.process.jobs import SLOT_SIZE
 from nbhelpers.process.randomness import RandomState, preserved
@@ -140,7 +141,7 @@ def _with_batch(plan: Plan, number: int, rows: np.ndarray) -> Plan:
     return replace(plan, draws=draws, order="unpredictable")
 
 
-def witness(
+def chunk_of_failure(
     spec: LoaderSpec, plan: Plan, number: int, fetch: Fetch | None, fault: Fault, measures: Measures
 ) -> Chunk | None:
     """The failed batch as the traceback holds it, which a random transform would not make again."""
@@ -154,7 +155,7 @@ def witness(
         return None
     # A custom collate function may have sorted or changed the samples before it failed.
     if fetch is not None and type(fetch.samples) is list and len(fetch.samples) == len(rows) and not spec.setup.collate:
-        recorder = BatchRecorder(spec, [0] * SLOT_SIZE, measures)
+        recorder = BatchRecorder(spec, [0] * SLOT_SIZE, MeasurePlan(measures))
         recorder.chunk.seconds += [0] * len(rows)
         recorder.record(number, rows, fetch.samples, {})
         return recorder.take()

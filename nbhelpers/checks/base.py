@@ -9,7 +9,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.base import Measures
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
-from nbhelpers.scan.needs import Pair, Suspicion
+from nbhelpers.scan.needs import Draws, Pair, Suspicion, WholeFiles
 
 Merge = Callable[[Finding, Finding], Finding | None]
 """Takes a check's own finding and another. Gives the finding that replaces both, or None if they are unrelated."""
@@ -48,11 +48,13 @@ class Check:
     find: Callable[[Evidence], Iterable[Finding]]
     """A pure function. Where the check does not apply, it says why with `evidence.require`."""
     measures: Measures = ()
-    """What the scan has to record for it, beside each field's type, dtype and shape."""
+    """What the sweep has to record for it, of samples and of batches, beside each field's type, dtype and shape."""
     measures_given: Callable[[Mapping[Field, Any]], Measures] = lambda _expect: ()
     """Further measures, which depend on `expect`."""
     rereads: Callable[[Evidence], Iterable[Suspicion | Pair]] = lambda _evidence: ()
     """The samples to read again before `find` runs. `Evidence.blamed` then leaves out those that were fine."""
+    draws: Callable[[Evidence], Iterable[Draws | WholeFiles]] = lambda _evidence: ()
+    """The samples to draw several times for a measure, before `find` runs. `Scan.draw_records` has the results."""
     explains: Mapping[str, Merge] = field(default_factory=dict)
     """By the name of a check of this stage or a later one, or `ANY_CHECK`."""
     needs_samples: bool = True

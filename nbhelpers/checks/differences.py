@@ -10,7 +10,7 @@ import numpy as np
 from nbhelpers.measure.names import is_of_objects
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Flaw, Form, Value
-from nbhelpers.scan.needs import Reading, Suspicion
+from nbhelpers.scan.needs import Suspicion, Values
 from nbhelpers.scan.table import ABSENT, Column, Scan, Topic
 
 Aspect = Literal["key", "type", "flaw", "ndim", "size", "empty", "dtype"]
@@ -37,7 +37,7 @@ class Difference:
     def topic(self) -> Topic:
         return self.aspect, self.field, self.axis
 
-    def shows_in(self, reading: Reading) -> bool:
+    def shows_in(self, reading: Values) -> bool:
         if reading is None:
             return False
         form = reading[self.field].form if self.field in reading else ABSENT
@@ -65,7 +65,7 @@ class Outliers:
     def clear(self) -> bool:
         return bool(len(self.agreeing))
 
-    def shows_in(self, reading: Reading) -> bool:
+    def shows_in(self, reading: Values) -> bool:
         return reading is not None and self.field in reading and self.is_odd(reading[self.field])
 
 

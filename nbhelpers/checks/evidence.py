@@ -11,12 +11,12 @@ import numpy as np
 from nbhelpers.checks.differences import Difference, Outliers, differences_in, typical_rows
 from nbhelpers.checks.file_at_fault import narrowed
 from nbhelpers.checks.roles import roles_in
+from nbhelpers.measure.base import DrawMeasure, Record
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Field, Form, Origin
 from nbhelpers.model.refusals import ModelError
 from nbhelpers.model.roles import Roles
-from nbhelpers.scan.fetch import Fetcher
 from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.table import Scan
 
@@ -43,12 +43,9 @@ NOTHING = Given()
 
 
 class Evidence:
-    def __init__(
-        self, scan: Scan, origin: Callable[[int], Origin], given: Given = NOTHING, fetcher: Fetcher | None = None
-    ) -> None:
-        """`fetcher` reads samples again. A report that was loaded from a file has none."""
+    def __init__(self, scan: Scan, origin: Callable[[int], Origin], given: Given = NOTHING) -> None:
         self.scan, self.setup, self.plan = scan, scan.setup, scan.plan
-        self.origin, self.given, self.expect, self.fetcher = origin, given, given.expect, fetcher
+        self.origin, self.given, self.expect = origin, given, given.expect
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -94,6 +91,12 @@ class Evidence:
         """End the check as not run, unless the condition holds."""
         if not condition:
             raise NotRun(reason)
+
+    def drawn(self, measure: DrawMeasure[Record]) -> dict[int, Record]:
+        """By row, for a check that has asked for these draws. It ends the check as not run if the measure raised."""
+        fault = self.scan.failed_measures.get(measure.name)
+        self.require(not fault, f"The measure {measure.name!r} failed ({fault}).")
+        return self.scan.draw_records(measure)
 
     def require_default_collate(self) -> None:
         self.require(not self.setup.collate, "The loader has its own collate function, which failing_collate tries.")

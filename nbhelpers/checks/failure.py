@@ -13,8 +13,8 @@ from nbhelpers.scan.table import Scan
 def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
     """None also where a StopIteration ends the epoch first, since that raises nothing."""
     scan, plan = evidence.scan, evidence.plan
-    if scan.witnessed in scan.batch_faults:
-        return scan.witnessed, scan.batch_faults[scan.witnessed]
+    if scan.failed_batch in scan.batch_faults:
+        return scan.failed_batch, scan.batch_faults[scan.failed_batch]
     stops = list(scan.epoch_faults().items())[:1]
     if plan.fault:  # workers ask the sampler for batches ahead of the loop
         stops.append((max(plan.epoch_batches - evidence.setup.prefetched, 0), BatchFault("start", plan.fault)))

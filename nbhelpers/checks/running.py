@@ -37,16 +37,29 @@ def measures_of(checks: Checks, expect: Mapping[Field, Any]) -> Measures:
 
 
 def needs_of(checks: Checks, expect: Mapping[Field, Any], evidence_of: Callable[[Scan], Evidence]) -> Needs:
-    return Needs(measures_of(checks, expect), lambda scan: _rereads(checks, evidence_of(scan)), as_served=bool(expect))
+    return Needs(
+        measures_of(checks, expect),
+        roles=roles.roles_in,
+        rereads=lambda scan: _rereads(checks, evidence_of(scan)),
+        draws=lambda scan: _asked(checks, evidence_of(scan), lambda check: check.draws),
+        as_served=bool(expect),
+    )
+
+
+def _asked(checks: Checks, evidence: Evidence, question: Callable[[Check], Callable[[Evidence], Any]]) -> list[Any]:
+    wanted = []
+    for check in causes_first(checks):
+        try:
+            wanted += question(check)(evidence)
+        except NotRun:
+            continue
+        except Exception as error:
+            evidence.scan.limits.add(f"The samples that the check {check.name} needs were not read again: {error!r}.")
+    return wanted
 
 
 def _rereads(checks: Checks, evidence: Evidence) -> Rereads:
-    wanted: list[Suspicion | Pair] = []
-    for check in causes_first(checks):
-        try:
-            wanted += check.rereads(evidence)
-        except Exception as error:
-            evidence.scan.limits.add(f"The suspects of the check {check.name} were not read again: {error!r}.")
+    wanted = _asked(checks, evidence, lambda check: check.rereads)
     suspicions = {each.topic: each for each in wanted if isinstance(each, Suspicion)}
     pairs = dict.fromkeys(each for each in wanted if isinstance(each, Pair))
     return Rereads(list(suspicions.values()), list(pairs), evidence.typical)
@@ -84,6 +97,8 @@ def _gap(check: Check, evidence: Evidence) -> str:
         return "The scan did not finish."
     if check.needs_samples and not scan.fine.any():
         return "No sample could be read."
+    if broken := next((each.name for each in check.measures if each.name in scan.failed_measures), None):
+        return f"The measure {broken!r} failed ({scan.failed_measures[broken]})."
     names = {measure.name for measure in (*check.measures, *given) if isinstance(measure, Measure)}
     if failed := next((each for each in scan.unmeasured() if each.measure in names), None):
         return f"The measure {failed.measure!r} failed on {words.named(failed.field)} ({failed.fault})."

@@ -9,12 +9,13 @@ from nbhelpers.checks.batch_layout import has_layout
 from nbhelpers.checks.collation.padding import is_in_dict
 from nbhelpers.checks.collation.whole_batches import fills_whole_batches
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.partners import draws_partners
 from nbhelpers.fixes.apply import can_be_listed, code_for, names_samples
 from nbhelpers.fixes.loaders import rebuild
 from nbhelpers.loaders.adapters import torch_loader
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import EXPLORE_CODE, Finding
+from nbhelpers.scan.fetch import Fetcher
+from nbhelpers.scan.partners import draws_partners
 from nbhelpers.scan.stream_order import keeps_its_order
 from nbhelpers.scan.table import Scan
 
@@ -25,7 +26,9 @@ _PARTNERS = (
 )
 
 
-def with_code(findings: list[Finding], evidence: Evidence, loader: Any, options: str | None) -> list[Finding]:
+def with_code(
+    findings: list[Finding], evidence: Evidence, loader: Any, options: str | None, fetcher: Fetcher
+) -> list[Finding]:
     """`options` are the arguments that repeat the diagnosis, as for `changes_for`."""
     scan = evidence.scan
     skips = any(isinstance(each.repair, actions.Skip) for each in findings)
@@ -33,8 +36,10 @@ def with_code(findings: list[Finding], evidence: Evidence, loader: Any, options:
     for_all = _of_loader(loader) if any(each.repair for each in findings) else ""
     by_index = ""
     if not for_all and any(map(names_samples, findings)):
-        by_index = _of_stream(findings, evidence) if scan.setup.stream else _of_keys(findings, scan, options)
-    for_skips = _PARTNERS if skips and not (for_all or by_index) and draws_partners(evidence) else ""
+        by_index = _of_stream(findings, scan, fetcher) if scan.setup.stream else _of_keys(findings, scan, options)
+    for_skips = (
+        _PARTNERS if skips and not (for_all or by_index) and draws_partners(scan, evidence.origin, fetcher) else ""
+    )
     keep_batches = skips and any(fills_whole_batches(evidence, each) for each in evidence.differing("size"))
     sound = []
     for finding in findings:
@@ -115,8 +120,8 @@ def _of_keys(findings: list[Finding], scan: Scan, options: str | None) -> str:
     return ""
 
 
-def _of_stream(findings: list[Finding], evidence: Evidence) -> str:
-    if not evidence.scan.finished or evidence.fetcher is None:
+def _of_stream(findings: list[Finding], scan: Scan, fetcher: Fetcher) -> str:
+    if not scan.finished:
         return "the scan of this stream did not finish."
     if any(isinstance(finding.repair, actions.SetWorkers) for finding in findings):
         return "the positions in this stream change with its number of workers. Repair the workers first."
@@ -125,4 +130,4 @@ def _of_stream(findings: list[Finding], evidence: Evidence) -> str:
         False: "this stream's order changes between epochs, so a position does not identify a sample. "
         "fixes.SkipBad(dataset, is_bad) tests each sample as it comes.",
         None: "a position identifies a sample only if the stream keeps its order, and that could not be tried.",
-    }[keeps_its_order(evidence.scan, evidence.fetcher)]
+    }[keeps_its_order(scan, fetcher)]

@@ -10,16 +10,16 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from nbhelpers.loaders.loading.hooks import Rescale, Seen, Stage
-from nbhelpers.loaders.loading.listening import listening
+from nbhelpers.loaders.loading.listening import current_listener, listening
 from nbhelpers.measure.base import Observer, Record
-from nbhelpers.measure.forms import join, numbers_of, walk
+from nbhelpers.measure.forms import form_of, join, numbers_of, walk
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.model.records import Field, Form
 
 Note = TypeVar("Note")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Loaded:
     """One array, tensor or PIL image. A read may show it twice, once at each stage."""
 
@@ -61,25 +61,38 @@ class LoadObserver(Observer[Record], Generic[Note, Record]):
 
     @contextlib.contextmanager
     def recording(self, dataset: Any) -> Iterator[list[Any]]:
-        listener = _Notes(self.note)
-        with listening(dataset, listener):
-            yield listener.notes
+        """Observers that record at the same time share one listener, and so one look at each array."""
+        notes: list[Any] = []
+        with contextlib.ExitStack() as stack:
+            listener: Any = current_listener() or stack.enter_context(listening(dataset, _Listener()))
+            listener.observers.append((self, notes))
+            stack.callback(listener.observers.pop)
+            yield notes
 
 
-class _Notes:
-    def __init__(self, note: Callable[[Loaded], Any]) -> None:
-        self._note = note
-        self.notes: list[Any] = []
+class _Listener:
+    def __init__(self) -> None:
+        self.observers: list[tuple[LoadObserver[Any, Any], list[Any]]] = []
 
     def seen(self, stage: Stage, seen: Seen) -> None:
-        for part, value in walk(seen.value):
+        form = form_of(seen.value, is_sample=True)
+        leaves = [(part.field, part.form, value) for part, value in walk(seen.value)] if form.is_container else None
+        for field, leaf, value in leaves or [(None, form, seen.value)]:
             # PIL decodes a file on first use. Doing that here would change where a damaged one raises.
-            is_undecoded = part.form.family == "image" and getattr(value, "tile", None)
-            if part.form.shape and part.form.family in ("tensor", "array", "image") and not is_undecoded:
-                key = seen.key if part.field is None else join(seen.key, part.field)
-                loaded = Loaded(stage, key, part.form, value, seen.affine, seen.is_mask, seen.rescale, seen.series)
-                if (note := self._note(loaded)) is not None:
-                    self.notes.append(note)
+            is_undecoded = leaf.family == "image" and getattr(value, "tile", None)
+            if leaf.shape and leaf.family in ("tensor", "array", "image") and not is_undecoded:
+                key = seen.key if field is None else join(seen.key, field)
+                self._note(Loaded(stage, key, leaf, value, seen.affine, seen.is_mask, seen.rescale, seen.series))
+
+    def _note(self, loaded: Loaded) -> None:
+        for observer, notes in self.observers:
+            try:
+                note = observer.note(loaded)
+            except Exception as error:  # the scan reports it
+                note = error
+            if note is not None:
+                notes.append(note)
 
     def failed(self, error: Exception) -> None:
-        self.notes.append(error)
+        for _, notes in self.observers:
+            notes.append(error)

@@ -1,20 +1,25 @@
-"""The two ways to make a scan record something new: a measure of each leaf, and an observer of each read."""
+"""What a check can ask to have measured: each leaf of a sample, each read, each batch, or several draws of a sample.
+
+All of them run in the process that reads, and give plain data.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from nbhelpers.measure.arrays import Arrays
 from nbhelpers.measure.forms import TEXTS
-from nbhelpers.model.records import Field, Form, State
+from nbhelpers.model.records import Anatomy, Field, Form, State
+from nbhelpers.model.roles import Role
 
 Record = TypeVar("Record")
 
 
 class Measure(ABC):
-    """Turns the array in one field of one sample into a few numbers. It runs in the process that reads the sample."""
+    """Turns the array in one field of one sample into a few numbers."""
 
     name: ClassVar[str]
     """The key of its results in the table and in saved reports. Other columns need another name."""
@@ -22,6 +27,8 @@ class Measure(ABC):
     """A structured dtype of numbers, none named `state`. A column may hold several, as in `("top", "i8", (4,))`."""
     blank: ClassVar[tuple[Any, ...] | None] = None
     """The values of a row that has no result. By default zeros."""
+    roles: ClassVar[Collection[Role]] = tuple(Role)
+    """It is left out for a field that the pilot has given another role."""
 
     def applies_to(self, field: Field, form: Form) -> bool:
         """By default, to every leaf that holds real numbers. A text or a path is given as its UTF-8 bytes."""
@@ -31,8 +38,8 @@ class Measure(ABC):
         """Lets a costly measure skip arrays by their range. It is called with floats, or with arrays of them."""
         return True
 
-    def selects(self, stacked: np.ndarray) -> Any:
-        """Lets it skip arrays after a quick look at them. They are stacked along a first axis, even if there is one."""
+    def selects(self, arrays: Arrays) -> Any:
+        """Lets it skip arrays after a quick look at them."""
         return True
 
     @abstractmethod
@@ -40,12 +47,12 @@ class Measure(ABC):
         """One value for each column. The array is not empty, and is the sample's own memory: do not write to it."""
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
-        """The same for small arrays stacked along a first axis. Override it to keep scans of tiny samples fast."""
-        return np.array([self.of(stacked[place, ...]) for place in range(len(stacked))], self.columns)
+        """The same for small arrays stacked along a first axis. Override it to keep scans of small samples fast."""
+        return np.array([*map(self.of, Arrays(stacked))], self.columns)
 
-    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        """The same for large arrays of one form. Override it to work at once on a few values from each."""
-        return np.array([self.of(array) for array in arrays], self.columns)
+    def of_all(self, arrays: Arrays) -> np.ndarray:
+        """Override it in place of `of_stack` to work on a few values from each array, small or large."""
+        return np.array([*map(self.of, arrays)], self.columns) if arrays.stack is None else self.of_stack(arrays.stack)
 
     def blank_result(self) -> np.ndarray:
         """The columns, and a `state` that becomes FINE once the row is measured, or FAILED if that raises."""
@@ -55,12 +62,14 @@ class Measure(ABC):
         return result
 
 
-class Observer(ABC, Generic[Record]):
-    """Learns what happens while `dataset[key]` runs. Streams and `__getitems__` are not observed."""
-
+class Recording(Generic[Record]):
     name: ClassVar[str]
     record_type: type[Record]
     """A frozen dataclass or named tuple of plain data, or a number. A saved report keeps the records."""
+
+
+class Observer(Recording[Record], ABC):
+    """Learns what happens while `dataset[key]` runs. Streams and `__getitems__` are not observed."""
 
     @abstractmethod
     def recording(self, dataset: Any) -> AbstractContextManager[list[Any]]:
@@ -70,5 +79,45 @@ class Observer(ABC, Generic[Record]):
         """What to keep for a read that has notes."""
         return notes
 
+    def is_needed(self, pilot: list[Record]) -> bool:
+        """Whether to observe the sweep, given the records of the pilot's samples."""
+        return True
 
-Measures = Sequence[Measure | Observer[Any]]
+
+class BatchMeasure(Recording[Record], ABC):
+    """Sees each collated batch beside its samples. Labels that a collate function makes exist only there."""
+
+    def applies_to(self, anatomy: Anatomy) -> bool:
+        """Where no measure applies, most batches need not be collated at all."""
+        return True
+
+    @abstractmethod
+    def of(self, batch: Any, samples: list[Any]) -> Record | None:
+        """None keeps nothing."""
+
+
+class Draw(NamedTuple):
+    """One reading of a sample."""
+
+    sample: Any
+    steps: list[tuple[str, Any]]
+    """A copy of what went into the dataset's pipeline, then of what each step gave, with the step's name."""
+    observed: tuple[Any, ...]
+    """The records of the measure's observer."""
+
+
+class DrawMeasure(ABC, Generic[Record]):
+    """Sees several draws of one sample. A check asks for it on a few rows, once every sample has been read."""
+
+    name: str
+    draws: int = 1
+    """Each has random numbers of its own, and the same ones in every diagnosis. A stream has only one."""
+    sees_steps: bool = False
+    observer: Observer[Any] | None = None
+
+    @abstractmethod
+    def of(self, draws: list[Draw]) -> Record | None:
+        """Draws that failed are left out, and there is at least one. None keeps nothing."""
+
+
+Measures = Sequence[Measure | Observer[Any] | BatchMeasure[Any]]

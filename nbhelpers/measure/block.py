@@ -1,10 +1,10 @@
 """Runs the measures on values of one field and form. A measure that raises loses only its own result for that row."""
 
-import contextlib
+import itertools
 import math
 import os
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from nbhelpers.loaders.adapters import is_foreign_array, to_numpy
+from nbhelpers.measure.arrays import Arrays
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import TEXTS, numbers_of
 from nbhelpers.measure.statistics import RANGE
@@ -19,8 +20,9 @@ from nbhelpers.model.records import Fault, Field, Form, State
 from nbhelpers.process.faults import fault_of
 
 MAX_TEXT = 60
-SMALL = 1024
-"""Arrays up to this size are stacked and measured together."""
+MAX_STACKED_BYTES = 2**16
+"""Arrays up to this size are stacked, and measured together once they make up `STACK_BYTES`."""
+STACK_BYTES = 2**20
 MAX_GROUP = 2**25
 """Values in the larger arrays that are measured together. Turning a sample into an array may copy it."""
 
@@ -36,9 +38,9 @@ class Results:
     fault: Fault | None = None
     """The first that the measure raised."""
 
-    def add(self, row: int, numbers: tuple[Any, ...], state: State) -> None:
-        self.data += np.array((*numbers, state), self.blank.dtype).tobytes()
-        self.rows.append(row)
+    def add(self, rows: np.ndarray, table: np.ndarray) -> None:
+        self.rows.frombytes(rows.tobytes())
+        self.data += table.tobytes()
 
 
 class Block(NamedTuple):
@@ -64,102 +66,87 @@ class BlockBuilder:
         self._stacks: list[np.ndarray] = []
         self._stacked_rows: list[int] = []
 
-    def add(self, rows: list[int], values: Any) -> int:
-        """Returns the number of bytes that are now held until `finish`."""
+    def add(self, rows: list[int], values: Any) -> None:
         self._rows.extend(rows)
         if self._form.family in TEXTS:
             self._texts.extend(map(_preview, values))
         if not self._measures:
-            return 0
-        if (stacked := _stacked(values, self._form)) is None:
-            step = max(MAX_GROUP // math.prod(self._form.shape), 1)
-            for start in range(0, len(rows), step):
-                self._measure_group(rows[start : start + step], values[start : start + step])
-            return 0
-        self._stacked_rows.extend(rows)
-        self._stacks.append(stacked)
-        return stacked.nbytes
+            return
+        if (stacked := _stacked(values, self._form)) is not None:
+            self._stacked_rows.extend(rows)
+            self._stacks.append(stacked)
+            if len(self._stacked_rows) * stacked[0].nbytes >= STACK_BYTES:
+                self._measure_stacks()
+            return
+        step = max(MAX_GROUP // math.prod(self._form.shape), 1)
+        for start in range(0, len(rows), step):
+            self._measure(np.array(rows[start : start + step], np.intc), values[start : start + step])
 
     def finish(self) -> Block:
-        if self._stacks:
-            self._measure_stack(np.array(self._stacked_rows, np.intc), np.concatenate(self._stacks))
+        self._measure_stacks()
         results = {measure.name: results for measure, results in self._measures.items() if results.rows}
         return Block(self._field, self._parent, self._form, np.array(self._rows, np.int32), results, self._texts)
 
-    def _array_of(self, value: Any) -> np.ndarray | None:
+    def _measure_stacks(self) -> None:
+        if self._stacks:
+            self._measure(
+                np.array(self._stacked_rows, np.intc),
+                np.concatenate(self._stacks) if self._stacks[1:] else self._stacks[0],
+            )
+            self._stacks, self._stacked_rows = [], []
+
+    def _measure(self, rows: np.ndarray, values: Any) -> None:
+        """Where a measure raises, the rows are tried one by one, so that only the right ones get the fault."""
+        try:
+            items = values if isinstance(values, np.ndarray) else [*map(self._array_of, values)]
+        except Exception as error:
+            if len(rows) == 1:
+                self._fail(self._measures, rows, error)
+            for place in range(len(rows) * (len(rows) > 1)):
+                self._measure(rows[place : place + 1], values[place : place + 1])
+            return
+        if not isinstance(items, np.ndarray):
+            usable = [item is not None and item.size > 0 for item in items]
+            rows, items = rows[usable], list(itertools.compress(items, usable))
+        if len(rows):
+            arrays, ranges = Arrays(items), None
+            for measure in self._measures:
+                table = self._run(measure, rows, arrays, ranges)
+                ranges = table if measure is RANGE else ranges
+
+    def _run(self, measure: Measure, rows: np.ndarray, arrays: Arrays, ranges: np.ndarray | None) -> np.ndarray | None:
+        """Returns the results if it was run on them all."""
+        try:
+            with np.errstate(all="ignore"):
+                chosen = ranges is None or measure.applies_within(ranges["low"], ranges["high"])
+            chosen = np.broadcast_to(measure.applies_to(self._field, self._form) and chosen, len(rows))
+            if not chosen.any() or not (chosen := chosen & measure.selects(arrays)).any():
+                return None
+            table = np.zeros(np.count_nonzero(chosen), self._measures[measure].blank.dtype)
+            table[list(measure.columns.names or ())] = measure.of_all(arrays if chosen.all() else arrays.only(chosen))
+            table["state"] = State.FINE
+        except Exception as error:
+            if len(rows) == 1:
+                self._fail([measure], rows, error)
+            for place in range(len(rows) * (len(rows) > 1)):
+                one = slice(place, place + 1)
+                self._run(measure, rows[one], Arrays(arrays.items[one]), None if ranges is None else ranges[one])
+            return None
+        self._measures[measure].add(rows[chosen], table)
+        return table
+
+    def _fail(self, measures: Iterable[Measure], rows: np.ndarray, error: Exception) -> None:
+        for results in (self._measures[measure] for measure in measures):
+            failed = results.blank.repeat(len(rows))
+            failed["state"] = State.FAILED
+            results.add(rows, failed)
+            results.fault = results.fault or fault_of(error)
+
+    def _array_of(self, value: Any) -> Any:
         if self._form.family not in TEXTS:
             return numbers_of(value, self._form)
         text = os.fspath(value)
         return np.frombuffer(text if isinstance(text, bytes) else text.encode(errors="replace"), np.uint8)
-
-    def _measure_one(self, row: int, value: Any, to_array: Callable[[Any], np.ndarray | None]) -> None:
-        numbers, ends = None, None
-        for measure, results in self._measures.items():
-            try:
-                if (numbers := to_array(value) if numbers is None else numbers) is None or not numbers.size:
-                    return
-                within = ends is None or measure.applies_within(*ends)
-                if within and measure.applies_to(self._field, self._form) and measure.selects(numbers[None]):
-                    result = measure.of(numbers)
-                    results.add(row, result, State.FINE)
-                    ends = result if measure is RANGE else ends
-            except Exception as error:
-                results.add(row, results.blank.item()[:-1], State.FAILED)
-                results.fault = results.fault or fault_of(error)
-
-    def _measure_stack(self, rows: np.ndarray, stacked: np.ndarray) -> None:
-        try:
-            self._measure_together(rows, stacked)
-        except Exception:  # one by one, the fault is recorded for just the rows that raise it
-            for row, value in zip(rows.tolist(), stacked, strict=True):
-                self._measure_one(row, value, np.asarray)
-
-    def _measure_group(self, rows: list[int], values: Any) -> None:
-        if self._form.family not in TEXTS:
-            with contextlib.suppress(Exception):  # one by one, the fault is recorded for just the rows that raise it
-                arrays = np.fromiter(map(self._array_of, values), object, len(rows))
-                return self._measure_together(np.array(rows, np.intc), arrays)
-        for row, value in zip(rows, values, strict=True):
-            self._measure_one(row, value, self._array_of)
-
-    def _measure_together(self, rows: np.ndarray, arrays: np.ndarray) -> None:
-        """`arrays` is a stack of small arrays, or an object array of large ones. If this raises, nothing is kept."""
-        ranges = _results_of(RANGE, arrays)
-        found = [self._table_of(measure, rows, arrays, ranges) for measure in self._measures]
-        for results, (measured, table) in zip(self._measures.values(), found, strict=True):
-            results.rows.frombytes(measured.tobytes())
-            results.data += table.tobytes()
-
-    def _table_of(
-        self, measure: Measure, rows: np.ndarray, arrays: np.ndarray, ranges: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        with np.errstate(all="ignore"):
-            within = measure.applies_within(ranges["low"], ranges["high"])
-        rows, arrays = _chosen(rows, arrays, measure.applies_to(self._field, self._form) and within)
-        if len(rows):
-            rows, arrays = _chosen(rows, arrays, _selected_by(measure, arrays))
-        table = np.zeros(len(rows), self._measures[measure].blank.dtype)
-        if len(rows):
-            table[list(measure.columns.names or ())] = ranges if measure is RANGE else _results_of(measure, arrays)
-            table["state"] = State.FINE
-        return rows, table
-
-
-def _results_of(measure: Measure, arrays: np.ndarray) -> np.ndarray:
-    return measure.of_each(list(arrays)) if arrays.dtype == object else measure.of_stack(arrays)
-
-
-def _selected_by(measure: Measure, arrays: np.ndarray) -> Any:
-    if arrays.dtype == object:
-        return [bool(measure.selects(array[None])) for array in arrays]
-    return measure.selects(arrays)
-
-
-def _chosen(rows: np.ndarray, arrays: np.ndarray, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
-    if np.all(chosen):
-        return rows, arrays
-    chosen = np.broadcast_to(chosen, len(rows))
-    return rows[chosen], arrays[chosen]
 
 
 def _may_apply(measure: Measure, name: Field, form: Form) -> bool:
@@ -171,10 +158,10 @@ def _may_apply(measure: Measure, name: Field, form: Form) -> bool:
 
 def _stacked(values: Any, form: Form) -> np.ndarray | None:
     """None for values that have to be measured one by one."""
-    if form.family in TEXTS or math.prod(form.shape) > SMALL:
+    if form.family in TEXTS or math.prod(form.shape) > MAX_STACKED_BYTES:
         return None
     try:
-        if numbers_of(values[0], form) is None:
+        if (first := numbers_of(values[0], form)) is None or first.nbytes > MAX_STACKED_BYTES:
             return None
         if form.family == "tensor":
             plain = values if form.type == "Tensor" else [value.as_subclass(torch.Tensor) for value in values]

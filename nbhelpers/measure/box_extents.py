@@ -7,7 +7,7 @@ import numpy as np
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.model.records import Field, Form
-from nbhelpers.model.roles import BoxFormat, Layout
+from nbhelpers.model.roles import BoxFormat, Layout, Role
 
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 MAX_BOXES = 10_000
@@ -47,6 +47,7 @@ class BoxExtents(Measure):
             ("thinnest", "f4", (len(LAYOUTS),)),  # the lowest width or height
         ]
     )
+    roles = Role.BOXES, Role.UNKNOWN
 
     def applies_to(self, field: Field, form: Form) -> bool:
         return could_be_boxes(field, form)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from nbhelpers.measure.arrays import spread_of
 from nbhelpers.measure.as_loaded import Loaded, LoadObserver
 from nbhelpers.measure.axes import is_picture
-from nbhelpers.measure.base import Measure
+from nbhelpers.measure.base import Draw, DrawMeasure, Measure
 from nbhelpers.measure.forms import TEXTS
+from nbhelpers.measure.hashes import digest, digests_of
 from nbhelpers.measure.names import Hint, hint_of
-from nbhelpers.measure.statistics import spread_over
 from nbhelpers.model.records import Field, Form
 
 WHOLE_UP_TO = 2**16
@@ -24,16 +25,10 @@ SAMPLED = np.uint64(1)
 """The bit that is set in a fingerprint that does not cover every value."""
 
 
-def full_hash(array: np.ndarray) -> int:
-    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data) & ~1
-
-
-def fingerprint(array: np.ndarray) -> int:
-    if array.nbytes > WHOLE_UP_TO:
-        some = spread_over(array[None])
-        if len(set(some[0].tolist())) >= MIN_DISTINCT:
-            return full_hash(some) | 1
-    return full_hash(array)
+def fingerprint(array: np.ndarray, whole: bool = False) -> int:
+    if array.nbytes > WHOLE_UP_TO and not whole and len(set((some := spread_of(array)).tolist())) >= MIN_DISTINCT:
+        return digest(some) | 1
+    return digest(array) & ~1
 
 
 class Fingerprint(Measure):
@@ -50,7 +45,7 @@ class Fingerprint(Measure):
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(stacked).reshape(len(stacked), -1)
-        pieces = rows.view(f"V{rows[0].nbytes}")[:, 0].tolist()
+        pieces = rows.view(f"V{rows[0].nbytes}")[:, 0].tolist()  # as bytes, which spares `digest`'s checks
         return (np.fromiter(map(xxhash.xxh3_64_intdigest, pieces), np.uint64, len(rows)) & ~SAMPLED).view(self.columns)
 
 
@@ -67,16 +62,30 @@ class LoadedFingerprint(LoadObserver[tuple[Any, ...], int]):
         size = math.prod(loaded.form.shape)
         if loaded.is_label or not (size >= MIN_LOADED or is_picture(loaded.form.shape)):
             return None
-        if loaded.form.family == "image" and size > WHOLE_UP_TO and not self._whole:  # its array would be a copy
-            array, flag = np.asarray(loaded.value.resize((THUMBNAIL, THUMBNAIL), 0)), 1
-        else:
-            array, flag = loaded.array, 0  # type: ignore[assignment]
-        if array is None or ((some := spread_over(array[None])) == some[0, 0]).all():
+        is_thumbnail = loaded.form.family == "image" and size > WHOLE_UP_TO and not self._whole  # its array is a copy
+        array = np.asarray(loaded.value.resize((THUMBNAIL, THUMBNAIL), 0)) if is_thumbnail else loaded.array
+        if array is None or (array.flat[0] == array.flat[-1] and len(set(spread_of(array).tolist())) == 1):
             return None
-        return loaded.stage.value, size, (full_hash(array) if self._whole else fingerprint(array) | flag)
+        return loaded.stage.value, size, fingerprint(array, self._whole) | is_thumbnail
 
     def records(self, notes: list[tuple[Any, ...]], sample: Any) -> list[int]:
         return [max(notes, key=lambda note: note[:2])[2]]
 
 
+class WholeAsServed(DrawMeasure[dict[Field, int]]):
+    name = "whole hash"
+
+    def of(self, draws: list[Draw]) -> dict[Field, int]:
+        return digests_of(draws[0].sample)
+
+
+class WholeAsLoaded(DrawMeasure[int]):
+    name = "whole hash as loaded"
+    observer = LoadedFingerprint(whole=True)
+
+    def of(self, draws: list[Draw]) -> int | None:
+        return next(iter(draws[0].observed), None)
+
+
+WHOLE_AS_SERVED, WHOLE_AS_LOADED = WholeAsServed(), WholeAsLoaded()
 FINGERPRINT, LOADED_FINGERPRINT = Fingerprint(), LoadedFingerprint()

@@ -1,6 +1,7 @@
 """Takes a sample or a batch apart into fields, and says what form each has."""
 
 import dataclasses
+import functools
 import itertools
 import os
 from collections import defaultdict
@@ -11,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import xxhash
 
 from nbhelpers.loaders.adapters import is_foreign_array, to_numpy
 from nbhelpers.measure.instances import fields_of
@@ -37,15 +37,14 @@ def form_of(value: Any, is_sample: bool = False) -> Form:
     name = type(value).__name__
     if isinstance(value, torch.Tensor):
         shape = () if value.is_nested else tuple(value.shape)
-        form = Form("tensor", name, str(value.dtype).removeprefix("torch."), shape, _tensor_flaw(value))
+        form = Form("tensor", name, _dtype_name(value.dtype), shape, _tensor_flaw(value))
         return form if type(value) is torch.Tensor else _with_box_format(form, value)
     if isinstance(value, np.ndarray):
-        dtype = "str" if value.dtype.kind in "US" else value.dtype.name
-        return Form("array", name, dtype, value.shape, _array_flaw(value))
+        return Form("array", name, _dtype_name(value.dtype), value.shape, _array_flaw(value))
     if isinstance(value, str | bytes):
         return Form("text", name)
     if isinstance(value, np.number | np.bool_):
-        return Form("number", name, value.dtype.name)
+        return Form("number", name, _dtype_name(value.dtype))
     if isinstance(value, int | float):
         dtype = _NUMBERS.get(type(value), "float64" if isinstance(value, float) else "int64")
         too_large = dtype == "int64" and int(value) not in _INT64
@@ -60,6 +59,14 @@ def form_of(value: Any, is_sample: bool = False) -> Form:
 def _with_box_format(form: Form, tensor: torch.Tensor) -> Form:
     declared = vars(tensor).get("format") if "canvas_size" in vars(tensor) else None
     return form._replace(box_format=declared.name.lower()) if isinstance(declared, Enum) else form
+
+
+@functools.lru_cache(256)
+def _dtype_name(dtype: Any) -> str:
+    """numpy takes microseconds to work a name out."""
+    if isinstance(dtype, torch.dtype):
+        return str(dtype).removeprefix("torch.")
+    return "str" if dtype.kind in "US" else dtype.name
 
 
 def container_family(value: Any) -> Family | None:
@@ -189,24 +196,13 @@ def anatomy_of(batch: Any) -> Anatomy:
 def numbers_of(value: Any, form: Form) -> np.ndarray | None:
     """The value's real numbers, without a copy where there is a view."""
     if form.family == "tensor" and form.flaw != Flaw.SPARSE and not (value.is_meta or value.is_quantized):
-        tensor = value.as_subclass(torch.Tensor)
+        tensor = value if type(value) is torch.Tensor else value.as_subclass(torch.Tensor)
         small_float = tensor.is_floating_point() and tensor.element_size() < 4  # numpy lacks these, or is slow on them
         array = (tensor.float() if small_float else tensor).numpy(force=True)
-    elif form.family in ("array", "image") or (not form.flaw and (form.family == "number" or form.dtype in _LISTED)):
+    elif form.family == "image":
+        array = np.asarray(value)
+    elif form.family == "array" or (not form.flaw and (form.family == "number" or form.dtype in _LISTED)):
         array = to_numpy(value)
     else:
         return None
     return array if array.dtype.kind in "biuf" else None
-
-
-def digests_of(root: Any) -> dict[Field, int]:
-    """A hash of the contents of each leaf. Objects that cannot be looked into are left out."""
-    digests: dict[Field, int] = {}
-    for part, value in walk(root):
-        if (numbers := numbers_of(value, part.form)) is not None:
-            digests[part.field] = xxhash.xxh3_64_intdigest(
-                np.ascontiguousarray(numbers).reshape(-1).view(np.uint8).data
-            )
-        elif part.form.family in (*TEXTS, "none") or part.form.dtype:
-            digests[part.field] = xxhash.xxh3_64_intdigest(ascii(value).encode())
-    return digests

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from nbhelpers.measure.arrays import Arrays
 from nbhelpers.measure.axes import is_picture
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.names import Hint, hint_of
-from nbhelpers.measure.statistics import spread_over
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Form
+from nbhelpers.model.roles import Role
 
 MOST_VALUES = 32
 MAX_CLASS = 4096
@@ -33,6 +35,7 @@ class LabelCounts(Measure):
             ("ramps", "f4"),  # the share of single values that lie between their two neighbours, as in a blurred edge
         ]
     )
+    roles = tuple(set(Role) - {Role.IMAGE, Role.VOLUME})
 
     def applies_to(self, field: Field, form: Form) -> bool:
         if len(form.shape) == 1:
@@ -44,11 +47,11 @@ class LabelCounts(Measure):
     def applies_within(self, low: Any, high: Any) -> Any:
         return (low >= -255) & (high < 2**31)
 
-    def selects(self, stacked: np.ndarray) -> np.ndarray:
+    def selects(self, arrays: Arrays) -> np.ndarray:
         """A photo shows more different values among a few of its pixels than a mask does."""
-        if stacked.shape[2:] in ((), (1,)):
-            return stacked.reshape(len(stacked), -1).max(axis=1) < MAX_CLASS
-        some = np.sort(spread_over(stacked), axis=1)
+        if arrays.shape[1:] in ((), (1,)):
+            return RANGE.of_all(arrays)["high"] < MAX_CLASS
+        some = np.sort(arrays.spread, axis=1)
         few = (some[:, 1:] != some[:, :-1]).sum(axis=1) < 2 * MOST_VALUES
         if some.dtype.kind != "f":
             return few

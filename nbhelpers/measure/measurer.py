@@ -1,18 +1,16 @@
 """Measures a batch field by field. Working on columns keeps the cost of a tiny sample below that of collating it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 
-from nbhelpers.measure.base import Measure
 from nbhelpers.measure.block import Block, BlockBuilder
 from nbhelpers.measure.forms import MAX_DEPTH, MAX_FIELDS, MAX_POSITIONS, form_of, items_by_key, items_of, join
 from nbhelpers.measure.objects import is_object_list
-from nbhelpers.measure.statistics import LEVEL, RANGE
+from nbhelpers.measure.plan import IN_FULL, MeasurePlan
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Flaw, Form
 
@@ -23,10 +21,8 @@ Signature = tuple[tuple[Field, Form], ...]
 
 
 class Measurer:
-    """Takes the range and the level of every leaf, and the given measures."""
-
-    def __init__(self, measures: Sequence[Measure] = ()) -> None:
-        self._measures = list({measure.name: measure for measure in (RANGE, LEVEL, *measures)}.values())
+    def __init__(self, plan: MeasurePlan = IN_FULL) -> None:
+        self._plan = plan
         self._pending: dict[tuple[Field, Form], BlockBuilder] = {}
         self._fields: set[Field] = set()
         self._signature: list[tuple[Field, Form]] = []
@@ -34,7 +30,6 @@ class Measurer:
         self._budget = 0
         self.gaps: set[str] = set()
         """Sentences on the fields that were not looked into."""
-        self.pending_bytes = 0
 
     def add(self, rows: list[int], samples: list[Any]) -> Signature | None:
         """Return the forms that all the samples share, or None if they differ or may differ."""
@@ -43,7 +38,7 @@ class Measurer:
         return tuple(self._signature) if self._alike else None
 
     def take(self) -> list[Block]:
-        pending, self._pending, self.pending_bytes = self._pending, {}, 0
+        pending, self._pending = self._pending, {}
         return [builder.finish() for builder in pending.values()]
 
     def _gap(self, reason: str) -> None:
@@ -96,8 +91,8 @@ class Measurer:
 
     def _record(self, name: Field, parent: Field, form: Form, rows: list[int], values: Any) -> None:
         if (builder := self._pending.get((name, form))) is None:
-            builder = self._pending[name, form] = BlockBuilder(name, parent, form, self._measures)
-        self.pending_bytes += builder.add(rows, values)
+            builder = self._pending[name, form] = BlockBuilder(name, parent, form, self._plan.for_leaf(name, form))
+        builder.add(rows, values)
 
 
 def _by_form(rows: list[int], values: Any, is_sample: bool) -> dict[Form, tuple[list[int], Any]]:

@@ -2,11 +2,10 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from nbhelpers.measure.arrays import Arrays, places
 from nbhelpers.measure.axes import MAX_CHANNELS, Shape, channel_axis
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import TEXTS
@@ -18,14 +17,13 @@ PLACES = 384
 
 @functools.lru_cache(256)
 def _places(shape: Shape) -> tuple[np.ndarray, ...]:
-    """Multiples of the golden ratio spread evenly and line up with no axis."""
-    return np.unravel_index((np.sort(np.arange(PLACES) * 0.6180339887 % 1) * math.prod(shape)).astype(np.intp), shape)
+    return np.unravel_index(places(math.prod(shape), PLACES), shape)
 
 
 def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Along the last axis. On so few values, np.mean and np.std take several times as long."""
     with np.errstate(all="ignore"):
-        rows = rows.astype(np.float64)
+        rows = rows.astype(np.float64, order="C")
         mean = np.einsum("...i->...", rows) / rows.shape[-1]
         rows -= mean[..., None]
         std = np.sqrt(np.einsum("...i,...i", rows, rows) / rows.shape[-1])
@@ -41,14 +39,12 @@ class Moments(Measure):
         return is_array and not CHANNELS.applies_to(field, form)
 
     def of(self, array: np.ndarray) -> tuple[float, float]:
-        return self.of_each([array])[0].item()
+        return self.of_all(Arrays([array]))[0].item()
 
-    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        index = _places(arrays[0].shape) if arrays[0].size > 4 * PLACES else ...
-        return self.of_stack(np.array([array[index] for array in arrays]))
-
-    def of_stack(self, stacked: np.ndarray) -> np.ndarray:
-        return np.rec.fromarrays(_moments(stacked.reshape(len(stacked), -1)), self.columns)
+    def of_all(self, arrays: Arrays) -> np.ndarray:
+        index = _places(arrays.shape) if arrays.size > 4 * PLACES else ()
+        some = arrays.at(index, tuple(range(len(arrays.shape))))
+        return np.rec.fromarrays(_moments(some.reshape(len(arrays), -1)), self.columns)
 
 
 class ChannelMoments(Measure):
@@ -59,14 +55,14 @@ class ChannelMoments(Measure):
         return channel_axis(form.shape) is not None and hint_of(field) is not Hint.AUXILIARY
 
     def of(self, array: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-        return self.of_each([array])[0].item()
+        return self.of_all(Arrays([array]))[0].item()
 
-    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        axis = channel_axis(arrays[0].shape) or 0
-        order = (axis, *(other for other in range(arrays[0].ndim) if other != axis))
-        channels, *sides = arrays[0].transpose(order).shape
-        index: Any = (slice(None), *_places(tuple(sides))) if math.prod(sides) > PLACES else ...
-        some = np.array([array.transpose(order)[index] for array in arrays]).reshape(len(arrays), channels, -1)
+    def of_all(self, arrays: Arrays) -> np.ndarray:
+        axis = channel_axis(arrays.shape) or 0
+        order = (axis, *(other for other in range(len(arrays.shape)) if other != axis))
+        channels, *sides = (arrays.shape[each] for each in order)
+        index = (slice(None), *_places(tuple(sides))) if math.prod(sides) > PLACES else ()
+        some = arrays.at(index, order).reshape(len(arrays), channels, -1)
         result = np.zeros(len(arrays), self.columns)
         result["channels"] = channels
         result["mean"][:, :channels], result["std"][:, :channels] = _moments(some)

@@ -1,10 +1,10 @@
 """The measures that every scan takes: the range of each array, and the typical size of its values."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 
+from nbhelpers.measure.arrays import Arrays, places
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import numbers_of, walk
 from nbhelpers.model.records import Field, Value
@@ -12,8 +12,6 @@ from nbhelpers.model.records import Field, Value
 MIN_FOR_LEVEL = 32
 _MAX_SWEPT = 2**32
 _CACHED_BYTES = 2**19
-# Multiples of the golden ratio spread evenly and line up with no axis.
-_PLACES = np.sort(np.arange(128) * 0.6180339887 % 1)
 
 
 class Range(Measure):
@@ -25,7 +23,7 @@ class Range(Measure):
 
     def of(self, array: np.ndarray) -> tuple[float, float]:
         if array.size > _MAX_SWEPT:
-            array = array.flat[_places(array.size)]
+            array = array.flat[places(array.size)]
         if array.nbytes <= _CACHED_BYTES or not array.flags.forc:
             return float(array.min()), float(array.max())
         # Piece by piece, so that the maximum finds in the processor's cache what the minimum has just read.
@@ -48,16 +46,16 @@ class Level(Measure):
     columns = np.dtype([("level", "f4")])
 
     def of(self, array: np.ndarray) -> tuple[float]:
-        return self.of_each([array])[0].item()
+        return self.of_all(Arrays([array]))[0].item()
 
-    def of_each(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        return _levels(np.concatenate([spread_over(array[None]) for array in arrays])).view(self.columns)
-
-    def of_stack(self, stacked: np.ndarray) -> np.ndarray:
-        result = np.zeros(len(stacked), self.columns)
-        if stacked[0].size >= MIN_FOR_LEVEL:
-            result["level"] = _levels(spread_over(stacked))
-        return result
+    def of_all(self, arrays: Arrays) -> np.ndarray:
+        if arrays.stack is not None and arrays.size < MIN_FOR_LEVEL:
+            return np.zeros(len(arrays), self.columns)
+        with np.errstate(over="ignore"):
+            sizes = np.sort(np.abs(arrays.spread.astype(np.float32)), axis=1)
+        count = sizes.shape[1]
+        middle = np.minimum(((sizes == 0).sum(axis=1) + count) // 2, count - 1)
+        return sizes[np.arange(len(sizes)), middle].view(self.columns)
 
 
 RANGE, LEVEL = Range(), Level()
@@ -76,26 +74,3 @@ def values_of(sample: object, measures: Sequence[Measure] = ()) -> dict[Field, V
         results = {each.name: np.array(each.of(numbers), each.columns) for each in chosen}
         values[part.field] = Value(part.form, *ends, *LEVEL.of(numbers), results)
     return values
-
-
-def spread_over(stacked: np.ndarray) -> np.ndarray:
-    """For each array of a stack, up to 128 values from all over it."""
-    size = stacked.size // len(stacked)
-    if size <= len(_PLACES):
-        return stacked.reshape(len(stacked), size)
-    if len(stacked) == 1:  # reshaping would copy a large array that is cropped or transposed
-        return stacked.flat[_places(size)][None]
-    return stacked.reshape(len(stacked), size)[:, _places(size)]
-
-
-@functools.lru_cache(256)
-def _places(size: int) -> np.ndarray:
-    return (_PLACES * size).astype(np.intp)
-
-
-def _levels(rows: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        sizes = np.sort(np.abs(rows.astype(np.float32)), axis=1)
-    count = sizes.shape[1]
-    middle = np.minimum(((sizes == 0).sum(axis=1) + count) // 2, count - 1)
-    return sizes[np.arange(len(sizes)), middle]

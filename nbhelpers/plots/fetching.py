@@ -11,11 +11,10 @@ from nbhelpers.model.records import Fault, Field, Step
 from nbhelpers.plots.fields import CORNERS, Layout, kind_of
 from nbhelpers.plots.previews import Preview, preview_of, reduced
 from nbhelpers.plots.values import Sample, leaves_of
-from nbhelpers.process.jobs import Aborted
 from nbhelpers.report.results import Results
-from nbhelpers.scan.fetch import Cancelled, never
-from nbhelpers.scan.pipeline import Tracing
-from nbhelpers.scan.reader import WorkerContext, attempt
+from nbhelpers.scan.fetch import Cancelled, never, reseed_for
+from nbhelpers.scan.reader import Key, Reader, attempt
+from nbhelpers.scan.steps import traced
 
 OTHER_SPLIT = "Its picture needs the other split's loader. Pass that loader as against=."
 
@@ -43,14 +42,18 @@ def _thumbnail(layout: Layout, side: int, sample: Any) -> Preview:
 def steps_of(results: Results, row: int, layout: Layout, side: int, cancelled: Cancelled = never) -> list[StepPreview]:
     """The sample as loaded and after each transform, in the draw that `sample_of` gives."""
     assert results.source
-    [key] = results.plan.keys.to_read([row])
-    job = Tracing(WorkerContext.for_draw(results.plan, row, 0), {row: key}, partial(_step, layout, side))
-    [*_, last] = results.source.fetcher.run(job, True, cancelled)
-    steps = [Step("as loaded", {}, last.fault)] if isinstance(last, Aborted) else last[1]
+    found = results.source.fetcher.apply(results.scan, [row], partial(_traced, layout, side), cancelled)[row]
+    if not isinstance(found, list):
+        return [StepPreview("as loaded", Preview("problem", text=str(found)))]
     return [
         StepPreview(step.name, Preview("problem", text=str(step.fault))) if isinstance(step, Step) else step
-        for step in steps
+        for step in found
     ]
+
+
+def _traced(layout: Layout, side: int, reader: Reader, key: Key) -> list[Any]:
+    reseed_for(reader, key, 0)
+    return traced(reader, key, partial(_step, layout, side))
 
 
 def _step(layout: Layout, side: int, name: str, result: Any) -> StepPreview:

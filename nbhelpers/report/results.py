@@ -114,7 +114,7 @@ class Results:
         """Not cached, since its comparisons take memory for every row."""
         if self.source is None:
             return Evidence(self.scan, self.origins)
-        return Evidence(self.scan, self.origins, self.source.given, self.source.fetcher)
+        return Evidence(self.scan, self.origins, self.source.given)
 
     # Samples
 

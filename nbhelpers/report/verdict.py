@@ -172,6 +172,8 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
             f"The measure {measure!r} failed on {words.named(field)} at "
             f"{words.and_more(evidence.index(rows[0]), len(rows))} ({fault}), so its checks did not cover that."
         )
+    for name, fault in sorted(scan.failed_measures.items()):
+        yield f"The measure {name!r} failed ({fault}), so its checks did not cover that."
     yield from sorted(scan.limits)
 
 

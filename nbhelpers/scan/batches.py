@@ -8,34 +8,37 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.measure.base import Measure, Measures, Observer
+from nbhelpers.measure.base import BatchMeasure, Observer
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.measure.measurer import Measurer, Signature
+from nbhelpers.measure.plan import MeasurePlan
+from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import Anatomy, BatchFault, Fault
-from nbhelpers.process.jobs import PHASE, TICK, Phase, Slot
+from nbhelpers.process.jobs import ITEM, PHASE, STOP, TICK, Phase, Slot
 from nbhelpers.scan.blame import rejected_by, where_default_trips
 from nbhelpers.scan.files.recorder import FileRecorder
 from nbhelpers.scan.reader import attempt, own_copy
 from nbhelpers.scan.table import Chunk
 
 SEND_EVERY_SECONDS = 0.1
-MAX_PENDING_BYTES = 2**23
-MAX_FRUITLESS = 20
+MAX_WITHOUT_CULPRIT = 20
 """After this many failing batches in a row with no culprit, the whole field is at fault, and narrowing stops."""
 SAMPLE = object()
 """Marks a batch that was read as a plain list of samples, and not as one object from `__getitems__`."""
 
 
 class BatchRecorder:
-    def __init__(self, spec: LoaderSpec, slot: Slot, measures: Measures) -> None:
+    def __init__(self, spec: LoaderSpec, slot: Slot, plan: MeasurePlan) -> None:
         self.spec, self.slot = spec, slot
-        self.chunk, self.files = Chunk(), FileRecorder(spec.setup.stream)
-        self._measurer = Measurer([each for each in measures if isinstance(each, Measure)])
-        self._observers = {each.name: each for each in measures if isinstance(each, Observer)}
+        self.chunk, self.files = Chunk(), FileRecorder(spec.setup.stream, plan.hashes_files)
+        self._measurer, self._of_batches = Measurer(plan), plan.of_batches
+        self._observers = {each.name: each for each in plan.observers}
         self._passed: dict[tuple[Signature, int], Anatomy] = {}
         self._interned: dict[Anatomy, Anatomy] = {}
-        self._fruitless = 0
+        self._without_culprit = 0
         self._due = time.monotonic()
+        self._batch: Any = None
+        """The present batch, once it is collated."""
 
     @contextlib.contextmanager
     def observing(self) -> Iterator[list[list[Any]]]:
@@ -43,7 +46,48 @@ class BatchRecorder:
         with contextlib.ExitStack() as stack:
             yield [stack.enter_context(observer.recording(self.spec.dataset)) for observer in self._observers.values()]
 
-    def keep_observed(self, row: int, observed: list[list[Any]], sample: Any) -> None:
+    def read(
+        self,
+        read: Any,
+        rows: list[int],
+        keys: list[Any],
+        observed: list[list[Any]],
+        fatal: dict[int, Fault],
+        careful: bool,
+    ) -> tuple[list[Any], dict[int, Fault]]:
+        """The samples, and the faults by position. This is the scan's innermost loop, so it calls little."""
+        slot, clock = self.slot, time.perf_counter
+        samples: list[Any] = []
+        faults: dict[int, Fault] = {}
+        times, opened = [clock()], self.files.events
+        slot[PHASE] = Phase.READ
+        for position, key in enumerate(keys):
+            if slot[STOP]:
+                raise KeyboardInterrupt
+            slot[ITEM] = rows[position]
+            sample = None
+            try:
+                if fatal and rows[position] in fatal:
+                    faults[position] = fatal[rows[position]]
+                else:
+                    sample = read(key)
+                    if careful:
+                        # A bad memory map crashes only when its values are read. What merely raises is recorded later.
+                        attempt(values_of, sample)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                faults[position] = self.files.fault(rows[position], error)
+            samples.append(sample)
+            times.append(clock())
+            if opened:
+                self.files.keep(rows[position])
+            if any(observed):
+                self._keep_observed(rows[position], observed, sample)
+        self.chunk.seconds.extend(map(float.__sub__, times[1:], times))
+        return samples, faults
+
+    def _keep_observed(self, row: int, observed: list[list[Any]], sample: Any) -> None:
         for (name, observer), notes in zip(self._observers.items(), observed, strict=True):
             if not notes:
                 continue
@@ -64,14 +108,7 @@ class BatchRecorder:
         known: BatchFault | None = None,
     ) -> None:
         """`faults` are by position. Given a `known` fault, such as an earlier crash, the batch is not collated."""
-        self.slot[PHASE] = Phase.MEASURE
-        self.chunk.rows.extend(rows)
-        positions: Any = range(len(rows))
-        if faults:
-            self.chunk.faults.update({rows[position]: fault for position, fault in faults.items()})
-            positions = [position for position in positions if position not in faults]
-            rows, samples = [rows[place] for place in positions], [samples[place] for place in positions]
-        signature = self._measurer.add(rows, samples) if rows else None
+        rows, samples, signature = self.measure_only(rows, samples, faults)
         self.slot[PHASE] = Phase.COLLATE
         outcome: Anatomy | BatchFault | None = known
         if known is None and bulk is not SAMPLE:
@@ -83,14 +120,39 @@ class BatchRecorder:
         if faults:
             outcome = BatchFault("read", faults[min(faults)], min(faults))
         self.chunk.batches[number] = outcome
+        if self._of_batches and isinstance(outcome, tuple) and not isinstance(outcome, BatchFault):
+            self._measure_batch(number, outcome, samples)
+        self._batch = None
 
-    def measure_only(self, number: int, rows: list[int], samples: list[Any]) -> None:
+    def _measure_batch(self, number: int, anatomy: Anatomy, samples: list[Any]) -> None:
+        for measure in self._of_batches:
+            record, fault = attempt(self._record_of, measure, anatomy, samples)
+            if fault:
+                self.chunk.failed_measures[measure.name] = fault
+            elif record is not None:
+                self.chunk.by_batch.setdefault(measure.name, {})[number] = (record,)
+
+    def _record_of(self, measure: BatchMeasure[Any], anatomy: Anatomy, samples: list[Any]) -> Any:
+        if not measure.applies_to(anatomy):
+            return None
+        if self._batch is None:  # torch's collate function was spared this batch
+            self._batch = self.spec.collate_fn(own_copy(samples) if self.spec.setup.batched else samples[0])
+        return measure.of(self._batch, samples)
+
+    def measure_only(
+        self, rows: list[int], samples: list[Any], faults: dict[int, Fault]
+    ) -> tuple[list[int], list[Any], Signature | None]:
+        """Returns the rows that were read, their samples, and the forms that they all share."""
+        self.slot[PHASE] = Phase.MEASURE
         self.chunk.rows.extend(rows)
-        self._measurer.add(rows, samples)
-        self.chunk.batches[number] = None
+        if faults:
+            self.chunk.faults.update({rows[position]: fault for position, fault in faults.items()})
+            positions = [position for position in range(len(rows)) if position not in faults]
+            rows, samples = [rows[place] for place in positions], [samples[place] for place in positions]
+        return rows, samples, self._measurer.add(rows, samples) if rows else None
 
     def is_due(self) -> bool:
-        return time.monotonic() >= self._due or self._measurer.pending_bytes > MAX_PENDING_BYTES
+        return time.monotonic() >= self._due
 
     def send(self) -> Iterator[Chunk]:
         with self.files.paused():
@@ -116,7 +178,7 @@ class BatchRecorder:
         else:
             outcome = self._collate(samples if setup.batched else samples[0], len(samples))
         if isinstance(outcome, BatchFault):
-            if not self._fruitless:
+            if not self._without_culprit:
                 self._due = 0  # show the failure at once
             return self._narrowed(rows, samples, outcome)
         return outcome
@@ -127,7 +189,7 @@ class BatchRecorder:
         if len(samples) <= 2 or max(np.prod(form.shape) for _, form in signature) * len(samples) < 2**22:
             return self._collate(samples, len(samples))
         # Stacking large samples would double the memory. They all have one form, so collating two is enough.
-        outcome = self._collate(samples[:2], 2)
+        outcome, self._batch = self._collate(samples[:2], 2), None
         if isinstance(outcome, BatchFault):
             return outcome
         return tuple(
@@ -142,6 +204,7 @@ class BatchRecorder:
         batch, fault = attempt(self.spec.collate_fn, own_copy(given) if self.spec.setup.batched else given)
         if fault:
             return BatchFault("collate", fault)
+        self._batch = batch
         self.chunk.collate_seconds += time.perf_counter() - start
         self.chunk.collated_samples += count
         anatomy = self._or_gap("What a batch holds could not be listed", anatomy_of, batch) or ()
@@ -149,9 +212,9 @@ class BatchRecorder:
 
     def _narrowed(self, rows: list[int], samples: list[Any], failed: BatchFault) -> BatchFault:
         setup = self.spec.setup
-        if self._fruitless >= MAX_FRUITLESS and len(samples) > 1:
+        if self._without_culprit >= MAX_WITHOUT_CULPRIT and len(samples) > 1:
             return failed
-        self._fruitless += 1
+        self._without_culprit += 1
         if not setup.collate:
             found = self._or_gap("A failing batch could not be narrowed down", where_default_trips, samples)
             position, field = found or (None, None)
@@ -162,7 +225,7 @@ class BatchRecorder:
         }
         self.chunk.rejected.update({rows[position]: fault for position, fault in rejected.items()})
         if any(fault.position is not None for fault in rejected.values()) or 0 < len(rejected) <= len(rows) / 2:
-            self._fruitless = 0
+            self._without_culprit = 0
         return failed._replace(position=min(rejected, default=None))
 
     def _or_gap(self, problem: str, function: Callable[[Any], Any], argument: Any) -> Any:

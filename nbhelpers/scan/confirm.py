@@ -13,8 +13,7 @@ from nbhelpers.measure.base import Measure
 from nbhelpers.measure.statistics import values_of
 from nbhelpers.process.executors import Executor
 from nbhelpers.process.jobs import Aborted, Phase
-from nbhelpers.scan.needs import Reading as Values
-from nbhelpers.scan.needs import Rereads, Suspicion
+from nbhelpers.scan.needs import Rereads, Suspicion, Values
 from nbhelpers.scan.pairing import PairWith
 from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt
 from nbhelpers.scan.reading import Reading, readings, results_of

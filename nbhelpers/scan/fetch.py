@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from nbhelpers.model.records import Fault
 from nbhelpers.process import foreground
 from nbhelpers.process.child import Child
-from nbhelpers.process.executors import Children, Executor, close_all, run_alone
+from nbhelpers.process.executors import Children, Executor, close_all
 from nbhelpers.process.jobs import Aborted, Access, Write, WriteAttempt
 from nbhelpers.scan.placement import Placement, launcher_for
 from nbhelpers.scan.reader import Key, Reader, attempt
@@ -68,17 +68,24 @@ class Fetcher:
         return known | self.apply(scan, left, partial(_converted, convert, draw), cancelled)
 
     def apply(
-        self, scan: Scan, rows: Sequence[int], function: Callable[[Reader, Key], T], cancelled: Cancelled = never
+        self,
+        scan: Scan,
+        rows: Sequence[int],
+        function: Callable[[Reader, Key], T],
+        cancelled: Cancelled = never,
+        keeps_child: bool = True,
     ) -> dict[int, T | Fault | str]:
         """For each row, the function's result, or the crash or hang that ended it, or why it was not run."""
+        if not rows:
+            return {}
         jobs, placement = readings(scan, rows, function), self.placement
         if scan.probe.changes_data:  # a used child would show data that its earlier reads have changed
             jobs = [replace(job, tasks=[key]) for job in jobs for key in job.tasks]
-        reuses = scan.setup.rereadable and not scan.probe.changes_data
+        reuses = keeps_child and scan.setup.rereadable and not scan.probe.changes_data
         # A pass that writes has to be finished, which may take long, so for a stream a read-only one is tried first.
         if not (placement.may_write if scan.setup.rereadable else placement.in_process):
             try:
-                return self._results(self.read_only(reuses, cancelled), jobs)
+                return self._results(self._read_only(cancelled, reuses), jobs)
             except WriteAttempt as attempt:
                 placement = placement.after(attempt)
         if not scan.setup.rereadable and not _may_pass_again(scan, placement):
@@ -86,21 +93,17 @@ class Fetcher:
         executor = replace(placement, cluster=None).executor(self._launcher, lambda: None)
         return foreground.call(partial(self._results, executor, [replace(job, drains=scan.is_whole) for job in jobs]))
 
-    def read_only(self, reuses: bool = False, cancelled: Cancelled = never) -> Executor:
+    def _read_only(self, cancelled: Cancelled, reuses: bool = False) -> Executor:
         def heartbeat() -> None:
             if cancelled():
                 raise CancelledError
 
         return Children(self._launcher, Access.READ_ONLY, 1, heartbeat, idle=self._idle if reuses else None)
 
-    def run(self, job: Any, *_: Any) -> list[Any]:
-        executor = replace(self.placement, cluster=None).executor(self._launcher, lambda: None)
-        return foreground.call(lambda: run_alone(executor, job, self._timeout))
-
     def run_harmlessly(self, job: Reading) -> list[Any]:
         """In a fresh, read-only child. No results where the job cannot run there."""
         try:
-            results = [] if self.placement.in_process else results_of(self.read_only(), [job], self._timeout)
+            results = [] if self.placement.in_process else results_of(self._read_only(never), [job], self._timeout)
             return [result for _, result in results]
         except WriteAttempt:
             return []

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.measure.base import Measure, Measures
+from nbhelpers.measure.base import DrawMeasure, Measure, Measures
 from nbhelpers.model.records import Field, Value
+from nbhelpers.model.roles import Roles
 from nbhelpers.scan.table import Scan, Topic
 
-Reading = Mapping[Field, Value] | None
+Values = Mapping[Field, Value] | None
 """The fields of a sample that was read again. None where the read failed."""
 
 
@@ -19,7 +20,7 @@ class Suspicion(NamedTuple):
 
     topic: Topic
     rows: np.ndarray
-    shows_in: Callable[[Reading], bool]
+    shows_in: Callable[[Values], bool]
     measures: Sequence[Measure] = ()
     """Those whose results `shows_in` needs, beside each field's form, range and level."""
 
@@ -39,17 +40,32 @@ class Rereads(NamedTuple):
     """The row to compare the others with."""
 
 
-class TrainingStep(NamedTuple):
-    function: Callable[[Any], Any]
-    serve: Callable[[Any], Any]
-    """From a collated batch to what the loop gets, where a wrapper changes or moves it."""
+class Draws(NamedTuple):
+    """Rows to read again for a measure. Its records go into `Scan.drawn`."""
+
+    measure: DrawMeasure[Any]
+    rows: Sequence[int]
+    of_other_split: bool = False
+
+
+class WholeFiles(NamedTuple):
+    """Entries of the table of files whose every byte is to be hashed, into `Scan.whole_files`."""
+
+    entries: Sequence[int]
+    of_other_split: bool = False
 
 
 @dataclass(frozen=True)
 class Needs:
+    """Its functions are called in this process."""
+
     measures: Measures = ()
+    roles: Callable[[Scan], Roles] = lambda _scan: {}
+    """Of the pilot's samples."""
     rereads: Callable[[Scan], Rereads] = lambda _scan: Rereads()
-    """Called in this process, once every sample has been read."""
-    step: TrainingStep | None = None
+    """Once every sample has been read."""
+    draws: Callable[[Scan], Sequence[Draws | WholeFiles]] = lambda _scan: ()
+    """Once the suspects have been read again."""
+    step: Callable[[Any], Any] | None = None
     as_served: bool = False
     """Whether the anatomies have to be those that the loop gets, where a wrapper may change each batch."""

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nbhelpers.measure.forms import anatomy_of, digests_of
+from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.measure.hashes import digests_of
 from nbhelpers.model.records import Fault, Field, Pairing
 from nbhelpers.process.randomness import preserved, reseed
 from nbhelpers.scan.reader import Key, Reader, attempt

@@ -45,10 +45,6 @@ class WorkerContext:
     def of(cls, plan: Plan, worker: int = 0) -> "WorkerContext":
         return cls(worker, plan.base_seed, plan.random_state)
 
-    @classmethod
-    def for_draw(cls, plan: Plan, row: int, draw: int) -> "WorkerContext":
-        return cls(0, plan.base_seed, plan.random_state, row << 16 | draw)
-
     @contextlib.contextmanager
     def entered(self, spec: LoaderSpec, slot: Slot) -> Iterator["Reader"]:
         slot[PHASE] = Phase.START

@@ -10,7 +10,9 @@ import numpy as np
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.process import foreground
 from nbhelpers.process.jobs import WriteAttempt
+from nbhelpers.scan.draws import Split, measure_draws
 from nbhelpers.scan.fetch import Fetcher
+from nbhelpers.scan.files.fingerprints import hash_files
 from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.placement import Placement, launcher_for
 from nbhelpers.scan.plan import Plan, Planning, default_limit, empty_plan
@@ -31,13 +33,17 @@ _GOING_ON = (
 class Scanner:
     """Call `run` once. `stop`, or an interrupt, ends it early and keeps what it has."""
 
-    def __init__(self, spec: LoaderSpec, options: Options, needs: Needs, earlier: Scan | None = None) -> None:
+    def __init__(
+        self, spec: LoaderSpec, options: Options, needs: Needs, earlier: Scan | None = None, other: Split | None = None
+    ) -> None:
+        """`earlier` is a scan to resume, and `other` the split to compare with."""
         if earlier:
             resume.refuse_another_dataset(earlier.setup, spec.setup)
         if options.spread and spec.setup.stream:
             raise ValueError("spread= needs a dataset that can be indexed. For a stream, limit= reads its start.")
         spec = replace(spec, consume=options.consume and spec.setup.stream)
         self.spec, self.options, self.needs, self._earlier = spec, options, needs, earlier
+        self._other = other
         self._followers: Sequence[Callable[[], None]] = ()
         self.limits = set(spec.limits)
         self._stop = threading.Event()
@@ -74,21 +80,21 @@ class Scanner:
         return scan
 
     def run(
-        self, followers: Sequence[Callable[[], None]], plan: Plan | None = None, witnessed: Chunk | None = None
+        self, followers: Sequence[Callable[[], None]], plan: Plan | None = None, failed_batch: Chunk | None = None
     ) -> Scan:
         """The followers are called many times a second.
 
-        `plan` and `witnessed` are for an epoch that has already failed: its order, and what its last batch held.
+        `plan` and `failed_batch` are for an epoch that has already failed: its order, and what its last batch held.
         """
         self._followers = followers
         try:
             try:
-                self._run_whole(plan, witnessed)
+                self._run_whole(plan, failed_batch)
             except KeyboardInterrupt:
                 if self.placement.fills_cache and not self._stages.scan.state.all():
                     print(_GOING_ON, file=sys.stderr)
                     self._stop.clear()
-                    self._run_whole(plan, witnessed)
+                    self._run_whole(plan, failed_batch)
         except KeyboardInterrupt:
             pass
         finally:
@@ -96,19 +102,19 @@ class Scanner:
             self._launcher.close()
         return self.snapshot()
 
-    def _run_whole(self, known: Plan | None, witnessed: Chunk | None) -> None:
+    def _run_whole(self, known: Plan | None, failed_batch: Chunk | None) -> None:
         plan = known or self._plan()
         if self._earlier and (obstacle := resume.obstacle(self._earlier, self._stages_for(plan, None).scan)):
             self.limits.add(f"The report to resume was not used, since {obstacle}.")
             self._earlier = None
-        self._stages = self._stages_for(plan, witnessed)
+        self._stages = self._stages_for(plan, failed_batch)
         if self.placement.may_write and not self.placement.fills_cache:
             self._after_write(None)
         while not self._stages.scan.finished:
             if self.placement.fills_cache and (self.options.limit or self.options.spread):
                 self.options = replace(self.options, limit=None, spread=None)
                 plan = known or self._plan()
-            self._stages = self._stages_for(plan, witnessed)
+            self._stages = self._stages_for(plan, failed_batch)
             if reason := self.placement.refusal:
                 self._stages.scan.declined = reason
                 return
@@ -118,6 +124,22 @@ class Scanner:
                 self._after_write(attempt)
             except StartAgain as again:
                 self._move(again.placement)
+        self._read_for_the_checks()
+
+    def _read_for_the_checks(self) -> None:
+        own, self._stages.stage = Split(self._stages.scan, self.fetcher), "drawing samples again"
+        try:
+            hash_files(own.scan.files, only_of_equal_size=self._other is None)
+            if self._other:
+                hash_files(self._other.scan.files)
+            asked = self.needs.draws(own.scan)
+            for split in filter(None, (own, self._other)):
+                measure_draws(
+                    split, [ask for ask in asked if ask.of_other_split == (split is not own)], self._heartbeat
+                )
+        except KeyboardInterrupt:
+            own.scan.finished = False
+            raise
 
     def _after_write(self, attempt: WriteAttempt | None) -> None:
         self._stages.stage = "waiting"  # for the user's cell to end, if there is one
@@ -128,8 +150,17 @@ class Scanner:
         planning = Planning(self.options.limit or default_limit(self.spec), self.options.spread)
         return plan_epoch(self.spec, planning, self.options.timeout, self._heartbeat, self.limits, self._launcher)
 
-    def _stages_for(self, plan: Plan, witnessed: Chunk | None) -> Stages:
-        given = self.placement, plan, self.options, self.needs, self._launcher, self._heartbeat, self.limits, witnessed
+    def _stages_for(self, plan: Plan, failed_batch: Chunk | None) -> Stages:
+        given = (
+            self.placement,
+            plan,
+            self.options,
+            self.needs,
+            self._launcher,
+            self._heartbeat,
+            self.limits,
+            failed_batch,
+        )
         return StreamStages(*given) if self.spec.setup.stream else IndexedStages(*given, self._earlier)
 
     def _run_stages(self) -> None:

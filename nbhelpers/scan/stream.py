@@ -15,22 +15,19 @@ import numpy as np
 
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.measure.base import Measures
-from nbhelpers.measure.forms import digests_of, walk
+from nbhelpers.measure.forms import walk
+from nbhelpers.measure.hashes import digest, digests_of
+from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files, status
 from nbhelpers.process.jobs import ITEM, PHASE, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.batches import BatchRecorder
 from nbhelpers.scan.reader import END, Key, StreamReader, WorkerContext, attempt
-from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.table import Chunk, Scan, ShardEnd
 
 MAX_FAULTS_IN_A_ROW = 10
 DRAIN_SECONDS = 10
 """To finish a pass that writes, past the default limit. A stream may be endless."""
-
-
-class Ended:
-    """The message that a pass has reached the end of the stream, and left no file open that a child would not close."""
 
 
 @dataclass(frozen=True)
@@ -38,33 +35,33 @@ class StreamShard:
     """A job that reads one worker's stream."""
 
     context: WorkerContext
-    measures: Measures
+    measures: MeasurePlan
     limit: int
     read_only: bool
     """Whether the stream cannot write, so that it is safe to start it again and look for a second epoch."""
     drains: bool = False
-    deadly: tuple[int, Fault] | None = None
+    fatal: tuple[int, Fault] | None = None
     """The row at which the stream killed an earlier child."""
-    deadly_batch: tuple[int, BatchFault] | None = None
+    fatal_batch: tuple[int, BatchFault] | None = None
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk | Ended]:
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk | ShardEnd]:
         setup, recorder = spec.setup, BatchRecorder(spec, slot, self.measures)
         with self.context.entered(spec, slot) as reader, recorder.files.recording():
             assert isinstance(reader, StreamReader)
             open_before = files.open_for_writing()
-            count, ended = yield from self._batches(reader, recorder)
+            count, cut, ended = yield from self._batches(reader, recorder)
             reader.close()
-        if ended and (not status.is_child() or files.open_for_writing() <= open_before):
-            yield Ended()
+        end = ShardEnd(cut=cut, whole_pass=ended and (not status.is_child() or files.open_for_writing() <= open_before))
+        yield end
         if count and ended and self.read_only and (setup.persistent or not setup.num_workers):
             with self.context.entered(spec, slot) as reader:
                 fault = reader.read(Key(0, 0))[1]
-            yield Chunk(single_use=fault is not None and fault.ends_epoch_quietly)
+            yield ShardEnd(single_use=fault is not None and fault.ends_epoch_quietly)
 
-    def _batches(self, reader: StreamReader, recorder: BatchRecorder) -> Generator[Chunk, None, tuple[int, bool]]:
-        """Return the number of samples, and whether the stream came to its end."""
+    def _batches(self, reader: StreamReader, recorder: BatchRecorder) -> Generator[Chunk, None, tuple[int, bool, bool]]:
+        """Return the number of samples, whether the limit was reached first, and whether the stream came to its end."""
         setup, slot, count, failures = recorder.spec.setup, recorder.slot, 0, 0
-        stream = reader.stream
+        stream, cut = reader.stream, False
         size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
         for number in itertools.count(self.context.worker, workers):
             slot[TASK], wanted = number, min(size, self.limit - count)
@@ -73,25 +70,25 @@ class StreamShard:
             count, failed_before, failures = count + len(rows), failures, failures + len(faults) if faults else 0
             if workers > 1:
                 recorder.chunk.digests.update(zip(rows, map(_identity, samples), strict=True))
-            known = self.deadly_batch[1] if self.deadly_batch and self.deadly_batch[0] == number else None
+            known = self.fatal_batch[1] if self.fatal_batch and self.fatal_batch[0] == number else None
             if faults or len(rows) == size or (rows and not setup.drop_last):
                 recorder.record(number, rows, samples, faults, known=known)
             elif rows:
-                recorder.measure_only(number, rows, samples)
-            if known or len(rows) < wanted or (self.deadly and self.deadly[0] in rows):
+                recorder.measure_only(rows, samples, {})
+                recorder.chunk.batches[number] = None
+            if known or len(rows) < wanted or (self.fatal and self.fatal[0] in rows):
                 break
             if failures >= MAX_FAULTS_IN_A_ROW or count == self.limit:
-                recorder.chunk.cut = count == self.limit and attempt(next, stream, END)[0] is not END
+                cut = count == self.limit and attempt(next, stream, END)[0] is not END
                 break
             del samples
             recorder.files.discard()
             if recorder.is_due():
                 yield from recorder.send()
-        cut = recorder.chunk.cut
         yield from recorder.send()
-        if faults or known or self.deadly or (failed_before and not rows):  # a generator ends when it has raised
-            return count, False
-        return count, not cut or (self.drains and reader.drain(DRAIN_SECONDS))
+        if faults or known or self.fatal or (failed_before and not rows):  # a generator ends when it has raised
+            return count, cut, False
+        return count, cut, not cut or (self.drains and reader.drain(DRAIN_SECONDS))
 
     def _read(self, stream: Iterator[Any], recorder: BatchRecorder, rows: range) -> tuple[list[Any], dict[int, Fault]]:
         samples: list[Any] = []
@@ -101,9 +98,9 @@ class StreamShard:
             if recorder.slot[STOP]:
                 raise KeyboardInterrupt
             recorder.slot[ITEM], start = row, time.perf_counter()
-            deadly = self.deadly is not None and self.deadly[0] == row
-            if deadly:
-                sample, fault = None, self.deadly and self.deadly[1]
+            fatal = self.fatal is not None and self.fatal[0] == row
+            if fatal:
+                sample, fault = None, self.fatal and self.fatal[1]
             else:
                 sample, fault = recorder.files.attempt(row, next, stream, END)
             if sample is END:
@@ -113,7 +110,7 @@ class StreamShard:
             recorder.chunk.seconds.append(time.perf_counter() - start)
             if fault:
                 faults[position] = fault
-            if deadly:
+            if fatal:
                 break
         return samples, faults
 
@@ -122,11 +119,11 @@ class StreamShard:
         reported = death.task < len(scan.batch_state) and scan.batch_state[death.task] != State.UNREAD
         if not self.read_only:  # the next pass may be another one, from a cache that the first has left
             scan.breakdown = death.fault
-        if not (self.deadly or self.deadly_batch or reported):
+        if not (self.fatal or self.fatal_batch or reported):
             if death.phase == Phase.READ:
-                return replace(self, deadly=(death.item, death.fault))
+                return replace(self, fatal=(death.item, death.fault))
             if death.phase == Phase.COLLATE:
-                return replace(self, deadly_batch=(death.task, BatchFault("collate", death.fault)))
+                return replace(self, fatal_batch=(death.task, BatchFault("collate", death.fault)))
         if death.phase == Phase.START:
             absorb(scan, Chunk(batches={self.context.worker: BatchFault("start", death.fault)}))
         scan.breakdown = death.fault
@@ -139,11 +136,11 @@ def _identity(sample: Any) -> tuple[int, int, int]:
     largest = max(digests, key=lambda field: math.prod(forms[field].shape), default=None)
     texts = [digest for field, digest in digests.items() if forms[field].family in ("text", "path")]
     array = digests[largest] if digests and math.prod(forms[largest].shape) > 1 else 0
-    return hash(tuple(digests.values())) % 2**64, array, hash(tuple(texts)) % 2**64
+    return digest(repr([*digests.values()])), array, digest(repr(texts))
 
 
 def stream_shards(
-    scan: Scan, limit: int, measures: Measures, read_only: bool, drains: bool = False
+    scan: Scan, limit: int, measures: MeasurePlan, read_only: bool, drains: bool = False
 ) -> list[StreamShard]:
     workers = max(scan.setup.num_workers, 1)
     if workers > 1:

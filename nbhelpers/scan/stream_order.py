@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from nbhelpers.measure.forms import digests_of
+from nbhelpers.measure.hashes import digests_of
 from nbhelpers.model.records import Field
 from nbhelpers.scan.fetch import Fetcher
 from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt

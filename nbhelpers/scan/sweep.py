@@ -9,15 +9,14 @@ import numpy as np
 
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.measure.base import Measures
-from nbhelpers.measure.statistics import values_of
+from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files
-from nbhelpers.process.jobs import ITEM, PHASE, STOP, TASK, Aborted, Phase, Slot
+from nbhelpers.process.jobs import ITEM, PHASE, TASK, Aborted, Phase, Slot
 from nbhelpers.process.randomness import RandomState, reseed, skip
 from nbhelpers.scan.batches import SAMPLE, BatchRecorder
 from nbhelpers.scan.reader import Reader, WorkerContext, attempt, is_list_of_samples
-from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.table import Chunk, Scan, ShardEnd
 
 
 @dataclass(frozen=True)
@@ -25,20 +24,22 @@ class Shard:
     """A job that reads some of the batches."""
 
     context: WorkerContext
-    measures: Measures
+    measures: MeasurePlan
     keys: Keys
     numbers: np.ndarray
     sizes: np.ndarray
     rows: np.ndarray
-    deadly_rows: dict[int, Fault] = field(default_factory=dict)
-    deadly_batches: dict[int, BatchFault] = field(default_factory=dict)
+    fatal_rows: dict[int, Fault] = field(default_factory=dict)
+    """Rows that crashed or hung an earlier process. They are recorded as faults, and not read."""
+    fatal_batches: dict[int, BatchFault] = field(default_factory=dict)
     one_by_one: frozenset[int] = frozenset()
     """Batches that crashed or hung outside the read of one sample. They are read again singly, to find it."""
     skipped: np.ndarray | None = None
-    """Before each batch, how many random samples the loader's worker would have read that this shard does not."""
+    """Where several shards share one worker's batches: before each batch, how many samples the others read."""
     draws: tuple[int, ...] | None = None
+    """The random numbers that one sample takes. Skipping those of the others' samples keeps the epoch's own draws."""
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk]:
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Chunk | ShardEnd]:
         recorder = BatchRecorder(spec, slot, self.measures)
         with self.context.entered(spec, slot) as reader, recorder.observing() as observed, recorder.files.recording():
             read, bulk = (
@@ -57,18 +58,22 @@ class Shard:
                 slot[TASK] = number
                 keys, places = self.keys.to_read(rows), rows.tolist()
                 if not (bulk and self._read_in_bulk(reader, recorder, number, places, keys)):
-                    self._read_each(read, recorder, number, places, keys, observed)
+                    careful = number in self.one_by_one
+                    samples, faults = recorder.read(read, places, keys, observed, self.fatal_rows, careful)
+                    recorder.record(number, places, samples, faults, known=self.fatal_batches.get(number))
+                    del samples
                 for records in observed:  # those of a bulk read or of the collate function belong to no one row
                     records.clear()
                 recorder.files.discard()
                 if recorder.is_due():
                     yield from recorder.send()
-        recorder.chunk.other_draws = not self._drew_as_the_loop(first_state, generators)
-        recorder.chunk.files_left_open = max(len(files.open_paths()) - open_before, 0)
+        left_open = max(len(files.open_paths()) - open_before, 0)
+        end = ShardEnd(left_open, other_draws=not self._drew_as_the_loop(first_state, generators))
         yield recorder.take()
+        yield end
 
     def _drew_as_the_loop(self, first_state: RandomState, generators: list[Any]) -> bool:
-        """Skipping the other samples' draws was right if each of ours drew just as many."""
+        """Whether the generators ended where they must if every sample takes exactly `draws`."""
         if self.skipped is None or self.draws is None:
             return self.skipped is None
         last_state = RandomState.capture(generators)
@@ -76,45 +81,11 @@ class Shard:
         skip(self.draws, int(self.skipped.sum()) + len(self.rows), generators)
         return RandomState.capture(generators) == last_state
 
-    def _read_each(
-        self, read: Any, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any], observed: list
-    ) -> None:
-        slot, clock, deadly = recorder.slot, time.perf_counter, self.deadly_rows
-        samples: list[Any] = []
-        faults: dict[int, Fault] = {}
-        times, careful, opened = [clock()], number in self.one_by_one, recorder.files.events
-        slot[PHASE] = Phase.READ
-        for position, key in enumerate(keys):
-            if slot[STOP]:
-                raise KeyboardInterrupt
-            slot[ITEM] = rows[position]
-            sample = None
-            try:
-                if deadly and rows[position] in deadly:
-                    faults[position] = deadly[rows[position]]
-                else:
-                    sample = read(key)
-                    if careful:
-                        # A bad memory map crashes only when its values are read. What merely raises is recorded later.
-                        attempt(values_of, sample)
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:
-                faults[position] = recorder.files.fault(rows[position], error)
-            samples.append(sample)
-            times.append(clock())
-            if opened:
-                recorder.files.keep(rows[position])
-            if any(observed):
-                recorder.keep_observed(rows[position], observed, sample)
-        recorder.chunk.seconds.extend(map(float.__sub__, times[1:], times))
-        recorder.record(number, rows, samples, faults, known=self.deadly_batches.get(number))
-
     def _read_in_bulk(
         self, reader: Reader, recorder: BatchRecorder, number: int, rows: list[int], keys: list[Any]
     ) -> bool:
         """Read through `__getitems__`. Returns False if that has crashed before, and the batch is still to read."""
-        if number in self.one_by_one or not self.deadly_rows.keys().isdisjoint(rows):
+        if number in self.one_by_one or not self.fatal_rows.keys().isdisjoint(rows):
             return False
         recorder.slot[PHASE], recorder.slot[ITEM], start = Phase.FETCH, rows[0] if rows else 0, time.perf_counter()
         bulk, fault = attempt(reader.spec.dataset.__getitems__, keys)
@@ -129,7 +100,7 @@ class Shard:
                 sample, own = recorder.files.attempt(rows[position], read, key)
                 samples.append(sample)
                 faults.update({position: own} if own else {})
-        known = BatchFault("fetch", fault) if fault else self.deadly_batches.get(number)
+        known = BatchFault("fetch", fault) if fault else self.fatal_batches.get(number)
         recorder.chunk.seconds.extend([seconds / max(len(rows), 1)] * len(rows))
         recorder.record(number, rows, samples, faults, SAMPLE if samples is bulk else bulk, known)
         outcome = recorder.chunk.batches[number]
@@ -146,12 +117,12 @@ class Shard:
         if scan.probe.is_random and len(rest.numbers) < len(self.numbers):  # or it would repeat this shard's draws
             scan.other_draws, rest = True, replace(rest, context=replace(self.context, seed=int(rest.numbers[0])))
         if death.phase == Phase.READ:
-            return replace(rest, deadly_rows=self.deadly_rows | {death.item: death.fault})
-        if death.phase == Phase.COLLATE and number not in self.deadly_batches:
-            return replace(rest, deadly_batches=self.deadly_batches | {number: BatchFault("collate", death.fault)})
+            return replace(rest, fatal_rows=self.fatal_rows | {death.item: death.fault})
+        if death.phase == Phase.COLLATE and number not in self.fatal_batches:
+            return replace(rest, fatal_batches=self.fatal_batches | {number: BatchFault("collate", death.fault)})
         if death.phase in (Phase.FETCH, Phase.MEASURE) and number not in self.one_by_one:
             whole = {number: BatchFault("fetch", death.fault)} if death.phase == Phase.FETCH else {}
-            return replace(rest, one_by_one=self.one_by_one | {number}, deadly_batches=self.deadly_batches | whole)
+            return replace(rest, one_by_one=self.one_by_one | {number}, fatal_batches=self.fatal_batches | whole)
         if death.phase == Phase.START:
             scan.absorb(Chunk(batches={int(rest.numbers[0]): BatchFault("start", death.fault)}))
         scan.breakdown = death.fault

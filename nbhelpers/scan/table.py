@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.measure.base import Measure, Observer, Record
+from nbhelpers.measure.base import BatchMeasure, DrawMeasure, Measure, Observer, Record
 from nbhelpers.measure.block import Block
 from nbhelpers.model.records import (
     Anatomy,
@@ -30,6 +30,8 @@ from nbhelpers.scan.files.table import FileChunk, FileTable
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.reader import Key
 
+Records = dict[str, dict[int, tuple[Any, ...]]]
+"""By the name of what made them, and then by row or by batch."""
 Topic = tuple[str, Field, int | None]
 """What is suspected: an aspect such as "dtype" or "raise", a field, and an axis."""
 
@@ -54,16 +56,26 @@ class Chunk:
     batches: dict[int, Anatomy | BatchFault | None] = field(default_factory=dict)
     """None for the last samples of a stream, which `drop_last` leaves out."""
     rejected: dict[int, BatchFault] = field(default_factory=dict)
-    observed: dict[str, dict[int, tuple[Any, ...]]] = field(default_factory=dict)
+    observed: Records = field(default_factory=dict)
+    by_batch: Records = field(default_factory=dict)
+    failed_measures: dict[str, Fault] = field(default_factory=dict)
     files: FileChunk | None = None
     caught: dict[int, Caught] = field(default_factory=dict)
     digests: dict[int, tuple[int, int, int]] = field(default_factory=dict)
     collate_seconds: float = 0.0
     collated_samples: int = 0
     gaps: set[str] = field(default_factory=set)
+
+
+class ShardEnd(NamedTuple):
+    """What a job knows once it has read all its batches."""
+
     files_left_open: int = 0
     other_draws: bool = False
     cut: bool = False
+    """Whether the limit has ended a stream's pass."""
+    whole_pass: bool = False
+    """Whether it has reached the stream's end, and has left no file open that a child would not close."""
     single_use: bool = False
 
 
@@ -120,8 +132,14 @@ class Scan:
         self.faults: dict[int, Fault] = {}
         self.rejected: dict[int, BatchFault] = {}
         """Rows that the user's collate function refused, alone or beside most of their batch."""
-        self.observed: dict[str, dict[int, tuple[Any, ...]]] = {}
-        """For each observer's name, the records of the rows that have any."""
+        self.observed: Records = {}
+        self.by_batch: Records = {}
+        self.drawn: dict[str, dict[int, Any]] = {}
+        """By the name of a measure of draws, and then by row."""
+        self.failed_measures: dict[str, Fault] = {}
+        """Those of batches and of draws that have raised."""
+        self.whole_files: dict[int, int] = {}
+        """By entry, the hashes that checks have asked for."""
         self.files = FileTable()
         self.caught: dict[int, Caught] = {}
         self.batch_state = np.zeros(batches, np.uint8)
@@ -147,7 +165,7 @@ class Scan:
         """Whether random transforms drew other numbers than they will in the next epoch."""
         self.measures: tuple[str, ...] = ()
         """The names of those that were taken."""
-        self.witnessed: int | None = None
+        self.failed_batch: int | None = None
         """The batch at which a real epoch in this order has already failed."""
         self.breakdown: Fault | None = None
         """What ended a reading process for good, so that some batches were not read."""
@@ -178,14 +196,17 @@ class Scan:
             self.files.absorb(chunk.files)
         for name, records in chunk.observed.items():
             self.observed.setdefault(name, {}).update(records)
+        for name, records in chunk.by_batch.items():
+            self.by_batch.setdefault(name, {}).update(records)
+        self.failed_measures |= chunk.failed_measures
         self.collate_seconds += chunk.collate_seconds
         self.collated_samples += chunk.collated_samples
-        self.files_left_open += chunk.files_left_open
-        self.other_draws |= chunk.other_draws
         self.limits |= chunk.gaps
-        self.plan = replace(
-            self.plan, cut=self.plan.cut or chunk.cut, single_use=self.plan.single_use or chunk.single_use
-        )
+
+    def end_shard(self, end: ShardEnd) -> None:
+        self.files_left_open += end.files_left_open
+        self.other_draws |= end.other_draws
+        self.plan = replace(self.plan, cut=self.plan.cut or end.cut, single_use=self.plan.single_use or end.single_use)
 
     def extend(self, plan: Plan) -> None:
         """Take a plan that has further batches."""
@@ -233,6 +254,8 @@ class Scan:
         other.faults, other.rejected = _renumbered(self.faults, rows), _renumbered(self.rejected, rows)
         other.files, other.caught = self.files.selected(rows), _renumbered(self.caught, rows)
         other.observed = {name: _renumbered(records, rows) for name, records in self.observed.items()}
+        other.by_batch = {name: _renumbered(records, batches) for name, records in self.by_batch.items()}
+        other.drawn, other.failed_measures = {}, dict(self.failed_measures)
         return other
 
     def results(self, measure: Measure) -> Iterator[tuple[Field, np.ndarray, np.ndarray]]:
@@ -249,6 +272,13 @@ class Scan:
 
     def observations(self, observer: Observer[Record]) -> dict[int, tuple[Record, ...]]:
         return self.observed.get(observer.name, {})
+
+    def batch_records(self, measure: BatchMeasure[Record]) -> dict[int, Record]:
+        """By batch. `plan.rows_of(batch)` are the samples that the measure saw."""
+        return {batch: records[0] for batch, records in sorted(self.by_batch.get(measure.name, {}).items())}
+
+    def draw_records(self, measure: DrawMeasure[Record]) -> dict[int, Record]:
+        return self.drawn.get(measure.name, {})
 
     def fields(self) -> list[Field]:
         """Parents first, and among siblings the commonest first."""

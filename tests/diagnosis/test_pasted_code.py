@@ -8,7 +8,8 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler, SubsetRandomSampler, WeightedRandomSampler
 
 from nbhelpers.api.repair import repair
-from nbhelpers.measure.forms import anatomy_of, digests_of
+from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.measure.hashes import digests_of
 from nbhelpers.report.results import Results
 from tests.loaders import Made, Streamed, alarms, ct, diagnose, loader_of, needs_fork, noise
 

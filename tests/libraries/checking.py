@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import nbhelpers as nbh
-from nbhelpers.measure.forms import digests_of
+from nbhelpers.measure.hashes import digests_of
 from nbhelpers.process.randomness import RandomState
 
 with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])

@@ -51,7 +51,9 @@ def test_a_cut_shard_that_a_handler_passes_over(photos, workers, handler):
     paths = shards(photos)
     with tarfile.open(paths[1]) as shard:
         os.truncate(paths[1], shard.getmembers()[9].offset_data + 10)
-    report = diagnosed(wds.WebLoader(samples(paths, handler=handler), batch_size=4, num_workers=workers))
+    stages = wds.split_by_worker, wds.tarfile_to_samples(handler=handler), wds.decode("torchrgb"), wds.to_tuple("png")
+    loader = wds.WebLoader(wds.DataPipeline(wds.SimpleShardList(paths), *stages), batch_size=4, num_workers=workers)
+    report = diagnosed(loader)
     assert [finding.check for finding in report.findings] == ["hidden_errors"] and "shard1.tar" in str(report)
 
 

@@ -8,11 +8,12 @@ import xxhash
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.measurer import Measurer
 from nbhelpers.measure.moments import CHANNELS, MOMENTS
+from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import State
 from nbhelpers.scan.table import Column
 
-SIZES = pytest.mark.parametrize("size", [6, 6000], ids=["stacked", "large"])
+SIZES = pytest.mark.parametrize("size", [6, 18_000], ids=["stacked", "large"])
 
 
 class TopValues(Measure):
@@ -48,7 +49,7 @@ class Inverse(Measure):
 
 
 def columns_of(samples, *measures):
-    measurer, columns = Measurer(measures), {}
+    measurer, columns = Measurer(MeasurePlan(measures)), {}
     for start in range(0, len(samples), 2):
         batch = samples[start : start + 2]
         measurer.add(list(range(start, start + len(batch))), batch)
@@ -101,7 +102,7 @@ def test_a_measure_that_raises_loses_only_that_result(size):
     [
         {"applies_to": lambda self, field, form: form.shape[5]},
         {"applies_within": lambda self, low, high: {}["low"]},
-        {"selects": lambda self, stacked: stacked[9]},
+        {"selects": lambda self, arrays: arrays.items[9]},
         {"of": lambda self, array: (1, 2, 3)},
         {"of": lambda self, array: ("many",)},
     ],

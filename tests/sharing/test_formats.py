@@ -30,7 +30,7 @@ def test_the_page_pictures_the_culprits_that_load(tmp_path):
 
 def test_without_pictures_no_sample_is_read(monkeypatch):
     report = diagnose(loader_of(odd_at([5], torch.ones(9, 9), torch.ones(9, 8)), 8))
-    monkeypatch.setattr(report._results.source.fetcher, "run", fail(AssertionError("read a sample")))
+    monkeypatch.setattr(report._results.source.fetcher, "apply", fail(AssertionError("read a sample")))
     page = report.to_html(pictures=False)
     assert PICTURE not in page
     assert "Pictures were left out." in page

@@ -4,17 +4,17 @@ Where rows are equal by chance, many more are nearly equal. Copies have no such 
 """
 
 import math
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import xxhash
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.checks.splits.matching import Keyed
+from nbhelpers.measure.base import Draw, DrawMeasure
 from nbhelpers.measure.forms import numbers_of, walk
-from nbhelpers.model.records import Field
+from nbhelpers.measure.hashes import digest
+from nbhelpers.scan.needs import Draws
 
 FALSE_ALARM_CHANCE = 0.002
 MAX_READ = 400
@@ -25,6 +25,37 @@ FAR = 6
 """Columns in which a row differs from every other, from which on its twin is no coincidence."""
 MIN_FAR = 0.9
 """The share of rows that have to be so far from the others. Where many have a neighbour, any may have a twin."""
+
+
+class AsRow(DrawMeasure[np.ndarray]):
+    """A sample's inputs as one row of numbers. A text counts as one column, and NaN is made equal to NaN."""
+
+    name = "inputs as a row"
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._fields = matching.inputs_of(evidence)
+
+    def of(self, draws: list[Draw]) -> np.ndarray:
+        parts = []
+        for part, value in walk(draws[0].sample):
+            if part.field in self._fields:
+                numbers = numbers_of(value, part.form)
+                parts.append([digest(ascii(value)) % 2**32] if numbers is None else numbers.ravel())
+        row = np.concatenate(parts, dtype=float)[:MAX_COLUMNS]
+        return np.nan_to_num(row, nan=-1e300, posinf=1e300, neginf=-2e300)
+
+
+def rows_to_compare(evidence: Evidence, other: Evidence, ours: Keyed, theirs: Keyed) -> Iterator[Draws]:
+    """Some distinct rows, those with a twin first. A scan keeps no columns, so they are read again."""
+    twins = np.intersect1d(ours.keys, theirs.keys)
+    if not len(twins) or matching.is_rich(evidence) or matching.is_rich(other):
+        return
+    keys, places = np.unique(ours.keys, return_index=True)
+    chosen = np.argsort(~np.isin(keys, twins), kind="stable")[: MAX_READ * 3 // 4]
+    yield Draws(AsRow(evidence), ours.rows[places[chosen]].tolist())
+    rest = theirs.only(~np.isin(theirs.keys, keys[chosen]))
+    rows = rest.rows[np.unique(rest.keys, return_index=True)[1]][: MAX_READ - len(chosen)]
+    yield Draws(AsRow(other), rows.tolist(), of_other_split=True)
 
 
 def copied(evidence: Evidence, other: Evidence, ours: Keyed, theirs: Keyed, rows: np.ndarray) -> np.ndarray:
@@ -55,9 +86,11 @@ def _is_far_above(found: int, expected: float) -> bool:
 def _unlike_the_rest(
     evidence: Evidence, other: Evidence, ours: Keyed, theirs: Keyed, keys: np.ndarray
 ) -> np.ndarray | None:
-    """It reads some distinct rows again, since a scan keeps no columns. None if they cannot be had."""
-    read = _rows_by_key(evidence, ours, np.unique(keys), MAX_READ * 3 // 4)
-    read |= _rows_by_key(other, theirs.only(~np.isin(theirs.keys, list(read))), keys[:0], MAX_READ - len(read))
+    """None if the rows could not be read again."""
+    read: dict[np.uint64, np.ndarray] = {}
+    for side, keyed in (evidence, ours), (other, theirs):
+        drawn = side.scan.draw_records(AsRow(side))
+        read |= {keyed.keys[np.searchsorted(keyed.rows, row)]: values for row, values in drawn.items()}
     if len(read) < 2 * MAX_MEAN_REPEATS or len({len(row) for row in read.values()}) > 1:
         return None
     table = np.array(list(read.values()))
@@ -74,24 +107,3 @@ def _unlike_the_rest(
             return np.ones(len(keys), bool)
     is_far = differing.min(axis=1) >= FAR
     return np.isin(keys, np.array(list(read), np.uint64)[is_far & (is_far.mean() >= MIN_FAR)])
-
-
-def _rows_by_key(evidence: Evidence, keyed: Keyed, first: np.ndarray, most: int) -> dict[np.uint64, np.ndarray]:
-    if not evidence.fetcher or not evidence.scan.finished:
-        return {}
-    keys, places = np.unique(keyed.keys, return_index=True)
-    chosen = np.argsort(~np.isin(keys, first), kind="stable")[:most]
-    rows = keyed.rows[places[chosen]].tolist()
-    read = evidence.fetcher.fetch(evidence.scan, rows, partial(_as_row, matching.inputs_of(evidence)))
-    found = zip(keys[chosen], map(read.get, rows), strict=True)
-    return {key: values for key, values in found if isinstance(values, np.ndarray)}
-
-
-def _as_row(fields: list[Field], sample: Any) -> np.ndarray:
-    """A text counts as one column. NaN is made equal to NaN."""
-    parts = []
-    for part, value in walk(sample):
-        if part.field in fields:
-            numbers = numbers_of(value, part.form)
-            parts.append([xxhash.xxh32_intdigest(ascii(value).encode())] if numbers is None else numbers.ravel())
-    return np.nan_to_num(np.concatenate(parts, dtype=float)[:MAX_COLUMNS], nan=-1e300, posinf=1e300, neginf=-2e300)

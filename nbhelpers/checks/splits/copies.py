@@ -14,6 +14,7 @@ from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import Counterpart, Counterparts
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
+from nbhelpers.scan.needs import Draws, WholeFiles
 
 MAX_SHARE = 0.25
 """Of the samples. More repeats are by design, as where a class is oversampled or each scan gives several patches."""
@@ -46,17 +47,27 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _pairs(evidence: Evidence) -> Pairs:
+def draws(evidence: Evidence) -> Iterator[Draws | WholeFiles]:
+    if evidence.scan.files or evidence.scan.observed or matching.has_sampled_keys(evidence):
+        for keyed in _with_a_few_repeats(evidence):
+            yield from matching.to_confirm(keyed)
+
+
+def _with_a_few_repeats(evidence: Evidence) -> Iterator[Keyed]:
     """Samples that open one and the same file take different parts of it, unless they are served alike."""
-    served, found = matching.as_served(evidence), dict[int, int]()
     file_rows, numbers = matching.input_files(evidence, common_too=True)
     own_file = matching.exact(file_rows, evidence.scan.files.entries["identity"][numbers])
     sharing = own_file.rows[own_file.sharing() > 1]
     before = [matching.by_file_content(evidence), matching.as_loaded(evidence)]
-    for keyed in (*(matching.unshared(each.only(~np.isin(each.rows, sharing))) for each in before), served):
-        if _has_a_few_repeats(keyed):
-            rows, firsts = matching.within(keyed.only(~np.isin(keyed.rows, list(found))))
-            found |= dict(zip(rows.tolist(), firsts.tolist(), strict=True))
+    unshared = [matching.unshared(each.only(~np.isin(each.rows, sharing))) for each in before]
+    return filter(_has_a_few_repeats, [*unshared, matching.as_served(evidence)])
+
+
+def _pairs(evidence: Evidence) -> Pairs:
+    found: dict[int, int] = {}
+    for keyed in _with_a_few_repeats(evidence):
+        rows, firsts = matching.within(keyed.only(~np.isin(keyed.rows, list(found))))
+        found |= dict(zip(rows.tolist(), firsts.tolist(), strict=True))
     rows, firsts = np.array(sorted(found.items()), np.intp).reshape(-1, 2).T
     # One picture with two questions or two captions is no copy.
     inputs = matching.inputs_of(evidence)
@@ -76,7 +87,7 @@ def _has_a_few_repeats(keyed: Keyed) -> bool:
 def _is_content(evidence: Evidence, field: Field, row: int) -> bool:
     """A text without a space is a name."""
     column = evidence.scan.columns[field]
-    return column.results(FINGERPRINT) is not None and (column.text_spans is None or " " in column.text_at(row))
+    return column.results(FINGERPRINT) is not None and (column.texts is None or " " in column.text_at(row))
 
 
 def _is_steady(evidence: Evidence, field: Field) -> bool:
@@ -119,4 +130,11 @@ def _counterparts(evidence: Evidence, rows: np.ndarray, firsts: np.ndarray) -> C
     return Counterparts(tuple(Counterpart(index(row), index(first)) for row, first in pairs))
 
 
-CHECK = Check("copies", "exact copies, with the same label or another", Stage.COPIES, find, measures=matching.MEASURES)
+CHECK = Check(
+    "copies",
+    "exact copies, with the same label or another",
+    Stage.COPIES,
+    find,
+    measures=matching.MEASURES,
+    draws=draws,
+)

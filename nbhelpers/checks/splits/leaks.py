@@ -10,7 +10,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.ct.loaded import scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
-from nbhelpers.checks.splits.coincidence import copied
+from nbhelpers.checks.splits.coincidence import copied, rows_to_compare
 from nbhelpers.checks.splits.fields import other_split
 from nbhelpers.checks.splits.matching import Keyed, Pairs, between
 from nbhelpers.checks.splits.patients import identifiers_in
@@ -19,6 +19,7 @@ from nbhelpers.model.file_names import Content, content_of, suffix_of
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import Counterpart, Counterparts
 from nbhelpers.model.records import Field
+from nbhelpers.scan.needs import Draws, WholeFiles
 from nbhelpers.scan.origin import Origins
 
 MAX_PAIRS, PAIRS_SHOWN = 200, 3
@@ -37,6 +38,15 @@ class Leak(NamedTuple):
     doubt: str = ""
     """Why it may be no leak."""
     field: Field = None
+
+
+def draws(evidence: Evidence) -> Iterator[Draws | WholeFiles]:
+    other = other_split(evidence)
+    for keyed in matching.by_file_content, matching.as_loaded:
+        yield from matching.to_confirm(*_without_shards(evidence, keyed(evidence), keyed(other)))
+    ours, theirs = matching.as_served(evidence), matching.as_served(other)
+    yield from matching.to_confirm(ours, theirs)
+    yield from rows_to_compare(evidence, other, ours, theirs)
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -62,10 +72,7 @@ def _leaks(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
         (matching.by_file_content, "reads a copy of the file of"),
         (matching.as_loaded, "loads the same data as"),
     ):
-        own, others = keyed(evidence), keyed(other)
-        shards = np.concatenate([side.keys[side.sharing() > matching.MAX_SHARING] for side in (own, others)])
-        is_part = np.isin(own.keys, shards) & (not _are_mostly_own(own, others))
-        own = own.only(~is_part & ~matching.are_blank(evidence)[own.rows])
+        own, others = _without_shards(evidence, keyed(evidence), keyed(other))
         yield Leak(between(own, others), "has a copy in the other split", relation)
     yield from _same_inputs(evidence, other)
     for ids in identifiers_in(evidence, other):
@@ -77,6 +84,13 @@ def _leaks(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
         )
 
 
+def _without_shards(evidence: Evidence, own: Keyed, others: Keyed) -> tuple[Keyed, Keyed]:
+    """And without blank samples."""
+    shards = np.concatenate([side.keys[side.sharing() > matching.MAX_SHARING] for side in (own, others)])
+    is_part = np.isin(own.keys, shards) & (not _are_mostly_own(own, others))
+    return own.only(~is_part & ~matching.are_blank(evidence)[own.rows]), others
+
+
 def _are_mostly_own(*sides: Keyed) -> bool:
     """Oversampling repeats the samples of some classes. A shard or a scan is shared by all samples."""
     keys = np.concatenate([side.keys for side in sides])
@@ -85,7 +99,7 @@ def _are_mostly_own(*sides: Keyed) -> bool:
 
 def _items(evidence: Evidence) -> dict[int, Keyed]:
     """By the id of each innermost dataset, the rows that lead to it and their indices there."""
-    if not isinstance(evidence.origin, Origins) or evidence.setup.stream:
+    if not isinstance(evidence.origin, Origins) or not evidence.setup.rereadable:
         return {}
     found: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
     for route in evidence.origin.followed(np.flatnonzero(evidence.scan.state)):
@@ -156,5 +170,10 @@ def _finding(evidence: Evidence, other: Evidence, leak: Leak, rows: np.ndarray, 
 
 
 CHECK = Check(
-    "leaks", "samples, files and patients that are in both splits", Stage.COPIES, find, measures=matching.MEASURES
+    "leaks",
+    "samples, files and patients that are in both splits",
+    Stage.COPIES,
+    find,
+    measures=matching.MEASURES,
+    draws=draws,
 )

@@ -1,52 +1,51 @@
 """Finds the samples that hold the same data: short fingerprints for all, and full hashes where two agree."""
 
-import hashlib
 import math
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.file_at_fault import is_annotation
-from nbhelpers.measure.fingerprint import FINGERPRINT, LOADED_FINGERPRINT, SAMPLED
-from nbhelpers.measure.forms import digests_of
+from nbhelpers.measure.fingerprint import FINGERPRINT, LOADED_FINGERPRINT, SAMPLED, WHOLE_AS_LOADED, WHOLE_AS_SERVED
+from nbhelpers.measure.hashes import digest
 from nbhelpers.measure.moments import CHANNELS
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
-from nbhelpers.process.jobs import Aborted
 from nbhelpers.scan.files.table import Flag
-from nbhelpers.scan.hashing import HashingAsLoaded
-from nbhelpers.scan.reader import WorkerContext
+from nbhelpers.scan.needs import Draws, WholeFiles
 
 MEASURES = (RANGE, CHANNELS, FINGERPRINT, LOADED_FINGERPRINT)
 SIGNALS = (Role.IMAGE, Role.VOLUME, Role.AUDIO)
 MAX_CONFIRMED = 100
-"""Pairs. Further ones count only if all of these turn out equal."""
+"""Pairs that are hashed whole."""
 MAX_SHARING = 3
-"""More samples than this that load the same array take their own parts of it, as from a shard."""
+"""If more samples than this load the same array, it is a shard, from which each takes its own part."""
 MIN_RICH = 32
-"""Values in a sample, from which on two do not agree by chance."""
+"""Two samples with this many values are not equal by chance."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _NO_INPUTS = (Hint.AUXILIARY, Hint.IDENTIFIER, Hint.LATER, Hint.TARGET, Hint.CLASS, Hint.MASK, Hint.BOXES)
 
-Hashes = Callable[[list[int]], dict[int, int]]
 Pairs = tuple[np.ndarray, np.ndarray]
 
 
 class Keyed(NamedTuple):
-    """Rows with equal keys hold the same, unless the key's `SAMPLED` bit is set and their full hashes differ."""
+    """Samples, each with a key to compare them by."""
 
     rows: np.ndarray
     keys: np.ndarray
-    full: Hashes = lambda _rows: {}
+    """Where the `SAMPLED` bit is set, a key covers only some of the values, and equal keys need confirming."""
+    whole: Callable[[int], Any] = lambda _row: None
+    """A row's hash of all its values, or None if that was not taken."""
+    ask: Callable[[list[int], bool], Draws | WholeFiles] | None = None
+    """The request for those hashes, given the rows and whether they are of the other split."""
 
     def only(self, chosen: np.ndarray) -> "Keyed":
-        return Keyed(self.rows[chosen], self.keys[chosen], self.full)
+        return self._replace(rows=self.rows[chosen], keys=self.keys[chosen])
 
     def sharing(self) -> np.ndarray:
         """For each row, how many rows have its key."""
@@ -60,39 +59,50 @@ def exact(rows: np.ndarray, keys: np.ndarray) -> Keyed:
 
 
 def of_texts(texts: dict[int, str]) -> Keyed:
-    keys = (xxhash.xxh3_64_intdigest(text.encode(errors="replace")) for text in texts.values())
+    keys = map(digest, texts.values())
     return exact(np.fromiter(texts, np.intp, len(texts)), np.fromiter(keys, np.uint64, len(texts)))
 
 
 def between(ours: Keyed, theirs: Keyed) -> Pairs:
     """Each of our rows that has a match, and its first match."""
-    keys, firsts = np.unique(theirs.keys, return_index=True)
-    ours = ours.only(np.isin(ours.keys, keys))
-    return _confirmed(ours, theirs.only(firsts[np.searchsorted(keys, ours.keys)]))
+    return _confirmed(*_equal_between(ours, theirs))
 
 
 def within(keyed: Keyed) -> Pairs:
     """Each row that repeats an earlier one, and the first of those."""
+    return _confirmed(*_equal_within(keyed))
+
+
+def to_confirm(ours: Keyed, theirs: Keyed | None = None) -> Iterator[Draws | WholeFiles]:
+    """What has to be hashed whole before `between` is called on these two, or `within` on the one."""
+    if (ours.keys & SAMPLED).any():
+        sides = _equal_within(ours) if theirs is None else _equal_between(ours, theirs)
+        for side, of_other_split in zip(sides, (False, theirs is not None), strict=True):
+            if side.ask and (rows := side.rows[side.keys & SAMPLED != 0][:MAX_CONFIRMED].tolist()):
+                yield side.ask(rows, of_other_split)
+
+
+def _equal_between(ours: Keyed, theirs: Keyed) -> tuple[Keyed, Keyed]:
+    keys, firsts = np.unique(theirs.keys, return_index=True)
+    ours = ours.only(np.isin(ours.keys, keys))
+    return ours, theirs.only(firsts[np.searchsorted(keys, ours.keys)])
+
+
+def _equal_within(keyed: Keyed) -> tuple[Keyed, Keyed]:
     _, firsts, places = np.unique(keyed.keys, return_index=True, return_inverse=True)
     later = firsts[places] != np.arange(len(places))
-    return _confirmed(keyed.only(later), keyed.only(firsts[places[later]]))
+    return keyed.only(later), keyed.only(firsts[places[later]])
 
 
 def _confirmed(ours: Keyed, theirs: Keyed) -> Pairs:
-    """Where a side cannot be read again, as in a saved report, the fingerprints have to do."""
+    """A pair that was not hashed whole, as one with a saved report, counts unless a pair that was has differed."""
+    doubtful = np.flatnonzero(ours.keys & SAMPLED).tolist()
+    hashes = {place: (ours.whole(int(ours.rows[place])), theirs.whole(int(theirs.rows[place]))) for place in doubtful}
+    known = {place: own == other for place, (own, other) in hashes.items() if own is not None and other is not None}
     equal = np.ones(len(ours.rows), bool)
-    doubtful = np.flatnonzero(ours.keys & SAMPLED)
-    tried = doubtful[:MAX_CONFIRMED]
-    if len(tried) and (other := theirs.full(theirs.rows[tried].tolist())):
-        own = ours.full(ours.rows[tried].tolist())
-        for place, row, match in zip(tried, ours.rows[tried].tolist(), theirs.rows[tried].tolist(), strict=True):
-            equal[place] = row not in own or match not in other or own[row] == other[match]
-        equal[doubtful[MAX_CONFIRMED:]] = equal[tried].all()
+    equal[doubtful] = all(known.values())
+    equal[list(known)] = list(known.values())
     return ours.rows[equal], theirs.rows[equal]
-
-
-def _can_reread(evidence: Evidence) -> bool:
-    return evidence.fetcher is not None and evidence.scan.finished
 
 
 def inputs_of(evidence: Evidence) -> list[Field]:
@@ -140,13 +150,17 @@ def as_served(evidence: Evidence) -> Keyed:
         usable &= ranges["low"] < ranges["high"]
     rows = np.flatnonzero(usable)
 
-    def full(wanted: list[int]) -> dict[int, int]:
-        if not evidence.fetcher or not _can_reread(evidence):
-            return {}
-        read = evidence.fetcher.fetch(scan, wanted, digests_of)
-        return {row: hash(tuple(map(each.get, fields))) for row, each in read.items() if isinstance(each, dict)}
+    def whole(row: int) -> Any:
+        digests = scan.draw_records(WHOLE_AS_SERVED).get(row)
+        return digests and [*map(digests.get, fields)]
 
-    return Keyed(rows, keys_in(evidence, fields)[rows], full)
+    return Keyed(rows, keys_in(evidence, fields)[rows], whole, partial(Draws, WHOLE_AS_SERVED))
+
+
+def has_sampled_keys(evidence: Evidence) -> bool:
+    """Whether any fingerprint of a served input covers only some of its values."""
+    hashes = (evidence.scan.columns[field].results(FINGERPRINT) for field in inputs_of(evidence))
+    return any(each is not None and (each["hash"] & SAMPLED).any() for each in hashes)
 
 
 def is_rich(evidence: Evidence) -> bool:
@@ -155,7 +169,7 @@ def is_rich(evidence: Evidence) -> bool:
         column, role = evidence.scan.columns[field], evidence.roles[field].role
         rows = np.flatnonzero(evidence.scan.fine)[:2000]
         size = math.prod(column.commonest().shape)
-        if column.text_spans is not None:
+        if column.texts is not None:
             if np.median([len(column.text_at(row)) for row in rows.tolist()]) >= MIN_RICH:
                 return True
         elif role in SIGNALS or (role is Role.TOKENS and size >= MIN_RICH / 2):
@@ -170,16 +184,8 @@ def is_rich(evidence: Evidence) -> bool:
 def as_loaded(evidence: Evidence) -> Keyed:
     scan = evidence.scan
     records = {row: held[0] for row, held in sorted(scan.observations(LOADED_FINGERPRINT).items()) if scan.fine[row]}
-
-    def full(rows: list[int]) -> dict[int, int]:
-        if not evidence.fetcher or not _can_reread(evidence):
-            return {}
-        job = HashingAsLoaded(WorkerContext.of(scan.plan), dict(zip(rows, scan.plan.keys.to_read(rows), strict=True)))
-        return dict(each for each in evidence.fetcher.run(job) if not isinstance(each, Aborted))
-
-    return Keyed(
-        np.fromiter(records, np.intp, len(records)), np.fromiter(records.values(), np.uint64, len(records)), full
-    )
+    rows, keys = np.fromiter(records, np.intp, len(records)), np.fromiter(records.values(), np.uint64, len(records))
+    return Keyed(rows, keys, scan.draw_records(WHOLE_AS_LOADED).get, partial(Draws, WHOLE_AS_LOADED))
 
 
 def input_files(evidence: Evidence, common_too: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -199,17 +205,18 @@ def by_file_content(evidence: Evidence) -> Keyed:
     table, (rows, numbers) = evidence.scan.files, input_files(evidence)
     entries = table.entries[numbers]
     keys = entries["fingerprint"] & ~SAMPLED | (entries["flags"] & Flag.WHOLE == 0)
+    # A file that was not hashed has a size of its own.
+    keys = np.where(entries["flags"] & Flag.UNHASHED, entries["fingerprint"] << np.uint64(1), keys)
 
-    def full(wanted: list[int]) -> dict[int, int]:
-        paths = {row: Path(table.name(int(numbers[np.searchsorted(rows, row)])).path) for row in wanted}
-        return {row: _file_hash(path) for row, path in paths.items() if _can_reread(evidence) and path.is_file()}
+    def entry_of(row: int) -> int:
+        return int(numbers[np.searchsorted(rows, row)])
 
-    return Keyed(rows, keys, full).only(entries["fingerprint"] != 0)
+    def ask(wanted: list[int], of_other_split: bool) -> WholeFiles:
+        return WholeFiles([*map(entry_of, wanted)], of_other_split)
 
-
-def _file_hash(path: Path) -> int:
-    with path.open("rb") as file:
-        return hash(hashlib.file_digest(file, "sha1").digest())
+    return Keyed(rows, keys, lambda row: evidence.scan.whole_files.get(entry_of(row)), ask).only(
+        entries["fingerprint"] != 0
+    )
 
 
 def unshared(keyed: Keyed) -> Keyed:

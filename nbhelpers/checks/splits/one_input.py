@@ -13,10 +13,16 @@ from nbhelpers.model.file_names import Content, content_of
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
+from nbhelpers.scan.needs import Draws, WholeFiles
 
 MIN_SAMPLES = 8
 MAX_TURNS = 8
 """The ways in which flips and quarter turns can serve one picture."""
+
+
+def draws(evidence: Evidence) -> Iterator[Draws | WholeFiles]:
+    if matching.has_sampled_keys(evidence) and len(np.unique((served := matching.as_served(evidence)).keys)) == 1:
+        yield from matching.to_confirm(served)
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -78,4 +84,4 @@ def _has_other_content(evidence: Evidence, inputs: list[Field]) -> bool:
     )
 
 
-CHECK = Check("one_input", "the same input at every index", Stage.COPIES, find, measures=matching.MEASURES)
+CHECK = Check("one_input", "the same input at every index", Stage.COPIES, find, measures=matching.MEASURES, draws=draws)

@@ -57,7 +57,7 @@ def identifiers_in(evidence: Evidence, other: Evidence) -> Iterator[Identifiers]
 
 def _texts(evidence: Evidence, field: Field) -> dict[int, str]:
     column, fine = evidence.scan.columns[field], evidence.scan.fine
-    texts = {row: column.text_at(row) for row in np.flatnonzero(fine).tolist()} if column.text_spans is not None else {}
+    texts = {row: column.text_at(row) for row in np.flatnonzero(fine).tolist()} if column.texts is not None else {}
     if (ranges := column.results(RANGE)) is not None:
         rows = np.flatnonzero(fine & (ranges["low"] == ranges["high"]))
         texts |= {row: f"{value:.0f}" for row, value in zip(rows.tolist(), ranges["low"][rows].tolist(), strict=True)}

@@ -36,10 +36,10 @@ class Listener(Protocol):
 
 
 class _ThreadState(threading.local):
-    """Another thread may be reading ahead for another sample, so each has its own listeners."""
+    """Another thread may be reading ahead for another sample, so each has its own listener."""
 
     def __init__(self) -> None:
-        self.listeners: list[Listener] = []
+        self.listener: Listener | None = None
         self.pipelines: set[int] = set()
         self.in_reader = self.in_pipeline = False
 
@@ -47,18 +47,22 @@ class _ThreadState(threading.local):
 _state = _ThreadState()
 
 
+def current_listener() -> Listener | None:
+    return _state.listener
+
+
 @contextlib.contextmanager
-def listening(dataset: Any, listener: Listener) -> Iterator[None]:
+def listening(dataset: Any, listener: Listener) -> Iterator[Listener]:
     """Tell the listener what this thread loads inside the block."""
     pipelines = input_pipelines(dataset)
     patches: list[Patch] = [(module, function, _cache_wrapper) for module, function in CACHES]
     patches += [(hook.module, hook.function, functools.partial(_reader_wrapper, hook.seen)) for hook in HOOKS]
-    with LibraryPatches([] if _state.listeners else patches) as stack:
-        for owner, name in [] if _state.listeners else set(filter(None, map(_call_of, pipelines))):
+    with LibraryPatches(patches) as stack:
+        for owner, name in set(filter(None, map(_call_of, pipelines))):
             stack.enter_context(patched(owner, name, _pipeline_wrapper))
-        stack.callback(setattr, _state, "listeners", _state.listeners)
-        _state.pipelines, _state.listeners = set(map(id, pipelines)), [*_state.listeners, listener]
-        yield
+        stack.callback(setattr, _state, "listener", None)
+        _state.pipelines, _state.listener = set(map(id, pipelines)), listener
+        yield listener
 
 
 def _call_of(pipeline: Any) -> Place | None:
@@ -71,7 +75,7 @@ def _reader_wrapper(seen: Callable[[Call], Any], function: Any) -> Any:
     """Only the outermost reader counts: MONAI's knows the keys, and nibabel's inside it does not."""
 
     def read(*arguments: Any, **named: Any) -> Any:
-        if _state.in_reader or not _state.listeners:
+        if _state.in_reader or not _state.listener:
             return function(*arguments, **named)
         _state.in_reader = True
         try:
@@ -86,7 +90,7 @@ def _reader_wrapper(seen: Callable[[Call], Any], function: Any) -> Any:
 
 def _pipeline_wrapper(function: Any) -> Any:
     def transform(*arguments: Any, **named: Any) -> Any:
-        if _state.in_pipeline or _state.in_reader or id(arguments[0]) not in _state.pipelines:
+        if _state.in_pipeline or _state.in_reader or not _state.listener or id(arguments[0]) not in _state.pipelines:
             return function(*arguments, **named)
         _state.in_pipeline = True
         try:
@@ -100,33 +104,27 @@ def _pipeline_wrapper(function: Any) -> Any:
 
 def _cache_wrapper(function: Any) -> Any:
     def serve(dataset: Any, index: int) -> Any:
-        if _state.in_reader or not _state.listeners or not is_cached(dataset, index):
+        if _state.in_reader or not _state.listener or not is_cached(dataset, index):
             return function(dataset, index)
         _state.in_reader = True  # what the cache reads and transforms is not as loaded
         try:
             sample = function(dataset, index)
         finally:
             _state.in_reader = False
-        with _reported(*_state.listeners):
+        try:
             load_behind_cache(dataset, index)
+        except Exception as error:
+            _state.listener.failed(error)
         return sample
 
     return serve
 
 
 def _tell(stage: Stage, seen: Callable[[Call], Any], call: Call) -> None:
-    with _reported(*_state.listeners):
-        for each in seen(call):
-            for listener in _state.listeners:
-                with _reported(listener):
-                    listener.seen(stage, each)
-
-
-@contextlib.contextmanager
-def _reported(*listeners: Listener) -> Iterator[None]:
     """A fault of ours must not reach the dataset's code."""
+    assert _state.listener
     try:
-        yield
+        for each in seen(call):
+            _state.listener.seen(stage, each)
     except Exception as error:
-        for listener in listeners:
-            listener.failed(error)
+        _state.listener.failed(error)

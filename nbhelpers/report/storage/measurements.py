@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.loaders.keys import Keys
-from nbhelpers.measure.base import Measure, Measures, Observer
+from nbhelpers.measure.base import Measure, Measures, Recording
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, Setup, State
 from nbhelpers.report.storage.archive import Archive, require
@@ -60,7 +60,10 @@ def dump_scan(archive: Archive, scan: Scan, measures: Measures) -> None:
             _dump_column(archive, f"fields/{number}", *item) for number, item in enumerate(scan.columns.items())
         ],
         "anatomies": dump_record(scan.anatomies, list[Anatomy]),
-        "observed": {name: dump_record(scan.observed[name], kind) for name, kind in _observed(measures, scan.observed)},
+        **{
+            group: {name: dump_record(held[name], kind) for name, kind in _recorded(measures, held)}
+            for group, held in (("observed", scan.observed), ("by_batch", scan.by_batch))
+        },
     }
     archive.put_document("scan.json", content)
 
@@ -90,14 +93,15 @@ def load_scan(archive: Archive, measures: Measures) -> Scan:
         require(not placed or 0 <= (failed.position or 0) < len(plan.rows_of(batch)), "a position is out of range")
     if content.get("files"):
         scan.files = load_files(archive, rows)
-    observed = content.get("observed", {})
-    scan.observed = {name: load_record(observed[name], kind) for name, kind in _observed(measures, observed)}
+    for group in "observed", "by_batch":
+        held = content.get(group, {})
+        setattr(scan, group, {name: load_record(held[name], kind) for name, kind in _recorded(measures, held)})
     return scan
 
 
-def _observed(measures: Measures, names: Any) -> list[tuple[str, Any]]:
-    """The name and the type of what each of the named observers keeps."""
-    observers: list[Any] = [each for each in measures if isinstance(each, Observer) and each.name in names]
+def _recorded(measures: Measures, names: Any) -> list[tuple[str, Any]]:
+    """The name and the type of what each of the named observers and measures of batches keeps."""
+    observers: list[Any] = [each for each in measures if isinstance(each, Recording) and each.name in names]
     return [(each.name, dict[int, tuple[each.record_type, ...]]) for each in observers]  # type: ignore[name-defined]
 
 

@@ -16,6 +16,7 @@ from nbhelpers.report.storage.atomic import PathLike, destination
 from nbhelpers.report.storage.measurements import dump_scan, load_scan
 from nbhelpers.report.storage.origins import OriginTable
 from nbhelpers.report.storage.records import dump_record, load_record
+from nbhelpers.scan.files.fingerprints import hash_files
 from nbhelpers.scan.table import Scan
 
 
@@ -34,6 +35,7 @@ def current_versions() -> dict[str, str]:
 
 def save(path: PathLike, saved: Saved) -> None:
     destination(path)  # refuse before the work
+    hash_files(saved.scan.files)  # they may be gone when this report is compared with another
     archive = Archive({})
     archive.put_document(MANIFEST, {"format": FORMAT, "version": VERSION, "versions": saved.versions})
     _dump_summary(archive, saved.scan, saved.summary)

@@ -5,6 +5,7 @@ import os
 import re
 import traceback
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from types import FrameType
 from typing import Any
 
@@ -14,10 +15,12 @@ from nbhelpers.model.file_names import Content, FileName, content_of
 from nbhelpers.process.faults import MAX_CAUSES, is_users_code
 
 MAX_PATH = 4096
-_NOT_DATA = re.compile(
+_NOT_DATA_FILE = re.compile(
     r"\.(py[ciod]?|so(\.\d+)*|dll|dylib|ttf|otf|ttc|afm|ini|cfg|conf|toml|lock|log|pem|crt|nb[ci])$"
-    r"|[/\\](site|dist)-packages[/\\]|[/\\]__pycache__[/\\]|[/\\]\.(config|fonts)[/\\]"
-    r"|^/(proc|sys|etc|usr/share|dev(?!/shm))/|^<|^" + re.escape(os.path.dirname(os.__file__) + os.sep)
+)
+_NOT_DATA_FOLDER = re.compile(
+    r"[/\\](site|dist)-packages[/\\]|[/\\]__pycache__[/\\]|[/\\]\.(config|fonts)[/\\]"
+    r"|^/(proc|sys|etc|usr/share|dev(?!/shm))/|^" + re.escape(os.path.dirname(os.__file__) + os.sep)
 )
 _HANDLES = ("filename", "name", "file_like", "fp", "_fp", "fileobj", "_file", "raw", "_fileobj")
 """The attributes in which the objects of PIL, nibabel, gzip and others keep their file."""
@@ -25,7 +28,13 @@ _HANDLES = ("filename", "name", "file_like", "fp", "_fp", "fileobj", "_file", "r
 
 def is_data(path: str) -> bool:
     """False for code, fonts, settings and the system's own files."""
-    return not _NOT_DATA.search(path)
+    end = max(path.rfind("/"), path.rfind(os.sep)) + 1
+    return not path.startswith("<") and _may_hold_data(path[:end]) and not _NOT_DATA_FILE.search(path, end)
+
+
+@lru_cache(1024)
+def _may_hold_data(folder: str) -> bool:
+    return not _NOT_DATA_FOLDER.search(folder)
 
 
 def file_behind(error: BaseException, opened: Sequence[FileName] | None) -> FileName | None:

@@ -28,6 +28,7 @@ _DAMAGE = (
     "XMLSyntaxError", "UnicodeDecodeError", "InvalidDicomError", "ImageFileError", "HeaderDataError", "NRRDError",
 )  # fmt: skip
 """What decoders raise. `error` is that of zlib, struct, wave and OpenCV."""
+_NO_FLAG = Flag(0)
 _OPENERS = (
     ("builtins", "open"),
     ("io", "open"),
@@ -79,7 +80,8 @@ class _Failed(NamedTuple):
 
 
 class FileRecorder:
-    def __init__(self, in_stream: bool) -> None:
+    def __init__(self, in_stream: bool, hashes: bool) -> None:
+        self._hashes = hashes
         self.events: list[FileName | _Written | _Failed] = []
         """Since the last call of `keep` or `discard`."""
         self._catching = Catching(lambda error: self.events.append(_Failed(error, None)), in_stream)
@@ -217,13 +219,13 @@ class FileRecorder:
     def _end_read(self, row: int, files: dict[FileName, Flag]) -> None:
         if files:
             self._kept.append((row, files))
-        self._first = Flag(0)
+        self._first = _NO_FLAG
         self.discard()
 
     def take(self) -> tuple[FileChunk | None, dict[int, Caught]]:
         """What was kept since the last call. It opens files, so call it while paused."""
         kept, caught, self._kept, self._caught = self._kept, self._caught, [], {}
-        return _chunk_of(kept), caught
+        return _chunk_of(kept, self._hashes), caught
 
 
 def nearby(name: FileName) -> FileName:
@@ -236,15 +238,15 @@ def _within(name: FileName, folder: str) -> FileName:
     return name if path == name.path else FileName(path, name.member)
 
 
-def _chunk_of(kept: list[tuple[int, dict[FileName, Flag]]]) -> FileChunk | None:
+def _chunk_of(kept: list[tuple[int, dict[FileName, Flag]]], hashes: bool) -> FileChunk | None:
     if not kept:
         return None
     folder, fingerprint = os.getcwd(), functools.cache(fingerprint_of)
     names, entries = [], []
     for _, files in kept:
         for name, flags in list(files.items())[:MAX_FILES]:
-            content, more = (0, Flag.MEMBER) if name.member else fingerprint(name.path)
+            content, more = (0, Flag.MEMBER) if name.member else fingerprint(name.path, hashes)
             names.append(name := _within(name, folder))
-            entries.append((identity_of(name, folder), content, flags.value | more.value))
+            entries.append((identity_of(name, folder), content, int(flags) | int(more)))
     rows, counts = np.array([(row, min(len(files), MAX_FILES)) for row, files in kept], np.int32).T
     return FileChunk(rows, counts, np.array(entries, ENTRY), packed(names))

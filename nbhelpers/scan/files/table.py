@@ -28,6 +28,8 @@ class Flag(IntFlag):
     WHOLE = 8
     """The fingerprint covers every byte."""
     MEMBER = 16
+    UNHASHED = 32
+    """The fingerprint is only the file's size so far."""
 
 
 class Entry(NamedTuple):

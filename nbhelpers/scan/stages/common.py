@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nbhelpers.loaders.resources import Resources
+from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.model.records import BatchFault, Fault, Probe, Trial
 from nbhelpers.process import foreground
 from nbhelpers.process.executors import Children, Executor, Heartbeat
 from nbhelpers.process.jobs import Aborted, Access, WriteAttempt
 from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher
-from nbhelpers.scan import stream
 from nbhelpers.scan.needs import Needs
+from nbhelpers.scan.pilot import Pilot, plan_after, run_pilot
 from nbhelpers.scan.placement import Placement, in_this_process
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.probe import ProbeResult, run_probe
 from nbhelpers.scan.stages.options import Options
 from nbhelpers.scan.stages.stepping import Stepper, describe_as_served
-from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.table import Chunk, Scan, ShardEnd
 from nbhelpers.scan.workers import trial
 
 
@@ -42,12 +42,12 @@ class Stages:
     launcher: Launcher
     heartbeat: Heartbeat
     limits: set[str]
-    witnessed: Chunk | None = None
+    failed_batch: Chunk | None = None
     """The last batch of an epoch that has already failed."""
 
     def __post_init__(self) -> None:
         self.spec, self.stage, self.planned = self.placement.spec, "waiting", 0
-        self.scan = self.new_scan(Probe())
+        self.scan, self.measures = self.new_scan(Probe()), MeasurePlan(self.needs.measures)
 
     def run(self) -> None:
         self.read_samples()
@@ -75,13 +75,14 @@ class Stages:
         width = width or (1 if self.placement.may_write else self.placement.width)
         return self.placement.executor(self.launcher, self.heartbeat, width, journal)
 
-    def probe(self) -> ProbeResult:
+    def pilot(self) -> Pilot:
         self.stage = "probing"
-        probed = run_probe(self.executor(), self.spec.setup, self.plan, self.options.timeout)
-        if elsewhere := self.placement.without_fork(probed.faults.values(), self.launcher):
+        measures = None if self.placement.may_write or self.options.spread else self.needs.measures
+        pilot = run_pilot(self.executor(), self.spec.setup, self.plan, self.options.timeout, measures)
+        if elsewhere := self.placement.without_fork(pilot.faults.values(), self.launcher):
             raise StartAgain(elsewhere)
-        self.scan.probe = probed.probe
-        return probed
+        self.scan.probe, self.measures = pilot.probe, plan_after(pilot, self.scan, self.needs)
+        return pilot
 
     def read(
         self,
@@ -98,8 +99,9 @@ class Stages:
                 elsewhere = elsewhere or self.placement.without_fork(_faults_in(message), self.launcher)
                 if elsewhere and not (scan.setup.stream and self.placement.may_write):  # such a pass has to finish
                     break
-                if isinstance(message, stream.Ended):
-                    ended += 1
+                if isinstance(message, ShardEnd):
+                    ended += message.whole_pass
+                    scan.end_shard(message)
                 elif not isinstance(message, Aborted):
                     absorb(scan, message)
                 elif successor := job.after(message, scan):
@@ -108,16 +110,16 @@ class Stages:
             raise StartAgain(elsewhere)
         return ended
 
-    def add_witnessed(self, absorb: Callable[[Scan, Chunk], None]) -> None:
-        if self.witnessed and not self._failed_sending:
-            [self.scan.witnessed] = self.witnessed.batches
-            if len(self.witnessed.rows) or self.scan.witnessed not in self.scan.batch_faults:
-                absorb(self.scan, self.witnessed)
+    def add_failed_batch(self, absorb: Callable[[Scan, Chunk], None]) -> None:
+        if self.failed_batch and not self._failed_sending:
+            [self.scan.failed_batch] = self.failed_batch.batches
+            if len(self.failed_batch.rows) or self.scan.failed_batch not in self.scan.batch_faults:
+                absorb(self.scan, self.failed_batch)
 
     @property
     def _failed_sending(self) -> Trial | None:
         """The real epoch is the best trial of the workers, if it failed on the way from them to the loop."""
-        for number, outcome in self.witnessed.batches.items() if self.witnessed else ():
+        for number, outcome in self.failed_batch.batches.items() if self.failed_batch else ():
             if isinstance(outcome, BatchFault) and outcome.stage == "send":
                 return Trial(number, outcome.fault, number)
         return None

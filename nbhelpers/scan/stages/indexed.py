@@ -11,8 +11,8 @@ from nbhelpers.process.cluster import LACKS, cannot_read
 from nbhelpers.process.jobs import WriteAttempt
 from nbhelpers.scan.confirm import confirm, read_values
 from nbhelpers.scan.first_write import FirstWrite, first_write
+from nbhelpers.scan.pilot import MAX_DEATHS
 from nbhelpers.scan.placement import NO_WORKERS, Placement
-from nbhelpers.scan.probe import MAX_DEATHS
 from nbhelpers.scan.reader import WorkerContext
 from nbhelpers.scan.reading import Reading, readings, results_of
 from nbhelpers.scan.stages import resume, sharding
@@ -21,7 +21,7 @@ from nbhelpers.scan.stages.spread import spread_over
 from nbhelpers.scan.table import Chunk, Scan
 
 QUICK_SECONDS, SPREAD_SECONDS, LEAST_SPREAD = 8.0, 3.0, 12
-"""A quick answer reads everything if that takes the first time, and else what it can in the second."""
+"""`why` reads every sample if that takes under `QUICK_SECONDS`, and else a spread for `SPREAD_SECONDS`."""
 
 
 @dataclass
@@ -30,13 +30,13 @@ class IndexedStages(Stages):
     """A scan to resume."""
 
     def read_samples(self) -> None:
-        probed = self.probe()
-        if not probed.readable and len(probed.deaths) >= MAX_DEATHS:
-            return self._give_up(probed.deaths)
-        if not probed.readable and not probed.deaths:
-            self._move_here_if_readable(probed.faults)
-        # A hang costs a whole timeout, and confirming will try it again anyway.
-        self._hangs = {row: fault for row, fault in probed.deaths.items() if fault.kind == "hang"}
+        pilot = self.pilot()
+        if not pilot.readable and len(pilot.deaths) >= MAX_DEATHS:
+            return self._give_up(pilot.deaths)
+        if not pilot.readable and not pilot.deaths:
+            self._move_here_if_readable(pilot.faults)
+        # The sweep does not wait again for a sample that hung in the pilot. Confirming reads it once more.
+        self._hangs = {row: fault for row, fault in pilot.deaths.items() if fault.kind == "hang"}
         if self.earlier:
             self.stage = "comparing with the report"
             self.scan = resume.carried_over(self.earlier, self.scan, self.needs, self._read_batches)
@@ -45,7 +45,7 @@ class IndexedStages(Stages):
         else:
             self._sweep()
             if self._may_mix_hits_and_misses() or (not self.scan.exact and self._needs_the_loops_own_reading()):
-                self.scan = self.new_scan(probed.probe)
+                self.scan = self.new_scan(pilot.probe)
                 self._sweep(exact=True)
         if self.placement.cluster or not (self.placement.forks or self.placement.starts_as_the_loop_does):
             self._move_here_if_readable(self._one_of_each_cause())
@@ -83,7 +83,7 @@ class IndexedStages(Stages):
         plan, batches = spread_over(self.scan.plan, self.spec.setup, count)
         self.scan.extend(plan)
         failed = [
-            number for number in (self.witnessed.batches if self.witnessed else ()) if number < plan.epoch_batches
+            number for number in (self.failed_batch.batches if self.failed_batch else ()) if number < plan.epoch_batches
         ]
         return np.union1d(batches, failed).astype(int)
 
@@ -94,7 +94,7 @@ class IndexedStages(Stages):
         planned[scan.plan.draws[np.repeat(wanted, np.diff(scan.plan.starts))]] = True
         self.stage, self.planned = "reading", int(planned.sum())
         self._read_batches(scan, wanted, exact)
-        self.add_witnessed(Scan.absorb)
+        self.add_failed_batch(Scan.absorb)
         scan.columns = {field: scan.columns[field] for field in scan.fields()}
         self.stage = "confirming"
         confirm(scan, self.spec, self.executor(), self.options.timeout, self.needs.rereads(scan))
@@ -104,7 +104,7 @@ class IndexedStages(Stages):
         samples, startup = int(np.diff(scan.plan.starts)[unread].sum()), self.executor().startup_seconds
         count = own if exact else sharding.shard_count(self.placement, self.scan.probe, samples, self._width, startup)
         scan.exact &= count == own
-        shards = sharding.shards_of(scan, unread, count, self._hangs, self.needs.measures)
+        shards = sharding.shards_of(scan, unread, count, self._hangs, self.measures)
         self.read(scan, shards, self._width, Scan.absorb)
 
     def _may_mix_hits_and_misses(self) -> bool:
@@ -113,12 +113,12 @@ class IndexedStages(Stages):
         return self.placement.may_write and any(len(each) > 1 for each in kinds)
 
     def _needs_the_loops_own_reading(self) -> bool:
-        """Whether a fault depends on the random draws or on the process, so that only that gives the first failure."""
+        """Whether a fault depends on the random draws or on the process. Parallel readers then misplace it."""
         scan = self.scan
         left_open = scan.files_left_open // self.placement.loader_processes
         if scan.confirmation.chance or (left_open and left_open + len(files.open_paths()) >= files.open_file_limit()):
             return True
-        # Random sizes with no majority make no suspects, and so have not been read again.
+        # A field whose size is random has no suspects, so nothing was read again to show that its faults are random.
         return scan.other_draws and bool(scan.epoch_faults()) and not self.needs.rereads(scan).suspicions
 
     def _one_of_each_cause(self) -> dict[int, Fault]:

@@ -9,6 +9,7 @@ import numpy as np
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Probe, Setup, State
 from nbhelpers.scan.files.fingerprints import fingerprint_of
+from nbhelpers.scan.files.table import Flag
 from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.plan import Plan, evenly
 from nbhelpers.scan.table import Confirmation, Scan
@@ -42,7 +43,7 @@ def carried_over(earlier: Scan, now: Scan, needs: Needs, read: Callable[[Scan], 
     scan = earlier.selected(np.arange(len(earlier.state)), np.arange(len(earlier.batch_state)))
     scan.setup, scan.probe, scan.plan, scan.measures = now.setup, now.probe, _plan(earlier.plan, now.plan), now.measures
     scan.confirmation, scan.limits, scan.exact, scan.finished = Confirmation(), set(), False, False
-    scan.trial = scan.witnessed = scan.breakdown = scan.step = None
+    scan.trial = scan.failed_batch = scan.breakdown = scan.step = None
     scan.batch_state[scan.made] = State.FINE  # the model may be another one now
     scan.batch_faults = {batch: failed for batch, failed in scan.batch_faults.items() if failed.stage != "step"}
     suspect = scan.state == State.FAILED
@@ -67,8 +68,9 @@ def _with_changed_files(scan: Scan) -> np.ndarray:
     table, changed = scan.files, np.zeros(len(scan.state), bool)
     rows, numbers = table.flat()
     known, today = table.entries["fingerprint"], functools.lru_cache(1024)(fingerprint_of)
+    hashed = (table.entries["flags"] & Flag.UNHASHED == 0).tolist()
     for number, row in sorted(zip(numbers.tolist(), rows.tolist(), strict=True)):
-        changed[row] |= bool(known[number]) and today(table.name(number).path)[0] != int(known[number])
+        changed[row] |= bool(known[number]) and today(table.name(number).path, hashed[number])[0] != int(known[number])
     return changed
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nbhelpers.measure.base import Measures
+from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.model.records import Fault, Probe
 from nbhelpers.scan.placement import Placement
 from nbhelpers.scan.reader import WorkerContext
@@ -12,9 +12,9 @@ from nbhelpers.scan.sweep import Shard, share_of
 from nbhelpers.scan.table import Scan
 
 EXACT_SECONDS = 1.0
-"""A random dataset that takes no longer is read just as the loader reads it."""
+"""If reading a random dataset takes less, it is read in the loader's own number of processes, for the same draws."""
 TASK_SECONDS = 20
-"""A cluster's task reports only when it ends, so this bounds the work that an interrupt or a kill loses."""
+"""The most work in one Dask task. A task reports only when it ends, so an interrupt loses what it has read."""
 MAX_WAITING_PROCESSES, MAX_BYTES = 32, 2**31
 
 
@@ -29,7 +29,7 @@ def width_for(placement: Placement, probe: Probe, samples: int = 0, startup_seco
 
 
 def shard_count(placement: Placement, probe: Probe, samples: int, width: int, startup_seconds: float) -> int:
-    """A multiple of the loader's own number of processes, so that each shard plays one of its workers."""
+    """A multiple of the loader's number of workers, so that all batches of a shard are those of one worker."""
     own, seconds = placement.loader_processes, probe.seconds * samples
     if placement.cluster and not placement.may_write:
         width = max(width, math.ceil(seconds / TASK_SECONDS))
@@ -40,7 +40,9 @@ def shard_count(placement: Placement, probe: Probe, samples: int, width: int, st
     return own * max(width // own, 1)
 
 
-def shards_of(scan: Scan, wanted: np.ndarray, count: int, hangs: dict[int, Fault], measures: Measures) -> list[Shard]:
+def shards_of(
+    scan: Scan, wanted: np.ndarray, count: int, hangs: dict[int, Fault], measures: MeasurePlan
+) -> list[Shard]:
     """Shard `j` takes every `count`-th batch, as worker `j` does if the loader has `count` workers."""
     plan, workers = scan.plan, max(scan.setup.num_workers, 1)
     numbers, sizes = np.arange(len(plan.starts) - 1), np.diff(plan.starts)
@@ -53,7 +55,7 @@ def shards_of(scan: Scan, wanted: np.ndarray, count: int, hangs: dict[int, Fault
                 WorkerContext.of(plan, shard % workers),
                 measures,
                 plan.keys,
-                deadly_rows=hangs,
+                fatal_rows=hangs,
                 skipped=np.diff(by_others[own], prepend=0) if scan.probe.random and by_others[-1] else None,
                 draws=scan.probe.draws,
                 **share_of(numbers, sizes, plan.draws, own),

@@ -22,7 +22,6 @@ from nbhelpers.process.jobs import Aborted
 from nbhelpers.process.randomness import preserved
 from nbhelpers.process.sending import pickled_sample
 from nbhelpers.scan.blame import rejected_among, rejected_by
-from nbhelpers.scan.needs import TrainingStep
 from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt, is_list_of_samples
 from nbhelpers.scan.reading import Reading, results_of
 from nbhelpers.scan.table import Scan, StepResults
@@ -30,7 +29,7 @@ from nbhelpers.training.refusals import model_error
 from nbhelpers.training.state import guarded, preserved_training
 from nbhelpers.training.tensors import bad_loss, has_loss
 
-MAX_FRUITLESS = 3
+MAX_WITHOUT_CULPRIT = 3
 """Failing batches in a row with no culprit, after which narrowing stops."""
 RESTORE_EVERY = 50
 """Batches. Restoring also lets go of the layers that the step has made for itself."""
@@ -97,20 +96,22 @@ def describe_as_served(scan: Scan, spec: LoaderSpec, executor: Executor, timeout
 
 
 class Stepper:
-    def __init__(self, scan: Scan, spec: LoaderSpec, step: TrainingStep, executor: Executor, timeout: float) -> None:
+    def __init__(
+        self, scan: Scan, spec: LoaderSpec, step: Callable[[Any], Any], executor: Executor, timeout: float
+    ) -> None:
         self.scan, self.spec, self.step, self.executor, self.timeout = scan, spec, step, executor, timeout
         self.results = scan.step = StepResults()
         self._restore: Callable[[], None] = lambda: None
         self._passing: list[bytes] = []
         """The samples of a batch on which the step passes. Suspects are tried among them."""
         self._proven = self._uncollated = False
-        self._fruitless = 0
+        self._without_culprit = 0
 
     def run(self) -> None:
         scan, failed = self.scan, []
         with (
             preserved(resources_of(self.spec.collate_fn).generators),
-            preserved_training(self.step.function) as self._restore,
+            preserved_training(self.step) as self._restore,
         ):
             for batch in self._read(np.flatnonzero(scan.batch_state == State.FINE).tolist()):
                 if not (error := self._try_in_turn(batch)):
@@ -119,11 +120,11 @@ class Stepper:
                     self._narrow(batch, error)
                 else:
                     failed.append(batch.number)
-            self._fruitless = 0
+            self._without_culprit = 0
             for batch in self._read(failed):
                 if error := self._try(batch.samples, batch.is_whole):
                     self._narrow(batch, error)
-                if self._fruitless >= MAX_FRUITLESS and not self._passing:
+                if self._without_culprit >= MAX_WITHOUT_CULPRIT and not self._passing:
                     break
             if scan.probe.is_random and not scan.setup.stream:
                 self._clear_random_faults()
@@ -160,7 +161,7 @@ class Stepper:
         self._uncollated |= fault is not None
         try:
             with guarded():
-                result = None if fault else self.step.function(batch)
+                result = None if fault else self.step(batch)
                 loss = bad_loss(result)
                 self.results.returns_loss |= has_loss(result)
         except (Exception, SystemExit) as error:
@@ -177,10 +178,10 @@ class Stepper:
 
     def _narrow(self, batch: Batch, error: ModelError) -> None:
         scan, rows = self.scan, self.scan.plan.rows_of(batch.number).tolist()
-        if self._fruitless >= MAX_FRUITLESS and not self._passing:
+        if self._without_culprit >= MAX_WITHOUT_CULPRIT and not self._passing:
             return
         rejected = {0: error} if len(rows) == 1 and not self._passing else self._rejected(batch)
-        self._fruitless = 0 if rejected else self._fruitless + 1
+        self._without_culprit = 0 if rejected else self._without_culprit + 1
         for position, own in rejected.items():
             self.results.rejected[rows[position]] = own.fault
             self.results.errors.setdefault(self.results.cause_of(own.fault), own)

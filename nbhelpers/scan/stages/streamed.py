@@ -7,8 +7,8 @@ from nbhelpers.process.executors import Children
 from nbhelpers.process.jobs import Access, Write, WriteAttempt
 from nbhelpers.process.journal import Journal
 from nbhelpers.scan import stream
+from nbhelpers.scan.pilot import Pilot, run_pilot
 from nbhelpers.scan.plan import default_limit
-from nbhelpers.scan.probe import ProbeResult, run_probe
 from nbhelpers.scan.stages.common import Stages
 from nbhelpers.scan.stages.sharding import width_for
 from nbhelpers.scan.table import Scan
@@ -27,7 +27,7 @@ class StreamStages(Stages):
         """A stream that writes gets one pass, and no probe, which would abandon one."""
         placement = self.placement
         if not placement.may_write:
-            self._refuse_an_unfit_cluster(self.probe())
+            self._refuse_an_unfit_cluster(self.pilot())
             self._sweep()
         elif self.spec.consume:
             self.limits.add(MAY_BE_USED_UP)
@@ -53,11 +53,11 @@ class StreamStages(Stages):
     def snapshot(self) -> Scan:
         return stream.settled(self.scan) if self.scan.stream_places is None else self.scan
 
-    def _refuse_an_unfit_cluster(self, probed: ProbeResult) -> None:
-        lacking = [fault for fault in probed.faults.values() if fault.type in LACKS]
+    def _refuse_an_unfit_cluster(self, pilot: Pilot) -> None:
+        lacking = [fault for fault in pilot.faults.values() if fault.type in LACKS]
         if self.placement.cluster and lacking:
             here = Children(self.launcher, Access.READ_ONLY, 1, self.heartbeat)
-            faults = run_probe(here, self.spec.setup, self.plan, self.options.timeout).faults
+            faults = run_pilot(here, self.spec.setup, self.plan, self.options.timeout).faults
             if not any(fault.type in LACKS for fault in faults.values()):
                 raise cannot_read(lacking[0])
 
@@ -65,9 +65,9 @@ class StreamStages(Stages):
         """Return whether every pass has reached the stream's end."""
         limit, writes = self.options.limit or default_limit(self.spec), self.placement.may_write
         self.stage, self.planned = "reading", min(self.spec.setup.length or 0, limit)
-        shards = stream.stream_shards(self.scan, limit, self.needs.measures, not writes, drains)
+        shards = stream.stream_shards(self.scan, limit, self.measures, not writes, drains)
         ended = self.read(self.scan, shards, width_for(self.placement, self.scan.probe), stream.absorb, journal)
-        self.add_witnessed(stream.absorb)
+        self.add_failed_batch(stream.absorb)
         self.scan = stream.settled(self.scan)
         return ended == len(shards)
 
@@ -76,10 +76,10 @@ class StreamStages(Stages):
         if placement.write and scan.fine.any() and not placement.cluster:
             try:
                 read_only = Children(self.launcher, Access.READ_ONLY, 1, self.heartbeat)
-                probed = run_probe(read_only, scan.setup, scan.plan, self.options.timeout)
+                pilot = run_pilot(read_only, scan.setup, scan.plan, self.options.timeout)
             except WriteAttempt:
                 self.limits.add(NEXT_PASS_UNSEEN)
                 return
-            scan.probe = probed.probe
-            if probed.is_empty_stream:
+            scan.probe = pilot.probe
+            if pilot.is_empty_stream:
                 scan.plan = replace(scan.plan, single_use=True)

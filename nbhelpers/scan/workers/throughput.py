@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.measure.forms import digests_of
+from nbhelpers.measure.hashes import digests_of
 from nbhelpers.model.records import Field
 from nbhelpers.process import write_guard
 from nbhelpers.process.jobs import PHASE, TASK, Phase, Slot

@@ -11,7 +11,8 @@ import numpy as np
 from torch.utils.data import DataLoader
 
 from nbhelpers.loaders.spec import LoaderSpec
-from nbhelpers.measure.forms import digests_of, walk
+from nbhelpers.measure.forms import walk
+from nbhelpers.measure.hashes import digests_of
 from nbhelpers.model.records import Field, Flaw, State, Trial
 from nbhelpers.process import files
 from nbhelpers.process.executors import Executor, run_alone

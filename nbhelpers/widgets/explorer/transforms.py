@@ -11,7 +11,7 @@ from nbhelpers.plots.previews import Preview
 from nbhelpers.plots.rendering import Range
 from nbhelpers.report.html import text
 from nbhelpers.scan.fetch import Cancelled
-from nbhelpers.scan.pipeline import steps_in
+from nbhelpers.scan.steps import steps_at
 from nbhelpers.widgets.explorer.background import Job
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.pane import Pane
@@ -86,16 +86,20 @@ def _known_trace(cursor: Cursor) -> Trace | None:
 
 def _can_read(cursor: Cursor) -> bool:
     scan, row = cursor.results.scan, cursor.row
-    if cursor.results.source is None or row is None or scan.setup.stream or not scan.finished or not scan.fine.any():
+    if (
+        cursor.results.source is None
+        or row is None
+        or not scan.setup.rereadable
+        or not scan.finished
+        or not scan.fine.any()
+    ):
         return False
     return row not in scan.faults or scan.faults[row].kind == "raise"
 
 
 def _has_pipeline(cursor: Cursor) -> bool:
     assert cursor.results.source and cursor.row is not None
-    return bool(
-        steps_in(torch_loader(cursor.results.source.loader).dataset, cursor.results.plan.keys.to_read([cursor.row])[0])
-    )
+    return bool(steps_at(torch_loader(cursor.results.source.loader).dataset, *cursor.results.scan.keys([cursor.row])))
 
 
 def _steps_html(cursor: Cursor, cancelled: Cancelled) -> str:

@@ -1,4 +1,7 @@
-"""Reads a few samples several times, to learn what one pass cannot: whether reading is random, or changes the data."""
+"""Reads a few samples before the sweep: some of them twice, and up to 64 to settle what each field is.
+
+Reading twice shows what one pass cannot: whether reading is random, or changes the data.
+"""
 
 import gc
 import itertools
@@ -6,30 +9,43 @@ import math
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from nbhelpers.loaders.keys import Keys
 from nbhelpers.loaders.resources import attributes, resources_of
 from nbhelpers.loaders.spec import LoaderSpec, length_of
-from nbhelpers.measure.forms import anatomy_of, digests_of
+from nbhelpers.measure.base import Measures, Observer
+from nbhelpers.measure.forms import anatomy_of
+from nbhelpers.measure.hashes import digests_of
+from nbhelpers.measure.plan import MeasurePlan, outline
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Fault, Field, Probe, Setup
 from nbhelpers.process import files
 from nbhelpers.process.executors import Executor
 from nbhelpers.process.jobs import Phase, Slot
 from nbhelpers.process.randomness import RandomState, draws_between, preserved
+from nbhelpers.scan.batches import BatchRecorder
+from nbhelpers.scan.columns import Column
+from nbhelpers.scan.files.fingerprints import sizes_would_collide
+from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.origin import hops_to
-from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.plan import ENDLESS_LIMIT, Plan
 from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt
+from nbhelpers.scan.table import Chunk, Scan
 
 SAMPLES = 6
 SECONDS = 0.05
 """Past this, two samples are enough."""
 WAIT_SECONDS, BUSY_SHARE = 0.002, 0.3
 MAX_DEATHS = 3
+PILOT_SAMPLES, PILOT_SECONDS, LEAST_IN_A_PILOT = 64, 0.05, 16
+LEAST_FOR_A_PILOT = 256
+"""A smaller dataset is measured in full, which costs less than a pilot."""
 DRAWS = 48
 DRAW_SECONDS = 1.0
 Digests = dict[Field, int]
@@ -46,23 +62,39 @@ class Probed(NamedTuple):
     """(row, digests) of each read of a random dataset, in order, to compare with another worker's."""
 
 
-def rows_to_probe(plan: Plan) -> list[int]:
-    """The first draw, then others from all over the epoch."""
-    places = (np.arange(2 * SAMPLES) * 0.618 % 1 * len(plan.draws)).astype(int)
-    return list(dict.fromkeys(plan.draws[places].tolist()))[:SAMPLES] if len(plan.draws) else []
+def spread_rows(plan: Plan, count: int) -> list[int]:
+    """The first draw, then others. However few are taken, they come from all over the epoch."""
+    places = (np.arange(2 * count) * 0.618 % 1 * len(plan.draws)).astype(int)
+    return list(dict.fromkeys(plan.draws[places].tolist()))[:count] if len(plan.draws) else []
 
 
 @dataclass(frozen=True)
-class Probing:
+class Piloting:
     """A job. For a stream, the keys only count the samples to read."""
 
     context: WorkerContext
     keys: dict[int, Any]
+    """Of the samples to read twice."""
     compares_workers: bool = False
+    measured: Sequence[Key] = ()
+    measures: Measures = ()
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed]:
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed | Chunk]:
         with self.context.entered(spec, slot) as reader:
-            yield from _Prober(reader, self.keys).run(self.compares_workers)
+            probe = yield from _Prober(reader, self.keys).run(self.compares_workers)
+            if self.measured and probe.seconds * LEAST_IN_A_PILOT < PILOT_SECONDS and not probe.changes_data:
+                yield self._measure(reader)
+
+    def _measure(self, reader: Reader) -> Chunk:
+        recorder = BatchRecorder(reader.spec, reader.slot, MeasurePlan(self.measures, hashes_files=False))
+        deadline = time.monotonic() + PILOT_SECONDS
+        with recorder.observing() as observed, recorder.files.recording():
+            for row, key in enumerate(self.measured):
+                samples, faults = recorder.read(reader.getter(), [row], [key.value], observed, {}, careful=False)
+                recorder.measure_only([row], samples, faults)
+                if time.monotonic() > deadline:
+                    break
+        return recorder.take()
 
 
 class _Prober:
@@ -73,7 +105,7 @@ class _Prober:
     def read(self, row: int) -> tuple[Any, Fault | None]:
         return self.reader.read(Key(row, self.keys[row]))
 
-    def run(self, compares_workers: bool) -> Iterator[FirstRead | Probed]:
+    def run(self, compares_workers: bool) -> Generator[FirstRead | Probed, None, Probe]:
         before = RandomState.capture(self.resources.generators)
         held: dict[int, tuple[Any, Digests, Digests]] = {}
         seconds: list[float] = []
@@ -115,6 +147,7 @@ class _Prober:
             probe = replace(probe, random=True, draws=None)  # the dataset made its generator at its first read
         random = not self.spec.setup.stream and probe.is_random
         yield Probed(probe, self._draws(list(held)) if random and compares_workers else [])
+        return probe
 
     def _again(self, probe: Probe, row: int, sample: Any, first: Digests, stored: Digests) -> Probe:
         held_before, stored_before = _digests(sample), self._stored(row)
@@ -196,12 +229,13 @@ def cloned_fields(one: Probed, other: Probed) -> tuple[Field, ...]:
 
 
 @dataclass
-class ProbeResult:
+class Pilot:
     """How the first few reads went."""
 
     probe: Probe
     faults: dict[int, Fault]
     readable: bool
+    measured: Chunk | None = None
 
     @property
     def deaths(self) -> dict[int, Fault]:
@@ -212,32 +246,44 @@ class ProbeResult:
         return not self.readable and 0 in self.faults and self.faults[0].ends_epoch_quietly
 
 
-def run_probe(executor: Executor, setup: Setup, plan: Plan, timeout: float) -> ProbeResult:
+def run_pilot(executor: Executor, setup: Setup, plan: Plan, timeout: float, measures: Measures | None = None) -> Pilot:
     """It goes on past samples that kill it. Where draws could repeat, it also plays another worker and epoch."""
-    rows = list(range(SAMPLES)) if setup.stream else rows_to_probe(plan)
-    keys = dict(zip(rows, rows if setup.stream else plan.keys.to_read(rows), strict=True))
+    count = SAMPLES if measures is None or (setup.rereadable and len(plan.keys) < LEAST_FOR_A_PILOT) else PILOT_SAMPLES
+    rows = spread_rows(plan, count) if setup.rereadable else list(range(count))
+    listed = list(map(Key, rows, plan.keys.to_read(rows) if setup.rereadable else rows))
+    keys, measured = dict(listed[:SAMPLES]), listed[SAMPLES:]
     context = WorkerContext.of(plan)
     other_worker = WorkerContext.of(plan, 1) if setup.num_workers > 1 else None
     # Persistent workers go on drawing where the last epoch ended.
     restarts = setup.num_workers and not setup.persistent
     other_epoch = replace(context, base_seed=plan.base_seed // 2 + 1) if restarts else None
     others = [] if setup.stream else [other for other in (other_worker, other_epoch) if other]
-    first = Probing(context, keys, bool(others))
-    jobs = deque([first, *(replace(first, context=other) for other in others[:1])] if keys else [])
-    result, finished = ProbeResult(Probe(), {}, False), {}
+    first = Piloting(context, keys, bool(others))
+    jobs = deque(
+        [
+            replace(first, measured=measured, measures=measures or ()),
+            *(replace(first, context=other) for other in others[:1]),
+        ]
+        if keys
+        else []
+    )
+    result, finished = Pilot(Probe(), {}, False), {}
     for job, message in executor.run(jobs, timeout):
         if isinstance(message, Probed):
             finished[job.context] = message
             if job.context == context and message.draws:  # only a random dataset is worth a third process
-                jobs.extend(replace(job, context=other) for other in others[1:])
+                jobs.extend(replace(job, context=other, measured=()) for other in others[1:])
+        elif isinstance(message, Chunk):
+            result.measured = message
         elif isinstance(message, FirstRead):
             result.readable |= message.fault is None
             result.faults.update({message.row: message.fault} if message.fault else {})
         elif message.phase == Phase.BOOT:
             result.faults[-1] = message.fault._replace(kind="raise")
-        elif message.phase == Phase.READ and not setup.stream:
-            result.faults[message.item] = message.fault
-            if len(result.deaths) < MAX_DEATHS:
+        elif message.phase == Phase.READ and setup.rereadable:
+            row = measured[message.item].row if job.context in finished else message.item
+            result.faults[row] = message.fault
+            if len(result.deaths) < MAX_DEATHS and job.context not in finished:
                 jobs.append(replace(job, keys={row: key for row, key in job.keys.items() if row != message.item}))
     if first.context in finished:
         cloned, repeated = (
@@ -246,3 +292,36 @@ def run_probe(executor: Executor, setup: Setup, plan: Plan, timeout: float) -> P
         )
         result.probe = replace(finished[first.context].probe, cloned=cloned, repeated=repeated)
     return result
+
+
+def plan_after(pilot: Pilot, scan: Scan, needs: Needs) -> MeasurePlan:
+    """`scan` is the one to come. Without enough samples in the pilot, everything is measured."""
+    chunk = pilot.measured
+    if chunk is None or len(chunk.rows) - len(chunk.faults) < LEAST_IN_A_PILOT:
+        return MeasurePlan(needs.measures)
+    measured = scan_of(chunk, scan.setup)
+    roles = {
+        (name, outline(measured.columns[name].commonest())): found.role
+        for name, found in needs.roles(measured).items()
+        if _is_telling(measured.columns[name])
+    }
+    measures = [
+        each
+        for each in needs.measures
+        if not isinstance(each, Observer) or each.is_needed([*itertools.chain(*measured.observations(each).values())])
+    ]
+    return MeasurePlan(measures, roles, sizes_would_collide(measured.files, len(scan.state) or ENDLESS_LIMIT))
+
+
+def scan_of(chunk: Chunk, setup: Setup) -> Scan:
+    """A scan of a chunk whose rows count from 0."""
+    rows = np.arange(len(chunk.rows))
+    scan = Scan(setup, Plan(Keys(rows), rows, np.array([0, len(rows)]), 1))
+    scan.absorb(chunk)
+    return scan
+
+
+def _is_telling(column: Column) -> bool:
+    """A mask that is mostly empty cannot be told from a blank picture."""
+    ranges = column.results(RANGE)
+    return ranges is not None and bool(np.mean(ranges["low"] < ranges["high"]) >= 0.5)

@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from types import FrameType
@@ -17,34 +18,36 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbhelpers.checks.evidence import Evidence
+from nbhelpers.model.records import Origin
 from nbhelpers.process.faults import is_users_code
+from nbhelpers.scan.fetch import Fetcher
+from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.reader import Key, Reader, WorkerContext
 from nbhelpers.scan.reading import Reading
+from nbhelpers.scan.table import Scan
 
 SAMPLES, MIN_READS, MAX_READS, SECONDS = 4, 8, 1000, 1.0
 MAX_FILES = 20_000
 
 
-def draws_partners(evidence: Evidence) -> bool:
+def draws_partners(scan: Scan, origin: Callable[[int], Origin], fetcher: Fetcher) -> bool:
     """The scan's record of files shows it, unless partners are rare or in memory. So a few samples are read often."""
-    scan = evidence.scan
-    if not scan.probe.is_random or scan.setup.stream or not scan.fine.any():
+    if not scan.probe.is_random or not scan.setup.rereadable or not scan.fine.any():
         return False
-    rows, entries = evidence.files.flat()
+    rows, entries = OwnFiles(scan).flat()
     identities = scan.files.entries["identity"][entries]
     is_first = np.diff(rows, prepend=-1) != 0
     is_further = identities != identities[is_first][np.cumsum(is_first) - 1]
     if np.isin(identities[is_further], identities[is_first]).any():
         return True
-    if evidence.fetcher is None or not scan.finished:
+    if not scan.finished:
         return False
     paths = frozenset(os.path.abspath(scan.files.name(each).path) for each in entries[is_first][:MAX_FILES].tolist())
     fine = np.flatnonzero(scan.fine)
     tried = fine[np.unique(np.linspace(len(fine) // 3, len(fine) - 1, SAMPLES).astype(int))].tolist()
-    indices = [{key for _, key in evidence.origin(row).hops if type(key) is int} for row in tried]
+    indices = [{key for _, key in origin(row).hops if type(key) is int} for row in tried]
     job = Reading(replace(WorkerContext.of(scan.plan), seed=1), FindPartners(indices, paths), [scan.keys(tried)])
-    return any(found is True for found in evidence.fetcher.run_harmlessly(job))
+    return any(found is True for found in fetcher.run_harmlessly(job))
 
 
 @dataclass(frozen=True)
