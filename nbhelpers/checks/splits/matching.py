@@ -182,8 +182,8 @@ def is_rich(evidence: Evidence) -> bool:
 
 
 def as_loaded(evidence: Evidence) -> Keyed:
-    scan = evidence.scan
-    records = {row: held[0] for row, held in sorted(scan.observations(LOADED_FINGERPRINT).items()) if scan.fine[row]}
+    scan, fine = evidence.scan, evidence.scan.fine
+    records = {row: held[0] for row, held in sorted(scan.observations(LOADED_FINGERPRINT).items()) if fine[row]}
     rows, keys = np.fromiter(records, np.intp, len(records)), np.fromiter(records.values(), np.uint64, len(records))
     return Keyed(rows, keys, scan.draw_records(WHOLE_AS_LOADED).get, partial(Draws, WHOLE_AS_LOADED))
 
