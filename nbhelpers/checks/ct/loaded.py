@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.ct import hu
@@ -12,6 +11,7 @@ from nbhelpers.ct.slice_order import order_of, slice_axis
 from nbhelpers.ct.slopes import rescaled_band
 from nbhelpers.loaders.loading.hooks import Stage
 from nbhelpers.measure.as_loaded import Loaded, LoadObserver
+from nbhelpers.measure.hashes import digest
 from nbhelpers.measure.label_counts import LABEL_COUNTS, MOST_VALUES
 
 GRID_POINTS = 2**14
@@ -91,7 +91,7 @@ class AsLoaded(LoadObserver[_Note, LoadedSample]):
         axis = int(np.abs(affine[2][:3]).argmax()) if affine else slice_axis(shape) if len(shape) == 3 else None
         band = rescaled_band(array, axis) if axis is not None and high - low >= hu.MIN_RANGE else None
         order = order_of(array, axis if affine else None)
-        series = xxhash.xxh3_64_intdigest(loaded.series.encode()) if loaded.series else 0
+        series = digest(loaded.series.encode()) if loaded.series else 0
         verdict = 0 if high - low < hu.MIN_RANGE else int(hu.judge(grid, strict=False))
         is_final = loaded.stage is Stage.PIPELINE
         scan = LoadedScan(shape, low, high, verdict, is_final, affine, band, series=series, order=int(order))
@@ -155,13 +155,13 @@ AS_LOADED = AsLoaded()
 
 
 def scans_of(evidence: Evidence) -> dict[int, LoadedScan]:
-    records = sorted(evidence.scan.observations(AS_LOADED).items())
-    return {row: held[0].scan for row, held in records if held[0].scan and evidence.scan.fine[row]}
+    records, fine = sorted(evidence.scan.observations(AS_LOADED).items()), evidence.scan.fine
+    return {row: held[0].scan for row, held in records if held[0].scan and fine[row]}
 
 
 def masks_of(evidence: Evidence) -> dict[int, LoadedMask]:
-    records = sorted(evidence.scan.observations(AS_LOADED).items())
-    return {row: held[0].mask for row, held in records if held[0].mask and evidence.scan.fine[row]}
+    records, fine = sorted(evidence.scan.observations(AS_LOADED).items()), evidence.scan.fine
+    return {row: held[0].mask for row, held in records if held[0].mask and fine[row]}
 
 
 def require_ct(evidence: Evidence) -> dict[int, LoadedScan]:

@@ -45,13 +45,13 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 def _read_as_ct(evidence: Evidence) -> dict[int, LoadedScan]:
     """What `read_volume` found. The scan does not see its files being loaded."""
-    scans = {}
+    scans, fine = {}, evidence.scan.fine
     for row, (facts, *_) in evidence.scan.observations(VOLUMES).items():
         checks = {each.check for each in facts.findings if each.kind == "values" and each.severity != "note"}
         faults = [verdict for verdict, check in FAULT_CHECKS.items() if check in checks]
         verdict = faults[0] if faults else Verdict.UNKNOWN if checks else Verdict.HU
         scans[row] = LoadedScan(facts.shape, np.nan, np.nan, verdict, is_final=False)
-    return {row: each for row, each in scans.items() if evidence.scan.fine[row]}
+    return {row: each for row, each in scans.items() if fine[row]}
 
 
 def _as_loaded(evidence: Evidence, loaded: dict[int, LoadedScan], is_judged: np.ndarray) -> Iterator[Finding]:
