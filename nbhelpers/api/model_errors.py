@@ -46,9 +46,9 @@ def _finding_in(results: Results) -> Finding | None:
 def _as_answer(results: Results, finding: Finding, refused: ModelError) -> Results:
     scan, coverage, failure = results.scan, results.summary.coverage, None
     rows = results.plan.keys.rows(finding.indices)
-    if places := [(batch, row) for row in rows[:1000].tolist() if (batch := results.batch_of(row)) is not None]:
+    if places := [(batch, row) for row in rows[:1000].tolist() if (batch := results.batches.of_row(row)) is not None]:
         batch, row = min(places)
-        position, origin = results.plan.rows_of(batch).tolist().index(row), str(results.origin(row))
+        position, origin = results.plan.rows_of(batch).tolist().index(row), str(results.samples.origin(row))
         failure = Failure(
             batch, position, scan.index(row), finding.field, str(refused.fault), "", origin, finding.headline
         )

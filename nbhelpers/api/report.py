@@ -24,6 +24,7 @@ from nbhelpers.report.results import BaseReport, Results
 from nbhelpers.report.storage import saved
 from nbhelpers.report.storage.atomic import PathLike, write_text
 from nbhelpers.report.text import report_text
+from nbhelpers.report.tracing import trace_row
 from nbhelpers.report.verdict import timing_of
 from nbhelpers.scan.scanner import Options
 
@@ -108,7 +109,7 @@ class Report(BaseReport):
     @property
     def culprits(self) -> list[Any]:
         """Every index that an error or a warning blames, sorted."""
-        return self._results.scan.indices(self._results.blamed.nonzero()[0])
+        return self._results.scan.indices(self._results.samples.blamed.nonzero()[0])
 
     @property
     def first_failure(self) -> Failure | None:
@@ -123,7 +124,7 @@ class Report(BaseReport):
     @property
     def batches(self) -> "pd.DataFrame":
         """One row for each batch of the next epoch."""
-        return tables.batches_table(self._results.scan, self._results.locator.locate)
+        return tables.batches_table(self._results.scan, self._results.batches.locator.locate)
 
     @property
     def fields(self) -> "pd.DataFrame":
@@ -142,11 +143,11 @@ class Report(BaseReport):
 
     def origin(self, index: Any) -> Origin:
         """An index followed through `Subset` and `ConcatDataset`, with the sample's file or name."""
-        return self._results.origin(self._results.row_of(index))
+        return self._results.samples.origin(self._results.samples.row_of(index))
 
     def trace(self, index: Any, field: Field = None) -> Trace:
         """A sample and a typical one after each step of the dataset's composed transforms."""
-        return self._results.trace(self._results.row_of(index), field)
+        return trace_row(self._results, self._results.samples.row_of(index), field)
 
     def fix(self, finding: Finding | None = None, *, quiet: bool = False) -> DataLoader:
         """A new loader without the errors and warnings, or without one finding, verified by a new diagnosis.

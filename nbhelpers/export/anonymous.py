@@ -3,13 +3,26 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from nbhelpers.model.records import Origin
 from nbhelpers.report.redaction import HIDDEN, Redactor, identifies
 from nbhelpers.report.results import Reference, Results
+from nbhelpers.report.samples import Samples
 
 _NOWHERE = Origin(())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _AnonymousSamples(Samples):
+    redact: Callable[[str], str]
+
+    def origin(self, row: int) -> Origin:
+        return _NOWHERE
+
+    def name(self, row: int) -> str:
+        return self.redact(super().name(row))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,11 +39,9 @@ class AnonymousResults(Results):
         summary = redactor.summary()
         return AnonymousResults(scan, lambda _row: _NOWHERE, summary, results.versions, results.source, redact=redactor)
 
-    def origin(self, row: int) -> Origin:
-        return _NOWHERE
-
-    def name(self, row: int) -> str:
-        return self.redact(super().name(row))
+    @cached_property
+    def samples(self) -> Samples:
+        return _AnonymousSamples(self.scan, self.findings, self.evidence, self.redact)
 
     def reference_for(self, row: int, batch: int | None) -> Reference | None:
         reference = super().reference_for(row, batch)
@@ -38,7 +49,9 @@ class AnonymousResults(Results):
             return reference
         # Its caption holds a key or the origin of the other split's sample.
         other = self if reference.results is self else AnonymousResults.made_from(reference.results)
-        caption = "Its match in the other split" + ("" if reference.row is None else f": {other.name(reference.row)}")
+        caption = "Its match in the other split" + (
+            "" if reference.row is None else f": {other.samples.name(reference.row)}"
+        )
         return Reference(other, reference.row, caption)
 
     def fetch(self, rows: Sequence[int], convert: Callable[[Any], Any], *more: Any, **options: Any) -> dict[int, Any]:

@@ -26,16 +26,16 @@ SHOWN_DPI = 96
 
 @style.context("default")  # the page's colours assume a white figure, whatever the user's style
 def epoch_figure(results: Results) -> str:
-    return _embedded(plots.epoch(results), "The state of each batch", "nbh-chart") if results.batch_count else ""
+    return _embedded(plots.epoch(results), "The state of each batch", "nbh-chart") if results.batches.count else ""
 
 
 @style.context("default")
 def shape_figures(results: Results) -> str:
-    if not results.scan.fine.any() or not results.fields:
+    if not results.scan.fine.any() or not results.fields.names:
         return ""
-    at_fault = [finding.field for finding in results.findings if finding.field in results.fields]
-    measured = [field for field in results.fields if results.scan.columns[field].results(RANGE) is not None]
-    fields = list(dict.fromkeys([*at_fault, results.largest_field, *measured]))
+    at_fault = [finding.field for finding in results.findings if finding.field in results.fields.names]
+    measured = [field for field in results.fields.names if results.scan.columns[field].results(RANGE) is not None]
+    fields = list(dict.fromkeys([*at_fault, results.fields.largest, *measured]))
     figures = [
         _embedded(plots.shapes(results, field), f"Histograms of {words.named(field)}", "nbh-chart")
         for field in fields[:MOST_FIELDS]
@@ -46,14 +46,18 @@ def shape_figures(results: Results) -> str:
 @style.context("default")
 def profile_figure(results: Results) -> str:
     """Grouped by the first field that names a few groups, as a site does."""
-    if not results.scan.fine.any() or not results.fields:
+    if not results.scan.fine.any() or not results.fields.names:
         return ""
     groups = [
         name
         for name, field in fields_by_name(results.evidence).items()
         if results.roles[field].role is Role.CLASS and not results.roles[field].is_target
     ]
-    texts = [name for name in groups if name in results.usual_forms and results.usual_forms[name].family == "text"]
+    texts = [
+        name
+        for name in groups
+        if name in results.fields.usual_forms and results.fields.usual_forms[name].family == "text"
+    ]
     figure = plots.profile(results, next(iter(texts + groups), None))
     return _embedded(figure, "Sizes, values and classes of the samples", "nbh-chart") if figure.get_suptitle() else ""
 
@@ -61,16 +65,18 @@ def profile_figure(results: Results) -> str:
 @style.context("default")
 def picture_figures(results: Results) -> str:
     """Samples that do not load have no picture. Every finding gets one picture before any gets a second."""
-    shown = results.blamed & results.scan.fine & bool(results.fields)
+    shown = results.samples.blamed & results.scan.fine & bool(results.fields.names)
     blamed = [results.plan.keys.rows(finding.indices) for finding in results.findings]
     turns = itertools.zip_longest(*(rows[shown[rows]][:MOST_PICTURES].tolist() for rows in blamed))
     rows = list(dict.fromkeys(row for turn in turns for row in turn if row is not None))[:MOST_PICTURES]
     figures = []
     try:
         for row in rows:
-            caption = ": ".join(filter(None, [results.name(row), str(results.origin(row))]))
+            caption = ": ".join(filter(None, [results.samples.name(row), str(results.samples.origin(row))]))
             figure = plots.sample(results, results.scan.index(row))
-            figures.append(_embedded(figure, f"{results.name(row)} beside a typical sample", "nbh-picture", caption))
+            figures.append(
+                _embedded(figure, f"{results.samples.name(row)} beside a typical sample", "nbh-picture", caption)
+            )
     finally:
         if results.source:
             results.source.fetcher.close()

@@ -73,13 +73,13 @@ def _key(results: Results, row: int) -> str:
 
 
 def _culprits(results: Results) -> str:
-    [rows] = results.blamed.nonzero()
+    [rows] = results.samples.blamed.nonzero()
     lines = [
         (
             _key(results, row),
-            "none" if (batch := results.batch_of(row)) is None else batch,
-            "; ".join(finding.predicate for finding in results.findings_on(row)),
-            results.origin(row),
+            "none" if (batch := results.batches.of_row(row)) is None else batch,
+            "; ".join(finding.predicate for finding in results.samples.findings_on(row)),
+            results.samples.origin(row),
         )
         for row in rows[:MOST_CULPRITS].tolist()
     ]
@@ -89,7 +89,7 @@ def _culprits(results: Results) -> str:
 
 
 def _pictures(results: Results, wanted: bool) -> str:
-    if not results.blamed.any():
+    if not results.samples.blamed.any():
         return ""
     if wanted and results.source is not None:
         return picture_figures(results)
@@ -121,7 +121,11 @@ def _checks(results: Results) -> str:
 def _timing(results: Results) -> str:
     timing = timing_of(results.scan)
     slowest = [
-        (_key(results, results.row_of(index)), duration(seconds), results.origin(results.row_of(index)))
+        (
+            _key(results, results.samples.row_of(index)),
+            duration(seconds),
+            results.samples.origin(results.samples.row_of(index)),
+        )
         for index, seconds in timing.slowest
     ]
     table = _table(("slowest index", "time to load", "origin"), slowest)

@@ -42,7 +42,10 @@ class Layout:
 
 
 def layout_of(results: Results, chosen: Field) -> Layout:
-    forms, roles = results.usual_forms, {name: results.roles.get(name, FieldRole()) for name in results.fields}
+    forms, roles = (
+        results.fields.usual_forms,
+        {name: results.roles.get(name, FieldRole()) for name in results.fields.names},
+    )
     kinds = {name: _kind(results, name, roles[name].role) for name in forms}
     pictures = [name for name in forms if kinds[name] != "text"]
     if not pictures:
@@ -81,7 +84,7 @@ def _kind(results: Results, field: Field, role: Role) -> Kind:
     hu = results.scan.columns[field].results(HU)
     if hu is not None and hu["code"].any():  # a single CT slice needs the viewer's windows too
         return "volume"
-    return kind_of(results.usual_forms[field]) if role in (Role.UNKNOWN, Role.MASK) else _KINDS.get(role, "text")
+    return kind_of(results.fields.usual_forms[field]) if role in (Role.UNKNOWN, Role.MASK) else _KINDS.get(role, "text")
 
 
 def kind_of(form: Form) -> Kind:
@@ -102,7 +105,7 @@ def aspect_of(results: Results, layout: Layout) -> float:
     """The usual picture's width over its height, within the bounds that suit a gallery."""
     if layout.kind != "image":
         return 5 / 3 if layout.kind == "signal" else 1
-    height, width = height_and_width(results.usual_forms[layout.field].shape) or (1, 1)
+    height, width = height_and_width(results.fields.usual_forms[layout.field].shape) or (1, 1)
     return float(np.clip(width / height, 0.75, 2))
 
 
@@ -118,7 +121,7 @@ def usual_range(results: Results, field: Field) -> tuple[float, float] | None:
     column = results.scan.columns.get(field)
     if column is None or (ranges := column.results(RANGE)) is None:
         return None
-    usual = ranges[are_finite(ranges) & ~results.blamed]
+    usual = ranges[are_finite(ranges) & ~results.samples.blamed]
     if not len(usual):
         return None
     low, high = np.quantile(usual["low"], 0.01, method="lower"), np.quantile(usual["high"], 0.99, method="higher")

@@ -54,7 +54,7 @@ class Measurement:
 def measurements_of(results: Results) -> list[Measurement]:
     """Single values such as labels come first, and the time to read last."""
     scan = results.scan
-    found = [each for field in results.fields for each in _of_field(field, scan.columns[field], scan.fine)]
+    found = [each for field in results.fields.names for each in _of_field(field, scan.columns[field], scan.fine)]
     found.sort(key=lambda each: bool(each.name))
     return [
         *found,

@@ -12,7 +12,8 @@ from nbhelpers.model.records import Field
 from nbhelpers.plots.canvas import InlineFigure, canvas, explain, wrapped
 from nbhelpers.plots.histograms import Histogram, histograms_of
 from nbhelpers.plots.strip import STATUS_WORDS, cells_of
-from nbhelpers.report.results import BatchStatus, ReportLike, Results
+from nbhelpers.report.batches import BatchStatus
+from nbhelpers.report.results import ReportLike, Results
 
 RED, BLUE = "#d93a30", "#6b93c4"
 COLOURS = {
@@ -37,11 +38,11 @@ def epoch(report: ReportLike, *, ax: Axes | None = None) -> Figure:
         [0.8 * (cell.end - cell.start) for cell in cells],
         color=[COLOURS[cell.status] for cell in cells],
     )
-    ax.set(xlim=(-0.5, results.batch_count - 0.5), ylim=(0, 1.05), yticks=[], xlabel="batch")
+    ax.set(xlim=(-0.5, results.batches.count - 0.5), ylim=(0, 1.05), yticks=[], xlabel="batch")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.spines[["top", "right", "left"]].set_visible(False)
-    counts = {status: int((results.batch_status == status).sum()) for status in BatchStatus}
+    counts = {status: int((results.batches.status == status).sum()) for status in BatchStatus}
     keys = [Patch(color=COLOURS[each], label=f"{STATUS_WORDS[each]}: {n:,}") for each, n in counts.items() if n]
     ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize=8)
     return figure
@@ -50,7 +51,7 @@ def epoch(report: ReportLike, *, ax: Axes | None = None) -> Figure:
 def shapes(report: ReportLike, field: Field = None) -> Figure:
     """Draw a histogram of sizes for each axis of a field, by default the one at fault or else the largest."""
     results = Results.of(report)
-    field = results.default_field() if field is None else results.check_field(field)
+    field = results.fields.default() if field is None else results.fields.checked(field)
     if not (histograms := histograms_of(results, field)):
         return explain(*canvas(None, (6, 1.2)), "No sample could be read, so there are no shapes.")
     columns = min(len(histograms), 4)

@@ -36,7 +36,7 @@ def profile(report: ReportLike, by: Field | int = None) -> Figure:
     if not results.scan.fine.any():
         return explain(*canvas(None, (6, 1.2)), "No sample could be read, so there is no profile.")
     fields = fields_by_name(results.evidence)
-    grouping = None if by is None else fields.get(str(by)) or results.check_field(by)
+    grouping = None if by is None else fields.get(str(by)) or results.fields.checked(by)
     groups = {"all": results.scan.fine} if by is None else _groups(results, grouping)
     panels = [
         each

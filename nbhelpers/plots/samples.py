@@ -29,9 +29,12 @@ SIDE = 512
 def sample(report: ReportLike, index: Any, field: Field = None, *, window: WindowLike | None = None) -> Figure:
     """Draw a sample beside a typical one, or its match. `field` is by default the one at fault, or else the largest."""
     results = Results.of(report)
-    row = results.row_of(index)
-    field = results.default_field(row) if field is None else results.check_field(field)
-    both = [Reference(results, row, results.caption(row)), results.reference_for(row, results.batch_of(row))]
+    row = results.samples.row_of(index)
+    field = results.fields.default(row) if field is None else results.fields.checked(field)
+    both = [
+        Reference(results, row, results.samples.caption(row)),
+        results.reference_for(row, results.batches.of_row(row)),
+    ]
     shown = [each for each in both if each]
     figure = InlineFigure(figsize=(3.6 * len(shown), 4.2), layout="constrained")
     for place, each in enumerate(shown):
@@ -43,11 +46,13 @@ def sample(report: ReportLike, index: Any, field: Field = None, *, window: Windo
 def batch(report: ReportLike, number: int, field: Field = None, *, window: WindowLike | None = None) -> Figure:
     """Draw a batch on one scale, with its culprits marked. Of a large batch, the culprits and the first others."""
     results = Results.of(report)
-    number = results.check_batch(number)
-    rows, failure = results.plan.rows_of(number), results.failure_of(number)
-    field = results.default_field(results.default_row(number)) if field is None else results.check_field(field)
+    number = results.batches.checked(number)
+    rows, failure = results.plan.rows_of(number), results.batches.failure_of(number)
+    field = (
+        results.fields.default(results.batches.default_row(number)) if field is None else results.fields.checked(field)
+    )
     fails_here = np.arange(len(rows)) == (failure.position if failure else -1)
-    positions = np.sort(np.argsort(~(results.blamed[rows] | fails_here), kind="stable")[:MOST_SAMPLES]).tolist()
+    positions = np.sort(np.argsort(~(results.samples.blamed[rows] | fails_here), kind="stable")[:MOST_SAMPLES]).tolist()
     columns = min(max(len(positions), 1), 4)
     lines = max(math.ceil(len(positions) / columns), 1)
     figure = InlineFigure(figsize=(max(2.2 * columns, 5), 0.6 + 2.6 * lines), layout="constrained")
@@ -57,7 +62,9 @@ def batch(report: ReportLike, number: int, field: Field = None, *, window: Windo
     layout = layout_of(results, field)
     values = usual_range(results, layout.field)
     for place, position in enumerate(positions):
-        each = Reference(results, int(rows[position]), f"position {position}: {results.caption(int(rows[position]))}")
+        each = Reference(
+            results, int(rows[position]), f"position {position}: {results.samples.caption(int(rows[position]))}"
+        )
         _draw(figure.add_subplot(lines, columns, place + 1), each, field, layout, window, values, 28)
     return figure
 
@@ -76,7 +83,7 @@ def _draw(
     preview = preview_of(fetched, layout)
     ax.set_title(wrapped(title, width), fontsize=9, parse_math=False)
     ax.set(xticks=[], yticks=[])
-    if row is not None and results.blamed[row]:
+    if row is not None and results.samples.blamed[row]:
         ax.title.set_color(RED)
         ax.spines[:].set(color=RED, linewidth=2)
     if preview.kind == "volume":

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from nbhelpers.report.results import BatchStatus, Results
+from nbhelpers.report.batches import BatchStatus
+from nbhelpers.report.results import Results
 
 MOST_CELLS = 200
 STATUS_WORDS = {
@@ -24,7 +25,7 @@ class Cell(NamedTuple):
 
 
 def cells_of(results: Results, most: int = MOST_CELLS) -> list[Cell]:
-    status = results.batch_status
+    status = results.batches.status
     width = max(math.ceil(len(status) / most), 1)
     cells = []
     for start in range(0, len(status), width):

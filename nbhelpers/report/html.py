@@ -6,18 +6,19 @@ from importlib.resources import files
 
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.summary import Summary
-from nbhelpers.report.text import LONG_CODE_LINES, MAX_FINDINGS, failure_rows, printable, shown_code, tree_lines
+from nbhelpers.report.text import (
+    LONG_CODE_LINES,
+    MAX_FINDINGS,
+    VERBATIM,
+    failure_rows,
+    printable,
+    shown_code,
+    tree_lines,
+)
 
 STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 MARKS = {"error": "✖", "warning": "▲", "note": "●", "partial": "◐", "ok": "✔"}
-DETAIL_TAGS = {
-    "error": "code",
-    "in": "code",
-    "origin": "code",
-    "matches": "code",
-    "copy of": "code",
-    "transforms": "pre",
-}
+DETAIL_TAGS = dict.fromkeys(("error", *VERBATIM), "code") | {"transforms": "pre"}
 """The details of a finding that are shown in a fixed-width font, by label."""
 
 

@@ -262,7 +262,7 @@ def _words_of_samples(results: Results) -> tuple[set[str], set[str]]:
         texts += [str(entry.name) for entry in scan.files.of(row)[:2]] + [column.text_at(row) for column in columns]
         texts += [f"{value:.0f}" for column in columns if math.isfinite(value := column.value(row).high)]
         if any(row in each for each in named):
-            origin = results.origin(row)
+            origin = results.samples.origin(row)
             texts += [origin.path, *origin.files[:4], *(value for _, value in origin.names)]
         # A caption is no name, and its words are everyone's.
         counts.update(_words_in(text for text in texts if len(text.split()) <= 4) | {*map(os.path.basename, texts)})

@@ -12,7 +12,10 @@ MAX_FINDINGS = 12
 MAX_PARTS = 24
 CODE_LINES, LONG_CODE_LINES = 16, 400
 """The most that are shown as text, and on a page."""
+VERBATIM = ("origin", "matches", "copy of", "in", "transforms")
+"""The labels of details that are paths, lines of code or tables. They are not wrapped."""
 _INDENT = 13
+_WRAPPER = textwrap.TextWrapper(WIDTH - _INDENT, break_long_words=False, break_on_hyphens=False)
 
 
 def printable(text: str) -> str:
@@ -62,18 +65,6 @@ def tree_lines(anatomy: Anatomy) -> list[str]:
 
 def labelled(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
     for label, text in rows:
-        verbatim = label in (
-            "origin",
-            "matches",
-            "copy of",
-            "in",
-            "transforms",
-            "code",
-        )  # paths, code and tables are not wrapped
-        lines = (
-            text.splitlines()
-            if verbatim
-            else textwrap.wrap(text, WIDTH - _INDENT, break_long_words=False, break_on_hyphens=False)
-        )
+        lines = text.splitlines() if label in (*VERBATIM, "code") else _WRAPPER.wrap(text)
         for number, line in enumerate(lines):
             yield f"  {'' if number else label:{_INDENT - 2}}{line}".rstrip()

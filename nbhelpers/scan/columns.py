@@ -58,10 +58,6 @@ class Column:
             self.texts = self.texts.astype(new.dtype)
         self.texts[rows] = new
 
-    @property
-    def text_spans(self) -> np.ndarray | None:
-        return self.texts
-
     def form(self, row: int) -> Form:
         return self.forms[self.ids[row]]
 

@@ -80,4 +80,6 @@ def assert_same(loaded, report, view=lambda value: value):
         ours, theirs = (getattr(each, name) for each in (loaded, report))
         pd.testing.assert_frame_equal(*(table.map(view) if view is repr else table for table in (ours, theirs)))
     rows = range(len(report._results.scan.state))
-    assert [view(loaded._results.origin(row)) for row in rows] == [view(report._results.origin(row)) for row in rows]
+    assert [view(loaded._results.samples.origin(row)) for row in rows] == [
+        view(report._results.samples.origin(row)) for row in rows
+    ]

@@ -29,12 +29,12 @@ class Cursor:
     @classmethod
     def opening(cls, results: Results) -> "Cursor":
         """At the first failure, or else the worst culprit, or else the start."""
-        start, failure = cls(results, field=results.default_field()), results.summary.failure
-        if failure and failure.batch < results.batch_count:
+        start, failure = cls(results, field=results.fields.default()), results.summary.failure
+        if failure and failure.batch < results.batches.count:
             return start.at_batch(failure.batch)
-        if results.blamed.any():
+        if results.samples.blamed.any():
             return start.at_row(int(Listing.whole(results, "culprits").rows[0]))
-        if results.batch_count:
+        if results.batches.count:
             return start.at_batch(0)
         return start.at_row(0) if len(results.scan.state) else start
 
@@ -61,13 +61,13 @@ class Cursor:
         return slice(start, min(start + size, len(self.rows)))
 
     def at_batch(self, batch: int) -> "Cursor":
-        return self._at(batch, self.results.default_row(batch), None)
+        return self._at(batch, self.results.batches.default_row(batch), None)
 
     def at_row(self, row: int) -> "Cursor":
         """The listing stays if it has the row. So does the batch, since a sampler may draw a row several times."""
         if row not in self.rows:
-            return self._at(self.results.batch_of(row), row, None)
-        return self._at(self.results.batch_of(row) if self.listing else self.batch, row, self.listing)
+            return self._at(self.results.batches.of_row(row), row, None)
+        return self._at(self.results.batches.of_row(row) if self.listing else self.batch, row, self.listing)
 
     def listed(self, listing: Listing | None) -> "Cursor":
         """At the listing's first sample. Without one, at the selected sample's batch."""
@@ -75,13 +75,13 @@ class Cursor:
         return moved.at_row(int(listing.rows[0])) if listing and len(listing.rows) else moved
 
     def _at(self, batch: int | None, row: int | None, listing: Listing | None) -> "Cursor":
-        field = self.results.default_field(row) if row is not None and self.results.blamed[row] else self.field
+        field = self.results.fields.default(row) if row is not None and self.results.samples.blamed[row] else self.field
         return replace(self, batch=batch, row=row, field=field, listing=listing)
 
     def stepped(self, by: int) -> "Cursor":
-        if not self.results.batch_count:
+        if not self.results.batches.count:
             return self
-        batch = 0 if self.batch is None else min(max(self.batch + by, 0), self.results.batch_count - 1)
+        batch = 0 if self.batch is None else min(max(self.batch + by, 0), self.results.batches.count - 1)
         return self if batch == self.batch else self.at_batch(batch)
 
     def stepped_in_table(self, by: int) -> "Cursor":
@@ -97,7 +97,7 @@ class Cursor:
 
     def nearest_bad_batch(self, direction: int) -> int | None:
         """The nearest batch in that direction that fails or holds a culprit."""
-        bad, here = self.results.bad_batches, self.results.batch_count if self.batch is None else self.batch
+        bad, here = self.results.batches.bad, self.results.batches.count if self.batch is None else self.batch
         place = np.searchsorted(bad, here, "right") if direction > 0 else np.searchsorted(bad, here) - 1
         return int(bad[place]) if 0 <= place < len(bad) else None
 
@@ -107,8 +107,8 @@ class Cursor:
 
     def carried_to(self, results: Results) -> "Cursor":
         """The same selection in later results of the same scan."""
-        if self.row is None or self.row >= len(results.scan.state) or (self.batch or 0) >= results.batch_count:
+        if self.row is None or self.row >= len(results.scan.state) or (self.batch or 0) >= results.batches.count:
             return self.opening(results)
-        field = self.field if self.field in results.fields else results.default_field()
+        field = self.field if self.field in results.fields.names else results.fields.default()
         moved = replace(self, results=results, field=field, listing=self.listing and self.listing.carried_to(results))
         return moved if self.row in moved.rows else moved.at_row(self.row)

@@ -18,9 +18,10 @@ from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
 from nbhelpers.scan.scanner import Options
 from nbhelpers.widgets.explorer.cursor import Cursor
+from nbhelpers.widgets.explorer.moves import Move
 from nbhelpers.widgets.explorer.panels.remedies import ALL
 from nbhelpers.widgets.explorer.scanning import Scanning
-from nbhelpers.widgets.explorer.session import Move, Session
+from nbhelpers.widgets.explorer.session import Session
 from nbhelpers.widgets.viewer import VolumeViewer
 
 PICTURE_SECONDS = 2
@@ -103,7 +104,7 @@ class Explorer:
 
     @batch.setter
     def batch(self, number: int) -> None:
-        self._move(lambda cursor: cursor.at_batch(cursor.results.check_batch(number)))
+        self._move(lambda cursor: cursor.at_batch(cursor.results.batches.checked(number)))
 
     @property
     def index(self) -> Any:
@@ -113,7 +114,7 @@ class Explorer:
 
     @index.setter
     def index(self, index: Any) -> None:
-        self._move(lambda cursor: cursor.at_row(cursor.results.row_of(index)))
+        self._move(lambda cursor: cursor.at_row(cursor.results.samples.row_of(index)))
 
     @property
     def field(self) -> Field:
@@ -122,7 +123,7 @@ class Explorer:
 
     @field.setter
     def field(self, field: Field) -> None:
-        self._move(lambda cursor: replace(cursor, field=cursor.results.check_field(field)))
+        self._move(lambda cursor: replace(cursor, field=cursor.results.fields.checked(field)))
 
     @property
     def viewer(self) -> VolumeViewer:
@@ -181,8 +182,8 @@ class Explorer:
         cursor = self._session.cursor
         if not self._waited or cursor is None:
             return "Explorer(call .wait() for the verdict as text)"
-        place = "in no batch" if cursor.batch is None else f"batch {cursor.batch} of {cursor.results.batch_count}"
-        sample = "" if cursor.row is None else f", {cursor.results.name(cursor.row)}"
+        place = "in no batch" if cursor.batch is None else f"batch {cursor.batch} of {cursor.results.batches.count}"
+        sample = "" if cursor.row is None else f", {cursor.results.samples.name(cursor.row)}"
         return printable(f"Explorer({place}{sample})")
 
     def _ipython_display_(self) -> None:

@@ -53,7 +53,9 @@ class Gallery(Pane[dict[int, Preview]]):
         for place, row in enumerate(self._rows):
             if preview := previews.get(row):
                 key = preview, values
-                tiles[key] = self._tiles.get(key) or picture_html(preview, cursor.results.name(row), SIDE, values)
+                tiles[key] = self._tiles.get(key) or picture_html(
+                    preview, cursor.results.samples.name(row), SIDE, values
+                )
             panels[f"tile-{place}"] = tiles[key] if preview else ""
         self._tiles = tiles
         self.page.show(gallery=self._frame(cursor, values) if self._rows else "", **panels)
@@ -88,7 +90,7 @@ def _page_size(cursor: Cursor) -> int:
 
 
 def _tile(cursor: Cursor, row: int, place: int) -> str:
-    results, findings = cursor.results, cursor.results.findings_on(row)
+    results, findings = cursor.results, cursor.results.samples.findings_on(row)
     mark = f'<span class="nbx-mark">{MARKS[findings[0].severity]}</span> ' if findings else ""
     labels = [label_of(results, field, row) for field in cursor.layout.labels]
     if cursor.listing and cursor.listing.order and cursor.listing.order.name:
@@ -97,6 +99,6 @@ def _tile(cursor: Cursor, row: int, place: int) -> str:
     caption = f"<span>{index}<b>{text(' · '.join(filter(None, labels)))}</b></span>"
     classes = f"nbx-tile nbx-blamed nbx-{findings[0].severity}" if findings else "nbx-tile"
     hint = ", ".join(
-        [" ".join([results.name(row), *(finding.predicate for finding in findings[:1])]), *filter(None, labels)]
+        [" ".join([results.samples.name(row), *(finding.predicate for finding in findings[:1])]), *filter(None, labels)]
     )
     return button(slot(f"tile-{place}") + caption, "row", row, classes, hint, current=row == cursor.row)

@@ -25,7 +25,7 @@ class Listing:
     @classmethod
     def whole(cls, results: Results, tab: str) -> "Listing":
         if tab == "culprits":
-            return cls("culprits", worst_first(results, np.flatnonzero(results.blamed)))
+            return cls("culprits", worst_first(results, np.flatnonzero(results.samples.blamed)))
         return cls("dataset", np.flatnonzero(results.scan.state))
 
     @classmethod

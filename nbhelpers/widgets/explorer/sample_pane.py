@@ -29,7 +29,7 @@ class SamplePane(Pane[Sample | Fault | str]):
         results, row, self._wanted = cursor.results, cursor.row, {}
         if row is not None:
             other = results.reference_for(row, cursor.batch) if results.source else None
-            both = [Reference(results, row, results.caption(row)), other]
+            both = [Reference(results, row, results.samples.caption(row)), other]
             self._wanted = {read_key(each.results, each.row): each for each in both if each}
         return {key: partial(sample_of, each.results, each.row) for key, each in self._wanted.items()}
 
@@ -74,8 +74,8 @@ def _title(cursor: Cursor, waiting: bool) -> str:
     assert cursor.row is not None
     tabs = [
         button(field_name(name), "field", number, "nbx-chip", pressed=name == cursor.field)
-        for number, name in enumerate(cursor.results.fields)
+        for number, name in enumerate(cursor.results.fields.names)
         if number < MOST_TABS or name == cursor.field
     ]
-    reading = f' <span class="nbx-reading">reading {text(cursor.results.name(cursor.row))}…</span>' * waiting
+    reading = f' <span class="nbx-reading">reading {text(cursor.results.samples.name(cursor.row))}…</span>' * waiting
     return heading(f"Sample{reading}", f'<span class="nbx-chips">{"".join(tabs)}</span>' if len(tabs) > 1 else "")

@@ -1,19 +1,19 @@
 """Keeps the page in step with the results and the cursor, and answers clicks."""
 
-import ast
-import re
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from nbhelpers.model import words
 from nbhelpers.plots.histograms import Histogram, histograms_of
-from nbhelpers.report.results import BatchStatus, Results
+from nbhelpers.report.batches import BatchStatus
+from nbhelpers.report.results import Results
 from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.gallery import Gallery
+from nbhelpers.widgets.explorer.idle import IdleTimer
 from nbhelpers.widgets.explorer.listing import Listing
+from nbhelpers.widgets.explorer.moves import MOVES, Move, NoSuchPlace, moved
 from nbhelpers.widgets.explorer.page import Page
 from nbhelpers.widgets.explorer.panels import controls, header, profile, remedies
 from nbhelpers.widgets.explorer.panels.outcome import outcome_html
@@ -24,30 +24,6 @@ from nbhelpers.widgets.explorer.sample_pane import SamplePane
 from nbhelpers.widgets.explorer.saved import saved_bundle
 from nbhelpers.widgets.explorer.transforms import Transforms
 from nbhelpers.widgets.static_copy import StaticCopy
-
-IDLE_SECONDS = 120
-"""The child processes that read samples end after this long unused. The next read starts others."""
-
-Move = Callable[[Cursor], Cursor]
-_MOVES: dict[str, Callable[[Cursor, int], Cursor]] = {
-    "batch": Cursor.at_batch,
-    "row": Cursor.at_row,
-    "page": Cursor.paged,
-    "field": lambda cursor, number: replace(cursor, field=cursor.results.fields[number]),
-    "finding": lambda cursor, number: cursor.listed(
-        Listing.of_finding(cursor.results, cursor.results.findings[number])
-    ),
-    "first": lambda cursor, _: cursor.stepped(-cursor.results.batch_count),
-    "previous": lambda cursor, _: cursor.stepped(-1),
-    "next": lambda cursor, _: cursor.stepped(1),
-    "last": lambda cursor, _: cursor.at_batch(cursor.results.batch_count - 1),
-    "previous_failure": lambda cursor, _: cursor.to_bad_batch(-1),
-    "next_failure": lambda cursor, _: cursor.to_bad_batch(1),
-    "left": lambda cursor, _: cursor.stepped_in_table(-1) if cursor.listing else cursor.stepped(-1),
-    "right": lambda cursor, _: cursor.stepped_in_table(1) if cursor.listing else cursor.stepped(1),
-    "up": lambda cursor, _: cursor.stepped_in_table(-1),
-    "down": lambda cursor, _: cursor.stepped_in_table(1),
-}
 
 
 class Session:
@@ -60,17 +36,17 @@ class Session:
     def __init__(self, scanner: Scanner | None) -> None:
         self._scanner, self.scanning = scanner, scanner is not None
         self._lock = threading.RLock()
+        self._idle = IdleTimer(lambda: any(pane.jobs.running for pane in self._panes))
         self.page, self.copy = Page(self), StaticCopy(self._saved_bundle)
         self.page.viewer.on_pause(self._on_viewer_pause)
         self.sample = SamplePane(self.page, self._lock, self._on_drawn, self.show_error)
-        self._gallery = Gallery(self.page, self._lock, self._release_children, self.show_error)
-        self._transforms = Transforms(self.page, self._lock, self._release_children, self.show_error)
+        self._gallery = Gallery(self.page, self._lock, self._idle.restart, self.show_error)
+        self._transforms = Transforms(self.page, self._lock, self._idle.restart, self.show_error)
         self._panes = self.sample, self._gallery, self._transforms
         self.repairs = Repairs(self.page, self._lock, self.show_error)
         self.closed = self._moved = self._playing = self._copy_is_stale = False
         self._histograms: list[Histogram] = []
         self._grouping, self._cards = "", profile.CARDS
-        self._idle: threading.Timer | None = None
         self.page.show(headline=header.verdict_html(None, True))
         self.show_progress()
 
@@ -84,7 +60,7 @@ class Session:
             self.scanning, before = not final, self.cursor
             if results:
                 self.cursor = before.carried_to(results) if before and self._moved else Cursor.opening(results)
-                self._profile = profile.Profile(results)
+                self._profile, self._idle.source = profile.Profile(results), results.source
             try:
                 if not self.closed:
                     self._draw_results(results, before)
@@ -157,7 +133,7 @@ class Session:
     def _on_drawn(self) -> None:
         """The copy waits for the page's next pause. Without a page, as under nbconvert, there will be none."""
         self._copy_is_stale = True
-        self._release_children()
+        self._idle.restart()
         if not self.page.has_asked and not self.scanning:
             self.copy.refresh()
 
@@ -177,27 +153,14 @@ class Session:
     def act(self, name: str, argument: str) -> None:
         try:
             with self._lock:
-                if name in _MOVES:
-                    self.move(lambda cursor: _MOVES[name](cursor, int(argument)))
+                if name in MOVES:
+                    self.move(lambda cursor: moved(cursor, name, argument))
                 else:
                     getattr(self, f"_on_{name}")(argument)
+        except NoSuchPlace as error:
+            self._alert(str(error))
         except Exception as error:
             self.show_error(error)
-
-    def _on_typed_batch(self, typed: str) -> None:
-        self._move_as_typed(lambda cursor: cursor.at_batch(cursor.results.check_batch(_parsed(typed))))
-
-    def _on_typed_index(self, typed: str) -> None:
-        self._move_as_typed(lambda cursor: cursor.at_row(_typed_row(cursor.results, typed)))
-
-    def _move_as_typed(self, move: Move) -> None:
-        try:
-            self.move(move)
-        except LookupError as no_such_place:
-            self._alert(no_such_place.args[0])
-
-    def _on_tab(self, tab: str) -> None:
-        self.move(lambda cursor: cursor.listed(None if tab == "batches" else Listing.whole(cursor.results, tab)))
 
     def _relist(self, change: Callable[[Listing], Listing]) -> None:
         self.move(lambda cursor: cursor.listed(cursor.listing and change(cursor.listing)))
@@ -219,9 +182,6 @@ class Session:
         order = None if int(number) == profile.NONE else self._profile.measurements[int(number)]
         self._relist(lambda listing: replace(listing, order=order))
 
-    def _on_reverse(self, _: str) -> None:
-        self._relist(lambda listing: replace(listing, descending=not listing.descending))
-
     def _on_group(self, number: str) -> None:
         self._grouping = "" if int(number) == profile.NONE else self._profile.measurements[int(number)].title
         self.move(lambda cursor: replace(cursor, listing=cursor.listing and replace(cursor.listing, bar="")))
@@ -237,7 +197,7 @@ class Session:
     def _on_tick(self, batch: str) -> None:
         """Play stops at the first batch that fails, as the training loop would."""
         if self._playing and self.cursor and int(batch) == (self.cursor.batch or 0):
-            ahead, status = self.cursor.stepped(1), self.cursor.results.batch_status
+            ahead, status = self.cursor.stepped(1), self.cursor.results.batches.status
             if ahead.batch is None or ahead.batch == len(status) - 1 or status[ahead.batch] == BatchStatus.FAILS:
                 self._playing = False
             self.move(lambda _: ahead)
@@ -269,21 +229,6 @@ class Session:
         with self._lock:  # `show_results` ends the scan first, and only then starts the reads that follow it
             return self.scanning or any(part.jobs.busy for part in (*self._panes, self.repairs))
 
-    def _release_children(self, after: float = IDLE_SECONDS) -> None:
-        def release() -> None:
-            if any(pane.jobs.running for pane in self._panes):
-                self._release_children(max(after, 0.1))
-            elif self.cursor and (source := self.cursor.results.source):
-                source.fetcher.close()
-                if source.against and source.against.source:
-                    source.against.source.fetcher.close()
-
-        if self._idle:
-            self._idle.cancel()
-        self._idle = threading.Timer(after, release)
-        self._idle.daemon = True
-        self._idle.start()
-
     def close(self) -> None:
         with self._lock:
             if self.closed:
@@ -292,19 +237,4 @@ class Session:
             self.copy.refresh()
             for part in (*self._panes, self.repairs, self.page):
                 part.close()
-            self._release_children(0)
-
-
-def _parsed(typed: str) -> Any:
-    if re.fullmatch(r"\d{1,3}(,\d{3}){1,5}|\d{1,18}", typed.strip()):  # as the page writes numbers
-        return int(typed.replace(",", ""))
-    try:
-        return ast.literal_eval(typed.strip()[:1000])
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return typed
-
-
-def _typed_row(results: Results, typed: str) -> int:
-    """The text itself is tried first, since a key may be a string that looks like a number."""
-    row = results.plan.keys.row(typed)
-    return results.row_of(_parsed(typed)) if row is None else row
+            self._idle.restart(0)

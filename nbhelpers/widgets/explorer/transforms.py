@@ -10,6 +10,7 @@ from nbhelpers.plots.fields import usual_range
 from nbhelpers.plots.previews import Preview
 from nbhelpers.plots.rendering import Range
 from nbhelpers.report.html import text
+from nbhelpers.report.tracing import trace_row
 from nbhelpers.scan.fetch import Cancelled
 from nbhelpers.scan.steps import steps_at
 from nbhelpers.widgets.explorer.background import Job
@@ -38,10 +39,10 @@ class Transforms(Pane[str]):
         self._can_trace = readable and _has_pipeline(cursor)
         self._is_random = readable and bool(probe.random or probe.varying)
         jobs: dict[str, Job[str]] = {}
-        if self._can_trace and (self.shows_steps or results.blamed[row]):
+        if self._can_trace and (self.shows_steps or results.samples.blamed[row]):
             if cursor.layout.kind != "text":
                 jobs["steps"] = partial(_steps_html, cursor)
-            if not trace and (results.blamed[row] or not jobs):
+            if not trace and (results.samples.blamed[row] or not jobs):
                 jobs["trace"] = partial(_traced_html, cursor)
         if self._is_random and self.shows_draws:
             width, level = self.page.viewer.window
@@ -54,7 +55,7 @@ class Transforms(Pane[str]):
     def draw(self, cursor: Cursor) -> None:
         parts = {key[0]: self.jobs.results.get(key) for key in self._keys}
         offers = [button("After each transform", "steps", 0, "nbx-chip", pressed=self.shows_steps)] * (
-            self._can_trace and not cursor.results.blamed[cursor.row]
+            self._can_trace and not cursor.results.samples.blamed[cursor.row]
         )
         offers += [button(f"{DRAWS} random draws", "draws", 0, "nbx-chip", pressed=self.shows_draws)] * self._is_random
         steps = [
@@ -76,7 +77,7 @@ def _known_trace(cursor: Cursor) -> Trace | None:
     if row is None or row == confirmation.typical or confirmation.typical is None:
         return None
     selected, typical = confirmation.steps.get(row), confirmation.steps.get(confirmation.typical)
-    findings = cursor.results.findings_on(row)
+    findings = cursor.results.samples.findings_on(row)
     return (
         trace_of(selected, typical, cursor.field, findings[0].kind if findings else "")
         if selected and typical
@@ -125,14 +126,15 @@ def _figure(name: str, preview: Preview, values: Range | None = None) -> str:
 def _traced_html(cursor: Cursor, cancelled: Cancelled) -> str:
     assert cursor.row is not None
     try:
-        return _trace_html(cursor, cursor.results.trace(cursor.row, cursor.field, cancelled))
+        return _trace_html(cursor, trace_row(cursor.results, cursor.row, cursor.field, cancelled))
     except ValueError as reason:
         return quiet(str(reason))
 
 
 def _trace_html(cursor: Cursor, trace: Trace) -> str:
     assert cursor.row is not None
-    lines = [f"<tr><td></td><th>after</th><th>{text(cursor.results.name(cursor.row))}</th><th>a typical one</th></tr>"]
+    name = text(cursor.results.samples.name(cursor.row))
+    lines = [f"<tr><td></td><th>after</th><th>{name}</th><th>a typical one</th></tr>"]
     for number, row in enumerate(trace.rows):
         classes, mark = ("nbx-diverging nbx-error", "▶") if number == trace.parts_at else ("", "")
         cells = "".join(f"<td>{shortened(cell, 70)}</td>" for cell in row)

@@ -15,7 +15,7 @@ _ICONS = {
 
 
 def tabs_html(cursor: Cursor) -> str:
-    culprits, shown = int(cursor.results.blamed.sum()), cursor.listing.tab if cursor.listing else "batches"
+    culprits, shown = int(cursor.results.samples.blamed.sum()), cursor.listing.tab if cursor.listing else "batches"
     labels = {"batches": "Batches", "culprits": f"Culprits <small>{culprits:,}</small>", "dataset": "Dataset"}
     return "".join(
         button(label, "tab", tab, "nbx-tab", pressed=tab == shown)
@@ -26,7 +26,7 @@ def tabs_html(cursor: Cursor) -> str:
 
 def controls_html(cursor: Cursor, playing: bool) -> str:
     results = cursor.results
-    at_start, at_end = (not results.batch_count or cursor.batch == end for end in (0, results.batch_count - 1))
+    at_start, at_end = (not results.batches.count or cursor.batch == end for end in (0, results.batches.count - 1))
     steps = [
         _icon("first", "first", "First batch", at_start),
         _icon("previous", "previous", "Previous batch", at_start),

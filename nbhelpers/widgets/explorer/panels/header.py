@@ -2,8 +2,9 @@
 
 from nbhelpers.model import words
 from nbhelpers.plots.strip import MOST_CELLS, STATUS_WORDS, Cell, cells_of
+from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.html import MARKS, text
-from nbhelpers.report.results import BatchStatus, Results
+from nbhelpers.report.results import Results
 from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer.panels.markup import button, tooltip
 
@@ -68,9 +69,8 @@ def _legend(results: Results, width: int) -> str:
     keys = [
         f'<span><i class="nbx-{status.name.lower()}"></i>{count:,} {name}</span>'
         for status, name in names.items()
-        if (count := int((results.batch_status == status).sum()))
+        if (count := int((results.batches.status == status).sum()))
     ]
+    total = words.count(results.batches.count, "batch")
     scale = f", {width:,} to a cell" if width > 1 else ""
-    return (
-        f'<div class="nbx-legend"><span>{words.count(results.batch_count, "batch")}{scale}</span>{"".join(keys)}</div>'
-    )
+    return f'<div class="nbx-legend"><span>{total}{scale}</span>{"".join(keys)}</div>'

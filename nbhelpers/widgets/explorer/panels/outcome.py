@@ -12,7 +12,7 @@ from nbhelpers.widgets.explorer.panels.markup import heading, quiet, shortened
 
 def outcome_html(cursor: Cursor) -> str:
     results, batch = cursor.results, cursor.batch
-    failure, count = results.summary.failure, results.batch_count
+    failure, count = results.summary.failure, results.batches.count
     at_end = not count or batch == count - 1
     # When the sampler raises, the failure has no batch of its own, so it is shown below the last one.
     after = batch_html(results, failure.batch) if failure and failure.batch >= count and at_end else ""
@@ -24,7 +24,7 @@ def outcome_html(cursor: Cursor) -> str:
 
 
 def batch_html(results: Results, batch: int) -> str:
-    if failure := results.failure_of(batch):
+    if failure := results.batches.failure_of(batch):
         return _failure_html(results, failure)
     if results.scan.batch_state[batch] == State.UNREAD:
         return heading(f"Batch {batch:,}") + quiet("The scan has not reached this batch.")

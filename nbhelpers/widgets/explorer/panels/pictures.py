@@ -46,7 +46,7 @@ def show_volumes(viewer: VolumeViewer, samples: Sequence[ShownSample]) -> None:
     for other in others:
         options |= {"compare": _volume(other), "compare_mask": _mask(other), "compare_caption": _viewer_caption(other)}
     marked = first.preview.marked
-    findings = [] if first.row is None else first.results.findings_on(first.row)
+    findings = [] if first.row is None else first.results.samples.findings_on(first.row)
     with viewer.hold_sync():
         viewer.show(_volume(first), None, _mask(first), **options)
         # Use the typical volume's window for both, since a window fitted to wrong values would hide them.

@@ -46,7 +46,9 @@ class Profile:
     def _histogram(self, number: int) -> Histogram:
         if number not in self._histograms:
             measurement = self.measurements[number]
-            histogram = histogram_of(measurement, BINS if measurement.categories else MOST_GROUPS, ~self.results.blamed)
+            histogram = histogram_of(
+                measurement, BINS if measurement.categories else MOST_GROUPS, ~self.results.samples.blamed
+            )
             self._histograms[number] = histogram
         return self._histograms[number]
 
@@ -78,7 +80,7 @@ class Profile:
         groups = self._menu("group by", "group", "nothing", self.groupings, grouping) if self.groupings else ""
         alike = [
             f"{words.named(field)} is {form}"
-            for field, form in self.results.usual_forms.items()
+            for field, form in self.results.fields.usual_forms.items()
             if form.shape and self.results.scan.columns[field].where(form.__eq__)[self.results.scan.fine].all()
         ]
         same = quiet(f"In every sample that loads, {words.listed(alike, 4)}.") if alike else "<span></span>"
@@ -96,7 +98,7 @@ class Profile:
                 )
                 label = f"{shortened(name, 12)} <small>{inside.sum():,}</small>"
                 lines.append(button(label, "bar", arg, "nbx-name", hint, pressed=arg == chosen))
-            spread = replace(histogram, bars=histogram.bars[inside], blamed=self.results.blamed[inside])
+            spread = replace(histogram, bars=histogram.bars[inside], blamed=self.results.samples.blamed[inside])
             lines.append(f'<div class="nbx-spread">{"".join(_bars(spread, f"{number} {group}", name, chosen))}</div>')
         named = not histogram.ends and len(histogram.labels) <= MOST_GROUPS
         ticks = histogram.labels if named else histogram.ends or (histogram.labels[0], histogram.labels[-1])

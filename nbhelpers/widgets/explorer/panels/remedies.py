@@ -40,7 +40,7 @@ def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> 
     rows = [("cause", text(finding.message))]
     shown_elsewhere = {"indices", "transforms"}
     if culprits := Listing.of_finding(results, finding).rows[:MOST_CHIPS].tolist():
-        if not any(origin_text(results, row) or results.origin(row).names for row in culprits):
+        if not any(origin_text(results, row) or results.samples.origin(row).names for row in culprits):
             shown_elsewhere.add("origin")  # it would only repeat the index
         chips = [_index_chip(results, row) for row in culprits]
         chips += [button(f"See all {len(finding.indices):,}", "finding", number, "nbx-chip")] * (len(culprits) > 1)
@@ -60,8 +60,10 @@ def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> 
 
 
 def _index_chip(results: Results, row: int) -> str:
-    classes = "nbx-chip nbx-error" if results.blamed[row] else "nbx-chip"
-    return button(shortened(words.key(results.scan.index(row)), 24), "row", row, classes, f"Go to {results.name(row)}")
+    classes = "nbx-chip nbx-error" if results.samples.blamed[row] else "nbx-chip"
+    return button(
+        shortened(words.key(results.scan.index(row)), 24), "row", row, classes, f"Go to {results.samples.name(row)}"
+    )
 
 
 def _detail(label: str, value: str) -> str:
@@ -89,7 +91,7 @@ def repair_html(repair: Repair | NoFix, number: int) -> str:
     sides = "".join(
         f'<div class="nbx-{title.lower()}">{heading(title)}{verdict_html(results, False)}'
         f"{strip_html(results, clickable=False)}"
-        f"{batch_html(results, min(batch, results.batch_count - 1)) if results.batch_count else ''}</div>"
+        f"{batch_html(results, min(batch, results.batches.count - 1)) if results.batches.count else ''}</div>"
         for title, results in (("Before", before), ("After", repair.after))
     )
     rows = [row for change, cost in repair.changes for row in (("changed", text(change)), ("cost", text(cost)))]

@@ -30,7 +30,7 @@ def table_html(cursor: Cursor) -> str:
     names = ["batch" if cursor.listing else "pos", "index", *["origin"] * any(origins), *map(field_name, fields)]
     names += [shortened(order.title, 32)] if (order := _sorted_by(cursor, fields)) else []
     head = "".join(f"<th>{name}</th>" for name in names)
-    failure = None if cursor.batch is None or cursor.listing else results.failure_of(cursor.batch)
+    failure = None if cursor.batch is None or cursor.listing else results.batches.failure_of(cursor.batch)
     failing_position = failure.position if failure else None
     body = "".join(
         _row(cursor, row, place, origin if any(origins) else None, fields, place == failing_position)
@@ -48,28 +48,28 @@ def _sorted_by(cursor: Cursor, fields: list[Field]) -> Measurement | None:
 
 def origin_text(results: Results, row: int) -> str:
     """The innermost dataset's index and the file. Empty where that would only repeat the index."""
-    origin, setup = results.origin(row), results.scan.setup
+    origin, setup = results.samples.origin(row), results.scan.setup
     hops = origin.hops[-1:] if len(origin.hops) > 1 or (setup.stream and setup.num_workers > 1) else ()
     return str(replace(origin, hops=hops)).removeprefix(", ") if hops or origin.path else ""
 
 
 def _columns(cursor: Cursor, row: int, beside_origin: bool) -> list[Field]:
     results, most = cursor.results, MOST_COLUMNS - beside_origin
-    in_origin = {name for name, _ in results.origin(row).names if beside_origin}
-    wanted = [cursor.field, *(finding.field for finding in results.findings), results.largest_field]
-    ranked = [*wanted, *(name for name in results.fields if name not in in_origin)]
-    chosen = [name for name in dict.fromkeys(ranked) if name in results.fields][:most]
-    return [name for name in results.fields if name in chosen]
+    in_origin = {name for name, _ in results.samples.origin(row).names if beside_origin}
+    wanted = [cursor.field, *(finding.field for finding in results.findings), results.fields.largest]
+    ranked = [*wanted, *(name for name in results.fields.names if name not in in_origin)]
+    chosen = [name for name in dict.fromkeys(ranked) if name in results.fields.names][:most]
+    return [name for name in results.fields.names if name in chosen]
 
 
 def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: list[Field], fails_here: bool) -> str:
-    results, findings = cursor.results, cursor.results.findings_on(row)
+    results, findings = cursor.results, cursor.results.samples.findings_on(row)
     classes = [f"nbh-culprit nbx-{findings[0].severity}"] if findings else ["nbx-error"] * fails_here
     classes += ["nbx-selected"] * (row == cursor.row)
     index = button(
         shortened(words.key(results.scan.index(row)), 24), "row", row, "nbx-plain", current=row == cursor.row
     )
-    place = results.batch_of(row) if cursor.listing else None if cursor.batch is None else position
+    place = results.batches.of_row(row) if cursor.listing else None if cursor.batch is None else position
     cells = [f"<td>{'' if place is None else place}</td><td>{index}</td>"]
     order = _sorted_by(cursor, fields)
     cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 56)}</td>']
@@ -103,7 +103,9 @@ def _value(results: Results, field: Field, row: int, findings: list[Finding], fa
         dtype = f" {_marked(text(form.dtype), 'dtype' in kinds)}" if on_field else ""
         return _marked(exact(low, form.dtype), bool(kinds - {"dtype"})) + dtype
     span = words.span(low, high) if any(finding.kind == "values" for finding in on_field) else ""
-    return _form(form, results.usual_forms[field], faults) + (f", {_marked(span, 'values' in kinds)}" if span else "")
+    return _form(form, results.fields.usual_forms[field], faults) + (
+        f", {_marked(span, 'values' in kinds)}" if span else ""
+    )
 
 
 def _form(form: Form, usual: Form, faults: list[Finding]) -> str:
@@ -131,7 +133,7 @@ def _pager(cursor: Cursor, page: slice) -> str:
         return ""
     span = f"Samples {start + 1:,} to {end:,}" if cursor.listing else f"Positions {start:,} to {end - 1:,}"
     parts = [f"<span>{span} of {len(rows):,}</span>", *page_buttons(cursor, page, PAGE_ROWS)]
-    blamed = [] if cursor.listing else np.flatnonzero(cursor.results.blamed[rows]).tolist()
+    blamed = [] if cursor.listing else np.flatnonzero(cursor.results.samples.blamed[rows]).tolist()
     if places := [place for place in blamed if not start <= place < end]:
         parts.append("<span>Culprits at position</span>")
         parts += [button(str(place), "row", int(rows[place]), "nbx-chip nbx-error") for place in places[:MOST_LINKS]]
