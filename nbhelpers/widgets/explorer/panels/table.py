@@ -11,7 +11,7 @@ from nbhelpers.plots.measurements import Measurement
 from nbhelpers.plots.values import exact
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import Results
-from nbhelpers.scan.table import ABSENT
+from nbhelpers.scan.columns import ABSENT
 from nbhelpers.widgets.explorer.cursor import PAGE_ROWS, Cursor
 from nbhelpers.widgets.explorer.panels.markup import button, field_name, quiet, shortened
 
