@@ -89,7 +89,7 @@ def _in_order(plan: Plan, spec: LoaderSpec, order: list[Any] | None) -> Iterator
     """The plan with the sampler's own list as its epoch, if that list is a whole epoch."""
     size = len(plan.epoch_draws)
     starts = plan.starts[: plan.epoch_batches + 1]
-    if order and spec.setup.batched and not spec.setup.groups_freely:
+    if order and spec.setup.batched and not spec.setup.torch_makes_batches:
         if len(order) != plan.epoch_batches or not all(isinstance(batch, list) for batch in order):
             return
         starts, order = np.cumsum([0, *map(len, order)]), [key for batch in order for key in batch]
@@ -104,7 +104,7 @@ def _in_order(plan: Plan, spec: LoaderSpec, order: list[Any] | None) -> Iterator
 def _rewound(spec: LoaderSpec, epoch: Epoch) -> Iterator[LoaderSpec]:
     """The spec as it was when the epoch began, if its generator's stream holds that moment."""
     setup = spec.setup
-    sampler = spec.source.sampler if setup.groups_freely else spec.source
+    sampler = spec.source.sampler if setup.torch_makes_batches else spec.source
     # Persistent workers keep the seed of their first epoch, which says nothing about this one.
     if setup.persistent or not is_stock(spec) or getattr(sampler, "generator", None) is not spec.generator:
         return

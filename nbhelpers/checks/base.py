@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
-from typing import Any
+from typing import Any, Literal
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.base import Measures
@@ -57,5 +57,6 @@ class Check:
     """The samples to draw several times for a measure, before `find` runs. `Scan.draw_records` has the results."""
     explains: Mapping[str, Merge] = field(default_factory=dict)
     """By the name of a check of this stage or a later one, or `ANY_CHECK`."""
+    only_for: Literal["", "streams", "indexed datasets"] = ""
     needs_samples: bool = True
     """If so, it cannot pass unless a sample could be read."""

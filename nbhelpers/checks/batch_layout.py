@@ -27,7 +27,7 @@ def has_layout(scan: Scan) -> bool:
     if setup.stream or not setup.batched or setup.sampler in _WITHOUT_LAYOUT:
         return False
     sizes = plan.sizes
-    if len(sizes) and (plan.cut or setup.groups_freely) and sizes[-1] < sizes[0]:
+    if len(sizes) and (plan.cut or setup.torch_makes_batches) and sizes[-1] < sizes[0]:
         sizes = sizes[:-1]  # cut short by the limit or by torch, not by the sampler
     if not len(sizes) or sizes.min() < sizes.max() or sizes[0] < 2:
         return False  # the loop takes batches of any size
@@ -35,7 +35,7 @@ def has_layout(scan: Scan) -> bool:
     steps = np.diff(batches.ravel())
     if min((steps <= 0).sum(), (steps >= 0).sum()) <= (len(batches) >= MIN_BATCHES):
         return False  # in the order of the dataset, perhaps from another start
-    if not setup.groups_freely:
+    if not setup.torch_makes_batches:
         drawn = len(np.unique(batches))
         fills_a_quota = drawn < batches.size or (not plan.cut and drawn <= len(plan.keys) - sizes[0])
         if (fills_a_quota and not _are_buckets(scan, batches)) or len(batches) < MIN_BATCHES:

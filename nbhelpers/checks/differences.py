@@ -10,8 +10,9 @@ import numpy as np
 from nbhelpers.measure.names import is_of_objects
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Flaw, Form, Value
+from nbhelpers.scan.columns import ABSENT, Column
 from nbhelpers.scan.needs import Suspicion, Values
-from nbhelpers.scan.table import ABSENT, Column, Scan, Topic
+from nbhelpers.scan.table import Scan, Topic
 
 Aspect = Literal["key", "type", "flaw", "ndim", "size", "empty", "dtype"]
 UNCOLLATABLE = ("none", "dataclass", "image", "path", "instance", "object")

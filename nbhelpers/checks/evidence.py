@@ -114,12 +114,12 @@ class Evidence:
         """The rows to blame: none if the field is ragged, every sample has the fault, or it strikes at random."""
         if not oddity.clear:
             return oddity.rows[:0]
-        return self.scan.lasting(oddity.topic, oddity.rows)
+        return self.scan.confirmed(oddity.topic, oddity.rows)
 
     def severity(self, rows: np.ndarray) -> Severity:
         """Of a mismatch that cannot be collated: an error if the rows share a batch with others, or ever can."""
         any_order = self.plan.order != "fixed" or self.scan.is_spread
-        may_meet = self.samples_meet and self.setup.groups_freely and any_order
+        may_meet = self.samples_meet and self.setup.torch_makes_batches and any_order
         return "error" if may_meet or self.uncollated[rows].any() else "warning"
 
     def why_it_runs(self, rows: np.ndarray) -> str:

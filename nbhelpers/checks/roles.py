@@ -13,7 +13,8 @@ from nbhelpers.measure.names import Hint, hint_of, is_of_objects
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Form
 from nbhelpers.model.roles import FieldRole, Role, Roles
-from nbhelpers.scan.table import Column, Scan
+from nbhelpers.scan.columns import Column
+from nbhelpers.scan.table import Scan
 
 MEASURES = (LABEL_COUNTS, *BOX_MEASURES)
 IGNORE_INDEX = -100

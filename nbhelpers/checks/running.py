@@ -71,6 +71,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
     outcomes = []
     for check in causes_first(checks):
         try:
+            evidence.require(check.only_for in ("", evidence.setup.kind), f"It is only for {check.only_for}.")
             found = [replace(finding, check=check.name) for finding in check.find(evidence)]
             reason = "" if found else _gap(check, evidence)
         except NotRun as not_run:

@@ -47,7 +47,7 @@ def with_code(
         reason = finding.repair and (for_all or (names_samples(finding) and by_index) or (is_skip and for_skips))
         if reason := reason or _of(finding, scan) or _of_wrapper(finding, loader):
             finding = replace(finding, repair=None, remedy=f"{finding.remedy} fix() cannot do this for you: {reason}")
-        elif is_skip and keep_batches and scan.setup.groups_freely:
+        elif is_skip and keep_batches and scan.setup.torch_makes_batches:
             finding = replace(finding, repair=actions.Skip(keep_batches=True))
         sound.append(finding)
     return [

@@ -164,7 +164,7 @@ def _rebuild(arguments: str) -> str:
 def _skip(findings: list[Finding], scan: Scan, options: str | None) -> Change:
     indices, setup = blamed_by(findings, scan), scan.setup
     keep_batches = any(finding.repair == actions.Skip(keep_batches=True) for finding in findings)
-    own_batches = keep_batches or (setup.batched and not setup.groups_freely and setup.sampler != "BucketSampler")
+    own_batches = keep_batches or (setup.batched and not setup.torch_makes_batches and setup.sampler != "BucketSampler")
     # A sampler that draws the same in every epoch is for validation, where a repeated sample would distort the score.
     never_repeat = own_batches or (scan.plan.order == "fixed" and setup.sampler not in _TORCH_SAMPLERS)
     cost = [

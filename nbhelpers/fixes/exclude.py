@@ -77,7 +77,7 @@ def _covers(sampler: Any, dataset: Any) -> bool:
 
 def _remaining(dataset: Any, sampler: Any, excluded: frozenset[Any]) -> Any:
     if isinstance(dataset, Remaining):
-        return Remaining(dataset.dataset, _kept_below(len(dataset.dataset), excluded, dataset.kept))
+        return Remaining(dataset.dataset, _kept_below(length_of(dataset.dataset) or 0, excluded, dataset.kept))
     is_stock = type(sampler) in (RandomSampler, SequentialSampler)
     if not is_stock and not all(isinstance(key, int) for key in excluded):  # a subclass may yield other keys
         return dataset

@@ -37,7 +37,7 @@ def tally(summary: Summary) -> str:
 
 
 def loader_line(setup: Setup) -> str:
-    sampler = "batch_sampler" if setup.batched and not setup.groups_freely else "sampler"
+    sampler = "batch_sampler" if setup.batched and not setup.torch_makes_batches else "sampler"
     unless_default = {
         sampler: not setup.stream and setup.sampler,
         "collate_fn": setup.collate,

@@ -122,7 +122,7 @@ def confirm(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float, re
         fine = np.flatnonzero(scan.fine)
         timed = scan.keys(fine[:: -(-len(fine) // MAX_TIMED)])
         confirmation.shares = read([typical], partial(step_shares, timed)).get(typical, {})
-        suspects = [scan.lasting(topic, rows)[:1] for topic, rows, *_ in suspicions if topic[0] not in MOST_SUSPECTS]
+        suspects = [scan.confirmed(topic, rows)[:1] for topic, rows, *_ in suspicions if topic[0] not in MOST_SUSPECTS]
         if rows := [row for rows in suspects for row in rows.tolist()][:MAX_TRACED]:
             confirmation.steps = read(list(dict.fromkeys([typical, *rows])), traced)
     confirmation.slow = read(slow_rows(scan), seconds_if_slow)

@@ -125,7 +125,7 @@ class Planning:
             return
         is_vast = (
             bool(self.spread)
-            and setup.groups_freely
+            and setup.torch_makes_batches
             and is_stock(spec)
             and (setup.length or 0) > MAX_PLANNED_FOR_SPREAD
         )
@@ -264,7 +264,7 @@ def _reach_of(sampler: Any, spec: LoaderSpec, most: int | None = HARD_LIMIT) -> 
         return range(len(sampler.dataset))  # type: ignore[arg-type]
     if type(sampler) in (RandomSampler, SequentialSampler):
         return range(len(sampler.data_source))[:most]
-    return list(sampler) if spec.setup.groups_freely else []
+    return list(sampler) if spec.setup.torch_makes_batches else []
 
 
 def _span_of(sampler: Any) -> int | None:

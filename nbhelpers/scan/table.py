@@ -24,7 +24,6 @@ from nbhelpers.model.records import (
     Trial,
 )
 from nbhelpers.model.refusals import ModelError
-from nbhelpers.scan.columns import ABSENT as ABSENT
 from nbhelpers.scan.columns import Column, resized
 from nbhelpers.scan.files.table import FileChunk, FileTable
 from nbhelpers.scan.plan import Plan
@@ -338,7 +337,7 @@ class Scan:
     def anatomy(self, batch: int) -> Anatomy:
         return list(self.anatomies)[self.anatomy_ids[batch]]
 
-    def lasting(self, topic: Topic, rows: np.ndarray) -> np.ndarray:
+    def confirmed(self, topic: Topic, rows: np.ndarray) -> np.ndarray:
         """Those of the rows whose fault did not turn out to be random."""
         return rows[~np.isin(rows, list(self.confirmation.chance.get(topic, ())))]
 

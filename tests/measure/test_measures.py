@@ -11,7 +11,7 @@ from nbhelpers.measure.moments import CHANNELS, MOMENTS
 from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import State
-from nbhelpers.scan.table import Column
+from nbhelpers.scan.columns import Column
 
 SIZES = pytest.mark.parametrize("size", [6, 18_000], ids=["stacked", "large"])
 

@@ -74,8 +74,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         seen = nothing[evidence.collated[nothing]]
         is_dropped = len(seen) and (np.isin(seen, in_short).all() or (difference.field is None and _stacks(evidence)))
         if is_dropped or any(pairings[row].dropped for row in nothing.tolist() if row in pairings):
-            lasting, nones = scan.lasting(difference.topic, nothing), np.union1d(nones, nothing)
-            rows, at_random = np.union1d(rows, lasting), np.union1d(at_random, np.setdiff1d(nothing, lasting))
+            confirmed, nones = scan.confirmed(difference.topic, nothing), np.union1d(nones, nothing)
+            rows, at_random = np.union1d(rows, confirmed), np.union1d(at_random, np.setdiff1d(nothing, confirmed))
     dropped = np.union1d(rows, at_random)
     empty = _empty_batch(evidence, dropped)
     if len(at_random):

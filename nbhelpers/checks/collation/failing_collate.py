@@ -14,8 +14,8 @@ from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Fault, Field, Form
+from nbhelpers.scan.columns import ABSENT
 from nbhelpers.scan.needs import Pair, Suspicion
-from nbhelpers.scan.table import ABSENT
 
 MAX_VARIANTS, MAX_REJECTED = 12, 200
 """How many kinds of odd sample, and how many refused samples, are tried beside a typical one."""
@@ -76,7 +76,7 @@ def _refused(evidence: Evidence, difference: Difference) -> tuple[np.ndarray, Fa
         tried = [pairings[row].fault for row in rows[:2].tolist() if row in pairings]
         rejections = [scan.rejected[row].fault for row in rows[:200].tolist() if row in scan.rejected]
         if tried:  # a batch sampler of the user's may keep these samples apart on purpose
-            may_meet = evidence.setup.groups_freely and not fills_whole_batches(evidence, difference)
+            may_meet = evidence.setup.torch_makes_batches and not fills_whole_batches(evidence, difference)
             refuses = all(tried) and (may_meet or evidence.uncollated[rows].any())
         else:
             refuses = bool(rejections) and not evidence.collated[rows].any()

@@ -16,7 +16,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
     if setup.stream and evidence.scan.faults:
         return
-    if setup.groups_freely:
+    if setup.torch_makes_batches:
         cause = f"{words.count(int(sizes.sum()), 'sample')} in batches of {sizes.max()} leave a last batch of one."
         remedy = "For training, set drop_last=True, which leaves out one sample in each epoch."
     else:  # torch refuses drop_last beside a batch sampler
@@ -28,7 +28,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         f"{cause} Batch normalisation cannot train on it, and squeeze() removes its batch axis.",
         remedy,
         headline="the last batch has one sample",
-        repair=actions.SetDropLast(True) if setup.groups_freely else None,
+        repair=actions.SetDropLast(True) if setup.torch_makes_batches else None,
     )
 
 

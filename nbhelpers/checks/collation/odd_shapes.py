@@ -39,7 +39,7 @@ def matters(evidence: Evidence, difference: Difference) -> bool:
     if fills_whole_batches(evidence, difference):
         return False
     # A batch sampler of the user's that never mixes the shapes is grouping them on purpose.
-    return setup.groups_freely or not evidence.samples_meet or bool(evidence.uncollated[difference.rows].any())
+    return setup.torch_makes_batches or not evidence.samples_meet or bool(evidence.uncollated[difference.rows].any())
 
 
 def contrast(evidence: Evidence, field: Field, row: int, others: np.ndarray) -> str:

@@ -62,7 +62,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             order = evidence.scan.columns[suspects.field].by_measure[SLICE_ORDER.name]["order"][row, 0]
             message = _out_of_order(evidence, row, order)
             yield suspects.finding(evidence, "warning", "has its slices out of order", message, _SORT, "values")
-        elif len(evidence.scan.lasting(suspects.topic, suspects.rows)):  # a random flip is no fault
+        elif len(evidence.scan.confirmed(suspects.topic, suspects.rows)):  # a random flip is no fault
             message = f"At {evidence.index(row)}, the volume resembles the others only once its slices are reversed."
             remedy = f"{_SORT} Instance numbers may run either way. Turn NIfTI files to one orientation."
             yield suspects.finding(evidence, "warning", "seems to be reversed", message, remedy, "values")

@@ -18,7 +18,7 @@ _SHUFFLE = "from nbhelpers import fixes\nloader = fixes.rebuild(loader, shuffle=
 def find(evidence: Evidence) -> Iterator[Finding]:
     fields = require_sample_classes(evidence)
     setup = evidence.setup
-    evidence.require(setup.stream or setup.groups_freely, "The loader's own batch sampler composes the batches.")
+    evidence.require(setup.stream or setup.torch_makes_batches, "The loader's own batch sampler composes the batches.")
     for field in fields:
         classes, codes = classes_of(evidence.scan, field)
         served = codes[evidence.plan.epoch_draws]

@@ -115,7 +115,7 @@ class Suspects:
 
     def confirmed(self, evidence: Evidence) -> np.ndarray:
         """The rows, unless reading them again showed that the fault strikes at random."""
-        return evidence.scan.lasting(self.topic, self.rows)
+        return evidence.scan.confirmed(self.topic, self.rows)
 
     def finding(
         self,

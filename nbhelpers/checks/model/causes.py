@@ -292,7 +292,7 @@ def _batch_of_one(evidence: Evidence, _: refusals.BatchOfOne) -> Iterator[Cause]
     elif len(sizes) and sizes.min() == 1:
         message += f" {words.count(int(sizes.sum()), 'sample')} in batches of {sizes.max()} leave one over."
         remedy = "Set drop_last=True, which leaves out one sample in each epoch."
-        repair = actions.SetDropLast(True) if evidence.setup.groups_freely else None
+        repair = actions.SetDropLast(True) if evidence.setup.torch_makes_batches else None
         yield Cause(None, nobody, "the last batch has one sample", message, remedy, repair)
 
 

@@ -66,7 +66,7 @@ def _too_small(evidence: Evidence, batch: int, details: tuple[tuple[str, str], .
         "batch axis of one, and a reshape should take the size from the batch.",
         headline=f"a batch of {size} is too small for the step",
         details=details,
-        repair=actions.SetDropLast(True) if evidence.setup.groups_freely else None,
+        repair=actions.SetDropLast(True) if evidence.setup.torch_makes_batches else None,
     )
 
 

@@ -9,14 +9,13 @@ from nbhelpers.model.findings import Finding
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    evidence.require(not evidence.setup.stream, "A stream has no sampler.")
     fault, setup = evidence.plan.fault, evidence.setup
     if fault is None:
         return
     remedy = "Correct the sampler. The code below runs it without reading any sample."
     if "has no len()" in fault.message:
         remedy = "Give the dataset a __len__ method, or make it an IterableDataset."
-    elif "is not iterable" in fault.message and not setup.groups_freely:
+    elif "is not iterable" in fault.message and not setup.torch_makes_batches:
         remedy = "A batch_sampler has to yield lists of indices. Pass one that yields single indices as sampler=."
     yield Finding(
         "length",
@@ -30,4 +29,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("failing_sampler", "a sampler that raises, crashes or hangs", Stage.SAMPLER, find, needs_samples=False)
+CHECK = Check(
+    "failing_sampler",
+    "a sampler that raises, crashes or hangs",
+    Stage.SAMPLER,
+    find,
+    needs_samples=False,
+    only_for="indexed datasets",
+)

@@ -70,7 +70,6 @@ def past_the_end(evidence: Evidence) -> np.ndarray:
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    evidence.require(not evidence.setup.stream, "A stream has no indices.")
     scan, setup = evidence.scan, evidence.setup
     if given_lists(evidence):
         failing = bool(scan.epoch_faults())
@@ -113,4 +112,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     yield evidence.blame("length", "error", rows, predicate, f"{cause} ({fault}).", remedy, repair=repair)
 
 
-CHECK = Check("missing_indices", "indices that the dataset does not have", Stage.SAMPLER, find)
+CHECK = Check(
+    "missing_indices", "indices that the dataset does not have", Stage.SAMPLER, find, only_for="indexed datasets"
+)

@@ -9,7 +9,6 @@ from nbhelpers.model.findings import Finding
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    evidence.require(not evidence.setup.stream, "A sample of a stream cannot be read twice.")
     probe, setup, plan = evidence.scan.probe, evidence.setup, evidence.plan
     if not probe.drifting and not probe.second_read:
         return
@@ -34,4 +33,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("mutating_read", "reads that change the stored data", Stage.REPEATS, find)
+CHECK = Check("mutating_read", "reads that change the stored data", Stage.REPEATS, find, only_for="indexed datasets")

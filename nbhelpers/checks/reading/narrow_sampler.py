@@ -14,7 +14,7 @@ REPEATS = 4
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     plan, setup = evidence.plan, evidence.setup
-    evidence.require(not setup.stream and plan.keys.kind != "other", "The samples are not drawn by number.")
+    evidence.require(plan.keys.kind != "other", "The samples are not drawn by number.")
     evidence.require(not plan.fault, "The sampler fails.")
     if not setup.length or not plan.epoch_batches:
         return
@@ -44,5 +44,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "narrow_sampler", "a sampler that reaches little of the dataset", Stage.REPEATS, find, needs_samples=False
+    "narrow_sampler",
+    "a sampler that reaches little of the dataset",
+    Stage.REPEATS,
+    find,
+    needs_samples=False,
+    only_for="indexed datasets",
 )

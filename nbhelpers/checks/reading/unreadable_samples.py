@@ -56,20 +56,20 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     for (kind, _, _), listed in causes.items():
         rows, fault = np.array(listed), scan.faults[listed[0]]
         severity: Severity = "warning" if fault.ends_epoch_quietly else "error"
-        lasting = scan.lasting((kind, None, None), rows)
+        confirmed = scan.confirmed((kind, None, None), rows)
         if not scan.fine.any() and len(rows) > max(evidence.read / 2, 1):
             yield _every_sample(evidence, fault, severity, len(rows))
             continue
-        by_chance = np.setdiff1d(rows, lasting)
+        by_chance = np.setdiff1d(rows, confirmed)
         if bad_files := _partner_files(evidence, by_chance):
-            own = [row for row in lasting.tolist() if evidence.culprit_origin(row).path in bad_files]
+            own = [row for row in confirmed.tolist() if evidence.culprit_origin(row).path in bad_files]
             yield _bad_partners(evidence, bad_files, np.union1d(by_chance, own).astype(np.intp), severity)
-            lasting = np.setdiff1d(lasting, own)
+            confirmed = np.setdiff1d(confirmed, own)
         elif len(by_chance):
             what = f"reading a sample {_predicate(fault)}"
             yield evidence.by_chance(_KINDS[kind], severity, by_chance, what, details=fault.details)
-        if len(lasting):
-            yield _culprits(evidence, lasting, severity)
+        if len(confirmed):
+            yield _culprits(evidence, confirmed, severity)
 
 
 def _partner_files(evidence: Evidence, rows: np.ndarray) -> list[str]:

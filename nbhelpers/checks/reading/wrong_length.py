@@ -10,22 +10,30 @@ from nbhelpers.model.findings import Finding
 TOLERANCE = 0.1
 
 
+def _lengths(evidence: Evidence) -> tuple[str, int | None, int, int]:
+    """What `__len__` counts, how many it promises, how many there are, and how many workers may each serve them all."""
+    setup, plan = evidence.setup, evidence.plan
+    if setup.stream:
+        return setup.unit, setup.length, evidence.read, max(setup.num_workers, 1)
+    return "batch", plan.claimed_batches, plan.epoch_batches, 1
+
+
 def find(evidence: Evidence) -> Iterator[Finding]:
-    plan, setup, scan = evidence.plan, evidence.setup, evidence.scan
-    if plan.cut and (finding := _runs_past_its_length(evidence)):
-        yield finding
+    plan, scan, owner = evidence.plan, evidence.scan, evidence.setup.ordered_by
+    noun, claimed, real, copies = _lengths(evidence)
+    if plan.cut and claimed is not None and real > (1 + TOLERANCE) * claimed * copies + 1:
+        yield _runs_past_its_length(owner, noun, claimed, real)
         return
     evidence.require(not plan.cut and not plan.fault, "The epoch was not read to its end.")
-    if not scan.finished or not plan.epoch_batches:
-        return
-    if setup.stream:
-        owner, noun, claimed, real = "stream", setup.unit, setup.length, evidence.read
-        # A stream that ends on a fault, or that each worker repeats, has another cause.
-        if scan.batch_faults or real == (claimed or 0) * setup.num_workers:
-            return
-    else:
-        owner, noun, claimed, real = "sampler", "batch", plan.claimed_batches, plan.epoch_batches
-    if claimed is None or claimed == real:
+    # A stream that ends on a fault, or that each worker repeats, has another cause.
+    ends_early = evidence.setup.stream and scan.batch_faults
+    if (
+        not scan.finished
+        or not plan.epoch_batches
+        or ends_early
+        or claimed is None
+        or real in (claimed, claimed * copies)
+    ):
         return
     yield Finding(
         "length",
@@ -38,14 +46,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-def _runs_past_its_length(evidence: Evidence) -> Finding | None:
-    """Each worker may serve the whole length, which is another fault."""
-    setup, plan = evidence.setup, evidence.plan
-    owner, noun, claimed, read = "sampler", "batch", plan.claimed_batches, plan.epoch_batches
-    if setup.stream:
-        owner, noun, claimed, read = "stream", setup.unit, setup.length, evidence.read
-    if claimed is None or read <= (1 + TOLERANCE) * claimed * max(setup.num_workers * setup.stream, 1) + 1:
-        return None
+def _runs_past_its_length(owner: str, noun: str, claimed: int, read: int) -> Finding:
     return Finding(
         "length",
         "warning",

@@ -15,7 +15,7 @@ SHARE = 0.9
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     scan, workers = evidence.scan, evidence.setup.num_workers
-    evidence.require(evidence.setup.stream and workers > 1, "It takes a stream with two or more workers.")
+    evidence.require(workers > 1, "It takes two or more workers.")
     if scan.digests is None or scan.stream_places is None:
         return
     ours, theirs = (scan.digests[scan.fine & (scan.stream_places[:, 0] == worker)] for worker in (0, 1))
@@ -40,4 +40,4 @@ def _repeats(one: np.ndarray, other: np.ndarray) -> bool:
     return distinct >= max(MIN_SAMPLES, SHARE * len(shorter)) and np.isin(shorter, longer).mean() >= SHARE
 
 
-CHECK = Check("repeated_stream", "a stream that every worker repeats", Stage.REPEATS, find)
+CHECK = Check("repeated_stream", "a stream that every worker repeats", Stage.REPEATS, find, only_for="streams")

@@ -35,7 +35,7 @@ class PyTorch(Adapter):
             drop_last=batching.drop_last,
             collate=None if collate_fn in (default_collate, default_convert) else name_of(collate_fn),
             sampler=type(batching.sampler if stock_batches else source).__name__,
-            groups_freely=stock_batches,
+            torch_makes_batches=stock_batches,
             num_workers=loader.num_workers,
             persistent=loader.persistent_workers,
             start_method=start_method_of(loader),

@@ -16,7 +16,7 @@ class Setup:
     collate: str | None
     """The name of the user's own collate function; None for torch's."""
     sampler: str
-    groups_freely: bool
+    torch_makes_batches: bool
     """Whether torch cuts the sampler's indices into batches, and no batch sampler of the user's composes them."""
     num_workers: int
     persistent: bool
@@ -28,6 +28,15 @@ class Setup:
     """The code that gets each collated batch before the loop does, such as a subclass's `__iter__`."""
     reads_ahead: int = 0
     """By how many batches a wrapper is ahead of the loop, which therefore fails so much sooner."""
+
+    @property
+    def kind(self) -> str:
+        return "streams" if self.stream else "indexed datasets"
+
+    @property
+    def ordered_by(self) -> str:
+        """What decides which samples an epoch has."""
+        return "stream" if self.stream else "sampler"
 
     @property
     def rereadable(self) -> bool:

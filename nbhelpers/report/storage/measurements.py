@@ -71,6 +71,8 @@ def dump_scan(archive: Archive, scan: Scan, measures: Measures) -> None:
 def load_scan(archive: Archive, measures: Measures) -> Scan:
     """A measure that is not among `measures` keeps its results. An unknown observer's records have no type, and go."""
     content = archive.take_document("scan.json")
+    if "groups_freely" in content["setup"]:  # its name in earlier files
+        content["setup"]["torch_makes_batches"] = content["setup"].pop("groups_freely")
     state = archive.take_array("samples/state", "u1", below=len(State))
     plan = _load_plan(archive, content, len(state))
     rows, batches = len(state), len(plan.starts) - 1

@@ -124,8 +124,8 @@ class IndexedStages(Stages):
     def _one_of_each_cause(self) -> dict[int, Fault]:
         faults = self.scan.faults
         raising = np.array([row for row, fault in faults.items() if fault.kind == "raise"], int)
-        lasting = self.scan.lasting(("raise", None, None), raising).tolist()
-        return {row: faults[row] for row in {(faults[row].type, faults[row].where): row for row in lasting}.values()}
+        confirmed = self.scan.confirmed(("raise", None, None), raising).tolist()
+        return {row: faults[row] for row in {(faults[row].type, faults[row].where): row for row in confirmed}.values()}
 
     def _move_here_if_readable(self, faults: dict[int, Fault]) -> None:
         """A child may lack something, as a spawned one lacks settings such as PIL's LOAD_TRUNCATED_IMAGES."""

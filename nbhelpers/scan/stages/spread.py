@@ -18,7 +18,7 @@ def spread_over(plan: Plan, setup: Setup, count: int) -> tuple[Plan, np.ndarray]
         return plan, np.arange(plan.epoch_batches, batches)
     if count >= len(plan.keys):
         return plan, np.arange(batches)
-    if setup.batched and not setup.groups_freely:  # a batch sampler may keep unlike samples apart on purpose
+    if setup.batched and not setup.torch_makes_batches:  # a batch sampler may keep unlike samples apart on purpose
         by_first_row = np.flatnonzero(sizes)[np.argsort(plan.draws[plan.starts[:-1][sizes > 0]])]
         return plan, np.sort(by_first_row[evenly(len(by_first_row), max(round(count / sizes.mean()), 2))])
     rows = evenly(len(plan.keys), count).astype(plan.draws.dtype)
