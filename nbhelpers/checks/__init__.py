@@ -1,7 +1,11 @@
-"""One file for each check. Each package lists its own, in any order."""
+"""One file for each check. Each package here lists its own in `CHECKS`, in any order."""
 
-from nbhelpers.checks import collation, ct, labels, model, reading, splits, values, workers
+import importlib
+import pkgutil
+
 from nbhelpers.checks.base import Check
 
-_PACKAGES = collation, ct, labels, model, reading, splits, values, workers
+_PACKAGES = [
+    importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__) if each.ispkg
+]
 CHECKS: dict[str, Check] = {check.name: check for package in _PACKAGES for check in package.CHECKS}

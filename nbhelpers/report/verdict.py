@@ -125,7 +125,8 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
         yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.breakdown}")
     if plan.cut and not plan.only_extras:
         drawn = evidence.read if setup.stream else len(plan.draws)
-        yield f"Stopped at the limit of {words.count(drawn, setup.unit)}, before the {setup.ordered_by} ended; limit= sets it."
+        limit = words.count(drawn, setup.unit)
+        yield f"Stopped at the limit of {limit}, before the {setup.ordered_by} ended; limit= sets it."
     elif scan.finished and not setup.stream and not scan.is_spread:
         if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
             yield f"That includes {words.count(extra, 'sample')} that this epoch leaves out."

@@ -1,5 +1,6 @@
 """For each check: loaders with its fault, what it should say of them, and a healthy loader that is much like them."""
 
+import importlib
 import os
 import random
 import tempfile
@@ -38,8 +39,6 @@ from tests.cases import (
     reused_buffer_repeats_last_sample,
     stream_repeated_by_each_worker,
 )
-from tests.checks.ct.catalogue import CASES as CT_CASES
-from tests.checks.labels.catalogue import CASES as LABEL_CASES
 from tests.checks.labels.data import blobs, photo
 from tests.loaders import Made, Streamed, ct, fail, loader_of, noise, odd_at, segfault, sleep_for_ever
 from tests.splits.data import study
@@ -1211,7 +1210,11 @@ FAULTS.append(
     )
 )
 HEALTHY["unexpected_values"] = lambda: loader_of(lambda index: {"y": index % 3})
-for check, (faulty, culprits, name, unusual, healthy) in (LABEL_CASES | CT_CASES).items():
+# Each folder here may have a catalogue of its own.
+CASES = {}
+for path in sorted(Path(__file__).parent.glob("*/catalogue.py")):
+    CASES |= importlib.import_module(f"tests.checks.{path.parent.name}.catalogue").CASES
+for check, (faulty, culprits, name, unusual, healthy) in CASES.items():
     usual = {"kind": "labels", "severity": "warning"}
     FAULTS.append(Fault("labels", check, faulty, culprits=culprits, field=name, **usual | unusual))
     HEALTHY[check] = healthy
@@ -1280,7 +1283,7 @@ OPTIONS = {
     "unexpected_values": {"expect": {"y": range(3)}},
     "failing_step": {"step": torch.sum},
 }
-OPTIONS |= {check: case[3]["options"] for check, case in LABEL_CASES.items() if "options" in case[3]}
+OPTIONS |= {check: case[3]["options"] for check, case in CASES.items() if "options" in case[3]}
 HEALTHY |= {
     "mismatched_files": lambda: tiles(int),
     "copies": lambda: labelled(0),

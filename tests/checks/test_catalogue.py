@@ -25,8 +25,10 @@ def outcomes_of(report):
 
 
 def test_every_check_has_a_faulty_and_a_healthy_loader():
-    # The loaders of those two are in tests/training/test_why.py and tests/diagnosis/test_machine.py.
-    assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS) - {"refused_batch", "machine_limits"}
+    # The loaders of these are in tests/training/test_why.py, tests/diagnosis/test_machine.py and tests/ranks.
+    of_ranks = {name for name, check in checks.CHECKS.items() if check.find.__module__.split(".")[-2] == "ranks"}
+    elsewhere = {"refused_batch", "machine_limits", *of_ranks}
+    assert {fault.check for fault in FAULTS} == set(HEALTHY) == set(checks.CHECKS) - elsewhere
 
 
 def test_a_check_explains_none_of_an_earlier_stage():
