@@ -67,5 +67,6 @@ class Needs:
     draws: Callable[[Scan], Sequence[Draws | WholeFiles]] = lambda _scan: ()
     """Once the suspects have been read again."""
     step: Callable[[Any], Any] | None = None
+    embed: Callable[[Any], Any] | None = None
     as_served: bool = False
     """Whether the anatomies have to be those that the loop gets, where a wrapper may change each batch."""

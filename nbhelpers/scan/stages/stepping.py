@@ -165,8 +165,7 @@ class Stepper:
                 loss = bad_loss(result)
                 self.results.returns_loss |= has_loss(result)
         except (Exception, SystemExit) as error:
-            if "device-side assert" in str(error):
-                raise RuntimeError(_SPOILED) from error
+            raise_if_cuda_is_lost(error)
             return attempt(model_error, error)[0] or ModelError(Fault("raise", type(error).__name__, str(error)), ())
         return ModelError(Fault.of_loss(loss), ()) if loss else None
 
@@ -216,7 +215,9 @@ class Stepper:
         self.results.by_chance = cleared | (set(rejected) - set(rows) if len(cleared) > len(rows) / 2 else set())
 
 
-_SPOILED = (
-    "The step caused a device-side assert, and CUDA cannot be used until Python restarts. Restart, move the model to "
-    "the CPU, and diagnose again."
-)
+def raise_if_cuda_is_lost(error: BaseException) -> None:
+    if "device-side assert" in str(error):
+        raise RuntimeError(
+            "The model caused a device-side assert, and CUDA cannot be used until Python restarts. Restart, move the "
+            "model to the CPU, and diagnose again."
+        ) from error
