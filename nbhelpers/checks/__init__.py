@@ -1,11 +1,10 @@
-"""One file for each check. Each package here lists its own in `CHECKS`, in any order."""
-
-import importlib
-import pkgutil
+"""One file for each check. Each package here lists its own in any order: in `CHECKS`, or in its `SUBJECT`."""
 
 from nbhelpers.checks.base import Check
+from nbhelpers.checks.subjects import packages
 
-_PACKAGES = [
-    importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__) if each.ispkg
-]
-CHECKS: dict[str, Check] = {check.name: check for package in _PACKAGES for check in package.CHECKS}
+CHECKS: dict[str, Check] = {
+    check.name: check
+    for package in packages()
+    for check in (package.SUBJECT.checks if hasattr(package, "SUBJECT") else package.CHECKS)
+}

@@ -7,6 +7,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from nbhelpers.loaders.adapters import is_loader, members_of
+from nbhelpers.loaders.adapters.huggingface import is_trainer, training_loader
 from nbhelpers.loaders.holders import items_in, loaders_in, torch_iterator
 from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.watched import unwatched
@@ -14,7 +15,8 @@ from nbhelpers.model import words
 
 
 def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[Any], Any] | None = None) -> Any:
-    """A loader as it is; a dataset or a folder of scans inside a plain loader."""
+    """A loader as it is; a trainer's training loader; a dataset or a folder of scans inside a plain loader."""
+    target = training_loader(target) if is_trainer(target) else target
     batching = batch_size is not None or collate_fn is not None
     if is_loader(target) and not (batching and isinstance(target, IterableDataset)):
         if batching:

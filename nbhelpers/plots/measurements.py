@@ -7,8 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nbhelpers.checks.ct.loaded import Affine, scans_of
-from nbhelpers.checks.ct.measures import HU, VOLUMES
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.measure.moments import CHANNELS, MOMENTS
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.findings import SEVERITIES
@@ -58,24 +57,15 @@ def measurements_of(results: Results) -> list[Measurement]:
     found.sort(key=lambda each: bool(each.name))
     return [
         *found,
-        *spacings_of(results),
+        *of_subjects(results),
         Measurement(None, READ_TIME, lambda: np.where(scan.state, scan.seconds, np.nan)),
     ]
 
 
-def spacings_of(results: Results) -> Iterator[Measurement]:
-    """Along the patient's axes, as the files give them."""
-    spacings = {row: _spacing(scan.affine) for row, scan in scans_of(results.evidence).items() if scan.affine}
-    spacings |= {row: reads[0].spacing for row, reads in results.scan.observations(VOLUMES).items() if reads[0].spacing}
-    for axis, letter in enumerate("zyx" if spacings else ""):
-        values = np.full(len(results.scan.state), np.nan)
-        values[list(spacings)] = [round(spacing[axis], 4) for spacing in spacings.values()]
-        yield Measurement(None, f"spacing in {letter}, mm", values.view)
-
-
-def _spacing(affine: Affine) -> tuple[float, ...]:
-    steps = np.array(affine)[:, :3]
-    return tuple(np.linalg.norm(steps, axis=0)[np.abs(steps).argmax(axis=1)][::-1].tolist())
+def of_subjects(results: Results) -> Iterator[Measurement]:
+    """Such as the spacing of a scan, or the share of a text that is padding."""
+    for subject in subjects():
+        yield from (Measurement(None, title, values.view) for title, values in subject.measurements(results.evidence))
 
 
 def _of_field(field: Field, column: Column, fine: np.ndarray) -> Iterator[Measurement]:
@@ -88,11 +78,12 @@ def _of_field(field: Field, column: Column, fine: np.ndarray) -> Iterator[Measur
         ends = {"low": "lowest value", "high": "highest value"} if shape else {"high": ""}
         for end, name in ends.items():
             yield Measurement(field, name, partial(_measured, column.by_measure[RANGE.name], end))
+    coded = [name for subject in subjects() for name in subject.coded_measures]
     for measure, results in column.by_measure.items() if shape else ():
         for name in results.dtype.names or ():
             # 64-bit unsigned columns hold hashes, whose order means nothing.
             is_number = name != "state" and not results.dtype[name].shape and results.dtype[name] != np.uint64
-            if is_number and measure not in (RANGE.name, HU.name, CHANNELS.name):
+            if is_number and measure not in (RANGE.name, CHANNELS.name, *coded):
                 title = {LEVEL.name: "median magnitude", MOMENTS.name: name}.get(measure, f"{measure} {name}")
                 title = title.replace("_", " ")
                 yield Measurement(field, title, partial(_measured, results, name))

@@ -18,7 +18,7 @@ from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
 from nbhelpers.plots.canvas import InlineFigure, canvas, explain, wrapped
-from nbhelpers.plots.measurements import sizes_on, spacings_of
+from nbhelpers.plots.measurements import of_subjects, sizes_on
 from nbhelpers.report.profile import class_counts, label_shares
 from nbhelpers.report.results import ReportLike, Results
 
@@ -45,7 +45,7 @@ def profile(report: ReportLike, by: Field | int = None) -> Figure:
         for each in _of_field(results, name, field)
     ]
     panels += [
-        (each.title, partial(_draw_values, each.values)) for each in spacings_of(results) if _varies(each.values)
+        (each.title, partial(_draw_values, each.values)) for each in of_subjects(results) if _varies(each.values)
     ]
     if not (panels := panels[:MOST_PANELS]):
         return explain(*canvas(None, (6, 1.2)), "The samples hold no numbers or classes that differ.")

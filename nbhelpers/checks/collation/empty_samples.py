@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.collation.odd_shapes import contrast
-from nbhelpers.checks.collation.padding import is_in_hu
+from nbhelpers.checks.collation.padding import background_of
 from nbhelpers.checks.differences import suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
@@ -24,7 +24,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         odd, usual = evidence.form(field, rows[0]), evidence.form(field, difference.agreeing[0])
         axes = tuple(axis for axis, size in enumerate(odd.shape) if size == 0)
         volume = len(odd.shape) >= 3 and axes == (len(odd.shape) - 3,) and min(usual.shape[-3:]) > 4
-        blank = "scan" if volume or is_in_hu(evidence, field) else "sample"
+        blank = "scan" if volume or background_of(evidence, field) else "sample"
         yield evidence.blame(
             "shape",
             severity,

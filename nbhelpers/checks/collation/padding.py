@@ -1,14 +1,14 @@
 """Decides whether and how a field may be padded. Both checks of shapes use it."""
 
 import re
+from typing import Literal
 
 import numpy as np
 
-from nbhelpers.checks.ct.measures import HU, HU_VERDICT
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import held_values, results_of
 from nbhelpers.checks.roles import IGNORE_INDEX
-from nbhelpers.ct.hu import Verdict
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.measure.forms import join
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.statistics import RANGE
@@ -27,11 +27,8 @@ MAX_FIRST_CLASS = 32
 _TOKEN_LABELS = re.compile(r"(^|[/_])(labels|label_ids|tags|tag_ids)$")
 
 
-def is_in_hu(evidence: Evidence, field: Field) -> bool:
-    if (results := evidence.scan.columns[field].results(HU)) is None:
-        return False
-    verdicts = results["code"] & HU_VERDICT
-    return bool(np.isin(verdicts, (Verdict.HU, Verdict.HU_PADDED)).sum() > np.count_nonzero(verdicts) / 2)
+def background_of(evidence: Evidence, field: Field) -> Literal["air"] | None:
+    return next(filter(None, (subject.background(evidence.scan, field) for subject in subjects())), None)
 
 
 def is_boxes(evidence: Evidence, field: Field, axes: tuple[int, ...]) -> bool:
@@ -73,7 +70,7 @@ def _ignored_value(evidence: Evidence, field: Field, form: Form) -> int | None:
     if is_mask and values.max(initial=0) == VOID:
         return VOID if ((values > 0) & (values < MAX_FIRST_CLASS)).any() and VOID - 1 not in values else None
     if is_mask:  # air holds no organ, so there the background is the true label
-        return 0 if 0 in values and any(is_in_hu(evidence, scan) for scan in role.belongs_to) else None
+        return 0 if 0 in values and any(background_of(evidence, scan) for scan in role.belongs_to) else None
     is_token_labels = len(form.shape) == 1 and form.dtype in ("int", "int32", "int64")
     return IGNORE_INDEX if is_token_labels and _TOKEN_LABELS.search(field or "") else None  # cross_entropy's default
 
@@ -87,8 +84,8 @@ def padding_for(evidence: Evidence, field: Field, axes: tuple[int, ...], boxes: 
             return "Return the same number of items for every sample."
         return actions.Collate.field(field, "Keep")
     arguments: dict = {"axes": axes}
-    if is_in_hu(evidence, field):
-        arguments["value"] = "air"
+    if background := background_of(evidence, field):
+        arguments["value"] = background
     elif boxes and form.dtype.startswith("int") and len(form.shape) == 1:
         arguments["value"] = -1
     elif not boxes and _holds_classes(evidence, field, form, axes):

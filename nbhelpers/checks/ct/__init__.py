@@ -1,6 +1,7 @@
-"""Checks of CT scans."""
+"""The subject of CT scans."""
 
 from nbhelpers.checks.ct import (
+    answers,
     loaded_masks,
     lost_spacing,
     mask_affines,
@@ -11,8 +12,10 @@ from nbhelpers.checks.ct import (
     slice_order,
     wrong_hu,
 )
+from nbhelpers.checks.ct.measures import HU
+from nbhelpers.checks.subjects import Subject
 
-CHECKS = (
+_CHECKS = (
     loaded_masks.CHECK,
     lost_spacing.CHECK,
     mask_affines.CHECK,
@@ -22,4 +25,15 @@ CHECKS = (
     scan_geometry.CHECK,
     slice_order.CHECK,
     wrong_hu.CHECK,
+)
+SUBJECT = Subject(
+    _CHECKS,
+    dataset_at=answers.folder_of_scans,
+    background=answers.air_if_in_hu,
+    scans=answers.scans,
+    sources=answers.series,
+    measurements=answers.spacings,
+    coded_measures=[HU.name],
+    needs_viewer=answers.is_ct,
+    with_geometry=answers.with_spacing,
 )

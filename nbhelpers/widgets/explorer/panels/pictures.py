@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.checks.ct.measures import VOLUMES
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.ct.planes import open_stack
-from nbhelpers.ct.volume import Volume
 from nbhelpers.loaders.adapters import torch_loader
 from nbhelpers.model import words
 from nbhelpers.model.records import Fault, Field
@@ -69,15 +68,12 @@ def _mask(shown: ShownSample) -> np.ndarray | None:
 
 
 def _volume(shown: ShownSample) -> Any:
-    """Adds the file's spacing if the shape is unchanged, and its orientation if no transform can have flipped it."""
     data, scan, source = shown.preview.data, shown.results.scan, shown.results.source
     assert data is not None and shown.row is not None
-    read = next((facts for facts in scan.observations(VOLUMES).get(shown.row, ()) if facts.shape == data.shape), None)
-    if read is None or source is None or shown.preview.affine:
+    if source is None or shown.preview.affine:
         return shown.preview.volume
-    in_folder = scan.setup.dataset == "VolumeFolder"  # importing the class would load every CT reader
-    untouched = in_folder and getattr(torch_loader(source.loader).dataset, "transform", 1) is None
-    return Volume(data, read.spacing, oriented=untouched and read.stored_orientation is not None)
+    found = (each.with_geometry(scan, shown.row, data, torch_loader(source.loader).dataset) for each in subjects())
+    return next((volume for volume in found if volume is not None), shown.preview.volume)
 
 
 def cards_html(samples: Sequence[ShownSample], viewer: str = slot("viewer")) -> str:
