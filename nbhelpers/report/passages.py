@@ -69,7 +69,7 @@ def decoded(results: Results, row: int) -> Decoded:
 
 def with_excerpts(results: Results) -> Results:
     """Each of the first findings on tokens quotes one of its samples."""
-    if not (results.findings and results.source and results.scan.finished and is_text(results)):
+    if not (results.findings and results.source and results.source.given.tokenizer and results.scan.finished):
         return results
 
     def quoting(finding: Finding) -> Finding:
@@ -113,7 +113,7 @@ def _shortened(spans: Sequence[Span], characters: int, most: int) -> list[Span]:
 
 
 def as_text(passages: Sequence[Passage], characters: int = MOST_CHARACTERS, most: int = MOST_SPANS) -> str:
-    """Such as `input_ids: [ignored: Hi?][target: Hello.‹</s>›][padding: ‹<pad>›×3]`."""
+    """Such as `input_ids: [ignored: Hi?][target: Hello.⟨</s>⟩][padding: ⟨<pad>⟩]`."""
     lines = []
     for title, spans in passages:
         line, use = "", "input"
@@ -121,7 +121,7 @@ def as_text(passages: Sequence[Passage], characters: int = MOST_CHARACTERS, most
             if span.use != use:
                 line += "]" * (use != "input") + f"[{span.use}: " * (span.use != "input")
                 use = span.use
-            line += f"‹{span.text}›{_times(span)}" if span.is_special else span.text
+            line += f"⟨{span.text}⟩{_times(span)}" if span.is_special else span.text
             line += f"→{span.label}" * bool(span.label)
         lines.append(f"{title}: {line}{']' * (use != 'input')}".replace("\n", "↵"))
     return printable("\n".join(lines))
@@ -149,4 +149,4 @@ def _span_html(span: Span) -> str:
 
 
 def _times(span: Span) -> str:
-    return f"×{span.tokens:,}" if span.tokens > 1 else ""
+    return f"\N{MULTIPLICATION SIGN}{span.tokens:,}" if span.tokens > 1 else ""

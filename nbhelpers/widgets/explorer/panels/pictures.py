@@ -14,8 +14,10 @@ from nbhelpers.model.records import Fault, Field
 from nbhelpers.plots.fields import Layout, usual_range
 from nbhelpers.plots.previews import Preview, telling_slice
 from nbhelpers.plots.rendering import Range, picture_of
+from nbhelpers.plots.texts import TextSample
 from nbhelpers.plots.values import Sample, summary_of, text_of
 from nbhelpers.report.html import text
+from nbhelpers.report.passages import as_html
 from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.panels.markup import field_name, image, quiet, shortened, slot
 from nbhelpers.widgets.viewer import VolumeViewer
@@ -78,13 +80,20 @@ def _volume(shown: ShownSample) -> Any:
 
 def cards_html(samples: Sequence[ShownSample], viewer: str = slot("viewer")) -> str:
     """`viewer` stands for the volumes among them. Samples that are only text are left to `fields_html`."""
+    texts = "".join(_text_card(each.caption, each.sample) for each in samples if isinstance(each.sample, TextSample))
+    texts = texts and f'<div class="nbx-cards">{texts}</div>'
     if all(shown.preview.kind == "text" and isinstance(shown.sample, dict) for shown in samples):
-        return ""
+        return texts
     cards = "".join(_card(shown) for shown in samples if shown.preview.kind != "volume")
     parts = [f'<div class="nbx-cards">{cards}</div>'] if cards else []
     if any(shown.preview.kind == "volume" for shown in samples):
         parts.insert(0 if samples[0].preview.kind == "volume" else 1, viewer)
-    return "".join(parts)
+    return "".join(parts) + texts
+
+
+def _text_card(caption: str, sample: TextSample) -> str:
+    title = f"<figcaption><strong>{shortened(caption, 120)}</strong></figcaption>"
+    return f'<figure class="nbx-card">{title}{as_html(sample.passages)}</figure>'
 
 
 def _card(shown: ShownSample) -> str:
