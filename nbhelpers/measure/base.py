@@ -3,6 +3,7 @@
 All of them run in the process that reads, and give plain data.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -96,14 +97,28 @@ class BatchMeasure(Recording[Record], ABC):
         """None keeps nothing."""
 
 
+class StepCall(NamedTuple):
+    """One call of one transform. `given` and `result` are what `DrawMeasure.kept` makes of them."""
+
+    name: str
+    step: Any
+    given: Any
+    result: Any
+
+
 class Draw(NamedTuple):
     """One reading of a sample."""
 
     sample: Any
-    steps: list[tuple[str, Any]]
-    """A copy of what went into the dataset's pipeline, then of what each step gave, with the step's name."""
+    calls: list[StepCall]
     observed: tuple[Any, ...]
     """The records of the measure's observer."""
+
+    @property
+    def steps(self) -> list[tuple[str, Any]]:
+        """What went into the dataset's pipeline, then what each step gave, with the step's name."""
+        loaded = [("as loaded", call.given) for call in self.calls[:1]]
+        return loaded + [(call.name, call.result) for call in self.calls]
 
 
 class DrawMeasure(ABC, Generic[Record]):
@@ -115,9 +130,14 @@ class DrawMeasure(ABC, Generic[Record]):
     sees_steps: bool = False
     observer: Observer[Any] | None = None
 
+    def kept(self, value: Any) -> Any:
+        """What to keep of a step's input or result. The next step may change the value in place."""
+        return copy.deepcopy(value)
+
     @abstractmethod
     def of(self, draws: list[Draw]) -> Record | None:
         """Draws that failed are left out, and there is at least one. None keeps nothing."""
 
 
-Measures = Sequence[Measure | Observer[Any] | BatchMeasure[Any]]
+Measures = Sequence[Measure | Observer[Any] | BatchMeasure[Any] | DrawMeasure[Any]]
+"""A `DrawMeasure` that is also a `Recording` is listed so that a saved report keeps its records."""

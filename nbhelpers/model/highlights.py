@@ -42,4 +42,11 @@ class Counterparts:
     """Whether `other_index` is an index of the loader that this one was compared with."""
 
 
-Highlight = MarkValues | MarkFractions | MarkBoxes | Counterparts
+@dataclass(frozen=True)
+class ShowDraws:
+    """Several draws of one sample, for a fault of the pipeline. The sample is an example, and no culprit."""
+
+    row: int
+
+
+Highlight = ShowDraws | MarkValues | MarkFractions | MarkBoxes | Counterparts

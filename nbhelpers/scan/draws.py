@@ -1,7 +1,6 @@
 """Reads a few samples several times, step by step, for the measures that checks have asked for."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from nbhelpers.scan.fetch import Fetcher, reseed_for
 from nbhelpers.scan.files.fingerprints import whole_hash
 from nbhelpers.scan.needs import Draws, WholeFiles
 from nbhelpers.scan.reader import Key, Reader, attempt
-from nbhelpers.scan.steps import StepProfiler
+from nbhelpers.scan.steps import CallRecorder
 from nbhelpers.scan.table import Scan
 
 
@@ -63,7 +62,7 @@ def draws_of(reader: Reader, key: Key, measure: DrawMeasure[Any]) -> list[Draw]:
     observer, draws = measure.observer, []
     with observer.recording(reader.spec.dataset) if observer else contextlib.nullcontext([]) as notes:
         for number in range(measure.draws):
-            if draw := _draw(reader, key, number, measure.sees_steps):
+            if draw := _draw(reader, key, number, measure.kept if measure.sees_steps else None):
                 is_observed = observer and notes and not any(isinstance(note, Exception) for note in notes)
                 draws.append(
                     draw._replace(observed=tuple(observer.records(notes, draw.sample)))
@@ -74,14 +73,9 @@ def draws_of(reader: Reader, key: Key, measure: DrawMeasure[Any]) -> list[Draw]:
     return draws
 
 
-def _draw(reader: Reader, key: Key, number: int, sees_steps: bool = False) -> Draw | None:
+def _draw(reader: Reader, key: Key, number: int, kept: Callable[[Any], Any] | None = None) -> Draw | None:
     reseed_for(reader, key, number)
-    profiler = StepProfiler(reader.spec.dataset, key, _copied) if sees_steps else None
-    with profiler or contextlib.nullcontext():
+    recorder = CallRecorder(reader.spec.dataset, key, kept) if kept else None
+    with recorder or contextlib.nullcontext():
         sample, fault = reader.read(key)
-    return None if fault else Draw(sample, profiler.steps if profiler else [], ())
-
-
-def _copied(name: str, value: Any) -> tuple[str, Any]:
-    """The next step may work in place."""
-    return name, attempt(copy.deepcopy, value)[0]
+    return None if fault else Draw(sample, recorder.calls if recorder else [], ())
