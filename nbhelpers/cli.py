@@ -41,6 +41,7 @@ _SCAN_OPTIONS = (
     "step",
     "against",
     "consume",
+    "ranks",
 )
 _EPILOG = """examples:
   nbhelpers train.py:make_loader --html report.html
@@ -110,6 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--step", metavar="MODULE:NAME", help="a function of one batch that runs the model and returns the loss")
     add("--against", metavar="TARGET", help="the training data or its saved report, to look for leaks and drift")
     add("--client", metavar="ADDRESS", help="of a Dask scheduler, to read on its cluster")
+    add("--ranks", type=int, metavar="N", help="call the function once for each of N ranks of a distributed run")
     add("--consume", action="store_true", default=None, help="read a stream although that takes its items away")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: only in a terminal")
     add = parser.add_argument_group("output").add_argument
@@ -202,7 +204,8 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         found, data = None, nbh.VolumeFolder(path, **for_folder)
     elif path.is_file() or ":" in target:
         _refuse(for_folder, f"{target} is not a folder of scans")
-        data = _called_if_factory(found := _find(target), target)
+        found = _find(target)
+        data = found if arguments.ranks else _called_if_factory(found, target)
     else:
         raise ValueError(f"There is no folder or saved report {target!r}. For code, write file.py:name or module:name.")
     for name in options.keys() & {"collate_fn", "step"}:
@@ -210,7 +213,7 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         if not callable(options[name]):
             raise TypeError(f"--{name.replace('_', '-')} needs a function, and {getattr(arguments, name)} is not one.")
     if ":" in (against := options.get("against", "")) and not Path(against).expanduser().exists():
-        options["against"] = _called_if_factory(_find(against), against)
+        options["against"] = _find(against) if arguments.ranks else _called_if_factory(_find(against), against)
     elif against and Path(against).expanduser().is_dir() and arguments.labels:
         options["against"] = nbh.VolumeFolder(against, **_given(arguments, _FOLDER_OPTIONS[:3]))
     if "client" in options:

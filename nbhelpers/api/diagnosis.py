@@ -120,13 +120,17 @@ def options_as_code(source: Source) -> str | None:
     return f", timeout={timeout:g}" if timeout != Options.timeout and math.isfinite(timeout) else ""
 
 
-def other_split(against: Any, options: Options, progress: bool) -> OtherSplit | None:
+def other_split(
+    against: Any, options: Options, progress: bool, follow: Callable[[], None] | None = None
+) -> OtherSplit | None:
     """A loader is read whole, whatever limits the other one: a leak may be anywhere in it."""
     if against is None or isinstance(against, BaseReport):
         return None if against is None else OtherSplit(Results.of(against))
     if isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir():
         return OtherSplit(Results(*load(against)))
-    results = Diagnosis(as_loader(against, None, None), replace(options, limit=None, spread=None)).run(progress)
+    results = Diagnosis(as_loader(against, None, None), replace(options, limit=None, spread=None)).run(
+        progress, follow=follow
+    )
     return OtherSplit(results, results.summary.partial)
 
 

@@ -56,6 +56,11 @@ class Repair:
 
 
 def repair(report: Results, only: Finding | None = None) -> Repair:
+    if report.scan.ranks:
+        raise NoFix(
+            "Each rank's loader existed only in that rank's process. Paste a finding's code into your function, just "
+            "before it returns the loader, or follow the finding's remedy."
+        )
     if report.source is None:
         raise NoFix("This report was loaded without its dataset. Run nbh.diagnose(loader).fix() on the loader itself.")
     if only is not None and only not in report.findings:

@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
 from nbhelpers.api.members import diagnose_members
+from nbhelpers.api.ranks import diagnose_ranks
 from nbhelpers.api.repair import repair
 from nbhelpers.checks.steps import Trace
 from nbhelpers.loaders.adapters import members_of
@@ -48,6 +49,7 @@ def diagnose(
     step: Callable[[Any], Any] | None = None,
     against: Any = None,
     consume: bool = False,
+    ranks: int | None = None,
 ) -> "Report":
     """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
 
@@ -65,6 +67,7 @@ def diagnose(
         step: A function of one batch that runs the model and returns the loss. The model is left as it was.
         against: The training loader, its `Report` or the path of a saved one, to look for leaks and drift.
         consume: Whether a stream may be read although that takes its items away, as from a queue, a pipe or a server.
+        ranks: How many ranks a distributed run has. `loader` is then a function that makes one, and `against` may be.
 
     >>> import torch
     >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
@@ -72,6 +75,11 @@ def diagnose(
     """
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
     given = given_of(expect, step)
+    if ranks is not None:
+        others = {"batch_size": batch_size, "collate_fn": collate_fn, "client": client, "resume": resume}
+        if unfit := [name for name, value in others.items() if value is not None]:
+            raise ValueError(f"Leave out {unfit[0]}=, which does not go with ranks=.")
+        return Report(diagnose_ranks(loader, ranks, options, given, against, progress))
     other = other_split(against, options, progress)
 
     def diagnosis_of(target: Any) -> Diagnosis:

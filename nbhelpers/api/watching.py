@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from torch.utils.data import DataLoader, IterableDataset, default_collate, default_convert
 
+from nbhelpers.api import epochs
 from nbhelpers.api.report import diagnose
 from nbhelpers.loaders.adapters.base import reads_ahead
 from nbhelpers.loaders.keys import plain
@@ -52,6 +53,9 @@ class _Explainer(Watcher):
         if self._usual is None and samples:
             self._usual = attempt(forms_of, samples[0])[0] or {}
 
+    def on_first_batch(self, source: Any, keys: list[Any]) -> None:
+        epochs.begin(source, keys)
+
     def explain(self, fetch: Fetch, dataset: Any) -> Failure:
         with preserved():  # the loop may catch the error and train on
             failure, own_fault = attempt(self._explain, fetch, dataset)
@@ -61,10 +65,13 @@ class _Explainer(Watcher):
     def on_loop_error(self, error: Exception, request: Request, explanation: Any) -> None:
         failure = explanation or _from_worker(error, request, self.__wrapped__)
         if failure is None and isinstance(error, StopIteration):
+            epochs.finish(request.source)
             return
         failure = replace(failure or _UNEXPLAINED, batch=request.number, error=str(fault_of(error)))
         if isinstance(request.dataset, IterableDataset) and failure.position is not None:
-            failure = replace(failure, index=request.number * request.batch_size + failure.position)
+            failure = replace(
+                failure, index=request.number * getattr(request.source, "batch_size", 1) + failure.position
+            )
         callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
         in_loop = max(failure.batch - len({id(caller) for caller in callers if reads_ahead(caller)}), 0)
         if isinstance(error, StopIteration):

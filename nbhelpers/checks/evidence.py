@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from dataclasses import field as default
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from nbhelpers.model.refusals import ModelError
 from nbhelpers.model.roles import Roles
 from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.table import Scan
+
+if TYPE_CHECKING:
+    from nbhelpers.checks.ranks.run import Run
 
 ORIGINS_SHOWN = 3
 
@@ -37,6 +40,8 @@ class Given:
     """The other split."""
     error: ModelError | None = None
     """What `why` was asked about."""
+    run: "Run | None" = None
+    """What the ranks have found, with `ranks=`."""
 
 
 NOTHING = Given()

@@ -28,8 +28,8 @@ def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
 
 def batch_in_loop(scan: Scan, batch: int) -> int:
     """The batch that the loop asks for when this one fails. A wrapper that reads ahead makes it an earlier one."""
-    failed = scan.batch_faults.get(batch)
-    return batch if failed and failed.stage == "step" else max(batch - scan.setup.reads_ahead, 0)
+    failed, number = scan.batch_faults.get(batch), scan.rank_of(batch)[1]
+    return number if failed and failed.stage == "step" else max(number - scan.setup.reads_ahead, 0)
 
 
 def unexplained_failure(evidence: Evidence) -> list[Finding]:
@@ -41,10 +41,10 @@ def unexplained_failure(evidence: Evidence) -> list[Finding]:
         Finding(
             "structure" if failed.stage == "collate" else "load",
             "error",
-            words.sentence(f"Batch {batch} cannot be made: {failed.fault}"),
+            words.sentence(f"{evidence.scan.batch_name(batch)} cannot be made: {failed.fault}"),
             "Compare the samples of that batch in the explorer.",
             field=failed.field,
-            headline=f"batch {batch} cannot be made",
+            headline=f"{evidence.scan.batch_name(batch)} cannot be made",
             check="unexplained_failure",
         )
     ]

@@ -32,7 +32,8 @@ class Request:
 
     number: int
     dataset: Any
-    batch_size: int
+    source: Any
+    """The sampler, or the batch sampler."""
     keys: list[Any] | None
     """Of the batch that failed, if they are known."""
     pending: list[list[Any]]
@@ -99,6 +100,10 @@ class Watcher(ABC):
     @abstractmethod
     def on_collated(self, samples: list[Any]) -> None:
         """Called with the samples of each good batch, in the process that read them."""
+
+    @abstractmethod
+    def on_first_batch(self, source: Any, keys: list[Any]) -> None:
+        """Called in the loop's process in each epoch, with the sampler or the batch sampler."""
 
     @abstractmethod
     def explain(self, fetch: Fetch, dataset: Any) -> Any:
@@ -168,6 +173,8 @@ class _WatchingIterator:
             raise
         finally:
             done = [self._sent.pop(task) for task in list(self._sent) if task not in tasks]
+        if self._requests == 1 and done:
+            self._watcher.on_first_batch(self._index_sampler, done[0])
         self._watcher.deliveries.add(done[0] if done else None)
         return batch
 
@@ -185,7 +192,7 @@ class _WatchingIterator:
 
 
 def _request(iterator: Any, number: int, keys: list[Any] | None, pending: list[list[Any]]) -> Request:
-    return Request(number, iterator._dataset, getattr(iterator._index_sampler, "batch_size", 1), keys, pending)
+    return Request(number, iterator._dataset, iterator._index_sampler, keys, pending)
 
 
 def _hand_to_the_loop(error: Exception, watcher: Watcher, explanation: Any) -> None:

@@ -10,7 +10,7 @@ from nbhelpers.model.highlights import Highlight
 Kind = Literal[
     "shape", "structure", "type", "dtype", "layout", "load", "crash", "hang", "length", "collate", "worker", "values",
     "aliasing", "duplicates", "container", "transposed", "last_batch", "geometry", "expectation", "labels",
-    "step", "leak", "drift", "internal",
+    "step", "leak", "drift", "ranks", "internal",
 ]  # fmt: skip
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -87,3 +87,5 @@ class Failure:
     origin: str = ""
     cause: str = ""
     """In a few words, such as "index 402 has no slices"."""
+    rank: int | None = None
+    """With `ranks=`, the rank whose loop it is."""

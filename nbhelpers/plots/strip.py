@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.results import Results
 
@@ -25,10 +27,18 @@ class Cell(NamedTuple):
 
 
 def cells_of(results: Results, most: int = MOST_CELLS) -> list[Cell]:
-    status = results.batches.status
-    width = max(math.ceil(len(status) / most), 1)
+    return _cells(results.batches.status, math.ceil(results.batches.count / most))
+
+
+def cells_by_rank(results: Results, most: int = MOST_CELLS) -> list[list[Cell]]:
+    """A row for each rank, all on one scale. The batches count as on that rank."""
+    width = math.ceil(max(len(share.batches) for share in results.scan.ranks) / most)
+    return [_cells(results.batches.status_on(rank), width) for rank in range(len(results.scan.ranks))]
+
+
+def _cells(status: np.ndarray, width: int) -> list[Cell]:
     cells = []
-    for start in range(0, len(status), width):
+    for start in range(0, len(status), max(width, 1)):
         worst = start + int(status[start : start + width].argmax())
         cells.append(Cell(start, min(start + width, len(status)), BatchStatus(status[worst]), worst))
     return cells

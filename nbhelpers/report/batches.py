@@ -50,6 +50,14 @@ class Batches:
             status[failure.batch] = BatchStatus.FAILS
         return status
 
+    def status_on(self, rank: int) -> np.ndarray:
+        """Of that rank's batches. One whose samples were all read for a lower rank counts as not read."""
+        share = self._scan.ranks[rank]
+        numbers = np.array(share.batches, int)
+        if share.status:
+            return np.array(share.status, np.uint8)
+        return np.where(numbers < 0, BatchStatus.UNREAD, self.status[numbers]).astype(np.uint8)
+
     @cached_property
     def bad(self) -> np.ndarray:
         """The batches that fail or hold a culprit."""

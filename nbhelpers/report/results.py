@@ -24,6 +24,7 @@ from nbhelpers.scan.table import Scan
 
 T = TypeVar("T")
 NO_DATASET = "The report was loaded without its dataset, so there is no picture."
+ON_RANKS = "The dataset existed only in the ranks' processes. For pictures, explore one rank's loader by itself."
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,9 @@ class Results:
     def first_failure(self) -> Failure | None:
         """With the batch as the loop counts it."""
         failure = self.summary.failure
-        return failure and replace(failure, batch=batch_in_loop(self.scan, failure.batch))
+        return failure and replace(
+            failure, batch=batch_in_loop(self.scan, failure.batch), rank=self.scan.rank_of(failure.batch)[0]
+        )
 
     @property
     def evidence(self) -> Evidence:
@@ -149,7 +152,7 @@ class Results:
     ) -> dict[int, T | Fault | str]:
         """Read samples again, as `Fetcher.fetch` does. Without the dataset, only recorded faults are known."""
         if self.source is None:
-            return {row: self.scan.faults.get(row, NO_DATASET) for row in rows}
+            return {row: self.scan.faults.get(row, ON_RANKS if self.scan.ranks else NO_DATASET) for row in rows}
         return self.source.fetcher.fetch(self.scan, rows, convert, draw, cancelled)
 
 

@@ -12,6 +12,7 @@ from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import Anatomy, Fault
 from nbhelpers.model.roles import Role
 from nbhelpers.model.summary import Summary, Timing, duration
+from nbhelpers.process.group import is_our_rank
 from nbhelpers.scan.table import Scan
 
 SLOW_STEP_SECONDS = 1.0
@@ -38,7 +39,7 @@ def summarize(
     anatomy = scan.anatomy(int(made[0])) if len(made) else ()
     coverage = tuple(_coverage(evidence, failure, past=raised is not None))
     verdict = (
-        _failure_verdict(scan, failure, past=raised is not None) if failure else _findings_verdict(evidence, findings)
+        _failure_verdict(scan, failure, past=raised is not None) if failure else findings_verdict(evidence, findings)
     )
     if (failure or any(finding.severity != "note" for finding in findings)) and (scan.is_spread or scan.plan.cut):
         verdict = f"{verdict} Read {_scope(evidence)}."
@@ -69,12 +70,14 @@ def _reach_of_all_clear(evidence: Evidence) -> str:
 def _failure_verdict(scan: Scan, failure: Failure, past: bool) -> str:
     place = "" if failure.position is None else f" at position {failure.position}"
     cause = f": {failure.cause}" if failure.cause else ""
-    if (in_loop := batch_in_loop(scan, failure.batch)) != failure.batch:
-        place = f", as the loader reads batch {failure.batch} ahead{place and f', and that fails{place}'}"
-    return f"Batch {in_loop} {'failed' if past else 'will fail'}{place}{cause}."
+    rank, number = scan.rank_of(failure.batch)
+    if (in_loop := batch_in_loop(scan, failure.batch)) != number:
+        place = f", as the loader reads batch {number} ahead{place and f', and that fails{place}'}"
+    whose = "" if rank is None else f" of rank {rank}"
+    return f"Batch {in_loop}{whose} {'failed' if past else 'will fail'}{place}{cause}."
 
 
-def _findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
+def findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
     """For an epoch in which no batch fails."""
     scan = evidence.scan
     worst = [finding for finding in findings if finding.severity != "note"]
@@ -132,6 +135,11 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
             yield f"That includes {words.count(extra, 'sample')} that this epoch leaves out."
         if total and len(plan.keys) < (setup.length or 0) and not plan.fault:
             yield "The sampler does not draw the other samples."
+    if setup.ranks > 1 and not is_our_rank():
+        yield (
+            f"The batches are one rank's share of {setup.ranks}. To see what all ranks get together, pass a function "
+            f"that makes the loader: nbh.diagnose(make_loader, ranks={setup.ranks})."
+        )
     if setup.unit == "batch":
         yield "The stream makes its own batches, so each index counts batches, and each was checked as a whole."
     if setup.stream and scan.faults:

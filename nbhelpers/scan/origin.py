@@ -13,6 +13,7 @@ from nbhelpers.loaders.filenames import Files, files_in
 from nbhelpers.loaders.keys import IDENTIFIER, keys_of, plain
 from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.spec import length_of
+from nbhelpers.measure.hashes import digest
 from nbhelpers.measure.measurer import Measurer
 from nbhelpers.model.records import Origin
 from nbhelpers.scan.files.own import OwnFiles
@@ -45,6 +46,23 @@ def hops_to(dataset: Any, key: Any) -> list[tuple[Any, Any]]:
         (dataset, key),
         *((inner, keys.item()) for inner, keys in zip(route.datasets[1:], route.keys[1:], strict=True)),
     ]
+
+
+def innermost(dataset: Any, keys: np.ndarray) -> np.ndarray:
+    """For each key, a hash of its index in the innermost dataset, and of that dataset's class and length."""
+    found = np.zeros(len(keys), np.uint64)
+    for route in _followed(Route(np.arange(len(keys)), (dataset,), (keys,))):
+        inner, indices = route.datasets[-1], route.keys[-1]
+        numbers = [digest(repr(key)) for key in indices] if indices.dtype == object else indices
+        # Two parts of a ConcatDataset may be alike in both, so what lies before a part counts too.
+        offsets = [
+            outer - own
+            for held, outer, own in zip(route.datasets, route.keys, route.keys[1:], strict=False)
+            if isinstance(held, ConcatDataset)
+        ]
+        start = np.uint64(digest(f"{type(inner).__name__} {length_of(inner)} {[int(each[0]) for each in offsets]}"))
+        found[route.rows] = np.array(numbers, np.uint64) + start
+    return found
 
 
 def _followed(route: Route) -> Iterator[Route]:

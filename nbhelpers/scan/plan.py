@@ -115,6 +115,7 @@ class Planning:
 
     limit: int
     spread: int | None = None
+    other_epochs: bool = True
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Plan]:
         slot[PHASE] = Phase.START
@@ -132,7 +133,8 @@ class Planning:
         epoch = _Epoch(setup.batched, ENDLESS_LIMIT if is_vast else self.limit, slot)
         epoch.replay(spec)
         claimed = length_of(source)  # before set_epoch changes it
-        later, reshuffles = ([], False) if epoch.cut or epoch.fault else self._other_epochs(spec, epoch, slot)
+        is_all = epoch.cut or epoch.fault or not self.other_epochs
+        later, reshuffles = ([], not self.other_epochs) if is_all else self._other_epochs(spec, epoch, slot)
         if is_vast and epoch.cut:
             reach = _reach_of(_sampler_of(source), spec, most=None)
             later = [reach[place] for place in evenly(len(reach), self.spread or 0).tolist()]

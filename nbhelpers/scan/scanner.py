@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.model.records import RankShare
 from nbhelpers.process import foreground
 from nbhelpers.process.jobs import WriteAttempt
 from nbhelpers.scan.draws import Split, measure_draws
@@ -44,6 +45,8 @@ class Scanner:
         spec = replace(spec, consume=options.consume and spec.setup.stream)
         self.spec, self.options, self.needs, self._earlier = spec, options, needs, earlier
         self._other = other
+        self.ranks: tuple[RankShare, ...] = ()
+        """Set it where the plan given to `run` holds the batches of several ranks."""
         self._followers: Sequence[Callable[[], None]] = ()
         self.limits = set(spec.limits)
         self._stop = threading.Event()
@@ -76,6 +79,7 @@ class Scanner:
     def snapshot(self) -> Scan:
         """What is known so far, as a copy that no longer changes. Call it from a follower, or after `run`."""
         scan = self._stages.snapshot()
+        scan.ranks = self.ranks
         scan.limits |= set() if scan.declined else {*self.limits, *self.placement.notes()}
         return scan
 

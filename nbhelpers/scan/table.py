@@ -18,6 +18,7 @@ from nbhelpers.model.records import (
     Field,
     Pairing,
     Probe,
+    RankShare,
     Setup,
     State,
     Step,
@@ -168,6 +169,8 @@ class Scan:
         """The batch at which a real epoch in this order has already failed."""
         self.breakdown: Fault | None = None
         """What ended a reading process for good, so that some batches were not read."""
+        self.ranks: tuple[RankShare, ...] = ()
+        """Of a distributed run."""
         self.declined = ""
         """Why nothing was read, if reading would have done harm."""
         self.finished = False
@@ -333,6 +336,15 @@ class Scan:
 
     def indices(self, rows: Any) -> list[Any]:
         return self.plan.keys.indices[np.sort(np.asarray(rows, np.intp))].tolist()
+
+    def rank_of(self, batch: int) -> tuple[int | None, int]:
+        """The rank that gets a batch, if there are ranks, and the batch's number there."""
+        found = ((rank, share.batches.index(batch)) for rank, share in enumerate(self.ranks) if batch in share.batches)
+        return next(found, (None, batch))
+
+    def batch_name(self, batch: int) -> str:
+        rank, number = self.rank_of(batch)
+        return f"batch {number}" if rank is None else f"batch {number} of rank {rank}"
 
     def anatomy(self, batch: int) -> Anatomy:
         return list(self.anatomies)[self.anatomy_ids[batch]]

@@ -7,6 +7,7 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, default_
 
 from nbhelpers.loaders import torch_internals
 from nbhelpers.loaders.adapters.base import Adapter, SpecOf
+from nbhelpers.loaders.distributed import samplers_in, world_size_in
 from nbhelpers.loaders.holders import Unstarted, blank_like, carried_over
 from nbhelpers.loaders.spec import LoaderSpec, length_of, name_of, start_method_of
 from nbhelpers.loaders.watched import unwatched
@@ -41,6 +42,7 @@ class PyTorch(Adapter):
             start_method=start_method_of(loader),
             in_order=getattr(loader, "in_order", True),
             prefetched=loader.num_workers * (loader.prefetch_factor or 0),
+            ranks=world_size_in(*samplers_in(source), *[loader.dataset] * isinstance(loader.dataset, IterableDataset)),
         )
         spec = LoaderSpec(
             setup,

@@ -3,7 +3,7 @@
 from nbhelpers.model.records.faults import BatchFault, Caught, Fault, State
 from nbhelpers.model.records.forms import Anatomy, Family, Field, Flaw, Form, Part, Value
 from nbhelpers.model.records.origin import Origin
-from nbhelpers.model.records.setup import Setup
+from nbhelpers.model.records.setup import RankShare, Setup
 from nbhelpers.model.records.trials import Pairing, Probe, Step, Trial
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Pairing",
     "Part",
     "Probe",
+    "RankShare",
     "Setup",
     "State",
     "Step",

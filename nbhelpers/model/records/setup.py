@@ -1,6 +1,7 @@
 """The settings of a loader."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Setup:
     """The code that gets each collated batch before the loop does, such as a subclass's `__iter__`."""
     reads_ahead: int = 0
     """By how many batches a wrapper is ahead of the loop, which therefore fails so much sooner."""
+    ranks: int = 1
+    """Among how many ranks the sampler or the stream says that it shares the data out."""
 
     @property
     def kind(self) -> str:
@@ -47,3 +50,12 @@ class Setup:
     def unit(self) -> str:
         """What one row of the scan is. A stream that is not batched by the loader serves batches of its own."""
         return "batch" if self.stream and not self.batched else "sample"
+
+
+class RankShare(NamedTuple):
+    """One rank's batches, in a scan of a distributed run."""
+
+    batches: tuple[int, ...]
+    """For each, its number in the scan, or -1 if that does not hold it."""
+    status: tuple[int, ...] = ()
+    """For each, its `BatchStatus` in the rank's own scan, where it had one."""

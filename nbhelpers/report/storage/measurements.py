@@ -8,7 +8,7 @@ import numpy as np
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.measure.base import Measure, Measures, Recording
 from nbhelpers.measure.statistics import LEVEL, RANGE
-from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, Setup, State
+from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, RankShare, Setup, State
 from nbhelpers.report.storage.archive import Archive, require
 from nbhelpers.report.storage.files import dump_files, load_files
 from nbhelpers.report.storage.records import dump_record, load_record
@@ -24,6 +24,7 @@ _RECORDS = {
     "collate_seconds": float,
     "collated_samples": int,
     "measures": tuple[str, ...],
+    "ranks": tuple[RankShare, ...],
 }
 """Attributes of a `Scan` that are saved as they are."""
 _BY_PLACE = {"faults": Fault, "rejected": BatchFault, "caught": Caught, "batch_faults": BatchFault}

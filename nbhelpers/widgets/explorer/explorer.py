@@ -9,7 +9,7 @@ import ipywidgets
 from torch.utils.data import DataLoader
 
 from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
-from nbhelpers.api.report import Report
+from nbhelpers.api.report import Report, diagnose
 from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
@@ -44,12 +44,17 @@ def explore(
     step: Callable[[Any], Any] | None = None,
     against: Any = None,
     consume: bool = False,
+    ranks: int | None = None,
 ) -> "Explorer":
     """Step through a loader's batches. The explorer appears at once, and opens on the first failure when it is found.
 
     `target` is a DataLoader, a dataset, the path of a folder of scans, or a `Report`. The options are those of
-    `diagnose`; progress shows in the explorer, whatever `progress` is. A loader in `against` is read first.
+    `diagnose`; progress shows in the explorer, whatever `progress` is. A loader in `against` is read first, and
+    with `ranks` the explorer appears once the scan has ended.
     """
+    if ranks is not None:  # the ranks are forked, which only the cell's own thread may do
+        arguments = dict(locals())
+        return Explorer(diagnose(arguments.pop("target"), **arguments))
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
     if not isinstance(target, Report):
         loader, given = as_loader(target, batch_size, collate_fn), given_of(expect, step)

@@ -1,7 +1,7 @@
 """The top of the explorer: the verdict, the scan's progress, and the epoch as a strip."""
 
 from nbhelpers.model import words
-from nbhelpers.plots.strip import MOST_CELLS, STATUS_WORDS, Cell, cells_of
+from nbhelpers.plots.strip import MOST_CELLS, STATUS_WORDS, Cell, cells_by_rank, cells_of
 from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import Results
@@ -14,6 +14,7 @@ _STAGES = {
     "waiting": "Reading writes to disk, so it waits until no cell is running",
     "reading": "Reading",
     "confirming": "Reading the suspects again",
+    "drawing samples again": "Reading a few samples several times",
     "trying the workers": "Trying the loader's workers",
 }
 
@@ -43,19 +44,36 @@ def progress_html(scanner: Scanner) -> str:
 
 
 def strip_html(results: Results, current: int | None = None, *, clickable: bool = True) -> str:
+    if results.scan.ranks:
+        return _ranks_html(results, current, clickable)
     if not (cells := cells_of(results, MOST_CELLS if clickable else MOST_CELLS // 2)):
         return ""
-    drawn = "".join(_cell(cell, current, clickable) for cell in cells)
+    drawn = "".join(_cell(cell, current, cell.worst if clickable else -1) for cell in cells)
     legend = _legend(results, cells[0].end)
     return f'<div class="nbx-cells" role="img" aria-label="The state of each batch">{drawn}</div>{legend}'
 
 
-def _cell(cell: Cell, current: int | None, clickable: bool) -> str:
+def _ranks_html(results: Results, current: int | None, clickable: bool) -> str:
+    """A row of batches for each rank. A rank that runs out first has a shorter row."""
+    rows, (rank_here, here) = cells_by_rank(results, MOST_CELLS // 2), results.scan.rank_of(current or 0)
+    longest, lines = max(map(len, rows)), []
+    for rank, (share, cells) in enumerate(zip(results.scan.ranks, rows, strict=True)):
+        marked = here if rank == rank_here and current is not None else None
+        drawn = "".join(_cell(cell, marked, share.batches[cell.worst] if clickable else -1) for cell in cells)
+        lines.append(
+            f'<span>rank {rank}</span><div class="nbx-cells" role="img" aria-label="The batches of rank {rank}">'
+            f"{drawn}{'<i></i>' * (longest - len(cells))}</div><span>{words.count(len(share.batches), 'batch')}</span>"
+        )
+    return f'<div class="nbx-ranks">{"".join(lines)}</div>'
+
+
+def _cell(cell: Cell, current: int | None, goes_to: int) -> str:
+    """A click goes to that batch of the scan, unless it is negative."""
     here = " nbx-here" if current is not None and cell.start <= current < cell.end else ""
     hint = f"batch {cell.worst:,}: {STATUS_WORDS[cell.status]}"
     if cell.end - cell.start > 1:
         hint = f"batches {cell.start:,} to {cell.end - 1:,}; {hint}"
-    act = f' data-act="batch" data-arg="{cell.worst}"' if clickable else ""
+    act = f' data-act="batch" data-arg="{goes_to}"' if goes_to >= 0 else ""
     return f'<i class="nbx-{cell.status.name.lower()}{here}"{act}{tooltip(hint)}></i>'
 
 

@@ -27,15 +27,20 @@ def batch_html(results: Results, batch: int) -> str:
     if failure := results.batches.failure_of(batch):
         return _failure_html(results, failure)
     if results.scan.batch_state[batch] == State.UNREAD:
-        return heading(f"Batch {batch:,}") + quiet("The scan has not reached this batch.")
+        return heading(_name(results, batch)) + quiet("The scan has not reached this batch.")
     anatomy = results.scan.anatomy(batch)
     loop = f'<pre class="nbx-loop">{text(loop_line(anatomy))}</pre>'
-    return heading(f"Batch {batch:,}", "as the loop gets it") + _tree(anatomy) + loop
+    return heading(_name(results, batch), "as the loop gets it") + _tree(anatomy) + loop
+
+
+def _name(results: Results, batch: int) -> str:
+    rank, number = results.scan.rank_of(batch)
+    return f"Batch {number:,}" + ("" if rank is None else f" of rank {rank}")
 
 
 def _failure_html(results: Results, failure: Failure) -> str:
     fault = results.scan.batch_faults.get(failure.batch)
-    title, meaning = f"Batch {failure.batch:,} fails", failure.meaning
+    title, meaning = f"{_name(results, failure.batch)} fails", failure.meaning
     if fault and fault.fault.ends_epoch_quietly:
         title, meaning = f"The epoch ends at batch {failure.batch:,}", "The loop takes this for the end of the data."
     where = f"\n\nin {shortened(fault.fault.where, 240)}" if fault and fault.fault.where else ""
