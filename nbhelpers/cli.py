@@ -42,6 +42,8 @@ _SCAN_OPTIONS = (
     "against",
     "consume",
     "ranks",
+    "embed",
+    "tokenizer",
 )
 _EPILOG = """examples:
   nbhelpers train.py:make_loader --html report.html
@@ -109,6 +111,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--resume", metavar="FILE", help="go on from this report if it exists, and write it as the scan goes")
     add("--expect", type=_literal, metavar="DICT", help="""such as "{'image': ((None, 1, 64, 64), 'float32')}\"""")
     add("--step", metavar="MODULE:NAME", help="a function of one batch that runs the model and returns the loss")
+    add("--embed", metavar="MODULE:NAME", help="a function from a batch to a vector for each sample")
+    add("--tokenizer", metavar="MODULE:NAME|FOLDER", help="the tokenizer, or its folder or name; nothing is downloaded")
     add("--against", metavar="TARGET", help="the training data or its saved report, to look for leaks and drift")
     add("--client", metavar="ADDRESS", help="of a Dask scheduler, to read on its cluster")
     add("--ranks", type=int, metavar="N", help="call the function once for each of N ranks of a distributed run")
@@ -208,11 +212,13 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
         data = found if arguments.ranks else _called_if_factory(found, target)
     else:
         raise ValueError(f"There is no folder or saved report {target!r}. For code, write file.py:name or module:name.")
-    for name in options.keys() & {"collate_fn", "step"}:
+    for name in options.keys() & {"collate_fn", "step", "embed"}:
         options[name] = _find(options[name])
         if not callable(options[name]):
             raise TypeError(f"--{name.replace('_', '-')} needs a function, and {getattr(arguments, name)} is not one.")
-    if ":" in (against := options.get("against", "")) and not Path(against).expanduser().exists():
+    if _names_code(options.get("tokenizer", "")):
+        options["tokenizer"] = _find(options["tokenizer"])
+    if _names_code(against := options.get("against", "")):
         options["against"] = _find(against) if arguments.ranks else _called_if_factory(_find(against), against)
     elif against and Path(against).expanduser().is_dir() and arguments.labels:
         options["against"] = nbh.VolumeFolder(against, **_given(arguments, _FOLDER_OPTIONS[:3]))
@@ -226,6 +232,10 @@ def _report_on(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> nb
     name = target.rpartition(":")[2]
     with with_variables({name: data} if data is found else {}):
         return nbh.diagnose(data, progress=progress, **options)
+
+
+def _names_code(argument: str) -> bool:
+    return ":" in argument and not Path(argument).expanduser().exists()
 
 
 def _find(reference: str) -> Any:

@@ -12,15 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbhelpers.api.progress import Checkpoint, ProgressBar
+from nbhelpers.api.target import as_loader
 from nbhelpers.checks import CHECKS
 from nbhelpers.checks.evidence import NOTHING, Evidence, Given
 from nbhelpers.checks.running import needs_of, run_checks
 from nbhelpers.checks.soundness import with_code
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.checks.values import unmet_expectation
 from nbhelpers.fixes.naming import is_placeholder, name_of, renamed
 from nbhelpers.loaders.adapters import spec_of
-from nbhelpers.loaders.target import as_loader
+from nbhelpers.loaders.adapters.huggingface import is_trainer
 from nbhelpers.model.records import Fault
+from nbhelpers.report.passages import with_excerpts
 from nbhelpers.report.results import BaseReport, Results, Source
 from nbhelpers.report.storage.atomic import destination
 from nbhelpers.report.storage.saved import current_versions, load
@@ -45,13 +48,16 @@ def checked(options: Options) -> Options:
     return options
 
 
-def given_of(expect: Any, step: Any) -> Given:
-    if step is not None and not callable(step):
-        raise TypeError(
-            "step takes a function of one batch, as in step=lambda batch: loss(model(batch[0]), batch[1]), "
-            f"not a {type(step).__name__}."
-        )
-    return Given(unmet_expectation.parse(expect), step)
+def given_of(target: Any, expect: Any, step: Any, embed: Any, tokenizer: Any) -> Given:
+    functions = {"step": (step, "loss(model(batch[0]), batch[1])"), "embed": (embed, "backbone(batch[0])")}
+    for name, (function, example) in functions.items():
+        if function is not None and not callable(function):
+            raise TypeError(
+                f"{name} takes a function of one batch, as in {name}=lambda batch: {example}, "
+                f"not a {type(function).__name__}."
+            )
+    trainer = target if is_trainer(target) else None
+    return Given(unmet_expectation.parse(expect), step, embed=embed, tokenizer=tokenizer, trainer=trainer)
 
 
 class OtherSplit(NamedTuple):
@@ -68,14 +74,15 @@ class Diagnosis:
     ) -> None:
         earlier, path = _to_resume(resume)
         self.name = name_of(loader)
-        needs = replace(needs_of(CHECKS, given.expect, self._evidence), step=given.step)
-        against = other.results if other else None
+        spec, against = spec_of(loader), other.results if other else None
+        given = replace(given, against=against.evidence if against else None)
+        for subject in subjects():
+            given = subject.completed(given, spec)
         split = Split(against.scan, against.source.fetcher if against.source else None) if against else None
-        self.scanner = Scanner(spec_of(loader), options, needs, earlier, split)
+        self.scanner = Scanner(spec, options, needs_of(CHECKS, given, self._evidence), earlier, split)
         if other and other.interrupted:
             self.scanner.stop()
             self.scanner.limits.add("The interrupt came while the other split was read, so this loader was not read.")
-        given = replace(given, against=against.evidence if against else None)
         # A repair is verified on every sample, even where `why` has answered from some.
         self.source = Source(loader, replace(options, quick=False), given, self.scanner.fetcher, against=against)
         held = int(np.count_nonzero(earlier.state)) if earlier else 0
@@ -89,7 +96,7 @@ class Diagnosis:
         with contextlib.ExitStack() as stack:
             if progress:
                 followers.append(stack.enter_context(ProgressBar(self.scanner, self.so_far)).follow)
-            results = self.judge(self.scanner.run(followers, **known), raised)
+            results = with_excerpts(self.judge(self.scanner.run(followers, **known), raised))
         if self._checkpoint and (failure := self._checkpoint.save(results)):
             results = replace(results, summary=replace(results.summary, coverage=(*results.summary.coverage, failure)))
         return results
@@ -115,22 +122,21 @@ class Diagnosis:
 def options_as_code(source: Source) -> str | None:
     """The arguments with which pasted code repeats this diagnosis. None where it needs objects of the user's."""
     given, timeout = source.given, source.options.timeout
-    if given.expect or given.step or given.against or given.error:
+    if given.expect or given.step or given.against or given.error or given.embed or given.tokenizer is not None:
         return None
     return f", timeout={timeout:g}" if timeout != Options.timeout and math.isfinite(timeout) else ""
 
 
 def other_split(
-    against: Any, options: Options, progress: bool, follow: Callable[[], None] | None = None
+    against: Any, options: Options, given: Given, progress: bool, follow: Callable[[], None] | None = None
 ) -> OtherSplit | None:
     """A loader is read whole, whatever limits the other one: a leak may be anywhere in it."""
     if against is None or isinstance(against, BaseReport):
         return None if against is None else OtherSplit(Results.of(against))
     if isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir():
         return OtherSplit(Results(*load(against)))
-    results = Diagnosis(as_loader(against, None, None), replace(options, limit=None, spread=None)).run(
-        progress, follow=follow
-    )
+    options = replace(options, limit=None, spread=None)
+    results = Diagnosis(as_loader(against), options, Given(embed=given.embed)).run(progress, follow=follow)
     return OtherSplit(results, results.summary.partial)
 
 

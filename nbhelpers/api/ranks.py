@@ -10,7 +10,6 @@ import numbers
 import os
 import tempfile
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,9 +41,7 @@ def is_factory(target: Any) -> bool:
     return callable(target) and not is_loader(target) and not hasattr(target, "__getitem__")
 
 
-def diagnose_ranks(
-    make: Callable[[], Any], ranks: int, options: Options, given: Given, against: Any, progress: bool
-) -> Results:
+def diagnose_ranks(make: Any, ranks: int, options: Options, given: Given, against: Any, progress: bool) -> Results:
     if not isinstance(ranks, numbers.Integral) or not 1 <= ranks <= MAX_RANKS:
         raise ValueError(
             f"ranks must be a whole number from 1 to {MAX_RANKS}, not {ranks!r}. Each rank is a process on this "

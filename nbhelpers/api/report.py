@@ -10,15 +10,16 @@ from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
 from nbhelpers.api.members import diagnose_members
 from nbhelpers.api.ranks import diagnose_ranks
 from nbhelpers.api.repair import repair
+from nbhelpers.api.target import as_loader
 from nbhelpers.checks.steps import Trace
 from nbhelpers.loaders.adapters import members_of
-from nbhelpers.loaders.target import as_loader
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Field, Origin
 from nbhelpers.model.summary import Timing
 from nbhelpers.report import tables
 from nbhelpers.report.html import report_html
 from nbhelpers.report.markdown import report_markdown
+from nbhelpers.report.passages import Decoded, decoded
 from nbhelpers.report.profile import fields_table
 from nbhelpers.report.redaction import NOTICE, Redactor
 from nbhelpers.report.results import BaseReport, Results
@@ -50,6 +51,8 @@ def diagnose(
     against: Any = None,
     consume: bool = False,
     ranks: int | None = None,
+    embed: Callable[[Any], Any] | None = None,
+    tokenizer: Any = None,
 ) -> "Report":
     """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
 
@@ -68,19 +71,21 @@ def diagnose(
         against: The training loader, its `Report` or the path of a saved one, to look for leaks and drift.
         consume: Whether a stream may be read although that takes its items away, as from a queue, a pipe or a server.
         ranks: How many ranks a distributed run has. `loader` is then a function that makes one, and `against` may be.
+        embed: A function from a batch to one vector for each sample, to find wrong labels, outliers and drift.
+        tokenizer: To decode token ids, if the collator and the dataset hold none. Or its folder, or its cached name.
 
     >>> import torch
     >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
     'Batch 1 will fail at position 0: index 2 has shape (2,).'
     """
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
-    given = given_of(expect, step)
+    given = given_of(loader, expect, step, embed, tokenizer)
     if ranks is not None:
         others = {"batch_size": batch_size, "collate_fn": collate_fn, "client": client, "resume": resume}
         if unfit := [name for name, value in others.items() if value is not None]:
             raise ValueError(f"Leave out {unfit[0]}=, which does not go with ranks=.")
         return Report(diagnose_ranks(loader, ranks, options, given, against, progress))
-    other = other_split(against, options, progress)
+    other = other_split(against, options, given, progress)
 
     def diagnosis_of(target: Any) -> Diagnosis:
         return Diagnosis(as_loader(target, batch_size, collate_fn), options, given, resume, other)
@@ -156,6 +161,10 @@ class Report(BaseReport):
     def trace(self, index: Any, field: Field = None) -> Trace:
         """A sample and a typical one after each step of the dataset's composed transforms."""
         return trace_row(self._results, self._results.samples.row_of(index), field)
+
+    def decode(self, index: Any) -> Decoded:
+        """A sample of tokens as its text, with targets, ignored tokens, padding and special tokens marked."""
+        return decoded(self._results, self._results.samples.row_of(index))
 
     def fix(self, finding: Finding | None = None, *, quiet: bool = False) -> DataLoader:
         """A new loader without the errors and warnings, or without one finding, verified by a new diagnosis.

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
-from typing import Any, Literal
+from typing import Literal
 
-from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.evidence import Evidence, Given
 from nbhelpers.measure.base import Measures
 from nbhelpers.model.findings import Finding
-from nbhelpers.model.records import Field
 from nbhelpers.scan.needs import Draws, Pair, Suspicion, WholeFiles
 
 Merge = Callable[[Finding, Finding], Finding | None]
@@ -49,8 +48,8 @@ class Check:
     """A pure function. Where the check does not apply, it says why with `evidence.require`."""
     measures: Measures = ()
     """What the sweep has to record for it, of samples and of batches, beside each field's type, dtype and shape."""
-    measures_given: Callable[[Mapping[Field, Any]], Measures] = lambda _expect: ()
-    """Further measures, which depend on `expect`."""
+    measures_given: Callable[[Given], Measures] = lambda _given: ()
+    """Further measures, which depend on what the user passed. One replaces that of its name in `measures`."""
     rereads: Callable[[Evidence], Iterable[Suspicion | Pair]] = lambda _evidence: ()
     """The samples to read again before `find` runs. `Evidence.blamed` then leaves out those that were fine."""
     draws: Callable[[Evidence], Iterable[Draws | WholeFiles]] = lambda _evidence: ()

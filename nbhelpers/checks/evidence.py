@@ -42,6 +42,11 @@ class Given:
     """What `why` was asked about."""
     run: "Run | None" = None
     """What the ranks have found, with `ranks=`."""
+    embed: Callable[[Any], Any] | None = None
+    tokenizer: Any = None
+    """The user's, or the name of a saved one. The subject of text replaces it by its own view of it, or finds one."""
+    trainer: Any = None
+    """The Hugging Face trainer that was passed in place of a loader."""
 
 
 NOTHING = Given()

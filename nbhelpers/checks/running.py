@@ -7,13 +7,12 @@ from typing import Any
 from nbhelpers.checks import roles
 from nbhelpers.checks.base import ANY_CHECK, Check
 from nbhelpers.checks.common_field import with_common_field
-from nbhelpers.checks.evidence import Evidence, NotRun
+from nbhelpers.checks.evidence import NOTHING, Evidence, Given, NotRun
 from nbhelpers.checks.failure import unexplained_failure
 from nbhelpers.checks.steps import with_steps
 from nbhelpers.measure.base import Measure, Measures
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import SEVERITIES, Finding, Outcome
-from nbhelpers.model.records import Field
 from nbhelpers.scan.needs import Needs, Pair, Rereads, Suspicion
 from nbhelpers.scan.table import Scan
 
@@ -30,19 +29,21 @@ def causes_first(checks: Checks) -> list[Check]:
     return sorted(checks.values(), key=lambda check: (check.stage, causes_above(check), check.name))
 
 
-def measures_of(checks: Checks, expect: Mapping[Field, Any]) -> Measures:
+def measures_of(checks: Checks, given: Given = NOTHING) -> Measures:
     """Those that the checks name, and those that the roles are decided from."""
-    named = [measure for check in causes_first(checks) for measure in (*check.measures, *check.measures_given(expect))]
+    named = [measure for check in causes_first(checks) for measure in (*check.measures, *check.measures_given(given))]
     return tuple({measure.name: measure for measure in (*roles.MEASURES, *named)}.values())
 
 
-def needs_of(checks: Checks, expect: Mapping[Field, Any], evidence_of: Callable[[Scan], Evidence]) -> Needs:
+def needs_of(checks: Checks, given: Given, evidence_of: Callable[[Scan], Evidence]) -> Needs:
     return Needs(
-        measures_of(checks, expect),
+        measures_of(checks, given),
         roles=roles.roles_in,
         rereads=lambda scan: _rereads(checks, evidence_of(scan)),
         draws=lambda scan: _asked(checks, evidence_of(scan), lambda check: check.draws),
-        as_served=bool(expect),
+        as_served=bool(given.expect),
+        step=given.step,
+        embed=given.embed,
     )
 
 
@@ -93,7 +94,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
 
 def _gap(check: Check, evidence: Evidence) -> str:
     """Why a check that found nothing has not passed. Empty if it has."""
-    scan, given = evidence.scan, check.measures_given(evidence.expect)
+    scan, given = evidence.scan, check.measures_given(evidence.given)
     if not scan.finished:
         return "The scan did not finish."
     if check.needs_samples and not scan.fine.any():

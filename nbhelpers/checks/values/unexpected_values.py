@@ -141,7 +141,7 @@ CHECK = Check(
     "values that expect= does not allow",
     Stage.VALUES,
     find,
-    measures_given=lambda expect: list(measures_for(expect).values()),
+    measures_given=lambda given: list(measures_for(given.expect).values()),
     rereads=rereading(suspects_in),
     explains=dict.fromkeys(_LATER_CHECKS, in_same_field),
 )

@@ -39,7 +39,7 @@ def save(path: PathLike, saved: Saved) -> None:
     archive = Archive({})
     archive.put_document(MANIFEST, {"format": FORMAT, "version": VERSION, "versions": saved.versions})
     _dump_summary(archive, saved.scan, saved.summary)
-    dump_scan(archive, saved.scan, measures_of(CHECKS, {}))
+    dump_scan(archive, saved.scan, measures_of(CHECKS))
     OriginTable.of(saved.scan, saved.origin).dump(archive)
     archive.write(path)
 
@@ -49,7 +49,7 @@ def load(path: PathLike) -> Saved:
         manifest = archive.take_document(MANIFEST)
         if manifest["version"] == 1:
             format1.upgrade(archive)
-        scan = load_scan(archive, measures_of(CHECKS, {}))
+        scan = load_scan(archive, measures_of(CHECKS))
         summary = _load_summary(archive, scan)
         scan.finished = not summary.partial
         versions = {name: load_record(version, str) for name, version in dict(manifest["versions"]).items()}

@@ -18,6 +18,7 @@ from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.pilot import Pilot, plan_after, run_pilot
 from nbhelpers.scan.placement import Placement, in_this_process
 from nbhelpers.scan.plan import Plan
+from nbhelpers.scan.stages.embedding import embed_batches
 from nbhelpers.scan.stages.options import Options
 from nbhelpers.scan.stages.stepping import Stepper, describe_as_served
 from nbhelpers.scan.table import Chunk, Scan, ShardEnd
@@ -149,6 +150,9 @@ class Stages:
         if self.needs.step:
             self.stage = "running the step"
             foreground.call(Stepper(self.scan, self.spec, self.needs.step, executor, self.options.timeout).run)
+        if embed := self.needs.embed:
+            self.stage = "running embed"
+            foreground.call(lambda: embed_batches(self.scan, self.spec, embed, executor, self.options.timeout))
 
 
 def _faults_in(message: Any) -> list[Fault]:

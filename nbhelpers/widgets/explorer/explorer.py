@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 
 from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
 from nbhelpers.api.report import Report, diagnose
-from nbhelpers.loaders.target import as_loader
+from nbhelpers.api.target import as_loader
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 from nbhelpers.process import foreground
@@ -45,6 +45,8 @@ def explore(
     against: Any = None,
     consume: bool = False,
     ranks: int | None = None,
+    embed: Callable[[Any], Any] | None = None,
+    tokenizer: Any = None,
 ) -> "Explorer":
     """Step through a loader's batches. The explorer appears at once, and opens on the first failure when it is found.
 
@@ -57,10 +59,10 @@ def explore(
         return Explorer(diagnose(arguments.pop("target"), **arguments))
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
     if not isinstance(target, Report):
-        loader, given = as_loader(target, batch_size, collate_fn), given_of(expect, step)
-        return Explorer(Diagnosis(loader, options, given, resume, other_split(against, options, progress)))
+        loader, given = as_loader(target, batch_size, collate_fn), given_of(target, expect, step, embed, tokenizer)
+        return Explorer(Diagnosis(loader, options, given, resume, other_split(against, options, given, progress)))
     if options != Options() or any(
-        option is not None for option in (batch_size, collate_fn, expect, resume, step, against)
+        option is not None for option in (batch_size, collate_fn, expect, resume, step, against, embed, tokenizer)
     ):
         raise TypeError("A report's scan is already done. Leave the options out, or pass the loader with them.")
     return Explorer(target)

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.loaders.adapters import is_loader, members_of
 from nbhelpers.loaders.adapters.huggingface import is_trainer, training_loader
 from nbhelpers.loaders.holders import items_in, loaders_in, torch_iterator
@@ -25,9 +26,7 @@ def as_loader(target: Any, batch_size: int | None = None, collate_fn: Callable[[
             )
         return unwatched(target)
     if isinstance(target, str | os.PathLike):
-        from nbhelpers.ct.folder import VolumeFolder  # the readers are slow to import
-
-        target = VolumeFolder(target)
+        target = next(found for subject in subjects() if (found := subject.dataset_at(target)) is not None)
     _require_dataset(target)
     return DataLoader(target, batch_size=1 if batch_size is None else batch_size, collate_fn=collate_fn)
 
