@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from torch.utils.data import DataLoader
+import torch
+from torch.utils.data import DataLoader, TensorDataset
 
 from nbhelpers.checks import CHECKS, ranks
 from nbhelpers.checks.evidence import Evidence, Given
@@ -26,7 +27,7 @@ _OF_RANKS = {check.name: check for check in ranks.CHECKS}
 
 def failure_report(run: Run) -> Results:
     """For a run in which a rank has failed, or that was interrupted before any had read a sample."""
-    scan = Scan(spec_of(DataLoader([None])).setup, empty_plan())
+    scan = Scan(spec_of(DataLoader(TensorDataset(torch.empty(1)))).setup, empty_plan())
     findings, _ = run_checks(
         {"failing_rank": _OF_RANKS["failing_rank"]}, Evidence(scan, Origins(scan, ()), Given(run=run))
     )

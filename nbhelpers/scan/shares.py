@@ -68,7 +68,7 @@ def share_of(loader: Any, spec: LoaderSpec, limit: int, slot: Slot, fetcher: Fet
         counts=counts,
         items={"index": innermost(spec.dataset, plan.keys.indices)[plan.epoch_draws]},
         routes=digest(innermost(spec.dataset, spread)) if is_numbered else 0,
-        shuffles=np.count_nonzero(np.diff(plan.epoch_draws) < 0) > 1,
+        shuffles=int(np.count_nonzero(np.diff(plan.epoch_draws) < 0)) > 1,
         draws_each_once=distributed.draws_each_once(samplers),
         repeats_on_purpose=distributed.repeats_on_purpose(samplers),
     )
