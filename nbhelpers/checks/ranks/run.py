@@ -8,6 +8,7 @@ import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
+from nbhelpers.measure.hashes import digest
 from nbhelpers.model.records import Fault
 from nbhelpers.scan.shares import Share, have_the_same_indices, hold_the_same_data
 
@@ -80,9 +81,12 @@ def _overlap(items: list[np.ndarray]) -> Overlap:
 
 
 def contents_of(evidence: Evidence) -> dict[str, np.ndarray]:
-    """For each sample of the epoch, in order: a hash of it as served, as loaded, and of its file's path."""
+    """For each sample of the epoch, in order: a hash of it as served, as loaded, of its file's path and of its name."""
     scan, (rows, numbers) = evidence.scan, matching.input_files(evidence)
     found, loaded = {"served": matching.keys_in(evidence, scan.leaves())}, matching.as_loaded(evidence)
+    if {"__key__", "__url__"} <= scan.columns.keys():  # webdataset names a sample by these two together
+        key, url = scan.columns["__key__"].text_at, scan.columns["__url__"].text_at
+        found["name"] = np.array([digest(f"{url(row)} {key(row)}") for row in range(len(scan.state))], np.uint64)
     for kind, own, keys in (
         ("loaded", loaded.rows, loaded.keys),
         ("file", rows, scan.files.entries["identity"][numbers]),
