@@ -11,9 +11,12 @@ from matplotlib.figure import Figure
 
 from nbhelpers import plots
 from nbhelpers.checks.splits.fields import fields_by_name
+from nbhelpers.export.anonymous import AnonymousResults
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
+from nbhelpers.model.highlights import ShowDraws
 from nbhelpers.model.roles import Role
+from nbhelpers.plots.drawing import figure_of_draws
 from nbhelpers.report.html import attribute, text
 from nbhelpers.report.results import Results
 
@@ -81,6 +84,27 @@ def picture_figures(results: Results) -> str:
         if results.source:
             results.source.fetcher.close()
     return _gallery(figures, int(np.count_nonzero(shown)), "sample")
+
+
+@style.context("default")
+def draw_figures(results: Results) -> str:
+    """For the findings that blame the pipeline."""
+    shown = {each.highlight: each.field for each in results.findings if isinstance(each.highlight, ShowDraws)}
+    if results.source is None or not shown:
+        return ""
+    redact = results.redact if isinstance(results, AnonymousResults) else str
+    try:
+        figures = [
+            _embedded(
+                figure_of_draws(results, example.row, field, example.draw, redact=redact),
+                f"Draws of {results.samples.name(example.row)}",
+                "nbh-chart",
+            )
+            for example, field in list(shown.items())[:MOST_PICTURES]
+        ]
+    finally:
+        results.source.fetcher.close()
+    return _gallery(figures, len(shown), "sample")
 
 
 def _gallery(figures: list[str], total: int, noun: str) -> str:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
 from nbhelpers.export.anonymous import AnonymousResults
-from nbhelpers.export.figures import epoch_figure, picture_figures, profile_figure, shape_figures
+from nbhelpers.export.figures import draw_figures, epoch_figure, picture_figures, profile_figure, shape_figures
+from nbhelpers.export.texts import texts_html
 from nbhelpers.model import words
 from nbhelpers.model.summary import duration
 from nbhelpers.report import html
 from nbhelpers.report.html import text
 from nbhelpers.report.markdown import loader_line, versions_line
+from nbhelpers.report.passages import is_text
 from nbhelpers.report.profile import profile_of
 from nbhelpers.report.redaction import NOTICE
 from nbhelpers.report.results import Results
@@ -33,6 +35,8 @@ def page_html(results: Results, pictures: bool, identifiers: bool) -> str:
         "" if identifiers else f'<p class="nbh-coverage">{text(NOTICE)}</p>',
         _section("Findings", *map(html.finding_html, summary.findings)),
         _section("Culprits", _culprits(results), _pictures(results, pictures)),
+        _section("Draws", draw_figures(results) if pictures else ""),
+        _section("Texts", texts_html(results) if pictures and is_text(results) else ""),
         _section("The next epoch", epoch_figure(results), html.anatomy_html(summary)),
         _section("Shapes and values", shape_figures(results)),
         _section("Profile", _fields(results), profile_figure(results)),
@@ -89,7 +93,7 @@ def _culprits(results: Results) -> str:
 
 
 def _pictures(results: Results, wanted: bool) -> str:
-    if not results.samples.blamed.any():
+    if not results.samples.blamed.any() or (wanted and results.source and is_text(results)):
         return ""
     if wanted and results.source is not None:
         return picture_figures(results)
@@ -106,9 +110,17 @@ def _fields(results: Results) -> str:
         values = "" if math.isnan(held["min"]) else words.span(held["min"], held["max"])
         counts = words.listed([f"{name}: {count:,}" for name, count in (held["counts"] or {}).items()])
         moments = f"mean={held['channel_mean']}, std={held['channel_std']}" if held["channel_mean"] else ""
+        shares = ", ".join(f"{name}: {share:.0%}" for name, share in (held["shares"] or {}).items())
         shapes = words.listed(list(held["shapes"]), 2)
         lines.append(
-            ("sample" if field is None else field, held["role"], held["dtype"], shapes, values, counts or moments)
+            (
+                "sample" if field is None else field,
+                held["role"],
+                held["dtype"],
+                shapes,
+                values,
+                counts or moments or shares,
+            )
         )
     return _table(("field", "role", "dtype", "shapes", "range", "samples in each class, or normalisation"), lines)
 

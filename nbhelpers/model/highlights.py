@@ -31,6 +31,8 @@ class Counterpart:
     other_index: Any
     other_origin: str = ""
     """Shown in place of the other sample's picture where its loader is not at hand."""
+    score: float | None = None
+    """For a near copy, how alike the two are, from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,28 @@ class ShowDraws:
     """Several draws of one sample, for a fault of the pipeline. The sample is an example, and no culprit."""
 
     row: int
+    draw: int = 0
+    """The one to follow step by step."""
 
 
-Highlight = ShowDraws | MarkValues | MarkFractions | MarkBoxes | Counterparts
+@dataclass(frozen=True)
+class Doubt:
+    """A sample whose label, or whose place in the dataset, the vectors of `embed=` put in doubt."""
+
+    index: Any
+    score: float
+    """From 0 to 1. Higher is more certain."""
+    neighbours: tuple[Any, ...]
+    """Their indices, nearest first."""
+    label: Any = None
+    likelier: Any = None
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """Samples to show beside their nearest neighbours, most certain first."""
+
+    samples: tuple[Doubt, ...]
+
+
+Highlight = MarkValues | MarkFractions | MarkBoxes | Counterparts | Doubts | ShowDraws

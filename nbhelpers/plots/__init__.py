@@ -4,17 +4,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nbhelpers.plots.drawing import draws
     from nbhelpers.plots.overview import epoch, shapes
     from nbhelpers.plots.padding import padding_waste
     from nbhelpers.plots.profiles import profile
     from nbhelpers.plots.samples import batch, sample
     from nbhelpers.plots.volumes import hu_histogram, montage, volume_slice
 
-__all__ = ["batch", "epoch", "hu_histogram", "montage", "padding_waste", "profile", "sample", "shapes", "volume_slice"]
+__all__ = [
+    "batch",
+    "draws",
+    "epoch",
+    "hu_histogram",
+    "montage",
+    "padding_waste",
+    "profile",
+    "sample",
+    "shapes",
+    "volume_slice",
+]
 
 # Imported on first use: the explorer shares this package's data modules, and should not wait for matplotlib.
 _MODULES = {
     "batch": "samples",
+    "draws": "drawing",
     "epoch": "overview",
     "hu_histogram": "volumes",
     "montage": "volumes",

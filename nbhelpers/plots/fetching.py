@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbhelpers.model.highlights import ShowDraws
 from nbhelpers.model.records import Fault, Field, Step
 from nbhelpers.plots.fields import CORNERS, Layout, kind_of
 from nbhelpers.plots.previews import Preview, preview_of, reduced
+from nbhelpers.plots.texts import with_text
 from nbhelpers.plots.values import Sample, leaves_of
 from nbhelpers.report.results import Results
 from nbhelpers.scan.fetch import Cancelled, never, reseed_for
@@ -25,7 +27,9 @@ class StepPreview(NamedTuple):
 
 
 def sample_of(results: Results, row: int | None, cancelled: Cancelled = never) -> Sample | Fault | str:
-    return OTHER_SPLIT if row is None else results.fetch([row], leaves_of, 0, cancelled)[row]
+    if row is None:
+        return OTHER_SPLIT
+    return with_text(results.fetch([row], leaves_of, 0, cancelled)[row], results, row, cancelled)
 
 
 def thumbnails_of(
@@ -39,10 +43,18 @@ def _thumbnail(layout: Layout, side: int, sample: Any) -> Preview:
     return reduced(preview_of(leaves_of(sample), layout), side)
 
 
-def steps_of(results: Results, row: int, layout: Layout, side: int, cancelled: Cancelled = never) -> list[StepPreview]:
-    """The sample as loaded and after each transform, in the draw that `sample_of` gives."""
+def example_of(results: Results, row: int | None) -> ShowDraws | None:
+    """Where a finding on the pipeline has chosen this sample as its example."""
+    shown = (finding.highlight for finding in results.findings)
+    return next((each for each in shown if isinstance(each, ShowDraws) and each.row == row), None)
+
+
+def steps_of(
+    results: Results, row: int, layout: Layout, side: int, draw: int = 0, cancelled: Cancelled = never
+) -> list[StepPreview]:
+    """The sample as loaded and after each transform, in one draw. `sample_of` gives draw 0."""
     assert results.source
-    found = results.source.fetcher.apply(results.scan, [row], partial(_traced, layout, side), cancelled)[row]
+    found = results.source.fetcher.apply(results.scan, [row], partial(_traced, layout, side, draw), cancelled)[row]
     if not isinstance(found, list):
         return [StepPreview("as loaded", Preview("problem", text=str(found)))]
     return [
@@ -51,8 +63,8 @@ def steps_of(results: Results, row: int, layout: Layout, side: int, cancelled: C
     ]
 
 
-def _traced(layout: Layout, side: int, reader: Reader, key: Key) -> list[Any]:
-    reseed_for(reader, key, 0)
+def _traced(layout: Layout, side: int, draw: int, reader: Reader, key: Key) -> list[Any]:
+    reseed_for(reader, key, draw)
     return traced(reader, key, partial(_step, layout, side))
 
 
@@ -81,4 +93,5 @@ def _step_preview(layout: Layout, side: int, result: Any) -> Preview:
     layout = replace(
         layout, field=field, kind=kind, mask=find(layout.mask), boxes=find(boxes), box_labels=find(layout.box_labels)
     )
+    layout = replace(layout, keypoints=find(layout.keypoints))
     return reduced(preview_of(sample, layout), side)

@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from nbhelpers.checks.ct.measures import HU
+from nbhelpers.checks.pipeline.audit.subject import are_keypoints
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.checks.values.intensities import are_finite
 from nbhelpers.measure.axes import band_axis, height_and_width
 from nbhelpers.measure.statistics import RANGE
-from nbhelpers.model.highlights import Counterparts, Highlight
+from nbhelpers.model.highlights import Counterparts, Doubts, Highlight
 from nbhelpers.model.records import Field, Form
 from nbhelpers.model.roles import BoxFormat, FieldRole, Role
 from nbhelpers.plots.values import exact
@@ -33,6 +34,7 @@ class Layout:
     boxes: Field = None
     box_format: BoxFormat = CORNERS
     box_labels: Field = None
+    keypoints: Field = None
     band_axis: int | None = None
     """Of an image with more than four channels."""
     labels: tuple[Field, ...] = ()
@@ -47,7 +49,10 @@ def layout_of(results: Results, chosen: Field) -> Layout:
         {name: results.roles.get(name, FieldRole()) for name in results.fields.names},
     )
     kinds = {name: _kind(results, name, roles[name].role) for name in forms}
-    pictures = [name for name in forms if kinds[name] != "text"]
+    side = max((max(forms[name].shape) for name in forms if roles[name].role is Role.IMAGE), default=0)
+    unknown = [name for name in forms if side and roles[name].role is Role.UNKNOWN]
+    keypoints = [name for name in unknown if are_keypoints(results.scan, name, forms[name], side)]
+    pictures = [name for name in forms if kinds[name] != "text" and name not in keypoints]
     if not pictures:
         return Layout(chosen, "text")
     field = next((name for name in roles.get(chosen, FieldRole()).belongs_to if name in pictures), chosen)
@@ -70,19 +75,19 @@ def layout_of(results: Results, chosen: Field) -> Layout:
         boxes=boxes,
         box_format=roles.get(boxes, FieldRole()).box_format or CORNERS,
         box_labels=None if boxes is None else belonging(Role.CLASS, boxes),
+        keypoints=chosen if chosen in keypoints else next(iter(keypoints), None),
         band_axis=roles[field].channel_axis if has_bands else None,
         labels=tuple(sorted(single, key=lambda name: (name != chosen, not roles[name].is_target))[:MOST_LABELS]),
         highlights=tuple(
             (each.field, each.highlight)
             for each in results.findings
-            if each.highlight and not isinstance(each.highlight, Counterparts)
+            if each.highlight and not isinstance(each.highlight, Counterparts | Doubts)
         ),
     )
 
 
 def _kind(results: Results, field: Field, role: Role) -> Kind:
-    hu = results.scan.columns[field].results(HU)
-    if hu is not None and hu["code"].any():  # a single CT slice needs the viewer's windows too
+    if any(subject.needs_viewer(results.scan, field) for subject in subjects()):
         return "volume"
     return kind_of(results.fields.usual_forms[field]) if role in (Role.UNKNOWN, Role.MASK) else _KINDS.get(role, "text")
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbhelpers.checks.pipeline.audit.scenes import Coordinates, readings_of
+from nbhelpers.checks.pipeline.audit.subject import Target
 from nbhelpers.ct.planes import AffineImage, Stack, open_stack
 from nbhelpers.measure.box_extents import LAYOUTS
 from nbhelpers.model import words
@@ -37,6 +39,8 @@ class Preview:
     marked: np.ndarray | None = None
     """The pixels at fault, in the mask's shape. None where no finding asks for any to be marked."""
     boxes: Boxes | None = None
+    keypoints: np.ndarray | None = None
+    """(x, y), as fractions of the image's width and height."""
     notes: tuple[str, ...] = ()
     """What is drawn over it, and what was assumed."""
     affine: AffineImage | None = None
@@ -81,7 +85,21 @@ def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
 def _image(leaf: Leaf, pixels: np.ndarray, sample: Sample, layout: Layout) -> Preview:
     notes = [f"the first 3 of {pixels.shape[2]} bands"] * (pixels.shape[2] > 4)
     notes += ["NaN and infinity in magenta"] * (not np.isfinite(pixels).all())
-    return _with_boxes(Preview("image", layout.field, summary_of(leaf), pixels, notes=tuple(notes)), sample, layout)
+    preview = Preview("image", layout.field, summary_of(leaf), pixels, notes=tuple(notes))
+    return _with_keypoints(_with_boxes(preview, sample, layout), sample, layout)
+
+
+def _with_keypoints(preview: Preview, sample: Sample, layout: Layout) -> Preview:
+    points = _array(sample, layout.keypoints)
+    if points is None or preview.data is None or not points.ndim or not points.size:
+        return preview
+    width = 2 if points.ndim == 1 and points.size % 2 == 0 else points.shape[-1]
+    rows = Coordinates(points.reshape(-1, width)[:MOST_BOXES].astype(float), sample[layout.keypoints].form)
+    for reading in readings_of(Target("", "keypoints"), rows, preview.data.shape[:2])[:1]:
+        shown = (reading[np.isfinite(reading).all(axis=(1, 2)), 0, ::-1] + 1) / 2
+        note = f"{words.count(len(shown), 'keypoint')}, read as (x, y)"
+        preview = replace(preview, keypoints=shown, notes=(*preview.notes, note))
+    return preview
 
 
 def _can_draw(data: np.ndarray, kind: Kind) -> bool:

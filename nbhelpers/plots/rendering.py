@@ -33,6 +33,9 @@ def picture_of(preview: Preview, side: int, values: Range | None = None) -> Imag
         places = np.argwhere(preview.marked)[:, ::-1]
         scale = np.array(picture.size) / preview.marked.shape[::-1]
         _circle_if_small(ImageDraw.Draw(picture), places.min(axis=0) * scale, (places.max(axis=0) + 1) * scale, line)
+    for number, point in enumerate([] if preview.keypoints is None else preview.keypoints * picture.size):
+        colour = tuple(PALETTE[number % len(PALETTE)].tolist())
+        ImageDraw.Draw(picture).ellipse([*(point - 2 * line), *(point + 2 * line)], colour, "black", line // 2)
     return picture if preview.boxes is None else _with_boxes(picture, preview.boxes, line)
 
 

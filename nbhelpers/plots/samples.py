@@ -18,8 +18,10 @@ from nbhelpers.plots.fields import MOST_TRACES, Layout, layout_of, usual_range
 from nbhelpers.plots.overview import RED
 from nbhelpers.plots.previews import Preview, envelope_of, preview_of, slice_of
 from nbhelpers.plots.rendering import Range, picture_of
+from nbhelpers.plots.texts import TextSample
 from nbhelpers.plots.values import text_of
 from nbhelpers.plots.volumes import window_text
+from nbhelpers.report.passages import as_text
 from nbhelpers.report.results import Reference, ReportLike, Results
 
 MOST_SAMPLES = 16
@@ -87,12 +89,15 @@ def _draw(
         ax.title.set_color(RED)
         ax.spines[:].set(color=RED, linewidth=2)
     if preview.kind == "volume":
-        preview, values = _windowed_slice(preview, window, values)
+        preview, values = windowed_slice(preview, window, values)
     caption = [preview.text, "; ".join(preview.notes)]
     if preview.kind == "image":
         ax.imshow(picture_of(preview, SIDE, values))
     elif preview.kind == "signal":
         _draw_signal(ax, preview, values)
+    elif isinstance(fetched, TextSample):
+        _write(ax, as_text(fetched.passages, 3 * width, 10), width)
+        caption = []
     else:
         _write(ax, preview.text, width)
         caption = [str(fetched[layout.field].form)] if isinstance(fetched, dict) and layout.field in fetched else []
@@ -100,7 +105,7 @@ def _draw(
         written = [
             name
             for name in dict.fromkeys([field, *layout.labels])
-            if name not in (layout.field, layout.mask, layout.boxes)
+            if name not in (layout.field, layout.mask, layout.boxes, layout.keypoints)
         ]
         caption += [
             f"{words.named(name)}: {text_of(fetched[name])[:200] if name in fetched else 'missing'}" for name in written
@@ -114,7 +119,7 @@ def _write(ax: Axes, text: str, width: int) -> None:
     ax.text(0.5, 0.5, wrapped(text, width - 3, width // 3), fontsize=8, color="#222", parse_math=False, **place)
 
 
-def _windowed_slice(preview: Preview, window: WindowLike | None, values: Range | None) -> tuple[Preview, Range | None]:
+def windowed_slice(preview: Preview, window: WindowLike | None, values: Range | None) -> tuple[Preview, Range | None]:
     """`values` is the range to keep for data that is not in HU, unless a window is given."""
     stack, sliced = open_stack(preview.volume), slice_of(preview)
     if stack.problem or (values and window is None and not stack.scale.hu):

@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nbhelpers.checks.pipeline.audit.measure import step_names
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.file_names import Content, content_of
@@ -31,7 +32,7 @@ ROWS_READ = 2000
 MAX_RARE_FIELDS = 5
 """More rare keys than this are data, as in a dict that is keyed by patient."""
 MIN_ID_DIGITS, MAX_DIGITS = 4, 6
-_ORIGINS = ("origin", "matches", "copy of", "file")
+_ORIGINS = ("origin", "matches", "copy of", "file", "decoded")
 
 _QUOTED = r"""(?<!\w)[bfru]{0,2}(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)"""
 _COUNT = r"(?<![\w.])\d{1,3}(?:,\d{3})+(?![\w/\\-]|\.\w)"
@@ -229,6 +230,7 @@ def _names_of_code(scan: Scan) -> Iterator[str]:
     setup, confirmation = scan.setup, scan.confirmation
     yield from (setup.dataset, setup.sampler, setup.collate or "", setup.last_step, *confirmation.shares)
     yield from {step.name for steps in confirmation.steps.values() for step in steps}
+    yield from step_names(scan)
     yield from {form.type for column in scan.columns.values() for form in column.forms}
     yield from {fault.type for fault in scan.faults.values()}
 

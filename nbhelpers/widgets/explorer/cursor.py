@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nbhelpers.model.highlights import ShowDraws
 from nbhelpers.model.records import Field
 from nbhelpers.plots.fields import Layout, layout_of
 from nbhelpers.report.results import Results
@@ -28,12 +29,15 @@ class Cursor:
 
     @classmethod
     def opening(cls, results: Results) -> "Cursor":
-        """At the first failure, or else the worst culprit, or else the start."""
+        """At the first failure, or else the worst culprit or a faulty pipeline's example, or else the start."""
         start, failure = cls(results, field=results.fields.default()), results.summary.failure
         if failure and failure.batch < results.batches.count:
             return start.at_batch(failure.batch)
         if results.samples.blamed.any():
             return start.at_row(int(Listing.whole(results, "culprits").rows[0]))
+        for finding in results.findings:
+            if isinstance(finding.highlight, ShowDraws):
+                return replace(start, field=finding.field).at_row(finding.highlight.row)
         if results.batches.count:
             return start.at_batch(0)
         return start.at_row(0) if len(results.scan.state) else start

@@ -219,6 +219,11 @@ class Session:
         self._transforms.shows_draws ^= True
         self._transforms.show(self.cursor)
 
+    def _on_again(self, _: str) -> None:
+        assert self.cursor
+        self._transforms.draw_again()
+        self._transforms.show(self.cursor)
+
     def _on_fix(self, number: str) -> None:
         assert self.cursor
         self.repairs.start(self.cursor.results, int(number))

@@ -5,7 +5,7 @@ from functools import partial
 
 from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.loaders.adapters import torch_loader
-from nbhelpers.plots.fetching import steps_of, thumbnails_of
+from nbhelpers.plots.fetching import example_of, steps_of, thumbnails_of
 from nbhelpers.plots.fields import usual_range
 from nbhelpers.plots.previews import Preview
 from nbhelpers.plots.rendering import Range
@@ -27,9 +27,16 @@ class Transforms(Pane[str]):
     """Each job gives its part of the HTML. A culprit is traced unasked; any other sample once `shows_steps` is set."""
 
     shows_steps = shows_draws = False
+    _round = 0
+    """How often "Draw again" was pressed."""
+    _has_opened = False
     _known = ""
     _can_trace = _is_random = False
-    _keys: Sequence[tuple[str, int | None, str | None]] = ()
+    _keys: Sequence[tuple[str, int | None, str | None, int]] = ()
+
+    def draw_again(self) -> None:
+        self._round += self.shows_draws or self.shows_steps
+        self.shows_draws |= not self.shows_steps
 
     def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[str]]:
         results, row, probe = cursor.results, cursor.row, cursor.results.scan.probe
@@ -38,18 +45,25 @@ class Transforms(Pane[str]):
         readable = _can_read(cursor)
         self._can_trace = readable and _has_pipeline(cursor)
         self._is_random = readable and bool(probe.random or probe.varying)
+        example = example_of(results, row)
+        if example and readable and not self._has_opened:  # a finding points here
+            self.shows_steps = self.shows_draws = self._has_opened = True
+        first = self._round * DRAWS % 2**15
         jobs: dict[str, Job[str]] = {}
         if self._can_trace and (self.shows_steps or results.samples.blamed[row]):
             if cursor.layout.kind != "text":
-                jobs["steps"] = partial(_steps_html, cursor)
+                jobs["steps"] = partial(_steps_html, cursor, first + 1 if first else example.draw if example else 0)
             if not trace and (results.samples.blamed[row] or not jobs):
                 jobs["trace"] = partial(_traced_html, cursor)
         if self._is_random and self.shows_draws:
             width, level = self.page.viewer.window
             window = (level - width / 2, level + width / 2)
             values = window if cursor.layout.kind == "volume" else usual_range(results, cursor.layout.field)
-            jobs |= {f"draw {draw}": partial(_draw_html, cursor, values, draw) for draw in range(1, DRAWS + 1)}
-        self._keys = [(name, row, cursor.field) for name in jobs]
+            jobs |= {
+                f"draw {draw}": partial(_draw_html, cursor, values, draw)
+                for draw in range(first + 1, first + DRAWS + 1)
+            }
+        self._keys = [(name, row, cursor.field, first) for name in jobs]
         return dict(zip(self._keys, jobs.values(), strict=True))
 
     def draw(self, cursor: Cursor) -> None:
@@ -58,6 +72,7 @@ class Transforms(Pane[str]):
             self._can_trace and not cursor.results.samples.blamed[cursor.row]
         )
         offers += [button(f"{DRAWS} random draws", "draws", 0, "nbx-chip", pressed=self.shows_draws)] * self._is_random
+        offers += [button("Draw again", "again", 0, "nbx-chip")] * self._is_random
         steps = [
             part or quiet("Running the transforms one by one…")
             for name, part in parts.items()
@@ -103,10 +118,10 @@ def _has_pipeline(cursor: Cursor) -> bool:
     return bool(steps_at(torch_loader(cursor.results.source.loader).dataset, *cursor.results.scan.keys([cursor.row])))
 
 
-def _steps_html(cursor: Cursor, cancelled: Cancelled) -> str:
+def _steps_html(cursor: Cursor, draw: int, cancelled: Cancelled) -> str:
     """Each step on its own scale, since a transform may change that."""
     assert cursor.row is not None
-    steps = steps_of(cursor.results, cursor.row, cursor.layout, SIDE, cancelled)
+    steps = steps_of(cursor.results, cursor.row, cursor.layout, SIDE, draw, cancelled)
     figures = "".join(_figure(f"{number} {name}", preview) for number, (name, preview) in enumerate(steps))
     return f'<div class="nbx-sequence">{figures}</div>' if steps else quiet("No transform ran on this sample.")
 

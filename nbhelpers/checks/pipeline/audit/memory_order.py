@@ -1,0 +1,38 @@
+"""Tells a picture that was reshaped where it should have been permuted, by how smooth its memory is."""
+
+import itertools
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from nbhelpers.checks.pipeline.audit.subject import long_axes
+
+PIXELS = 600
+
+
+def true_shape(array: np.ndarray) -> tuple[int, ...]:
+    """Another order of the array's axes in which its memory is a far smoother picture. Empty if there is none."""
+    shape = array.squeeze().shape
+    if not 2 <= len(shape) <= 4 or array.size < 400:
+        return ()
+    places = (np.arange(PIXELS) * 0.6180339887 % 1 * array.size).astype(np.intp)
+    here = array.flat[places].astype(float)
+
+    @lru_cache(None)
+    def roughness(lag: int) -> float:
+        return float(np.abs(array.flat[(places + lag) % array.size] - here).mean())
+
+    def lags(sizes: tuple[int, ...]) -> list[int]:
+        """Of the two long axes along which it is smoothest."""
+        own = [math.prod(sizes[axis + 1 :]) for axis, size in enumerate(sizes) if long_axes((size,))]
+        return sorted(sorted(own, key=roughness)[:2])
+
+    orders = [shape[start:] + shape[:start] for start in range(len(shape))]
+    orders += [] if len(shape) > 3 else itertools.permutations(shape)
+    best = min(orders, key=lambda sizes: sum(map(roughness, lags(sizes))))
+    if len(lags(best)) < 2 or not sum(map(roughness, lags(best))) < 0.8 * sum(map(roughness, lags(shape))):
+        return ()
+    # A true row is more like the next one than like that row moved sideways. Stripes and ramps are not.
+    pixel, row = lags(best)
+    return best if roughness(row) < 0.85 * min(roughness(row + 3 * pixel), roughness(abs(row - 3 * pixel))) else ()

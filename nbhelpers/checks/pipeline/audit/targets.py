@@ -1,0 +1,273 @@
+"""What the draws of one sample show about one of its targets."""
+
+import itertools
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbhelpers.checks.pipeline.audit.following import (
+    Comparison,
+    Pair,
+    Searches,
+    compare,
+    is_unchanged,
+    motion_in_words,
+    regions_of,
+)
+from nbhelpers.checks.pipeline.audit.placement import FITS, border_of, cells_at, placement_of
+from nbhelpers.checks.pipeline.audit.registration import MATCHES, Registration, Symmetry
+from nbhelpers.checks.pipeline.audit.scenes import Grid, Scene, readings_of
+from nbhelpers.checks.pipeline.audit.subject import Target
+from nbhelpers.loaders.pipelines import library_of
+from nbhelpers.loaders.resources import attributes
+from nbhelpers.measure.base import StepCall
+
+_WARPS = re.compile("Elastic|Perspective|Distortion|ThinPlate|Deformation")
+
+
+class StepSeen(NamedTuple):
+    name: str
+    library: str = ""
+    keys: tuple[str, ...] = ()
+    """Those that a MONAI or TorchIO step was told to change."""
+    target_type: str = ""
+    """The type in which the step got the target. Empty if it did not get it."""
+
+
+class Parting(NamedTuple):
+    comparison: Comparison
+    step: StepSeen | None = None
+    is_proof: bool = True
+    """If not, it only names a step: later code may make up for it."""
+
+
+class Framing(NamedTuple):
+    """Where the target lies in one draw."""
+
+    share: float = 0.0
+    """Of the picture that it covers. For keypoints, the share of them that is in view."""
+    centre: tuple[float, ...] = ()
+    """Of the box around all of it."""
+    is_erased: bool = False
+    """Whether the picture is blank there."""
+
+
+class Loss(NamedTuple):
+    step: str
+    is_erased: bool
+
+
+class TargetRecord(NamedTuple):
+    field: str
+    framings: tuple[Framing, ...] = ()
+    fits: tuple[float, ...] = ()
+    """The z-score of each draw whose target is not empty."""
+    mirrored: tuple[tuple[tuple[Symmetry, float], ...], ...] = ()
+    """For each of those, the z-scores of its mirror images. They are left out where it fits well as it is."""
+    partings: tuple[Parting, ...] = ()
+    unswapped: tuple[tuple[tuple[int, int], ...], ...] = ()
+    """For each mirrored pair of draws."""
+    best_fit: float = 0.0
+    """Wherever it was tried. It is high for a mask that was drawn on this picture."""
+    is_blocky: bool = False
+    has_own_size: bool = False
+    losses: tuple[Loss, ...] = ()
+    """For each draw in which a step took most of the target away."""
+    loaded: int = 0
+    """The draws in which the target was seen as loaded, and was not empty."""
+
+
+def seen_step(call: StepCall, field: str) -> StepSeen:
+    keys = attributes(call.step).get("keys") or attributes(call.step).get("include")
+    keys = tuple(map(str, keys)) if isinstance(keys, list | tuple) else ()
+    given = call.given.targets.get(field) if call.given else None
+    return StepSeen(call.name, library_of(call.step), keys, "" if given is None else given.form.type)
+
+
+def target_record(
+    target: Target, scenes: list[Scene], calls: list[list[StepCall]], searches: Searches
+) -> TargetRecord | None:
+    """`calls` are those of each draw."""
+    kept = [(pair, own) for scene, own in zip(scenes, calls, strict=True) if (pair := _pair_in(scene, target))]
+    if not kept:
+        return None
+    pairs = [pair for pair, _ in kept]
+    placements = [placement_of(pair.picture, target, pair.target) for pair in pairs]
+    fits = [each.fit() if each else 0.0 for each in placements]
+    mirrored = [
+        tuple(each.mirrored_fits(target.kind != "mask").items()) if fit < 2 * FITS else ()
+        for each, fit in zip(placements, fits, strict=True)
+        if each
+    ]
+    stepwise = [
+        each for (pair, own), fit in zip(kept, fits, strict=True) for each in _by_step(target, pair, own, fit, searches)
+    ]
+    found, is_proven = list(stepwise), any(_has_parted(each) and each.is_proof for each in stepwise)
+    for (a, first), (b, second) in itertools.islice(itertools.combinations(enumerate(pairs), 2), 4):
+        both_fit = min(fits[a], fits[b]) >= FITS and target.kind != "keypoints"
+        comparison = compare(target, first, second, searches, may_search=not (both_fit or is_proven))
+        found += [Parting(comparison)] * (comparison.outcome == "follows" or not both_fit)
+    partings = [each for each in found if _has_parted(each)]
+    if any(each.is_proof for each in partings) and not any(each.step for each in partings):
+        partings += _moves_picture(target, [own for _, own in kept])
+    best_fit = max([*fits, *(fit for draw in mirrored for _, fit in draw)])
+    border = border_of(pairs[0].target) if target.kind == "mask" else None
+    if border and best_fit < 2 * FITS and any(each.is_proof for each in partings):
+        best_fit = max(best_fit, _fit_elsewhere(target, *kept[0]))
+    losses = [_loss(target, own) for _, own in kept]
+    return TargetRecord(
+        target.field,
+        tuple(_framing(target, pair) for pair in pairs),
+        tuple(fit for fit, each in zip(fits, placements, strict=True) if each),
+        tuple(mirrored),
+        tuple(partings),
+        tuple(
+            each.comparison.unswapped
+            for each in found
+            if each.is_proof and each.comparison[:2] == ("follows", "flipped")
+        ),
+        best_fit,
+        bool(border and border.is_blocky),
+        target.kind == "mask" and pairs[0].target.size != pairs[0].picture.size,
+        tuple(loss for _, loss in losses if loss),
+        sum(was_there for was_there, _ in losses),
+    )
+
+
+def _has_parted(parting: Parting) -> bool:
+    return parting.comparison.outcome in ("stays", "strays")
+
+
+def _pair_in(scene: Scene | None, target: Target) -> Pair | None:
+    return (
+        Pair(scene.picture, scene.targets[target.field])
+        if scene and scene.picture and target.field in scene.targets
+        else None
+    )
+
+
+def _steps_on_both(target: Target, calls: list[StepCall]) -> list[tuple[StepCall, Pair, Pair]]:
+    pairs = ((call, _pair_in(call.given, target), _pair_in(call.result, target)) for call in calls)
+    return [(call, before, after) for call, before, after in pairs if before and after]
+
+
+def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, searches: Searches) -> list[Parting]:
+    steps, found = _steps_on_both(target, calls), []
+    changes_target = [not is_unchanged(before.target, after.target) for _, before, after in steps]
+    for (call, before, after), changes in zip(steps, changes_target, strict=True):
+        if fit >= FITS and not changes and target.kind == "mask":
+            continue
+        comparison = compare(target, before, after, searches, may_search=not changes)
+        if comparison.outcome == "unknown" and not changes and _WARPS.search(call.name):
+            is_warped = searches.match(before.picture, after.picture)[1].correlation < 0.9
+            comparison = (
+                Comparison("stays", "warped") if is_warped and placement_of(after[0], target, after[1]) else comparison
+            )
+        if comparison.outcome != "unknown":
+            found.append((call, before, after, comparison))
+    # A second step may move the target alone in the same way, and so may the code after the pipeline.
+    alone = sum(
+        changes and before.picture.equals(after.picture)
+        for (_, before, after), changes in zip(steps, changes_target, strict=True)
+    )
+    is_last = not steps or is_unchanged(steps[-1][2].target, served.target)
+    partings = []
+    for call, before, after, comparison in found:
+        is_proof = is_last and alone <= (comparison.outcome == "strays")
+        if comparison.outcome != "follows":
+            # A step may be there to bring the two together, so they must have fitted better before it.
+            earlier, later = (placement_of(pair.picture, target, pair.target) for pair in (before, after))
+            if not earlier or not later or fit >= FITS:
+                continue
+            is_proof &= earlier.fit() > later.fit() + 1 or target.kind != "mask"
+            is_proof &= sum(each[3].outcome not in ("follows", comparison.outcome) for each in found) == 0
+        partings.append(Parting(comparison, seen_step(call, target.field), is_proof))
+    return partings
+
+
+def _moves_picture(target: Target, calls: list[list[StepCall]]) -> list[Parting]:
+    """The first step that moves the picture and is not given the target."""
+    searches = Searches(2)
+    for call in itertools.chain(*calls):
+        before, after = (scene and scene.picture for scene in (call.given, call.result))
+        if before and after and target.field not in call.given.targets and not before.equals(after):
+            match = searches.match(before, after)[1]
+            motion = motion_in_words(match.motion, before, after)
+            if match.correlation >= MATCHES and motion not in ("", "resized"):
+                return [Parting(Comparison("stays", motion), seen_step(call, target.field), is_proof=False)]
+    return []
+
+
+def _fit_elsewhere(target: Target, served: Pair, calls: list[StepCall]) -> float:
+    """A mask's best z-score on the picture as loaded, or in the place where its regions match the picture's."""
+    loaded = [call.given for call in calls if call.given and call.given.picture][:1]
+    placements = [placement_of(each.picture, target, each.targets.get(target.field, served.target)) for each in loaded]
+    fits = [each.fit() for each in placements if each]
+    if max(fits, default=0) < 2 * FITS and (placement := placement_of(served.picture, target, served.target)):
+        for sign in (1, -1):
+            sizes = served.target.size, served.picture.size
+            match = Registration(regions_of(served.target), sign * served.picture.grey, sizes).search()
+            fits.append(placement.fit(match.motion) - 2)  # a search finds some fit in any picture
+    return max(fits, default=0.0)
+
+
+def _framing(target: Target, pair: Pair) -> Framing:
+    shape = pair.picture.grey.shape
+    if isinstance(pair.target, Grid):
+        inside = (pair.target.labels > 0) & (
+            pair.target.labels != 255 * (len(np.unique(pair.target.labels[::2, ::2])) > 2)
+        )
+        cells = np.flatnonzero(inside)
+        points = np.stack(np.unravel_index(cells[:: len(cells) // 500 + 1], inside.shape), -1)
+        points, share = (points + 0.5) / inside.shape * 2 - 1, len(cells) / inside.size
+    else:
+        boxes = next(iter(readings_of(target, pair.target, pair.picture.size)), np.zeros((0, 2, len(shape))))
+        boxes = boxes[np.isfinite(boxes).all(axis=(1, 2))]
+        if target.kind == "keypoints":
+            points = boxes[(np.abs(boxes[:, 0]) <= 1).all(axis=1), 0]
+            share = len(points) / max(len(boxes), 1)
+        else:
+            boxes = boxes.clip(-1, 1)
+            areas = (np.abs(boxes[:, 1] - boxes[:, 0]) / 2).prod(axis=1)
+            boxes, along = boxes[areas > 0], np.random.default_rng(0).random((60, 1, len(shape)))
+            points, share = (boxes[:, 0] + along * (boxes[:, 1] - boxes[:, 0])).reshape(-1, len(shape)), areas.sum()
+    if not len(points):
+        return Framing()
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    return Framing(float(share), tuple(centre.tolist()), _is_blank(pair.picture, points))
+
+
+def _is_blank(picture: Grid, points: np.ndarray) -> bool:
+    """Whether most of the points have one value, and so do those beside them: a painted object ends at its border."""
+    grey = picture.grey
+    under = grey.ravel()[cells_at(points, grey.shape)]
+    fill = np.median(under)
+    if np.mean(under == fill) < 0.7:
+        return False
+    beside = (points - points.mean(axis=0)) * 1.5 + points.mean(axis=0)
+    return bool(np.mean(grey.ravel()[cells_at(beside, grey.shape)] == fill) > 0.6)
+
+
+def _loss(target: Target, calls: list[StepCall]) -> tuple[bool, Loss | None]:
+    """Whether the target was there as loaded, and the step that cut it off or blanked the picture under it."""
+    steps = _steps_on_both(target, calls)
+    if not steps or not (last := _framing(target, steps[0][1])).share:
+        return False, None
+    end = _framing(target, steps[-1][2])
+    if end.share and (last.is_erased or not end.is_erased):
+        return True, None
+    for call, _, after in steps:
+        now = _framing(target, after)
+        if not now.share or (now.is_erased and not last.is_erased):
+            return True, Loss(call.name, now.is_erased)
+        last = now
+    return True, None
+
+
+def labels_in(value: Any) -> np.ndarray | None:
+    """The distinct values of a mask that has a few flat regions."""
+    if not isinstance(value, Grid) or np.mean(value.values[..., 1:] == value.values[..., :-1]) < 0.6:
+        return None
+    found = np.unique(value.values)
+    return found if len(found) <= 160 and np.isfinite(found).all() else None

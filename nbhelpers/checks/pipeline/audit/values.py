@@ -1,0 +1,108 @@
+"""What each step does to a picture's values. A step is known by its effect, whoever wrote it."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from nbhelpers.checks.pipeline.audit.scenes import Grid
+from nbhelpers.measure.base import StepCall
+
+PIXELS = 600
+
+
+class Values(NamedTuple):
+    form: str
+    low: float
+    high: float
+    mean: float
+    std: float
+    """Within a channel."""
+    tint: float = 0.0
+    """The first channel's mean less the third's, as a share of the range."""
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+
+class Effect(NamedTuple):
+    """Of one call of one step."""
+
+    name: str
+    before: Values
+    after: Values
+    changes: bool = True
+    gain: tuple[float, ...] = ()
+    offset: tuple[float, ...] = ()
+    """For each channel, where the result is `gain * x + offset`, clipped or not. Else both are empty."""
+    reverses_channels: bool = False
+    negative: float = 0.0
+    """The share of its input that is below 0."""
+    loses_negatives: bool = False
+    """Whether those values were clipped or wrapped round."""
+
+    @property
+    def statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the deviation with which it normalises."""
+        return -np.divide(self.offset, self.gain), 1 / np.array(self.gain)
+
+
+def _spread(grid: Grid) -> np.ndarray:
+    """(channels, pixels). The stride is odd, so that it does not stay in a few columns."""
+    flat = grid.values.reshape(len(grid.values), -1)
+    return flat[:, :: flat.shape[1] // PIXELS | 1].astype(float)
+
+
+@lru_cache(32)
+def values_of(grid: Grid) -> Values:
+    some, low, high = _spread(grid), float(grid.values.min()), float(grid.values.max())
+    means, form = some.mean(axis=1), grid.form
+    tint = (means[0] - means[2]) / (high - low or 1) if len(means) == 3 else 0
+    text = f"{form} {form.dtype}" if form.family == "image" else str(form)
+    return Values(text, low, high, float(means.mean()), float(some.std(axis=1).mean()), float(tint))
+
+
+def effects_of(calls: list[StepCall]) -> tuple[Effect, ...]:
+    pictures = ((call.name, call.given and call.given.picture, call.result and call.result.picture) for call in calls)
+    return tuple(_effect(name, before, after) for name, before, after in pictures if before and after)
+
+
+def _effect(name: str, before: Grid, after: Grid) -> Effect:
+    effect = Effect(name, values_of(before), values_of(after), not before.equals(after))
+    if not effect.changes or not math.isfinite(effect.before.span + effect.after.span):
+        return effect
+    if before.values.shape != after.values.shape:
+        return effect
+    x, y = _spread(before), _spread(after)
+    line = _line(x, y)
+    if not line and len(x) == 3 and (line := _line(x[::-1], y)):
+        effect = effect._replace(reverses_channels=True)
+    if line:
+        effect = effect._replace(gain=line[0], offset=line[1])
+    below = x < 0
+    if below.sum() < 20 or effect.after.low < 0 or effect.reverses_channels:
+        return effect._replace(negative=float(below.mean()))
+    # Scaling to the range 0 to 1 also leaves no negatives, but keeps their order.
+    channel = below.sum(axis=1).argmax()
+    ours, theirs = x[channel, below[channel]], y[channel, below[channel]]
+    keeps_order = ours.std() == 0 or (theirs.std() > 0 and np.corrcoef(ours, theirs)[0, 1] > 0.8)
+    wraps = theirs.mean() > y[channel].mean() + 0.1 * effect.after.span
+    return effect._replace(negative=float(below.mean()), loses_negatives=bool(wraps or not keeps_order))
+
+
+def _line(x: np.ndarray, y: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
+    """Fitted between the ends, at which the result may be clipped."""
+    low, high = y.min(axis=1, keepdims=True), y.max(axis=1, keepdims=True)
+    inner = (y > low) & (y < high)
+    inner |= inner.sum(axis=1, keepdims=True) < 12
+    x_mean, y_mean = (each.mean(axis=1, keepdims=True, where=inner) for each in (x, y))
+    spread = np.square(x - x_mean).sum(axis=1, keepdims=True, where=inner)
+    if not (spread > 0).all():
+        return None
+    gain = ((x - x_mean) * (y - y_mean)).sum(axis=1, keepdims=True, where=inner) / spread
+    offset = y_mean - gain * x_mean
+    slack = 3e-3 * (high - low) + 1e-6 * np.abs(y).max()
+    is_line = (gain > 0).all() and (np.abs((gain * x + offset).clip(low, high) - y) <= slack).all()
+    return (tuple(gain.ravel().tolist()), tuple(offset.ravel().tolist())) if is_line else None
