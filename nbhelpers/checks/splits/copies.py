@@ -18,7 +18,6 @@ from nbhelpers.scan.needs import Draws, WholeFiles
 
 MAX_SHARE = 0.25
 """Of the samples. More repeats are by design, as where a class is oversampled or each scan gives several patches."""
-MAX_PAIRS = 200
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -126,7 +125,7 @@ def _pair_text(evidence: Evidence, row: int, first: int) -> str:
 
 def _counterparts(evidence: Evidence, rows: np.ndarray, firsts: np.ndarray) -> Counterparts:
     index = evidence.scan.index
-    pairs = zip(rows[:MAX_PAIRS].tolist(), firsts.tolist(), strict=False)
+    pairs = zip(rows[: matching.MAX_PAIRS].tolist(), firsts.tolist(), strict=False)
     return Counterparts(tuple(Counterpart(index(row), index(first)) for row, first in pairs))
 
 

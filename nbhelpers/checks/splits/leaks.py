@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nbhelpers.checks.base import Check, Stage
-from nbhelpers.checks.ct.loaded import scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.checks.splits.coincidence import copied, rows_to_compare
 from nbhelpers.checks.splits.fields import other_split
 from nbhelpers.checks.splits.matching import Keyed, Pairs, between
 from nbhelpers.checks.splits.patients import identifiers_in
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.model import actions, words
 from nbhelpers.model.file_names import Content, content_of, suffix_of
 from nbhelpers.model.findings import Finding
@@ -22,7 +22,7 @@ from nbhelpers.model.records import Field
 from nbhelpers.scan.needs import Draws, WholeFiles
 from nbhelpers.scan.origin import Origins
 
-MAX_PAIRS, PAIRS_SHOWN = 200, 3
+PAIRS_SHOWN = 3
 MIN_OWN = 0.2
 """The share of samples with data of their own, from which on the others are repeats and not parts of one file."""
 _SHARD = re.compile(r"(?i)(shard|part|chunk|batch|block|bucket|fold|class|data|train|val|test|all)[^/]*$")
@@ -60,6 +60,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         evidence.require(other.scan.measures, "The other report is in format 1, which holds no fingerprints or files.")
         whole = other.scan.finished and other.scan.state.all() and not other.plan.cut
         evidence.require(whole, "Only a part of the other split was read, and no leak is in that part.")
+
+
+def leaked_rows(evidence: Evidence, other: Evidence) -> np.ndarray:
+    """Those that this check warns of."""
+    return np.concatenate([leak.pairs[0] for leak in _leaks(evidence, other) if not leak.doubt])
 
 
 def _leaks(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
@@ -119,12 +124,12 @@ def _same_files(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
     if not len((pairs := between(ours, theirs))[0]):
         return
     name = str(evidence.scan.files.name(int(numbers[np.searchsorted(ours.rows, pairs[0][0])])))
-    scans = scans_of(evidence).values()
+    scans = [is_volume for subject in subjects() for is_volume in subject.scans(evidence).values()]
     is_oversampled = not scans and _are_mostly_own(ours, theirs)
     if max(np.median(side.sharing()) for side in (ours, theirs)) == 1 or is_oversampled:
         yield Leak(pairs, "reads a file of the other split", "reads the same file as", "Take the file off one list.")
         return
-    is_scan = content_of(name) == Content.MEDIA or any(scan.hu and len(scan.shape) == 3 for scan in scans)
+    is_scan = content_of(name) == Content.MEDIA or any(scans)
     if is_scan or not (_SHARD.search(name) or suffix_of(name) in ("parquet", "arrow", "tar", "zip", "mdb")):
         doubt = "If such a file holds unrelated samples, all is well." * (not is_scan)
         predicate = f"comes from a {'scan' if is_scan else 'file'} that is in both splits"
@@ -146,7 +151,7 @@ def _same_inputs(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
 
 
 def _finding(evidence: Evidence, other: Evidence, leak: Leak, rows: np.ndarray, matches: np.ndarray) -> Finding:
-    order = np.argsort(rows)[:MAX_PAIRS]
+    order = np.argsort(rows)[: matching.MAX_PAIRS]
     pairs = [
         Counterpart(evidence.scan.index(row), other.scan.index(match), str(other.origin(match)))
         for row, match in zip(rows[order].tolist(), matches[order].tolist(), strict=True)

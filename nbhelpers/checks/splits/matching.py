@@ -12,7 +12,8 @@ from nbhelpers.checks.file_at_fault import is_annotation
 from nbhelpers.measure.fingerprint import FINGERPRINT, LOADED_FINGERPRINT, SAMPLED, WHOLE_AS_LOADED, WHOLE_AS_SERVED
 from nbhelpers.measure.hashes import digest
 from nbhelpers.measure.moments import CHANNELS
-from nbhelpers.measure.names import Hint, hint_of
+from nbhelpers.measure.names import hint_of
+from nbhelpers.measure.signatures import NO_INPUTS
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
@@ -23,12 +24,13 @@ MEASURES = (RANGE, CHANNELS, FINGERPRINT, LOADED_FINGERPRINT)
 SIGNALS = (Role.IMAGE, Role.VOLUME, Role.AUDIO)
 MAX_CONFIRMED = 100
 """Pairs that are hashed whole."""
+MAX_PAIRS = 5000
+"""That a finding keeps for the explorer and the review table."""
 MAX_SHARING = 3
 """If more samples than this load the same array, it is a shard, from which each takes its own part."""
 MIN_RICH = 32
 """Two samples with this many values are not equal by chance."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_NO_INPUTS = (Hint.AUXILIARY, Hint.IDENTIFIER, Hint.LATER, Hint.TARGET, Hint.CLASS, Hint.MASK, Hint.BOXES)
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -108,7 +110,7 @@ def _confirmed(ours: Keyed, theirs: Keyed) -> Pairs:
 def inputs_of(evidence: Evidence) -> list[Field]:
     """The first image, volume or sound. Without one, all fields but the targets and the identifiers."""
     roles, columns = evidence.roles, evidence.scan.columns
-    inputs = [field for field, role in roles.items() if hint_of(field) not in _NO_INPUTS and not role.is_target]
+    inputs = [field for field, role in roles.items() if hint_of(field) not in NO_INPUTS and not role.is_target]
     if signals := [field for field in inputs if roles[field].role in SIGNALS]:
         return signals[:1]
     hashed = [field for field in inputs if columns[field].results(FINGERPRINT) is not None]

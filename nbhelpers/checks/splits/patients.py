@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.ct.loaded import scans_of
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.fields import shared_fields
 from nbhelpers.checks.splits.matching import Keyed, exact, input_files, of_texts
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
@@ -43,10 +43,12 @@ def identifiers_in(evidence: Evidence, other: Evidence) -> Iterator[Identifiers]
             if is_id and len(values) > 1:
                 per_split = all(_count_from_the_start(set(each.values())) for each in texts)
                 yield Identifiers(of_texts(texts[0]), of_texts(texts[1]), words.named(field), field, per_split)
-    series = [{row: scan.series for row, scan in scans_of(each).items() if scan.series} for each in (evidence, other)]
-    ours, others = (exact(np.fromiter(each, np.intp), np.fromiter(each.values(), np.uint64)) for each in series)
-    if len({*series[0].values(), *series[1].values()}) > 1:
-        yield Identifiers(ours, others, "DICOM series")
+    for subject in subjects():
+        for name, own in subject.sources(evidence).items():
+            both = own, subject.sources(other)[name]
+            ours, others = (exact(np.fromiter(each, np.intp), np.fromiter(each.values(), np.uint64)) for each in both)
+            if len({*both[0].values(), *both[1].values()}) > 1:
+                yield Identifiers(ours, others, name)
     prefixes = _prefixes(evidence), _prefixes(other)
     for level in range(3):  # the outermost that tells samples apart
         texts = tuple({row: found[level] for row, found in each.items() if level < len(found)} for each in prefixes)  # type: ignore[assignment]
