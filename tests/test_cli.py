@@ -182,7 +182,7 @@ def test_misuse_exits_2_and_names_the_cause(run, line, said):
     code, out, err = run(line)
     assert (code, out) == (2, "")
     assert said in err
-    assert "cli.py" not in err
+    assert "user_code.py" not in err
 
 
 def test_reading_on_a_cluster(run):

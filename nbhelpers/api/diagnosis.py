@@ -11,17 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbhelpers.api.given import checks_with
 from nbhelpers.api.progress import Checkpoint, ProgressBar
 from nbhelpers.api.target import as_loader
-from nbhelpers.checks import CHECKS
 from nbhelpers.checks.evidence import NOTHING, Evidence, Given
 from nbhelpers.checks.running import needs_of, run_checks
 from nbhelpers.checks.soundness import with_code
 from nbhelpers.checks.subjects import subjects
-from nbhelpers.checks.values import unmet_expectation
 from nbhelpers.fixes.naming import is_placeholder, name_of, renamed
 from nbhelpers.loaders.adapters import spec_of
-from nbhelpers.loaders.adapters.huggingface import is_trainer
 from nbhelpers.model.records import Fault
 from nbhelpers.report.passages import with_excerpts
 from nbhelpers.report.results import BaseReport, Results, Source
@@ -48,18 +46,6 @@ def checked(options: Options) -> Options:
     return options
 
 
-def given_of(target: Any, expect: Any, step: Any, embed: Any, tokenizer: Any) -> Given:
-    functions = {"step": (step, "loss(model(batch[0]), batch[1])"), "embed": (embed, "backbone(batch[0])")}
-    for name, (function, example) in functions.items():
-        if function is not None and not callable(function):
-            raise TypeError(
-                f"{name} takes a function of one batch, as in {name}=lambda batch: {example}, "
-                f"not a {type(function).__name__}."
-            )
-    trainer = target if is_trainer(target) else None
-    return Given(unmet_expectation.parse(expect), step, embed=embed, tokenizer=tokenizer, trainer=trainer)
-
-
 class OtherSplit(NamedTuple):
     results: Results
     interrupted: bool = False
@@ -74,12 +60,13 @@ class Diagnosis:
     ) -> None:
         earlier, path = _to_resume(resume)
         self.name = name_of(loader)
-        spec, against = spec_of(loader), other.results if other else None
+        self._checks, against = checks_with(given.rules), other.results if other else None
+        spec = replace(spec_of(loader), rules=tuple(each for each in given.rules if each.name not in given.left_out))
         given = replace(given, against=against.evidence if against else None)
         for subject in subjects():
             given = subject.completed(given, spec)
         split = Split(against.scan, against.source.fetcher if against.source else None) if against else None
-        self.scanner = Scanner(spec, options, needs_of(CHECKS, given, self._evidence), earlier, split)
+        self.scanner = Scanner(spec, options, needs_of(self._checks, given, self._evidence), earlier, split)
         if other and other.interrupted:
             self.scanner.stop()
             self.scanner.limits.add("The interrupt came while the other split was read, so this loader was not read.")
@@ -107,7 +94,7 @@ class Diagnosis:
 
     def judge(self, scan: Scan, raised: Fault | None = None) -> Results:
         evidence = self._evidence(scan)
-        findings, outcomes = run_checks(CHECKS, evidence)
+        findings, outcomes = run_checks(self._checks, evidence)
         findings = with_code(findings, evidence, self.source.loader, options_as_code(self.source), self.source.fetcher)
         findings = [replace(finding, code=renamed(finding.code, self.name)) for finding in findings]
         summary = summarize(evidence, findings, outcomes, raised)
@@ -122,7 +109,8 @@ class Diagnosis:
 def options_as_code(source: Source) -> str | None:
     """The arguments with which pasted code repeats this diagnosis. None where it needs objects of the user's."""
     given, timeout = source.given, source.options.timeout
-    if given.expect or given.step or given.against or given.error or given.embed or given.tokenizer is not None:
+    others = (given.expect, given.step, given.against, given.error, given.embed, given.rules, given.left_out)
+    if any(others) or given.baseline or given.tokenizer is not None:
         return None
     return f", timeout={timeout:g}" if timeout != Options.timeout and math.isfinite(timeout) else ""
 
@@ -136,7 +124,9 @@ def other_split(
     if isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir():
         return OtherSplit(Results(*load(against)))
     options = replace(options, limit=None, spread=None)
-    results = Diagnosis(as_loader(against), options, Given(embed=given.embed)).run(progress, follow=follow)
+    results = Diagnosis(as_loader(against), options, Given(embed=given.embed, left_out=given.left_out)).run(
+        progress, follow=follow
+    )
     return OtherSplit(results, results.summary.partial)
 
 

@@ -19,8 +19,8 @@ def diagnose_members(members: Members, diagnosis_of: Callable[[Any], Diagnosis],
         done[name] = diagnosis.run(progress)
         if done[name].summary.partial:
             break
-    name = max(done, key=lambda name: (_gravity(done[name]), done[name].summary.partial))
-    faulty = [other for other in done if other != name and _gravity(done[other])]
+    name = max(done, key=lambda name: (done[name].summary.gravity, done[name].summary.partial))
+    faulty = [other for other in done if other != name and done[other].summary.gravity]
     results, owner = done[name], type(members.target).__name__
 
     def put_back(repaired: Any) -> Any:
@@ -37,7 +37,3 @@ def diagnose_members(members: Members, diagnosis_of: Callable[[Any], Diagnosis],
     verdict = f"{owner}{name}: {results.summary.verdict}"
     summary = replace(results.summary, verdict=verdict, coverage=(*results.summary.coverage, scope, *others))
     return replace(results, summary=summary, source=results.source and replace(results.source, put_back=put_back))
-
-
-def _gravity(results: Results) -> int:
-    return max((("note", "warning", "error").index(each.severity) for each in results.findings), default=0)

@@ -35,7 +35,7 @@ class ProgressBar(tqdm):
         if scanner.stage != self._stage:  # the time left comes from this stage's rate, and not from resumed samples
             self._stage, self.initial, self.start_t = scanner.stage, read, time.time()
         if read and now >= self._judge_at:
-            found = sum(finding.severity != "note" for finding in self._so_far().findings)
+            found = sum(finding.fails for finding in self._so_far().findings)
             self.set_postfix_str(f"{words.count(found, 'finding')} so far", refresh=False)
             self._judge_at = time.monotonic() + max(JUDGE_SECONDS, (time.monotonic() - now) / SHARE_FOR_JUDGING)
         self.n, self.total, self._draw_at = read, planned, time.monotonic() + DRAW_SECONDS

@@ -11,7 +11,7 @@ from nbhelpers.checks.ranks.run import Run
 from nbhelpers.checks.running import run_checks
 from nbhelpers.loaders.adapters import spec_of
 from nbhelpers.model import words
-from nbhelpers.model.findings import EXPLORE_CODE, SEVERITIES, Finding, Outcome
+from nbhelpers.model.findings import EXPLORE_CODE, Finding, Outcome, worst_first
 from nbhelpers.model.records import RankShare
 from nbhelpers.model.summary import Summary
 from nbhelpers.report.results import Results
@@ -41,11 +41,11 @@ def failure_report(run: Run) -> Results:
     return Results(scan, Origins(scan, ()), summary, current_versions())
 
 
-def joint_report(run: Run, reports: dict[int, Results]) -> Results:
+def joint_report(run: Run, reports: dict[int, Results], given: Given) -> Results:
     """Its indices are those of the lowest rank with the worst finding."""
     if run.shares[0].is_dispatched:
         reports = {0: reports[0]}
-    shown = max(sorted(reports), key=lambda rank: (bool(reports[rank].summary.failure), _gravity(reports[rank])))
+    shown = max(sorted(reports), key=lambda rank: (bool(reports[rank].summary.failure), reports[rank].summary.gravity))
     results, coverage = reports[shown], [f"The loader was made on each of {words.count(run.size, 'rank')}."]
     scan, summary, findings = results.scan, results.summary, list(results.findings)
     if run.shares[0].is_dispatched:
@@ -57,14 +57,14 @@ def joint_report(run: Run, reports: dict[int, Results]) -> Results:
             _on(rank, each) for rank in sorted(reports.keys() - {shown}) for each in _news(reports[rank], results)
         ]
         findings = [*(_on(shown, each, is_shown=True) for each in findings), *others]
-    evidence = Evidence(scan, results.origins, Given(run=run))
+    evidence = Evidence(scan, results.origins, Given(run=run, left_out=given.left_out, baseline=given.baseline))
     among, outcomes = run_checks(_OF_RANKS, evidence) if run.are_read else ([], ())
     findings = [_with_places(scan, each) for each in findings] + [each for each in among if each.check in _OF_RANKS]
-    findings.sort(key=lambda each: SEVERITIES.index(each.severity))
+    findings = worst_first(findings)
     verdict = findings_verdict(evidence, findings)
     if summary.failure:
         verdict = summary.verdict if len(reports) == 1 else f"On rank {shown}: {summary.verdict}"
-    elif findings and findings[0].check in _OF_RANKS and findings[0].severity == "error":
+    elif findings and findings[0].check in _OF_RANKS and findings[0].label == "error":
         verdict = words.sentence(findings[0].headline)
     by_check = {outcome.check: outcome for outcome in (*summary.outcomes, *outcomes)}
     summary = replace(
@@ -76,10 +76,6 @@ def joint_report(run: Run, reports: dict[int, Results]) -> Results:
         outcomes=tuple(by_check.values()),
     )
     return replace(results, summary=summary)
-
-
-def _gravity(results: Results) -> int:
-    return max((len(SEVERITIES) - SEVERITIES.index(each.severity) for each in results.findings), default=0)
 
 
 def _news(theirs: Results, shown: Results) -> list[Finding]:

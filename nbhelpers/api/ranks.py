@@ -60,7 +60,7 @@ def diagnose_ranks(make: Any, ranks: int, options: Options, given: Given, agains
         with contextlib.suppress(KeyboardInterrupt):
             _supervise(jobs, launcher, run, options.timeout, progress)
         saved = {job.rank: Results(*load(job.report_path)) for job in jobs if Path(job.report_path).exists()}
-    return joint_report(run, saved) if saved and not run.failure else failure_report(run)
+    return joint_report(run, saved, given) if saved and not run.failure else failure_report(run)
 
 
 def _supervise(jobs: list[RankJob], launcher: Launcher, run: Run, timeout: float, progress: bool) -> None:

@@ -84,7 +84,11 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
         after = diagnosis.run(progress=False)
         if after.summary.partial:
             raise NoFix("The new loader could not be verified, because its diagnosis was interrupted.")
-        wanted = [each for each in _serious(after) if not only or (each.check, each.field) in causes]
+        wanted = [
+            each
+            for each in _serious(after, bool(only and only.known))
+            if not only or (each.check, each.field) in causes
+        ]
         if not any(each.repair or each.severity == "error" for each in wanted):
             break
     if left := [each for each in wanted if each.severity == "error" or each.repair]:
@@ -101,8 +105,9 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
     return Repair(whole, tuple(changes), code, report, after)
 
 
-def _serious(report: Results) -> list[Finding]:
-    return [finding for finding in report.findings if finding.severity != "note"]
+def _serious(report: Results, known_too: bool = False) -> list[Finding]:
+    """What was accepted in the baseline stays, unless it stops the loop."""
+    return [each for each in report.findings if each.fails or each.severity == "error" or (known_too and each.known)]
 
 
 def _by_hand(findings: list[Finding], lead: str = "There is no sound automatic repair.") -> NoFix:

@@ -1,12 +1,13 @@
 """`diagnose`, and the `Report` that it returns."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader, Dataset
 
-from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
+from nbhelpers.api.diagnosis import Diagnosis, checked, other_split
+from nbhelpers.api.given import given_of
 from nbhelpers.api.members import diagnose_members
 from nbhelpers.api.ranks import diagnose_ranks
 from nbhelpers.api.repair import repair
@@ -17,12 +18,14 @@ from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.records import Field, Origin
 from nbhelpers.model.summary import Timing
 from nbhelpers.report import tables
+from nbhelpers.report.as_json import report_json
 from nbhelpers.report.html import report_html
 from nbhelpers.report.markdown import report_markdown
 from nbhelpers.report.passages import Decoded, decoded
 from nbhelpers.report.profile import fields_table
 from nbhelpers.report.redaction import NOTICE, Redactor
 from nbhelpers.report.results import BaseReport, Results
+from nbhelpers.report.review import review_csv, review_table
 from nbhelpers.report.storage import saved
 from nbhelpers.report.storage.atomic import PathLike, write_text
 from nbhelpers.report.text import report_text
@@ -53,6 +56,10 @@ def diagnose(
     ranks: int | None = None,
     embed: Callable[[Any], Any] | None = None,
     tokenizer: Any = None,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] | None = None,
+    checks: Sequence[Callable[[Any], str | None]] | None = None,
+    baseline: "Report | PathLike | None" = None,
 ) -> "Report":
     """Read every sample that training will meet, and report what is wrong. An interrupt gives a partial report.
 
@@ -73,13 +80,16 @@ def diagnose(
         ranks: How many ranks a distributed run has. `loader` is then a function that makes one, and `against` may be.
         embed: A function from a batch to one vector for each sample, to find wrong labels, outliers and drift.
         tokenizer: To decode token ids, if the collator and the dataset hold none. Or its folder, or its cached name.
+        select, ignore: Names of checks or kinds to run, or to leave out. What stops the loop is always reported.
+        checks: Rules of your own. Each takes one sample, and returns None or a sentence on its fault.
+        baseline: An earlier `Report`, or the path of a saved one. What it holds is shown as known, and does not fail.
 
     >>> import torch
     >>> diagnose([torch.ones(3), torch.ones(3), torch.ones(2), torch.ones(3)], batch_size=2, progress=False).verdict
     'Batch 1 will fail at position 0: index 2 has shape (2,).'
     """
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
-    given = given_of(loader, expect, step, embed, tokenizer)
+    given = given_of(loader, expect, step, embed, tokenizer, select, ignore, checks, baseline)
     if ranks is not None:
         others = {"batch_size": batch_size, "collate_fn": collate_fn, "client": client, "resume": resume}
         if unfit := [name for name, value in others.items() if value is not None]:
@@ -91,8 +101,9 @@ def diagnose(
         return Diagnosis(as_loader(target, batch_size, collate_fn), options, given, resume, other)
 
     if members := members_of(loader):
-        if resume is not None:
-            raise ValueError(f"resume= is for one loader. Diagnose each of this {type(loader).__name__}'s by itself.")
+        if resume is not None or baseline is not None:
+            option = "baseline" if resume is None else "resume"
+            raise ValueError(f"{option}= is for one loader. Diagnose each of this {type(loader).__name__}'s by itself.")
         return Report(diagnose_members(members, diagnosis_of, progress))
     return Report(diagnosis_of(loader).run(progress))
 
@@ -102,8 +113,8 @@ class Report(BaseReport):
 
     @property
     def ok(self) -> bool:
-        """Whether no finding is an error or a warning."""
-        return all(finding.severity == "note" for finding in self.findings)
+        """Whether every finding is a note, or is known from the baseline."""
+        return self._results.summary.ok
 
     @property
     def partial(self) -> bool:
@@ -121,7 +132,7 @@ class Report(BaseReport):
 
     @property
     def culprits(self) -> list[Any]:
-        """Every index that an error or a warning blames, sorted."""
+        """Every index that an error or a warning blames, sorted. Those that the baseline holds are left out."""
         return self._results.scan.indices(self._results.samples.blamed.nonzero()[0])
 
     @property
@@ -148,6 +159,11 @@ class Report(BaseReport):
     def checks(self) -> "pd.DataFrame":
         """One row for each check: whether it passed, found something or was not run, and why not."""
         return tables.checks_table(self._results.summary.outcomes)
+
+    @property
+    def review(self) -> "pd.DataFrame":
+        """One row for each copy, leak, doubtful label and outlier, with its score and its match or neighbours."""
+        return review_table(self._results)
 
     @property
     def timing(self) -> Timing:
@@ -199,11 +215,7 @@ class Report(BaseReport):
         """
         from nbhelpers.export.page import page_html  # imported here so that headless use does not load matplotlib
 
-        page = page_html(self._results, pictures, identifiers)
-        if path is None:
-            return page
-        write_text(path, page)
-        return None
+        return _written(path, page_html(self._results, pictures, identifiers))
 
     def to_markdown(self, identifiers: bool = False) -> str:
         """A short version for a forum post or an issue, with the loader's settings and the software's versions.
@@ -214,8 +226,27 @@ class Report(BaseReport):
         summary, notice = (results.summary, "") if identifiers else (Redactor(results).summary(), NOTICE)
         return report_markdown(summary, results.scan.setup, results.versions, notice)
 
+    def to_json(self, path: PathLike | None = None) -> str | None:
+        """The verdict, coverage, checks, findings and culprits for a script: written to `path`, or else returned."""
+        return _written(path, report_json(self._results))
+
+    def to_csv(self, path: PathLike | None = None, *, identifiers: bool = True) -> str | None:
+        """The `review` table for whoever owns the data: written to `path`, or else returned.
+
+        With `identifiers=False` it names samples by index alone.
+        """
+        mark = "" if path is None else "\ufeff"  # without it, Excel does not read a file as UTF-8
+        return _written(path, mark + review_csv(self._results, identifiers))
+
     def __repr__(self) -> str:
         return report_text(self._results.summary)
 
     def _repr_html_(self) -> str:
         return report_html(self._results.summary)
+
+
+def _written(path: PathLike | None, text: str) -> str | None:
+    if path is None:
+        return text
+    write_text(path, text)
+    return None

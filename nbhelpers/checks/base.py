@@ -7,7 +7,7 @@ from typing import Literal
 
 from nbhelpers.checks.evidence import Evidence, Given
 from nbhelpers.measure.base import Measures
-from nbhelpers.model.findings import Finding
+from nbhelpers.model.findings import Finding, Kind
 from nbhelpers.scan.needs import Draws, Pair, Suspicion, WholeFiles
 
 Merge = Callable[[Finding, Finding], Finding | None]
@@ -57,5 +57,9 @@ class Check:
     explains: Mapping[str, Merge] = field(default_factory=dict)
     """By the name of a check of this stage or a later one, or `ANY_CHECK`."""
     only_for: Literal["", "streams", "indexed datasets"] = ""
+    kinds: tuple[Kind, ...] = ()
+    """Those of its findings, by which `select=` and `ignore=` know it too."""
+    finds_errors: bool = False
+    """If so, it runs even where it is left out, and its errors are reported."""
     needs_samples: bool = True
     """If so, it cannot pass unless a sample could be read."""

@@ -17,10 +17,12 @@ from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Field, Form, Origin
 from nbhelpers.model.refusals import ModelError
 from nbhelpers.model.roles import Roles
+from nbhelpers.model.rules import Rule
 from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.table import Scan
 
 if TYPE_CHECKING:
+    from nbhelpers.checks.baseline import Baseline
     from nbhelpers.checks.ranks.run import Run
 
 ORIGINS_SHOWN = 3
@@ -47,6 +49,10 @@ class Given:
     """The user's, or the name of a saved one. The subject of text replaces it by its own view of it, or finds one."""
     trainer: Any = None
     """The Hugging Face trainer that was passed in place of a loader."""
+    rules: tuple[Rule, ...] = ()
+    left_out: Mapping[str, str] = default(default_factory=dict)
+    """By the name of a check, why it is."""
+    baseline: "Baseline | None" = None
 
 
 NOTHING = Given()

@@ -6,13 +6,15 @@ from typing import Any
 
 from nbhelpers.checks import roles
 from nbhelpers.checks.base import ANY_CHECK, Check
+from nbhelpers.checks.baseline import with_known
 from nbhelpers.checks.common_field import with_common_field
 from nbhelpers.checks.evidence import NOTHING, Evidence, Given, NotRun
 from nbhelpers.checks.failure import unexplained_failure
 from nbhelpers.checks.steps import with_steps
 from nbhelpers.measure.base import Measure, Measures
+from nbhelpers.measure.fingerprint import FINGERPRINT
 from nbhelpers.model import actions, words
-from nbhelpers.model.findings import SEVERITIES, Finding, Outcome
+from nbhelpers.model.findings import Finding, Outcome, worst_first
 from nbhelpers.scan.needs import Needs, Pair, Rereads, Suspicion
 from nbhelpers.scan.table import Scan
 
@@ -30,12 +32,13 @@ def causes_first(checks: Checks) -> list[Check]:
 
 
 def measures_of(checks: Checks, given: Given = NOTHING) -> Measures:
-    """Those that the checks name, and those that the roles are decided from."""
+    """Those that the checks name, those that the roles are decided from, and the hash that identifies a sample."""
     named = [measure for check in causes_first(checks) for measure in (*check.measures, *check.measures_given(given))]
-    return tuple({measure.name: measure for measure in (*roles.MEASURES, *named)}.values())
+    return tuple({measure.name: measure for measure in (*roles.MEASURES, FINGERPRINT, *named)}.values())
 
 
 def needs_of(checks: Checks, given: Given, evidence_of: Callable[[Scan], Evidence]) -> Needs:
+    checks = {name: check for name, check in checks.items() if check.finds_errors or name not in given.left_out}
     return Needs(
         measures_of(checks, given),
         roles=roles.roles_in,
@@ -71,10 +74,13 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
     findings: list[Finding] = []
     outcomes = []
     for check in causes_first(checks):
+        left_out = evidence.given.left_out.get(check.name, "")
         try:
+            evidence.require(check.finds_errors or not left_out, left_out)
             evidence.require(check.only_for in ("", evidence.setup.kind), f"It is only for {check.only_for}.")
             found = [replace(finding, check=check.name) for finding in check.find(evidence)]
-            reason = "" if found else _gap(check, evidence)
+            found = [finding for finding in found if finding.severity == "error" or not left_out]
+            reason = "" if found else left_out or _gap(check, evidence)
         except NotRun as not_run:
             found, reason = [], str(not_run)
         except Exception as error:
@@ -89,7 +95,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
     if not any(finding.severity == "error" for finding in findings):
         findings += unexplained_failure(evidence)
     findings = [with_steps(evidence, with_common_field(evidence, each)) for each in findings]
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), tuple(outcomes)
+    return with_known(worst_first(findings), evidence), tuple(outcomes)
 
 
 def _gap(check: Check, evidence: Evidence) -> str:
@@ -117,7 +123,10 @@ def _add(checks: Checks, findings: list[Finding], new: Finding) -> Finding:
         cause = checks[old.check]
         is_later = checks[new.check].stage > cause.stage
         merge = cause.explains.get(new.check) or (cause.explains.get(ANY_CHECK) if is_later else None)
-        if both := (merge and merge(old, new)) or _on_the_same_samples(old, new):
+        both = merge and merge(old, new)
+        if not both and (both := _on_the_same_samples(old, new)):
+            both = replace(both, also=(*old.also, *new.faults))
+        if both:
             findings[place] = both
             return both
     findings.append(new)

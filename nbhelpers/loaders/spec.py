@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from nbhelpers.model.records import Setup
+from nbhelpers.model.rules import Rule
 from nbhelpers.process.randomness import RandomState
 
 
@@ -35,6 +36,8 @@ class LoaderSpec:
     default_dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
     consume: bool = False
     """Whether a stream may be read although that takes its items away."""
+    rules: tuple[Rule, ...] = ()
+    """The user's own. They travel to the readers with the dataset, whose objects they may use."""
     serve: Callable[[Any], Any] | None = None
     """From a collated batch to what the loop gets, after the loader's wrappers. It runs in the user's process."""
     limits: tuple[str, ...] = ()

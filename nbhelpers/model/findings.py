@@ -1,5 +1,6 @@
 """What a diagnosis concludes: findings, and the place where an epoch stops."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from dataclasses import field as default
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from nbhelpers.model.highlights import Highlight
 Kind = Literal[
     "shape", "structure", "type", "dtype", "layout", "load", "crash", "hang", "length", "collate", "worker", "values",
     "aliasing", "duplicates", "container", "transposed", "last_batch", "geometry", "expectation", "labels",
-    "step", "leak", "drift", "ranks", "internal",
+    "step", "leak", "drift", "ranks", "custom", "internal",
 ]  # fmt: skip
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -52,11 +53,33 @@ class Finding:
     """What `Report.fix` may do about it. None where only the user can repair it."""
     highlight: Highlight | None = None
     """What the pictures of its samples point out."""
+    also: tuple[tuple[str, str | None], ...] = ()
+    """(check, field) of further faults in the very same samples, which this finding holds too."""
+    known: bool = False
+    """Whether the baseline holds it."""
+
+    @property
+    def fails(self) -> bool:
+        """Whether it keeps a report from being `ok`."""
+        return self.severity != "note" and not self.known
+
+    @property
+    def faults(self) -> tuple[tuple[str, str | None], ...]:
+        return (self.check, self.field), *self.also
+
+    @property
+    def label(self) -> str:
+        """Such as "known warning"."""
+        return "known " * self.known + self.severity
 
     @property
     def has_own_code(self) -> bool:
         """Whether `code` does more than open the explorer."""
         return bool(self.code) and not self.code.startswith(_EXPLORE)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: (finding.known, SEVERITIES.index(finding.severity)))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from nbhelpers.model.findings import Failure, Finding, Outcome
+from nbhelpers.model.findings import SEVERITIES, Failure, Finding, Outcome
 from nbhelpers.model.records import Anatomy
 
 DOMINANT = 0.6
@@ -26,10 +26,22 @@ class Summary:
     """What the code to paste calls the loader."""
 
     @property
+    def ok(self) -> bool:
+        return not any(finding.fails for finding in self.findings)
+
+    @property
+    def gravity(self) -> int:
+        """To find the worst of several reports."""
+        return max(
+            (len(SEVERITIES) - SEVERITIES.index(each.severity) for each in self.findings if each.fails), default=0
+        )
+
+    @property
     def tone(self) -> str:
         """One of "error", "warning", "partial" and "ok"."""
-        worst = self.findings[0].severity if self.findings else "note"
-        return worst if worst != "note" else "partial" if self.partial else "ok"
+        if not self.ok:
+            return self.findings[0].severity
+        return "error" if self.failure else "partial" if self.partial else "ok"
 
 
 @dataclass(frozen=True)

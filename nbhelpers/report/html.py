@@ -57,12 +57,22 @@ def verdict_html(summary: Summary) -> str:
 
 
 def finding_html(finding: Finding) -> str:
-    label = f'<span class="nbh-mark">{MARKS[finding.severity]} {text(finding.severity)}, {text(finding.kind)}</span>'
     lines = text(shown_code(finding.code, LONG_CODE_LINES))
     code = f"<details><summary>Code to paste</summary><pre>{lines}</pre></details>" if lines else ""
     rows = rows_html([("cause", finding.message), *finding.details, ("remedy", finding.remedy)])
-    heading = f"<p>{label} <strong>{text(finding.headline)}</strong></p>"
-    return f'<div class="nbh-finding nbh-{text(finding.severity)}">{heading}{rows}{code}</div>'
+    return f'<div class="nbh-finding nbh-{text(tone_of(finding))}"><p>{title_html(finding)}</p>{rows}{code}</div>'
+
+
+def tone_of(finding: Finding) -> str:
+    return "note" if finding.known else finding.severity
+
+
+def title_html(finding: Finding, prefix: str = "nbh") -> str:
+    """`prefix` is that of the style sheet's classes."""
+    return (
+        f'<span class="{prefix}-mark">{MARKS[tone_of(finding)]} {text(finding.label)}, {text(finding.kind)}</span> '
+        f'<strong>{text(finding.headline)}</strong> <small class="{prefix}-quiet">[{text(finding.check)}]</small>'
+    )
 
 
 def rows_html(rows: Iterable[tuple[str, str]]) -> str:

@@ -31,7 +31,7 @@ def report_markdown(summary: Summary, setup: Setup, versions: Mapping[str, str],
 
 
 def tally(summary: Summary) -> str:
-    counts = Counter(finding.severity for finding in summary.findings)
+    counts = Counter(finding.label for finding in summary.findings)
     found = ", ".join(words.count(count, severity) for severity, count in counts.items()) or "no findings"
     return f"{found} in an unfinished scan" if summary.partial else found
 

@@ -62,7 +62,7 @@ class Redactor:
         lines = [text for label, text in details if label == "in"]
         names = [*_names_of_code(scan), *(outcome.check for outcome in summary.outcomes)]
         self._code = {term for line in (*lines, *names) for term in _terms_of_code(line)}
-        errors = [*_errors(scan), *(text for label, text in details if label == "error"), *lines]
+        errors = [*_errors(scan), *(text for label, text in details if label in ("error", "it says")), *lines]
         self._in_errors = _words_in([*errors, summary.failure.error if summary.failure else ""])
         self._of_samples, self._of_few = _words_of_samples(results)
         sizes = {size for column in scan.columns.values() for form in column.forms for size in form.shape}
@@ -100,6 +100,7 @@ class Redactor:
             message=self(finding.message),
             remedy=self(finding.remedy),
             field=self._field(finding.field),
+            also=(),
             headline=self(finding.headline),
             predicate=self(finding.predicate),
             code=finding.code if self._is_harmless_code(finding.code) else HIDDEN_CODE,

@@ -41,7 +41,7 @@ class Samples:
 
     @cached_property
     def _blamed_rows(self) -> list[tuple[Finding, np.ndarray]]:
-        return [(each, self.scan.plan.keys.rows(each.indices)) for each in self.findings if each.severity != "note"]
+        return [(each, self.scan.plan.keys.rows(each.indices)) for each in self.findings if each.fails]
 
     @cached_property
     def blamed(self) -> np.ndarray:

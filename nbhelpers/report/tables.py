@@ -32,7 +32,7 @@ def samples_table(scan: Scan, findings: list[Finding]) -> "pd.DataFrame":
     place[plan.epoch_draws[::-1]] = np.arange(len(plan.epoch_draws))[::-1]
     batch = np.searchsorted(plan.starts, place, side="right") - 1
     kinds: dict[int, str] = {}
-    for finding in (finding for finding in findings if finding.severity != "note"):
+    for finding in (finding for finding in findings if finding.fails):
         for row in plan.keys.rows(finding.indices).tolist():
             kinds[row] = f"{kinds[row]}, {finding.kind}" if row in kinds else finding.kind
     table: dict[str, Any] = {

@@ -44,7 +44,7 @@ def finding_lines(finding: Finding, already_shown: Sequence[tuple[str, str]] = (
     rows = [row for row in rows if row not in already_shown] + (
         [("code", shown_code(finding.code, CODE_LINES))] if finding.has_own_code else []
     )
-    return [f"{finding.severity.capitalize()} ({finding.kind}): {finding.headline}", *labelled(rows)]
+    return [f"{finding.label.capitalize()} ({finding.kind}): {finding.headline}  [{finding.check}]", *labelled(rows)]
 
 
 def shown_code(code: str, most: int) -> str:

@@ -41,18 +41,22 @@ def summarize(
     verdict = (
         _failure_verdict(scan, failure, past=raised is not None) if failure else findings_verdict(evidence, findings)
     )
-    if (failure or any(finding.severity != "note" for finding in findings)) and (scan.is_spread or scan.plan.cut):
+    if (failure or any(finding.fails for finding in findings)) and (scan.is_spread or scan.plan.cut):
         verdict = f"{verdict} Read {_scope(evidence)}."
     if not scan.finished:
         verdict = f"Partial result. {verdict}"
+    if failure and not any(finding.fails for finding in findings):
+        verdict = f"{verdict} The baseline holds that, and no fault is new."
     if raised and not failure:
         verdict = f"The error ({raised}) did not happen again. {verdict}"
-    if scan.finished and all(finding.severity == "note" for finding in findings):
+    if scan.finished and not failure and not any(finding.fails for finding in findings):
         coverage = (coverage[0], _reach_of_all_clear(evidence), *coverage[1:])
     return Summary(verdict, failure, findings, anatomy, loop_for(anatomy), coverage, not scan.finished, outcomes)
 
 
 def _reach_of_all_clear(evidence: Evidence) -> str:
+    if left_out := len(evidence.given.left_out):
+        return f"{words.count(left_out, 'check')} {'was' if left_out == 1 else 'were'} left out; see report.checks."
     has_labels = any(role.is_target and role.role is not Role.UNKNOWN for role in evidence.roles.values())
     ran = evidence.scan.step is not None and evidence.scan.step.tried
     other = evidence.given.against
@@ -80,7 +84,7 @@ def _failure_verdict(scan: Scan, failure: Failure, past: bool) -> str:
 def findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
     """For an epoch in which no batch fails."""
     scan = evidence.scan
-    worst = [finding for finding in findings if finding.severity != "note"]
+    worst = [finding for finding in findings if finding.fails]
     if worst:
         more = f" {words.count(len(worst) - 1, 'more finding')}." if len(worst) > 1 else ""
         lead = "The next epoch runs, but another can fail:" if worst[0].severity == "error" else "Nothing raises, but"
@@ -89,9 +93,11 @@ def findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
         elif not scan.finished or scan.plan.cut:
             lead = "No batch has failed so far, but"
         return f"{lead} {worst[0].headline}.{more}"
-    notes = f" {words.sentence(words.count(len(findings), 'note'))}" if findings else ""
+    known = sum(finding.known and finding.severity != "note" for finding in findings)
+    counts = [(known, "known finding"), (len(findings) - known, "note")]
+    notes = "".join(f" {words.sentence(words.count(*each))}" for each in counts if each[0])
     gaps = " Some could not be fully measured." if any(scan.unmeasured()) else ""
-    return f"No fault found in {_scope(evidence)}.{gaps}{notes}"
+    return f"No {'new ' * bool(known)}fault found in {_scope(evidence)}.{gaps}{notes}"
 
 
 def _scope(evidence: Evidence) -> str:

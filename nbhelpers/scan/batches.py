@@ -149,7 +149,14 @@ class BatchRecorder:
             self.chunk.faults.update({rows[position]: fault for position, fault in faults.items()})
             positions = [position for position in range(len(rows)) if position not in faults]
             rows, samples = [rows[place] for place in positions], [samples[place] for place in positions]
-        return rows, samples, self._measurer.add(rows, samples) if rows else None
+        signature = self._measurer.add(rows, samples) if rows else None
+        for rule in self.spec.rules:
+            for row, sample in zip(rows, own_copy(samples), strict=True):
+                self.slot[TICK] += 1
+                sentence, fault = attempt(rule.sentence_on, sample)
+                if sentence or fault:
+                    self.chunk.observed.setdefault(rule.name, {})[row] = (sentence or fault,)
+        return rows, samples, signature
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due

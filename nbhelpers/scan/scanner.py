@@ -108,7 +108,7 @@ class Scanner:
 
     def _run_whole(self, known: Plan | None, failed_batch: Chunk | None) -> None:
         plan = known or self._plan()
-        if self._earlier and (obstacle := resume.obstacle(self._earlier, self._stages_for(plan, None).scan)):
+        if self._earlier and (obstacle := resume.obstacle(self._earlier, self._stages_for(plan, None).scan, self.spec)):
             self.limits.add(f"The report to resume was not used, since {obstacle}.")
             self._earlier = None
         self._stages = self._stages_for(plan, failed_batch)

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 
 import nbhelpers as nbh
 from nbhelpers import cli, fixes
+from nbhelpers.cli.arguments import parser as arguments_parser
 from nbhelpers.examples import scan_files
 from tests.interface.signatures import breaking_changes, parse, signature_of
 from tests.loaders import Made, diagnose
@@ -71,7 +72,7 @@ def test_a_name_is_there_and_takes_the_same_calls(line, objects):
 
 @pytest.mark.parametrize("line", FLAGS)
 def test_the_command_takes_a_flag(line):
-    parser = cli._parser()
+    parser = arguments_parser()
     assert parser.parse_args([*shlex.split(line)[1:], "train.py:loader"]) != parser.parse_args(["train.py:loader"])
 
 

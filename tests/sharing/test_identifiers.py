@@ -80,7 +80,7 @@ def test_paths_errors_fields_and_the_other_split(shared, capsys):
     ):
         assert kept in text
     report.save("report.nbh")
-    assert cli.main(["report.nbh", "--markdown", "-", "--html", "page.html", "--no-pictures"]) == cli.FINDINGS
+    assert cli.main(["report.nbh", "--markdown", "-", "--html", "page.html", "--no-pictures"]) == 1
     assert leaks(capsys.readouterr().out + shared(nbh.Report.load("report.nbh"))) == []
     cli.main(["report.nbh", "--markdown", "-", "--identifiers"])
     assert "Ortega Ruiz" in capsys.readouterr().out

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Probe, Setup, State
 from nbhelpers.scan.files.fingerprints import fingerprint_of
@@ -24,11 +25,13 @@ def refuse_another_dataset(earlier: Setup, now: Setup) -> None:
         raise ValueError(f"The report to resume is of {before}, and this loader has {after}. {_AFRESH}")
 
 
-def obstacle(earlier: Scan, now: Scan) -> str:
+def obstacle(earlier: Scan, now: Scan, spec: LoaderSpec) -> str:
     """Why the earlier measurements cannot be kept. Empty if they can."""
     batching = ("batched", "batch_size", "drop_last", "collate", "sampler")
     if now.setup.stream:
         return "a stream can be read only from its start"
+    if spec.rules:
+        return "your own rules have to see every sample"
     if any(getattr(earlier.setup, name) != getattr(now.setup, name) for name in batching):
         return "the loader now makes its batches in another way"
     if not np.array_equal(earlier.plan.keys.indices, now.plan.keys.indices):

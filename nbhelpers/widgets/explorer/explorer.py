@@ -1,14 +1,15 @@
 """`explore`, and the Python interface of the explorer that it returns."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import ipywidgets
 from torch.utils.data import DataLoader
 
-from nbhelpers.api.diagnosis import Diagnosis, checked, given_of, other_split
+from nbhelpers.api.diagnosis import Diagnosis, checked, other_split
+from nbhelpers.api.given import given_of
 from nbhelpers.api.report import Report, diagnose
 from nbhelpers.api.target import as_loader
 from nbhelpers.model.findings import Finding
@@ -47,6 +48,10 @@ def explore(
     ranks: int | None = None,
     embed: Callable[[Any], Any] | None = None,
     tokenizer: Any = None,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] | None = None,
+    checks: Sequence[Callable[[Any], str | None]] | None = None,
+    baseline: Any = None,
 ) -> "Explorer":
     """Step through a loader's batches. The explorer appears at once, and opens on the first failure when it is found.
 
@@ -58,12 +63,11 @@ def explore(
         arguments = dict(locals())
         return Explorer(diagnose(arguments.pop("target"), **arguments))
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
+    beside = (expect, step, embed, tokenizer, select, ignore, checks, baseline)
     if not isinstance(target, Report):
-        loader, given = as_loader(target, batch_size, collate_fn), given_of(target, expect, step, embed, tokenizer)
+        loader, given = as_loader(target, batch_size, collate_fn), given_of(target, *beside)
         return Explorer(Diagnosis(loader, options, given, resume, other_split(against, options, given, progress)))
-    if options != Options() or any(
-        option is not None for option in (batch_size, collate_fn, expect, resume, step, against, embed, tokenizer)
-    ):
+    if options != Options() or any(option is not None for option in (batch_size, collate_fn, resume, against, *beside)):
         raise TypeError("A report's scan is already done. Leave the options out, or pass the loader with them.")
     return Explorer(target)
 

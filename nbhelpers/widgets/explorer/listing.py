@@ -31,9 +31,7 @@ class Listing:
     @classmethod
     def of_finding(cls, results: Results, finding: Finding) -> "Listing":
         rows = worst_first(results, results.plan.keys.rows(finding.indices))
-        return cls(
-            "dataset" if finding.severity == "note" else "culprits", rows, f"of the finding “{finding.headline}”"
-        )
+        return cls("culprits" if finding.fails else "dataset", rows, f"of the finding “{finding.headline}”")
 
     @cached_property
     def rows(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 from nbhelpers.api.repair import NoFix, Repair
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
-from nbhelpers.report.html import DETAIL_TAGS, MARKS, text
+from nbhelpers.report.html import DETAIL_TAGS, text, title_html, tone_of
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import LONG_CODE_LINES, shown_code
 from nbhelpers.widgets.explorer.cursor import Cursor
@@ -26,7 +26,7 @@ def findings_html(results: Results, scanning: bool) -> str:
     cards = [_card(results, number, finding, can_repair) for number, finding in enumerate(findings[:MOST_FINDINGS])]
     if len(findings) > MOST_FINDINGS:
         cards.append(quiet(f"{len(findings) - MOST_FINDINGS} more are in report.findings."))
-    several = can_repair and sum(bool(finding.repair) and finding.severity != "note" for finding in findings) > 1
+    several = can_repair and sum(bool(finding.repair) and finding.fails for finding in findings) > 1
     offer = button("Repair all", "fix", ALL, "nbx-primary") if several else ""
     title = heading(words.count(len(findings), "finding") + " so far" * scanning, offer) if findings else ""
     return title + "".join(cards)
@@ -52,10 +52,9 @@ def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> 
     if can_repair and finding.repair:
         rows.append(("", button("Repair, and show before and after", "fix", number, "nbx-primary")))
     is_open = " open" * (number < MOST_OPEN)
-    label = f'<span class="nbx-mark">{MARKS[finding.severity]} {text(finding.severity)}, {text(finding.kind)}</span>'
     return (
-        f'<details class="nbx-finding nbx-{text(finding.severity)}" data-key="{number}"{is_open}>'
-        f"<summary>{label} <strong>{text(finding.headline)}</strong></summary>{_rows(rows)}</details>"
+        f'<details class="nbx-finding nbx-{text(tone_of(finding))}" data-key="{number}"{is_open}>'
+        f"<summary>{title_html(finding, 'nbx')}</summary>{_rows(rows)}</details>"
     )
 
 

@@ -1,0 +1,5 @@
+"""The `nbhelpers` command."""
+
+from nbhelpers.cli.command import main
+
+__all__ = ["main"]
