@@ -1,3 +1,4 @@
+import json
 import shlex
 import subprocess
 import sys
@@ -149,7 +150,7 @@ def test_files_import_their_neighbours_whatever_their_name(run, file):
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("", "required: target"),
+        ("", "name a target"),
         ("scans", "There is no folder or saved report 'scans'"),
         ("empty", "holds no scans"),
         ("train.py", "as train.py:make_loader does"),
@@ -209,3 +210,38 @@ def test_as_a_process_with_spawned_workers(run):
     assert (done.returncode, done.stdout.partition("\n")[0]) == (1, VERDICT), done.stderr
     assert "(worker)" not in done.stdout
     assert "real workers were tried" in done.stdout
+
+
+def test_defaults_come_from_the_nearest_pyproject_and_flags_win(run, monkeypatch):
+    Path("rules.py").write_text("def is_long(sample):\n    return None if len(sample) == 3 else 'short'")
+    settings = '[tool.nbhelpers]\nbatch-size = 1\ncheck = ["rules.py:is_long"]\nignore = ["copies"]\njson = "r.json"'
+    Path("pyproject.toml").write_text(settings, encoding="utf-8-sig")
+    Path("inner").mkdir()
+    monkeypatch.chdir("inner")
+    assert run("../train.py:dataset --save ../accepted.nbh")[0] == 1
+    assert json.loads(Path("../r.json").read_text())["culprits"][0]["checks"] == ["odd_shapes", "is_long"]
+    assert run("../train.py:dataset --baseline ../accepted.nbh")[0] == 0
+    assert json.loads(run("../train.py:dataset --select shape --json -")[1])["culprits"][0]["checks"] == ["odd_shapes"]
+    assert run("../train.py:make_loader")[1].startswith(VERDICT)  # it has a batch size of its own
+    assert run("../accepted.nbh")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "says"),
+    [
+        ("ignored = []", "'ignored'. Did you mean 'ignore'?"),
+        ("limit = 'few'", "invalid int value: 'few'"),
+        ("identifiers = 'no'", "takes true or false"),
+        ("limit =", "pyproject.toml cannot be used"),
+    ],
+)
+def test_a_bad_default(run, setting, says):
+    Path("pyproject.toml").write_text(f"[tool.nbhelpers]\n{setting}")
+    code, _, err = run("train.py:healthy")
+    assert code == 2 and says in err
+
+
+def test_explain(run):
+    assert run("--explain off_scale")[1].startswith("## `off_scale`")
+    assert "off_scale" in run("--explain values")[1]
+    assert "Did you mean 'off_scale'" in run("--explain offscale")[2]

@@ -8,11 +8,12 @@ import pytest
 import nbhelpers as nbh
 from nbhelpers.checks import CHECKS
 from nbhelpers.checks.meanings import MEANINGS
+from nbhelpers.checks.pages import page_of
 from tests.loaders import needs_fork
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CHECK_PAGES = sorted((ROOT / "docs" / "checks").glob("*.md"))
+CHECK_PAGES = sorted((ROOT / "nbhelpers" / "checks").glob("*/README.md"))
 # The examples of the checks have a test of their own.
 PAGES_WITH_EXAMPLES = [page for page in PAGES if page.name != "checks.md" and "```python" in page.read_text("utf-8")]
 # A text block straight after a Python block is what that block prints.
@@ -63,6 +64,7 @@ def test_each_check_has_an_entry_whose_example_it_catches(check, tmp_path, monke
     report = namespace.get("report") or nbh.diagnose(namespace["loader"], progress=False, **given)
     [finding] = [finding for finding in report.findings if finding.check == check][:1]
     assert f"`{finding.kind}`" in entry
+    assert page_of(check) == f"## {entry.strip()}"
 
 
 def test_each_translated_error_is_in_the_manual():

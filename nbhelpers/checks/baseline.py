@@ -16,6 +16,8 @@ from nbhelpers.model.roles import Role
 from nbhelpers.scan.files.fingerprints import fingerprint_of
 from nbhelpers.scan.files.table import Flag
 
+NAMES_TRIED = 20
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -31,6 +33,8 @@ def with_known(findings: list[Finding], evidence: Evidence) -> list[Finding]:
     fields = sorted(_content_fields(evidence) & _content_fields(baseline.evidence), key=str)
     moved = len(evidence.scan.state) != len(baseline.evidence.scan.state)
     ours, theirs = _Identities(evidence, fields, moved), _Identities(baseline.evidence, fields, moved)
+    if ours.renames(theirs):
+        ours, theirs = replace(ours, has_names=False), replace(theirs, has_names=False)
     return worst_first(part for finding in findings for part in _parts(finding, baseline.findings, ours, theirs))
 
 
@@ -95,6 +99,19 @@ class _Identities:
     fields: list[Field]
     moved: bool
     """Whether the two datasets differ in length, so that a sample may have another index."""
+    has_names: bool = True
+
+    def renames(self, other: "_Identities") -> bool:
+        """Whether the same samples have other names here, as they do if the names are running numbers."""
+        rows, other_rows = (np.flatnonzero(each.has_pattern) for each in (self, other))
+        _, *places = np.intersect1d(self.hashes[rows], other.hashes[other_rows], return_indices=True)
+        pairs = zip(rows[places[0][:NAMES_TRIED]].tolist(), other_rows[places[1][:NAMES_TRIED]].tolist(), strict=True)
+        changed = [self.name(row) != other.name(other_row) for row, other_row in pairs]
+        return sum(changed) > len(changed) / 4
+
+    def name(self, row: int) -> Hashable | None:
+        origin = self.evidence.origin(row)
+        return (origin.files, origin.names) if self.has_names and (origin.files or origin.names) else None
 
     def rows_of(self, findings: list[Finding]) -> list[int]:
         indices = [index for finding in findings for index in finding.indices]
@@ -102,13 +119,12 @@ class _Identities:
 
     def keys(self, row: int) -> tuple[Hashable | None, ...]:
         """What to match a sample by, surest first. None where that says too little."""
-        scan, origin = self.evidence.scan, self.evidence.origin(row)
-        name = (origin.files, origin.names) if origin.files or origin.names else None
+        scan, name = self.evidence.scan, self.name(row)
         texts = tuple(scan.columns[field].text_at(row) for field in self.fields)
-        values = (int(self._hashes[row]), texts) if scan.fine[row] and self.fields else None
-        telling, files = values if self._has_pattern[row] else None, self._file_contents(row)
+        values = (int(self.hashes[row]), texts) if scan.fine[row] and self.fields else None
+        telling, files = values if self.has_pattern[row] else None, self._file_contents(row)
         return (
-            (origin.hops[-1][1], name, values, files),
+            (self.evidence.origin(row).hops[-1][1], name, values, files),
             (name, values, files) if name or (values and self.moved) else None,
             telling,
             files,
@@ -127,12 +143,12 @@ class _Identities:
         return tuple(contents) if contents and all(contents) else None
 
     @cached_property
-    def _hashes(self) -> np.ndarray:
+    def hashes(self) -> np.ndarray:
         return keys_in(self.evidence, self.fields)
 
     @cached_property
-    def _has_pattern(self) -> np.ndarray:
-        """Two samples that are all NaN or all zero may well be different ones."""
+    def has_pattern(self) -> np.ndarray:
+        """Two samples that hold NaN or only zeros may well be different ones."""
         found = np.zeros(len(self.evidence.scan.state), bool)
         for field in self.fields:
             if (ranges := self.evidence.scan.columns[field].results(RANGE)) is not None:

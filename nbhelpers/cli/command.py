@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-
 import nbhelpers as nbh
 from nbhelpers.checks.pages import page_of
 from nbhelpers.cli.arguments import defaults_for, parser

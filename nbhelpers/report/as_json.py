@@ -44,7 +44,7 @@ def _culprit(results: Results, row: int) -> dict[str, Any]:
         "origin": str(origin),
         "path": origin.path or None,
         "files": origin.files,
-        "names": dict(origin.names),
+        "names": {field: text.strip("'\"") for field, text in origin.names},
     }
 
 

@@ -1,4 +1,5 @@
 import random
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -56,6 +57,21 @@ def test_one_cause_gives_one_finding(faulty):
         assert getattr(report.first_failure, "batch", None) == fault.fails_at
     if report.first_failure and fault.culprits:
         assert report.first_failure.index in fault.culprits
+
+
+def test_a_check_declares_its_kinds_and_its_errors(faulty):
+    fault = faulty[0]
+    check = checks.CHECKS[fault.check]
+    assert fault.kind in check.kinds
+    assert check.finds_errors or fault.severity != "error"
+
+
+@pytest.mark.parametrize(
+    "fault", {each.check: each for each in FAULTS if each.severity != "error"}.values(), ids=attrgetter("check")
+)
+def test_a_check_needs_no_other(fault):
+    finding = only(diagnose(fault.build(), select=[fault.check], **fault.options or {}))
+    assert (finding.check, finding.field) == (fault.check, fault.field)
 
 
 def test_fix_repairs_or_declines_with_the_remedy(faulty):

@@ -58,5 +58,7 @@ CHECK = Check(
     "arrays whose memory layout torch cannot collate",
     Stage.SHAPES,
     find,
+    kinds=("layout",),
+    finds_errors=True,
     rereads=lambda evidence: suspicions(evidence.differing("flaw")),
 )

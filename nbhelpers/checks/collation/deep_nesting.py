@@ -36,5 +36,7 @@ CHECK = Check(
     "samples that contain themselves or are nested too deeply",
     Stage.READING,
     find,
+    kinds=("structure",),
+    finds_errors=True,
     explains={ANY_CHECK: _covers},
 )

@@ -151,6 +151,8 @@ CHECK = Check(
     "samples that the loader's own collate function throws away",
     Stage.COLLATE_FUNCTION,
     find,
+    kinds=("collate",),
+    finds_errors=True,
     rereads=rereads,
     explains={ANY_CHECK: _never_served, "failing_collate": _emptied},
 )

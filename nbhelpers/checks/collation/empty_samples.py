@@ -44,5 +44,7 @@ CHECK = Check(
     "scans, images and recordings of size 0",
     Stage.STRUCTURE,
     find,
+    kinds=("shape",),
+    finds_errors=True,
     rereads=lambda evidence: suspicions(evidence.differing("empty")),
 )

@@ -225,5 +225,7 @@ CHECK = Check(
     "samples on which the loader's own collate function fails",
     Stage.COLLATE_FUNCTION,
     find,
+    kinds=("collate",),
+    finds_errors=True,
     rereads=rereads,
 )

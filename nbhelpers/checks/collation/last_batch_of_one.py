@@ -32,4 +32,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("last_batch_of_one", "a last batch of one sample", Stage.SURPRISES, find)
+CHECK = Check("last_batch_of_one", "a last batch of one sample", Stage.SURPRISES, find, kinds=("last_batch",))

@@ -148,5 +148,7 @@ CHECK = Check(
     "samples of another dtype",
     Stage.SHAPES,
     find,
+    kinds=("dtype",),
+    finds_errors=True,
     rereads=lambda evidence: suspicions(evidence.differing("dtype", "flaw")),
 )

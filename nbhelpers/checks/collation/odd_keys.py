@@ -52,5 +52,7 @@ CHECK = Check(
     "missing and extra keys",
     Stage.STRUCTURE,
     find,
+    kinds=("structure",),
+    finds_errors=True,
     rereads=lambda evidence: suspicions(evidence.differing("key")),
 )

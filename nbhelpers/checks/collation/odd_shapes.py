@@ -221,6 +221,8 @@ CHECK = Check(
     "samples of another shape than the majority",
     Stage.SHAPES,
     find,
+    kinds=("shape", "structure"),
+    finds_errors=True,
     rereads=lambda evidence: suspicions(evidence.differing("ndim", "size")),
     explains={"scan_geometry": _missing_slice},
 )

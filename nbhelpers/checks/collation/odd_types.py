@@ -161,5 +161,7 @@ CHECK = Check(
     "values of another type, or of one that torch cannot collate",
     Stage.STRUCTURE,
     find,
+    kinds=("type",),
+    finds_errors=True,
     rereads=lambda evidence: suspicions(evidence.differing("type", "flaw")),
 )

@@ -111,4 +111,11 @@ def _remedy(
     )
 
 
-CHECK = Check("ragged_shapes", "fields whose size varies from sample to sample", Stage.SHAPES, find)
+CHECK = Check(
+    "ragged_shapes",
+    "fields whose size varies from sample to sample",
+    Stage.SHAPES,
+    find,
+    kinds=("shape", "structure"),
+    finds_errors=True,
+)

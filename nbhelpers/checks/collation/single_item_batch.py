@@ -26,4 +26,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("single_item_batch", "batches that are a list of one tensor", Stage.SURPRISES, find)
+CHECK = Check("single_item_batch", "batches that are a list of one tensor", Stage.SURPRISES, find, kinds=("container",))

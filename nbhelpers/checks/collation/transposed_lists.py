@@ -52,4 +52,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("transposed_lists", "lists that come out regrouped", Stage.SURPRISES, find)
+CHECK = Check("transposed_lists", "lists that come out regrouped", Stage.SURPRISES, find, kinds=("transposed",))

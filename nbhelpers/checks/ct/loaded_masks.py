@@ -112,6 +112,7 @@ CHECK = Check(
     "stray values, empty masks and wrong sizes before the transforms",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=[AS_LOADED],
     explains=dict.fromkeys(_AS_SERVED, _also_as_served),
 )

@@ -44,4 +44,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("lost_spacing", "scans that were saved without their spacing", Stage.GEOMETRY, find, measures=[AS_LOADED])
+CHECK = Check(
+    "lost_spacing",
+    "scans that were saved without their spacing",
+    Stage.GEOMETRY,
+    find,
+    kinds=("geometry",),
+    measures=[AS_LOADED],
+)

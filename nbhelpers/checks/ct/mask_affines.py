@@ -54,4 +54,11 @@ def _offsets(scan: LoadedScan, mask: LoadedMask) -> tuple[float, float, bool]:
     return apart / voxel, apart, bool(distances.min(axis=1).max() <= TOLERANCE * voxel)
 
 
-CHECK = Check("mask_affines", "a mask whose affine is not its scan's", Stage.GEOMETRY, find, measures=[AS_LOADED])
+CHECK = Check(
+    "mask_affines",
+    "a mask whose affine is not its scan's",
+    Stage.GEOMETRY,
+    find,
+    kinds=("geometry",),
+    measures=[AS_LOADED],
+)

@@ -65,4 +65,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("misplaced_masks", "a mask that does not lie on its anatomy", Stage.GEOMETRY, find, measures=[AS_LOADED])
+CHECK = Check(
+    "misplaced_masks",
+    "a mask that does not lie on its anatomy",
+    Stage.GEOMETRY,
+    find,
+    kinds=("labels",),
+    measures=[AS_LOADED],
+)

@@ -29,6 +29,7 @@ CHECK = Check(
     "MONOCHROME1 files among MONOCHROME2 ones",
     Stage.VALUES,
     find,
+    kinds=("values",),
     measures=[AS_LOADED, *MEASURES],
     explains={ANY_CHECK: explains_served},
 )

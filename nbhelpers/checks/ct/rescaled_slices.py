@@ -65,5 +65,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "rescaled_slices", "a band of slices with another slope or intercept", Stage.UNITS, find, measures=[AS_LOADED, BAND]
+    "rescaled_slices",
+    "a band of slices with another slope or intercept",
+    Stage.UNITS,
+    find,
+    kinds=("values",),
+    measures=[AS_LOADED, BAND],
 )

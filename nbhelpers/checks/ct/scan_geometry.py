@@ -127,5 +127,6 @@ CHECK = Check(
     "faults in the scans' files, and unusual spacing or orientation",
     Stage.GEOMETRY,
     find,
+    kinds=("geometry", "values"),
     measures=[VOLUMES],
 )

@@ -142,6 +142,7 @@ CHECK = Check(
     "slices that are shuffled, sorted by name or reversed",
     Stage.UNITS,
     find,
+    kinds=("values",),
     measures=[SLICE_ORDER, AS_LOADED, HU],
     rereads=targets.rereading(suspects_in),
 )

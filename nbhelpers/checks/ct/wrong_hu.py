@@ -199,6 +199,7 @@ CHECK = Check(
     "CT values that are not in Hounsfield units, and blank scans",
     Stage.UNITS,
     find,
+    kinds=("values",),
     measures=[HU, AS_LOADED, VOLUMES, *MEASURES],
     explains={"scan_geometry": _seen_in_the_file, ANY_CHECK: explains_served},
 )

@@ -85,6 +85,7 @@ CHECK = Check(
     "values left in masks by interpolation",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=targets.MEASURES,
     rereads=targets.rereading(suspects_in),
     explains={"blurred_masks": targets.repeated, "stray_mask_values": in_same_field, "off_scale": in_same_field},

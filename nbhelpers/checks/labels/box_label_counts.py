@@ -51,4 +51,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("box_label_counts", "fewer or more labels than boxes", Stage.LABELS, find, rereads=rereading(suspects_in))
+CHECK = Check(
+    "box_label_counts",
+    "fewer or more labels than boxes",
+    Stage.LABELS,
+    find,
+    kinds=("labels",),
+    rereads=rereading(suspects_in),
+)

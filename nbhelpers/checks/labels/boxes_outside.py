@@ -71,6 +71,7 @@ CHECK = Check(
     "boxes outside their image",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=BOX_MEASURES,
     rereads=rereading(lambda evidence: (each for each in suspects_in(evidence) if each.aspect != "partly outside")),
     explains={"boxes_outside": repeated, "off_scale": in_same_field},

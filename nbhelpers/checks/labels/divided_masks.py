@@ -41,6 +41,7 @@ CHECK = Check(
     "masks that were divided by 255",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=targets.MEASURES,
     explains={"divided_masks": targets.repeated} | dict.fromkeys(("blurred_masks", "off_scale"), targets.in_same_field),
 )

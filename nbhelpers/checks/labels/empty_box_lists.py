@@ -37,4 +37,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-CHECK = Check("empty_box_lists", "an empty list of boxes of the wrong shape", Stage.LABELS, find)
+CHECK = Check("empty_box_lists", "an empty list of boxes of the wrong shape", Stage.LABELS, find, kinds=("labels",))

@@ -85,6 +85,7 @@ CHECK = Check(
     "all masks empty, or one where the others are not",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=targets.MEASURES,
     rereads=targets.rereading(suspects_in),
     explains={"empty_masks": targets.repeated},

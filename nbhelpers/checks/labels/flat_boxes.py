@@ -95,6 +95,7 @@ CHECK = Check(
     "boxes with no area",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=BOX_MEASURES,
     rereads=rereading(suspects_in),
     explains={"flat_boxes": repeated, "boxes_outside": in_same_field},

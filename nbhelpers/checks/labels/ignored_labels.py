@@ -46,6 +46,7 @@ CHECK = Check(
     "a sample whose labels are all ignored",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=[RANGE],
     rereads=rereading(suspects_in),
 )

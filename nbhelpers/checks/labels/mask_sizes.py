@@ -121,6 +121,7 @@ CHECK = Check(
     "a mask of another size than its image",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     rereads=targets.rereading(suspects_in),
     explains={"mask_sizes": targets.repeated},
 )

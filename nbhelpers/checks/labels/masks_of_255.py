@@ -70,6 +70,7 @@ CHECK = Check(
     "masks of 0 and 255 among masks of 0 and 1",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=MEASURES,
     explains={"masks_of_255": repeated, "stray_mask_values": in_same_field, "off_scale": in_same_field},
 )

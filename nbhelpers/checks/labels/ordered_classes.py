@@ -43,5 +43,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "ordered_classes", "classes served in order", Stage.SURPRISES, find, explains={"ordered_classes": repeated}
+    "ordered_classes",
+    "classes served in order",
+    Stage.SURPRISES,
+    find,
+    kinds=("labels",),
+    explains={"ordered_classes": repeated},
 )

@@ -30,4 +30,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-CHECK = Check("single_class", "a dataset with one class", Stage.SURPRISES, find, explains={"single_class": repeated})
+CHECK = Check(
+    "single_class",
+    "a dataset with one class",
+    Stage.SURPRISES,
+    find,
+    kinds=("labels",),
+    explains={"single_class": repeated},
+)

@@ -83,5 +83,6 @@ CHECK = Check(
     "a class far outside the others, or a stray -1",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=(*MEASURES, BOX_COLUMNS),
 )

@@ -114,6 +114,7 @@ CHECK = Check(
     "a stray value in a mask, or a mask in another numbering",
     Stage.LABELS,
     find,
+    kinds=("labels",),
     measures=MEASURES,
     explains={"off_scale": in_same_field},
 )

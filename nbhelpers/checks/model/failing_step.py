@@ -85,4 +85,12 @@ def _without_culprit(
     return Finding("step", "error", message, remedy, headline=headline, details=details)
 
 
-CHECK = Check("failing_step", "batches on which step= fails", Stage.MODEL, find, explains={ANY_CHECK: same_fault})
+CHECK = Check(
+    "failing_step",
+    "batches on which step= fails",
+    Stage.MODEL,
+    find,
+    kinds=("step",),
+    finds_errors=True,
+    explains={ANY_CHECK: same_fault},
+)

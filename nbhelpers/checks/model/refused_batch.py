@@ -16,5 +16,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "refused_batch", "what the model or the loss has just refused", Stage.MODEL, find, explains={ANY_CHECK: same_fault}
+    "refused_batch",
+    "what the model or the loss has just refused",
+    Stage.MODEL,
+    find,
+    kinds=("step",),
+    finds_errors=True,
+    explains={ANY_CHECK: same_fault},
 )

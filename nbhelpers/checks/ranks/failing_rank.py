@@ -33,4 +33,12 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("failing_rank", "a rank that cannot make its loader", Stage.SAMPLER, find, needs_samples=False)
+CHECK = Check(
+    "failing_rank",
+    "a rank that cannot make its loader",
+    Stage.SAMPLER,
+    find,
+    kinds=("ranks",),
+    finds_errors=True,
+    needs_samples=False,
+)

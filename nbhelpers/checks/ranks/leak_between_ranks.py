@@ -39,5 +39,6 @@ CHECK = Check(
     "ranks that each draw their own split",
     Stage.SAMPLER,
     find,
+    kinds=("leak",),
     needs_samples=False,
 )

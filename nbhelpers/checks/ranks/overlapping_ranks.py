@@ -67,4 +67,6 @@ def is_padding(run: Run) -> bool:
     return not overlap.between or (overlap.between < few and is_one_split and (covers_all or not first.draws_each_once))
 
 
-CHECK = Check("overlapping_ranks", "ranks that read the same samples", Stage.SAMPLER, find, needs_samples=False)
+CHECK = Check(
+    "overlapping_ranks", "ranks that read the same samples", Stage.SAMPLER, find, kinds=("ranks",), needs_samples=False
+)

@@ -28,4 +28,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("padded_ranks", "validation that is padded with repeats", Stage.SURPRISES, find, needs_samples=False)
+CHECK = Check(
+    "padded_ranks",
+    "validation that is padded with repeats",
+    Stage.SURPRISES,
+    find,
+    kinds=("ranks",),
+    needs_samples=False,
+)

@@ -27,4 +27,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("same_draws_on_ranks", "the same augmentation on every rank", Stage.REPEATS, find, needs_samples=False)
+CHECK = Check(
+    "same_draws_on_ranks",
+    "the same augmentation on every rank",
+    Stage.REPEATS,
+    find,
+    kinds=("ranks",),
+    needs_samples=False,
+)

@@ -37,4 +37,12 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
 
 
-CHECK = Check("uneven_ranks", "ranks with different numbers of batches", Stage.SAMPLER, find, needs_samples=False)
+CHECK = Check(
+    "uneven_ranks",
+    "ranks with different numbers of batches",
+    Stage.SAMPLER,
+    find,
+    kinds=("ranks",),
+    finds_errors=True,
+    needs_samples=False,
+)

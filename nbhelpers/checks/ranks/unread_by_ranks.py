@@ -51,4 +51,6 @@ def _finding(message: str) -> Finding:
     )
 
 
-CHECK = Check("unread_by_ranks", "samples that no rank reads", Stage.SAMPLER, find, needs_samples=False)
+CHECK = Check(
+    "unread_by_ranks", "samples that no rank reads", Stage.SAMPLER, find, kinds=("ranks",), needs_samples=False
+)

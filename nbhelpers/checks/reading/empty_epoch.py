@@ -43,4 +43,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("empty_epoch", "an epoch with no batches", Stage.SAMPLER, find, needs_samples=False)
+CHECK = Check("empty_epoch", "an epoch with no batches", Stage.SAMPLER, find, kinds=("length",), needs_samples=False)

@@ -43,4 +43,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check("failing_fetch", "a failing __getitems__, __iter__ or worker_init_fn", Stage.READING, find)
+CHECK = Check(
+    "failing_fetch",
+    "a failing __getitems__, __iter__ or worker_init_fn",
+    Stage.READING,
+    find,
+    kinds=("structure", "load", "worker"),
+    finds_errors=True,
+)

@@ -34,6 +34,8 @@ CHECK = Check(
     "a sampler that raises, crashes or hangs",
     Stage.SAMPLER,
     find,
+    kinds=("length",),
+    finds_errors=True,
     needs_samples=False,
     only_for="indexed datasets",
 )

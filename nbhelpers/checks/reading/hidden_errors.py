@@ -88,5 +88,10 @@ def _explain(own: Finding, later: Finding) -> Finding | None:
 
 
 CHECK = Check(
-    "hidden_errors", "errors that the dataset catches and hides", Stage.READING, find, explains={ANY_CHECK: _explain}
+    "hidden_errors",
+    "errors that the dataset catches and hides",
+    Stage.READING,
+    find,
+    kinds=("load",),
+    explains={ANY_CHECK: _explain},
 )

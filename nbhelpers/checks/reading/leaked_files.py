@@ -51,4 +51,4 @@ def _finding(severity: Severity, message: str, details: tuple[tuple[str, str], .
     return Finding("load", severity, message, _REMEDY, headline=headline, details=details, code=code)
 
 
-CHECK = Check("leaked_files", "files that are left open", Stage.READING, find)
+CHECK = Check("leaked_files", "files that are left open", Stage.READING, find, kinds=("load",), finds_errors=True)

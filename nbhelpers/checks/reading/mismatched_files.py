@@ -67,4 +67,10 @@ def _count_from_other_numbers(first: list[tuple[int | str, ...]], second: list[t
     )
 
 
-CHECK = Check("mismatched_files", "images and label files that are listed in different orders", Stage.VALUES, find)
+CHECK = Check(
+    "mismatched_files",
+    "images and label files that are listed in different orders",
+    Stage.VALUES,
+    find,
+    kinds=("labels",),
+)

@@ -113,5 +113,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 CHECK = Check(
-    "missing_indices", "indices that the dataset does not have", Stage.SAMPLER, find, only_for="indexed datasets"
+    "missing_indices",
+    "indices that the dataset does not have",
+    Stage.SAMPLER,
+    find,
+    kinds=("length",),
+    finds_errors=True,
+    only_for="indexed datasets",
 )

@@ -33,4 +33,12 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("mutating_read", "reads that change the stored data", Stage.REPEATS, find, only_for="indexed datasets")
+CHECK = Check(
+    "mutating_read",
+    "reads that change the stored data",
+    Stage.REPEATS,
+    find,
+    kinds=("aliasing",),
+    finds_errors=True,
+    only_for="indexed datasets",
+)

@@ -48,6 +48,7 @@ CHECK = Check(
     "a sampler that reaches little of the dataset",
     Stage.REPEATS,
     find,
+    kinds=("length",),
     needs_samples=False,
     only_for="indexed datasets",
 )

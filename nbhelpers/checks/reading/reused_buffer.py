@@ -29,4 +29,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("reused_buffer", "samples that share one buffer", Stage.REPEATS, find)
+CHECK = Check("reused_buffer", "samples that share one buffer", Stage.REPEATS, find, kinds=("aliasing",))

@@ -193,6 +193,8 @@ CHECK = Check(
     "samples that raise, crash or hang when read",
     Stage.READING,
     find,
+    kinds=("load", "crash", "hang"),
+    finds_errors=True,
     rereads=rereads,
     explains={"failing_workers": _also_in_the_workers},
 )

@@ -59,4 +59,4 @@ def _runs_past_its_length(owner: str, noun: str, claimed: int, read: int) -> Fin
     )
 
 
-CHECK = Check("wrong_length", "a wrong len(loader)", Stage.REPEATS, find, needs_samples=False)
+CHECK = Check("wrong_length", "a wrong len(loader)", Stage.REPEATS, find, kinds=("length",), needs_samples=False)

@@ -134,6 +134,7 @@ CHECK = Check(
     "exact copies, with the same label or another",
     Stage.COPIES,
     find,
+    kinds=("duplicates",),
     measures=matching.MEASURES,
     draws=draws,
 )

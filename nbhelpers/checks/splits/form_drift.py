@@ -110,4 +110,6 @@ def _may_crop(evidence: Evidence) -> bool:
     return evidence.scan.probe.is_random
 
 
-CHECK = Check("form_drift", "other fields, dtypes or sizes than in the other split", Stage.DRIFT, find)
+CHECK = Check(
+    "form_drift", "other fields, dtypes or sizes than in the other split", Stage.DRIFT, find, kinds=("drift",)
+)

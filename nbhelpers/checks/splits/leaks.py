@@ -179,6 +179,7 @@ CHECK = Check(
     "samples, files and patients that are in both splits",
     Stage.COPIES,
     find,
+    kinds=("leak",),
     measures=matching.MEASURES,
     draws=draws,
 )

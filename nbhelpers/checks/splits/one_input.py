@@ -84,4 +84,12 @@ def _has_other_content(evidence: Evidence, inputs: list[Field]) -> bool:
     )
 
 
-CHECK = Check("one_input", "the same input at every index", Stage.COPIES, find, measures=matching.MEASURES, draws=draws)
+CHECK = Check(
+    "one_input",
+    "the same input at every index",
+    Stage.COPIES,
+    find,
+    kinds=("duplicates",),
+    measures=matching.MEASURES,
+    draws=draws,
+)

@@ -128,5 +128,10 @@ def _swapped_channels(evidence: Evidence, field: Field, other: Evidence, theirs:
 
 
 CHECK = Check(
-    "scale_drift", "another scale or normalisation than in the other split", Stage.DRIFT, find, measures=MEASURES
+    "scale_drift",
+    "another scale or normalisation than in the other split",
+    Stage.DRIFT,
+    find,
+    kinds=("drift",),
+    measures=MEASURES,
 )

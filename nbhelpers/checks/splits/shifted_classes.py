@@ -90,6 +90,7 @@ CHECK = Check(
     "classes that have other numbers than in the other split",
     Stage.DRIFT,
     find,
+    kinds=("drift",),
     measures=targets.MEASURES,
     explains={"unseen_classes": lambda own, later: own if own.field == later.field else None},
 )

@@ -71,4 +71,11 @@ def _values(evidence: Evidence, field: Field) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(codes >= 0), np.array(classes, str)[codes[codes >= 0]]
 
 
-CHECK = Check("unseen_classes", "classes that the other split lacks", Stage.DRIFT, find, measures=targets.MEASURES)
+CHECK = Check(
+    "unseen_classes",
+    "classes that the other split lacks",
+    Stage.DRIFT,
+    find,
+    kinds=("drift",),
+    measures=targets.MEASURES,
+)

@@ -70,6 +70,7 @@ CHECK = Check(
     "every picture blank, or a silent recording",
     Stage.SCALE,
     find,
+    kinds=("values",),
     measures=MEASURES,
     rereads=rereading(_silent),
     explains={"blank_inputs": repeated},

@@ -74,6 +74,7 @@ CHECK = Check(
     "NaN and infinity",
     Stage.VALUES,
     find,
+    kinds=("values",),
     measures=[RANGE],
     rereads=lambda evidence: suspicions(outliers_in(evidence)),
 )

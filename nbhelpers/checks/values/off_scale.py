@@ -109,6 +109,7 @@ CHECK = Check(
     "samples on another scale than the rest",
     Stage.SCALE,
     find,
+    kinds=("values",),
     measures=[*MEASURES, LEVEL],
     rereads=lambda evidence: suspicions(outliers_in(evidence)),
 )

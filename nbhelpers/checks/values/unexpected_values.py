@@ -141,6 +141,7 @@ CHECK = Check(
     "values that expect= does not allow",
     Stage.VALUES,
     find,
+    kinds=("expectation",),
     measures_given=lambda given: list(measures_for(given.expect).values()),
     rereads=rereading(suspects_in),
     explains=dict.fromkeys(_LATER_CHECKS, in_same_field),

@@ -261,5 +261,6 @@ CHECK = Check(
     "batches unlike what expect= says",
     Stage.EXPECTATION,
     find,
+    kinds=("expectation",),
     explains={"unmet_expectation": _same_remedy},
 )

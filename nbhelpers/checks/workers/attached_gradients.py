@@ -42,5 +42,7 @@ CHECK = Check(
     "tensors that require grad in a worker",
     Stage.WORKERS,
     find,
+    kinds=("worker",),
+    finds_errors=True,
     rereads=lambda evidence: suspicions(evidence.differing("flaw")),
 )

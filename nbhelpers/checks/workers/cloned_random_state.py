@@ -36,4 +36,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("cloned_random_state", "workers that repeat the same random draws", Stage.REPEATS, find)
+CHECK = Check(
+    "cloned_random_state", "workers that repeat the same random draws", Stage.REPEATS, find, kinds=("duplicates",)
+)

@@ -58,4 +58,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("failing_workers", "faults that only the loader's real workers have", Stage.WORKERS, find)
+CHECK = Check(
+    "failing_workers",
+    "faults that only the loader's real workers have",
+    Stage.WORKERS,
+    find,
+    kinds=("worker",),
+    finds_errors=True,
+)

@@ -36,5 +36,7 @@ CHECK = Check(
     "shared memory that is full, and pinning that fails",
     Stage.WORKERS,
     find,
+    kinds=("worker",),
+    finds_errors=True,
     explains={"failing_workers": lambda own, _later: own},
 )

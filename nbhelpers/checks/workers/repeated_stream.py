@@ -40,4 +40,11 @@ def _repeats(one: np.ndarray, other: np.ndarray) -> bool:
     return distinct >= max(MIN_SAMPLES, SHARE * len(shorter)) and np.isin(shorter, longer).mean() >= SHARE
 
 
-CHECK = Check("repeated_stream", "a stream that every worker repeats", Stage.REPEATS, find, only_for="streams")
+CHECK = Check(
+    "repeated_stream",
+    "a stream that every worker repeats",
+    Stage.REPEATS,
+    find,
+    kinds=("duplicates",),
+    only_for="streams",
+)

@@ -34,5 +34,6 @@ CHECK = Check(
     "an open file that the workers share",
     Stage.WORKERS,
     find,
+    kinds=("worker",),
     explains={"failing_workers": lambda own, later: replace(own, severity="error", details=later.details)},
 )
