@@ -76,7 +76,7 @@ def _of_loader(loader: Any) -> str:
 def _of_wrapper(finding: Finding, loader: Any) -> str:
     """The code of these repairs reads an attribute that a wrapper may not pass on."""
     needs = dict.fromkeys((actions.RestoreHU, actions.CopySamples, actions.CallMethod), "dataset")
-    needs[actions.UseAsBatchSampler] = "sampler"
+    needs |= {actions.UseAsBatchSampler: "sampler", actions.WrapCollate: "collate_fn"}
     name = needs.get(type(finding.repair))
     if name is None or getattr(loader, name, None) is getattr(torch_loader(loader), name):
         return ""

@@ -8,8 +8,10 @@ from nbhelpers.fixes.hounsfield import ToHU
 from nbhelpers.fixes.loaders import rebuild
 from nbhelpers.fixes.pad import Crop, Pad
 from nbhelpers.fixes.rules import Drop, Keep, Stack
+from nbhelpers.fixes.seeding import SeedTransforms
 from nbhelpers.fixes.skip import SkipBad
 from nbhelpers.fixes.tiles import Tiles
+from nbhelpers.fixes.tokens import IgnorePadding, LearnEnds, MaskPadding
 from nbhelpers.fixes.transformed import Transformed
 from nbhelpers.fixes.waste import compare_padding, measure_lengths
 
@@ -20,8 +22,12 @@ __all__ = [
     "DetectionLists",
     "DetectionPad",
     "Drop",
+    "IgnorePadding",
     "Keep",
+    "LearnEnds",
+    "MaskPadding",
     "Pad",
+    "SeedTransforms",
     "SkipBad",
     "Stack",
     "Tiles",

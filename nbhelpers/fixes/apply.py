@@ -14,6 +14,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from nbhelpers import fixes
+from nbhelpers.fixes.code import call
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.scan.table import Scan
@@ -22,6 +23,11 @@ CODE_WIDTH = 80
 _TORCH_SAMPLERS = (
     "SequentialSampler", "RemainingSequentialSampler", "DistributedSampler", "list", "tuple", "range", "BucketSampler",
 )  # fmt: skip
+_WRAPPED = {
+    "LearnEnds": "Made the end token of each text a target.",
+    "IgnorePadding": "Set the labels of the padding to -100.",
+    "MaskPadding": "Made the attention mask from the padding.",
+}
 _ONLY_THOSE_READ = "# These are among the samples that were read. report.fix() reads the rest, and adds theirs.\n"
 
 
@@ -78,7 +84,9 @@ def changes_for(findings: Sequence[Finding], scan: Scan, options: str | None = "
         elif finding.repair:
             groups.setdefault((finding.repair, finding.field), []).append(finding)
     # Skipping comes last, because it renumbers a stream's samples and wraps the sampler.
-    order = sorted(groups, key=lambda key: (key is actions.Skip, key is actions.Collate))
+    # A wrapper of the collate function has to follow a new one.
+    wrappers = {key for key, group in groups.items() if isinstance(group[0].repair, actions.WrapCollate)}
+    order = sorted(groups, key=lambda key: (key is actions.Skip, key in wrappers, key is actions.Collate))
     return list({change.code: change for change in (_change(groups[key], scan, options) for key in order)}.values())
 
 
@@ -144,6 +152,14 @@ def _change(findings: list[Finding], scan: Scan, options: str | None) -> Change:
                 "None. The stored data stays as it is.",
                 _rebuild(f"dataset=fixes.Transformed(loader.dataset, {method}, {first.field!r})"),
                 ("operator",),
+            )
+        case actions.SeedTransforms():
+            code = _rebuild("worker_init_fn=fixes.SeedTransforms(loader.worker_init_fn)")
+            return Change("Seeded the transforms in each worker.", "None.", code)
+        case actions.WrapCollate(name, arguments):
+            wrapper = call(getattr(fixes, name)(len, **dict(arguments)), "loader.collate_fn", **dict(arguments))
+            return Change(
+                _WRAPPED[name], "None. The stored data stays as it is.", _rebuild(f"collate_fn=fixes.{wrapper}")
             )
         case unknown:
             assert_never(unknown)

@@ -104,6 +104,23 @@ class CallMethod:
     arguments: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class SeedTransforms:
+    """Seed the libraries' own random generators in each worker."""
+
+
+@dataclass(frozen=True)
+class WrapCollate:
+    """Correct each batch of tokens: `name` is a class in `nbhelpers.fixes` that wraps the collate function."""
+
+    name: Literal["LearnEnds", "IgnorePadding", "MaskPadding"]
+    arguments: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def of(cls, name: Literal["LearnEnds", "IgnorePadding", "MaskPadding"], **arguments: Any) -> "WrapCollate":
+        return cls(name, tuple(arguments.items()))
+
+
 Action = (
     Skip
     | Collate
@@ -114,4 +131,6 @@ Action = (
     | CopySamples
     | RestoreHU
     | CallMethod
+    | SeedTransforms
+    | WrapCollate
 )

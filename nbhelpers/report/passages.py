@@ -78,8 +78,9 @@ def with_excerpts(results: Results) -> Results:
         passages = passages_of(results, rows[0]) if rows and is_about_text else ()
         if not passages:
             return finding
-        excerpt = f"{results.samples.name(rows[0])}, {as_text(passages, EXCERPT_CHARACTERS, EXCERPT_SPANS)}"
-        return replace(finding, details=(*finding.details, (DECODED, excerpt)))
+        name = results.samples.name(rows[0])
+        quoted = [(DECODED, f"{name}, {as_text([each], EXCERPT_CHARACTERS, EXCERPT_SPANS)}") for each in passages]
+        return replace(finding, details=(*finding.details, *quoted))
 
     try:
         findings = [*map(quoting, results.findings[:MOST_EXCERPTS]), *results.findings[MOST_EXCERPTS:]]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbhelpers.checks.labels.targets import classes_of, held_values, results_of
+from nbhelpers.checks.subjects import subjects
 from nbhelpers.checks.values.intensities import channel_moments, intensities_of, pooled
 from nbhelpers.measure.label_counts import LABEL_COUNTS, listed_values
 from nbhelpers.model.records import Field
@@ -44,6 +45,8 @@ def profile_of(results: Results, field: Field) -> dict[str, Any]:
         profile["counts"] = class_counts(results, field)
     if role is Role.MASK:
         profile["shares"] = label_shares(results, field)
+    for subject in subjects():
+        profile["shares"] = dict(subject.shares(results.evidence, field)) or profile["shares"]
     return profile
 
 

@@ -1,5 +1,6 @@
 """Typed records as JSON, through cattrs. A member that is added to a saved class is saved; it needs a default."""
 
+import base64
 from collections.abc import Mapping
 from enum import Enum, IntEnum, StrEnum
 from functools import cache, partial
@@ -48,6 +49,8 @@ def _converter() -> "Converter":
     converter.register_unstructure_hook(float, lambda value: dump_value(float(value)))
     converter.register_structure_hook(float, lambda data, _: float(load_value(data)))
     converter.register_structure_hook_func(_is_mapping, lambda data, kind: dict(load_record(data, _pairs(kind))))
+    converter.register_unstructure_hook(bytes, lambda value: base64.b64encode(value).decode())
+    converter.register_structure_hook(bytes, lambda data, _: base64.b64decode(_exactly(data, str), validate=True))
     convert(lambda kind: kind is Any, dump_value, lambda data, _: load_value(data))
     convert(lambda kind: kind == Kind, str, lambda data, _: _exactly(data, str))  # a later release has more kinds
     convert(lambda kind: kind in (Action | None, Highlight | None), _dump_tagged, _load_tagged)
