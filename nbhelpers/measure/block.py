@@ -52,6 +52,8 @@ class Block(NamedTuple):
     rows: np.ndarray
     results: dict[str, Results]
     texts: list[bytes]
+    lengths: np.ndarray | None = None
+    """For rows of integers, whose forms differ from `form` in their length: that of each."""
 
 
 class BlockBuilder:

@@ -48,4 +48,4 @@ def _doubled(texts: Texts, ids: np.ndarray, is_twice: np.ndarray) -> np.ndarray:
     return is_twice & (texts.vocabulary.kinds_of(ids) & EDGE > 0) & ~is_padding
 
 
-CHECK = text_check("doubled_special_tokens", "special tokens that are added twice", find)
+CHECK = text_check("doubled_special_tokens", "special tokens that are added twice", find, "values")

@@ -114,6 +114,7 @@ CHECK = text_check(
     "leaked_texts",
     "texts and long runs of tokens that are in both splits",
     find,
+    "leak",
     stage=Stage.COPIES,
     explains={"leaks": _with_leak},
 )

@@ -45,4 +45,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = text_check("outside_vocabulary", "token ids that lie outside the vocabulary", find)
+CHECK = text_check("outside_vocabulary", "token ids that lie outside the vocabulary", find, "values")

@@ -47,4 +47,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = text_check("split_markers", "markers of a chat template that are split into pieces", find)
+CHECK = text_check("split_markers", "markers of a chat template that are split into pieces", find, "values")

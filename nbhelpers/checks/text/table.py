@@ -226,8 +226,10 @@ def texts_in(evidence: Evidence, tasks: Iterable[Task] = Task, needs_tokenizer: 
     return texts
 
 
-def text_check(name: str, looks_for: str, find: Any, stage: Stage = Stage.LABELS, **more: Any) -> Check:
-    return Check(name, looks_for, stage, find, measures=[TOKEN_COUNTS], measures_given=_measures, **more)
+def text_check(
+    name: str, looks_for: str, find: Any, kind: Kind = "labels", stage: Stage = Stage.LABELS, **more: Any
+) -> Check:
+    return Check(name, looks_for, stage, find, measures=[TOKEN_COUNTS], measures_given=_measures, kinds=(kind,), **more)
 
 
 def _measures(given: Given) -> Measures:

@@ -33,4 +33,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = text_check("unbroken_positions", "position ids that do not restart in a packed row", find)
+CHECK = text_check("unbroken_positions", "position ids that do not restart in a packed row", find, "values")

@@ -35,4 +35,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-CHECK = text_check("unknown_tokens", "texts that are mostly unknown tokens", find)
+CHECK = text_check("unknown_tokens", "texts that are mostly unknown tokens", find, "values")

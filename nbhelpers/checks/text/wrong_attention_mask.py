@@ -67,4 +67,4 @@ def _without_mask(evidence: Evidence, texts: Texts) -> Iterator[Finding]:
     )
 
 
-CHECK = text_check("wrong_attention_mask", "an attention mask that does not fit the padding", find)
+CHECK = text_check("wrong_attention_mask", "an attention mask that does not fit the padding", find, "values")
