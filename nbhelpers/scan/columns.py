@@ -36,9 +36,12 @@ class Column:
         self._blanks: dict[str, np.ndarray] = {}
 
     def absorb(self, block: Block) -> None:
-        self.ids[block.rows] = self.id_of.setdefault(block.form, len(self.forms))
-        if len(self.id_of) > len(self.forms):
-            self.forms.append(block.form)
+        if block.lengths is None:
+            self.ids[block.rows] = self._id(block.form)
+        else:
+            lengths, places = np.unique(block.lengths, return_inverse=True)
+            ids = [self._id(block.form._replace(shape=(length,))) for length in lengths.tolist()]
+            self.ids[block.rows] = np.array(ids)[places]
         for name, results in block.results.items():
             self._blanks[name] = results.blank
             if name not in self.by_measure:
@@ -49,6 +52,12 @@ class Column:
                 self.faults.setdefault(name, results.fault)
         if block.texts:
             self.set_texts(block.rows, block.texts)
+
+    def _id(self, form: Form) -> int:
+        if form not in self.id_of:
+            self.id_of[form] = len(self.forms)
+            self.forms.append(form)
+        return self.id_of[form]
 
     def set_texts(self, rows: Any, texts: list[bytes]) -> None:
         new = np.array([text + _END for text in texts], bytes)
