@@ -12,7 +12,11 @@ SPREAD = 128
 @functools.lru_cache(256)
 def places(size: int, count: int = SPREAD) -> np.ndarray:
     """Flat indices from all over an array. Multiples of the golden ratio spread evenly and line up with no axis."""
-    return (np.sort(np.arange(count) * 0.6180339887 % 1) * size).astype(np.intp)
+    return (_fractions(count) * size).astype(np.intp)
+
+
+def _fractions(count: int) -> np.ndarray:
+    return np.sort(np.arange(count) * 0.6180339887 % 1)
 
 
 def spread_of(array: np.ndarray) -> np.ndarray:
@@ -49,6 +53,29 @@ class Arrays:
         return self.stack.transpose(0, *(axis + 1 for axis in order))[(slice(None), *index)]
 
     def only(self, chosen: np.ndarray) -> "Arrays":
-        return Arrays(
+        return type(self)(
             [self.items[place] for place in np.flatnonzero(chosen)] if self.stack is None else self.stack[chosen]
         )
+
+
+class Ragged(Arrays):
+    """A list of rows of integers that differ in length. `shape` and `size` are those of the first."""
+
+    @functools.cached_property
+    def lengths(self) -> np.ndarray:
+        return np.array([*map(len, self.items)])
+
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        return self.lengths.cumsum() - self.lengths
+
+    @functools.cached_property
+    def flat(self) -> np.ndarray:
+        return np.concatenate(self.items)
+
+    @functools.cached_property
+    def spread(self) -> np.ndarray:
+        """Short rows are filled up with 0."""
+        lengths, steps = self.lengths[:, None], np.arange(SPREAD)
+        offsets = np.where(lengths > SPREAD, (_fractions(SPREAD) * lengths).astype(np.intp), steps)
+        return self.flat.take(self.starts[:, None] + offsets, mode="clip") * (steps < lengths)

@@ -57,11 +57,13 @@ class Block(NamedTuple):
 
 
 class BlockBuilder:
+    arrays_type = Arrays
+
     def __init__(self, name: Field, parent: Field, form: Form, measures: Sequence[Measure]) -> None:
         """`RANGE` is the first of the measures."""
         self._field, self._parent, self._form = name, parent, form
         is_leaf = (form.dtype or form.family in TEXTS) and 0 not in form.shape
-        chosen = [measure for measure in measures if is_leaf and _may_apply(measure, name, form)]
+        chosen = [measure for measure in measures if is_leaf and may_apply(measure, name, form)]
         self._measures = {measure: Results(measure.blank_result()) for measure in chosen}
         self._rows: list[int] = []
         self._texts: list[bytes] = []
@@ -111,7 +113,7 @@ class BlockBuilder:
             usable = [item is not None and item.size > 0 for item in items]
             rows, items = rows[usable], list(itertools.compress(items, usable))
         if len(rows):
-            arrays, ranges = Arrays(items), None
+            arrays, ranges = self.arrays_type(items), None
             for measure in self._measures:
                 table = self._run(measure, rows, arrays, ranges)
                 ranges = table if measure is RANGE else ranges
@@ -151,7 +153,7 @@ class BlockBuilder:
         return np.frombuffer(text if isinstance(text, bytes) else text.encode(errors="replace"), np.uint8)
 
 
-def _may_apply(measure: Measure, name: Field, form: Form) -> bool:
+def may_apply(measure: Measure, name: Field, form: Form) -> bool:
     try:
         return measure.applies_to(name, form)
     except Exception:  # it raises again for each row, where the fault is recorded

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbhelpers.measure.block import Block, BlockBuilder
+from nbhelpers.measure.base import Measure
+from nbhelpers.measure.block import Block, BlockBuilder, may_apply
 from nbhelpers.measure.forms import MAX_DEPTH, MAX_FIELDS, MAX_POSITIONS, form_of, items_by_key, items_of, join
 from nbhelpers.measure.objects import is_object_list
 from nbhelpers.measure.plan import IN_FULL, MeasurePlan
+from nbhelpers.measure.ragged import RaggedBuilder, integer_rows
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Flaw, Form
 
@@ -24,6 +26,9 @@ class Measurer:
     def __init__(self, plan: MeasurePlan = IN_FULL) -> None:
         self._plan = plan
         self._pending: dict[tuple[Field, Form], BlockBuilder] = {}
+        self._ragged: dict[tuple[Any, ...], RaggedBuilder] = {}
+        self._by_length: dict[tuple[Any, ...], dict[int, tuple[Measure, ...]]] = {}
+        """For each field and kind of row, the measures that apply to each length."""
         self._fields: set[Field] = set()
         self._signature: list[tuple[Field, Form]] = []
         self._alike = True
@@ -38,8 +43,9 @@ class Measurer:
         return tuple(self._signature) if self._alike else None
 
     def take(self) -> list[Block]:
-        pending, self._pending = self._pending, {}
-        return [builder.finish() for builder in pending.values()]
+        builders = [*self._pending.values(), *self._ragged.values()]
+        self._pending, self._ragged = {}, {}
+        return [builder.finish() for builder in builders]
 
     def _gap(self, reason: str) -> None:
         self.gaps.add(reason)
@@ -50,6 +56,8 @@ class Measurer:
         if self._budget < 0 or (name not in self._fields and len(self._fields) >= MAX_FIELDS):
             return self._gap(f"Only the first {MAX_FIELDS} fields of the samples were measured.")
         self._fields.add(name)
+        if depth and (found := integer_rows(values)):
+            return self._record_rows(name, parent, rows, *found)
         groups = _by_form(rows, values, depth == 0)
         self._alike &= len(groups) == 1
         inner: dict[Any, tuple[list[int], Any]] = {}
@@ -93,6 +101,21 @@ class Measurer:
         if (builder := self._pending.get((name, form))) is None:
             builder = self._pending[name, form] = BlockBuilder(name, parent, form, self._plan.for_leaf(name, form))
         builder.add(rows, values)
+
+    def _record_rows(self, name: Field, parent: Field, rows: list[int], first: Form, arrays: list[np.ndarray]) -> None:
+        kind = name, first.type, first.dtype
+        by_length = self._by_length.setdefault(kind, {})
+        for row, numbers in zip(rows, arrays, strict=True):
+            if (measures := by_length.get(len(numbers))) is None:
+                form = first._replace(shape=numbers.shape)
+                measures = tuple(each for each in self._plan.for_leaf(name, form) if may_apply(each, name, form))
+                by_length[len(numbers)] = measures
+            if (builder := self._ragged.get((kind, measures))) is None:
+                form = first._replace(shape=numbers.shape)
+                builder = self._ragged[kind, measures] = RaggedBuilder(name, parent, form, measures)
+            builder.add_row(row, numbers)
+        self._signature.append((name, first))
+        self._alike &= len({*map(len, arrays)}) == 1
 
 
 def _by_form(rows: list[int], values: Any, is_sample: bool) -> dict[Form, tuple[list[int], Any]]:

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from nbhelpers.measure.arrays import Arrays, places
+from nbhelpers.measure.arrays import Arrays, Ragged, places
 from nbhelpers.measure.axes import MAX_CHANNELS, Shape, channel_axis
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import TEXTS
@@ -42,6 +42,11 @@ class Moments(Measure):
         return self.of_all(Arrays([array]))[0].item()
 
     def of_all(self, arrays: Arrays) -> np.ndarray:
+        if isinstance(arrays, Ragged):
+            flat = arrays.flat.astype(np.float64)
+            means = np.add.reduceat(flat, arrays.starts) / arrays.lengths
+            squares = np.add.reduceat((flat - means.repeat(arrays.lengths)) ** 2, arrays.starts)
+            return np.rec.fromarrays([means, np.sqrt(squares / arrays.lengths)], self.columns)
         index = _places(arrays.shape) if arrays.size > 4 * PLACES else ()
         some = arrays.at(index, tuple(range(len(arrays.shape))))
         return np.rec.fromarrays(_moments(some.reshape(len(arrays), -1)), self.columns)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbhelpers.measure.arrays import Arrays, places
+from nbhelpers.measure.arrays import Arrays, Ragged, places
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import numbers_of, walk
 from nbhelpers.model.records import Field, Value
@@ -38,6 +38,12 @@ class Range(Measure):
         columns = np.ascontiguousarray(flat.T) if flat.shape[1] < 64 else flat.T
         return np.rec.fromarrays([columns.min(axis=0), columns.max(axis=0)], self.columns)
 
+    def of_all(self, arrays: Arrays) -> np.ndarray:
+        if not isinstance(arrays, Ragged):
+            return super().of_all(arrays)
+        ends = [extreme.reduceat(arrays.flat, arrays.starts) for extreme in (np.minimum, np.maximum)]
+        return np.rec.fromarrays(ends, self.columns)
+
 
 class Level(Measure):
     """The median absolute value of those that are not zero, from 128 of them. A stack of tiny arrays gets 0."""
@@ -55,7 +61,8 @@ class Level(Measure):
             sizes = np.sort(np.abs(arrays.spread.astype(np.float32)), axis=1)
         count = sizes.shape[1]
         middle = np.minimum(((sizes == 0).sum(axis=1) + count) // 2, count - 1)
-        return sizes[np.arange(len(sizes)), middle].view(self.columns)
+        levels = sizes[np.arange(len(sizes)), middle]
+        return (levels * (arrays.lengths >= MIN_FOR_LEVEL) if isinstance(arrays, Ragged) else levels).view(self.columns)
 
 
 RANGE, LEVEL = Range(), Level()

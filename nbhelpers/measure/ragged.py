@@ -1,0 +1,77 @@
+"""Measures rows of integers, such as token ids, together whatever their lengths.
+
+A `BlockBuilder` for each of several hundred lengths would measure one row at a time, and take ten times as long.
+"""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from nbhelpers.measure.arrays import Ragged
+from nbhelpers.measure.base import Measure
+from nbhelpers.measure.block import STACK_BYTES, Block, BlockBuilder
+from nbhelpers.measure.forms import form_of, numbers_of
+from nbhelpers.model.records import Field, Form
+
+MIN_LENGTH, MAX_LENGTH = 8, 2**16
+_INTEGERS = ("int64", "int32")
+
+
+def integer_rows(values: Sequence[Any]) -> tuple[Form, list[np.ndarray]] | None:
+    """The form of the first and the numbers of each, if the values are such rows and differ only in length."""
+    first = values[0]
+    if type(first) is list:
+        if not all(
+            type(each) is list and MIN_LENGTH <= len(each) <= MAX_LENGTH and type(each[0]) is int for each in values
+        ):
+            return None
+        try:  # `array` takes nothing but integers, and is much quicker than looking at their types
+            rows = [np.frombuffer(array("q", each), np.int64) for each in values]
+        except (TypeError, OverflowError):
+            return None
+        return Form("sequence", "list", "int", (len(first),)), rows
+    if type(first) not in (torch.Tensor, np.ndarray) or first.ndim != 1:
+        return None
+    form = form_of(first)
+    if form.dtype not in _INTEGERS or form.flaw or (len(values) > 1 and form_of(values[1]) == form):
+        return None
+    forms = [*map(form_of, values)]
+    if any(each._replace(shape=form.shape) != form or len(each.shape) != 1 for each in forms):
+        return None
+    if not all(MIN_LENGTH <= each.shape[0] <= MAX_LENGTH for each in forms):
+        return None
+    return form, [np.array(numbers_of(each, form)) for each in values]  # a copy, since the dataset may reuse its memory
+
+
+class RaggedBuilder(BlockBuilder):
+    """For rows to which the same measures apply. Its `form` is that of one of them."""
+
+    arrays_type = Ragged
+
+    def __init__(self, name: Field, parent: Field, form: Form, measures: Sequence[Measure]) -> None:
+        super().__init__(name, parent, form, measures)
+        self._lengths: list[int] = []
+        self._waiting_bytes = 0
+
+    def add_row(self, row: int, numbers: np.ndarray) -> None:
+        self._rows.append(row)
+        self._lengths.append(len(numbers))
+        self._stacked_rows.append(row)
+        self._stacks.append(numbers)
+        self._waiting_bytes += numbers.nbytes
+        if self._waiting_bytes >= STACK_BYTES:
+            self._measure_stacks()
+
+    def finish(self) -> Block:
+        return super().finish()._replace(lengths=np.array(self._lengths, np.int32))
+
+    def _measure_stacks(self) -> None:
+        if self._stacks:
+            self._measure(np.array(self._stacked_rows, np.intc), self._stacks)
+            self._stacks, self._stacked_rows, self._waiting_bytes = [], [], 0
+
+    def _array_of(self, value: Any) -> Any:
+        return value
