@@ -3,7 +3,7 @@
 A `BlockBuilder` for each of several hundred lengths would measure one row at a time, and take ten times as long.
 """
 
-from array import array
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,9 +28,9 @@ def integer_rows(values: Sequence[Any]) -> tuple[Form, list[np.ndarray]] | None:
             type(each) is list and MIN_LENGTH <= len(each) <= MAX_LENGTH and type(each[0]) is int for each in values
         ):
             return None
-        try:  # `array` takes nothing but integers, and is much quicker than looking at their types
-            rows = [np.frombuffer(array("q", each), np.int64) for each in values]
-        except (TypeError, OverflowError):
+        try:  # `pack` takes nothing but integers, and is much quicker than looking at their types
+            rows = [np.frombuffer(struct.pack(f"{len(each)}q", *each), np.int64) for each in values]
+        except struct.error:
             return None
         return Form("sequence", "list", "int", (len(first),)), rows
     if type(first) not in (torch.Tensor, np.ndarray) or first.ndim != 1:

@@ -26,8 +26,8 @@ from nbhelpers.measure.plan import MeasurePlan, outline
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Fault, Field, Probe, Setup
 from nbhelpers.process import files
-from nbhelpers.process.executors import Executor
-from nbhelpers.process.jobs import Phase, Slot
+from nbhelpers.process.executors import Children, Executor
+from nbhelpers.process.jobs import PHASE, Phase, Slot
 from nbhelpers.process.randomness import RandomState, draws_between, preserved
 from nbhelpers.scan.batches import BatchRecorder
 from nbhelpers.scan.columns import Column
@@ -46,6 +46,7 @@ MAX_DEATHS = 3
 PILOT_SAMPLES, PILOT_SECONDS, LEAST_IN_A_PILOT = 64, 0.05, 16
 LEAST_FOR_A_PILOT = 256
 """A smaller dataset is measured in full, which costs less than a pilot."""
+LEAST_TO_TIME_COLLATING, COLLATED = 2000, 8
 DRAWS = 48
 DRAW_SECONDS = 1.0
 Digests = dict[Field, int]
@@ -60,6 +61,11 @@ class Probed(NamedTuple):
     probe: Probe
     draws: list[tuple[int, Digests]]
     """(row, digests) of each read of a random dataset, in order, to compare with another worker's."""
+
+
+class CollateTime(NamedTuple):
+    seconds: float
+    """For one sample."""
 
 
 def spread_rows(plan: Plan, count: int) -> list[int]:
@@ -78,12 +84,24 @@ class Piloting:
     compares_workers: bool = False
     measured: Sequence[Key] = ()
     measures: Measures = ()
+    times_collating: bool = False
 
-    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed | Chunk]:
+    def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed | Chunk | CollateTime]:
         with self.context.entered(spec, slot) as reader:
             probe = yield from _Prober(reader, self.keys).run(self.compares_workers)
             if self.measured and probe.seconds * LEAST_IN_A_PILOT < PILOT_SECONDS and not probe.changes_data:
                 yield self._measure(reader)
+                yield from self._time_collating(reader) if self.times_collating else ()
+
+    def _time_collating(self, reader: Reader) -> Iterator[CollateTime]:
+        """Padding lists of tokens takes far longer than reading them. A fault here is left for the sweep to find."""
+        keys = [Key(place, key.value) for place, key in enumerate(self.measured)][:COLLATED]
+        samples, fault = reader.read_batch(keys[: reader.spec.setup.batch_size])
+        reader.slot[PHASE] = Phase.COLLATE
+        if not fault and not reader.collate(samples)[1]:  # the first call may import modules
+            start = time.perf_counter()
+            reader.collate(samples)
+            yield CollateTime((time.perf_counter() - start) / len(keys[: reader.spec.setup.batch_size]))
 
     def _measure(self, reader: Reader) -> Chunk:
         recorder = BatchRecorder(reader.spec, reader.slot, MeasurePlan(self.measures, hashes_files=False))
@@ -259,15 +277,18 @@ def run_pilot(executor: Executor, setup: Setup, plan: Plan, timeout: float, meas
     other_epoch = replace(context, base_seed=plan.base_seed // 2 + 1) if restarts else None
     others = [] if setup.stream else [other for other in (other_worker, other_epoch) if other]
     first = Piloting(context, keys, bool(others))
+    # In this process, a collate function that keeps state would see the further calls.
+    is_timed = bool(setup.collate and setup.batched and setup.rereadable) and isinstance(executor, Children)
+    is_timed &= len(plan.draws) >= LEAST_TO_TIME_COLLATING
     jobs = deque(
         [
-            replace(first, measured=measured, measures=measures or ()),
+            replace(first, measured=measured, measures=measures or (), times_collating=is_timed),
             *(replace(first, context=other) for other in others[:1]),
         ]
         if keys
         else []
     )
-    result, finished = Pilot(Probe(), {}, False), {}
+    result, finished, collate_seconds = Pilot(Probe(), {}, False), {}, 0.0
     for job, message in executor.run(jobs, timeout):
         if isinstance(message, Probed):
             finished[job.context] = message
@@ -275,6 +296,8 @@ def run_pilot(executor: Executor, setup: Setup, plan: Plan, timeout: float, meas
                 jobs.extend(replace(job, context=other, measured=()) for other in others[1:])
         elif isinstance(message, Chunk):
             result.measured = message
+        elif isinstance(message, CollateTime):
+            collate_seconds = message.seconds
         elif isinstance(message, FirstRead):
             result.readable |= message.fault is None
             result.faults.update({message.row: message.fault} if message.fault else {})
@@ -290,7 +313,9 @@ def run_pilot(executor: Executor, setup: Setup, plan: Plan, timeout: float, meas
             cloned_fields(finished[context], finished[other]) if other in finished else ()
             for other in (other_worker, other_epoch)
         )
-        result.probe = replace(finished[first.context].probe, cloned=cloned, repeated=repeated)
+        result.probe = replace(
+            finished[first.context].probe, cloned=cloned, repeated=repeated, collate_seconds=collate_seconds
+        )
     return result
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.text.table import GENERATIVE, Task, text_check, texts_in
+from nbhelpers.checks.text.table import GENERATIVE, text_check, texts_in
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
@@ -18,9 +18,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     end = texts.tokenizer.named.get("eos")
     evidence.require(end is not None, "The tokenizer has no end token.")
     answered = (texts.targets > 0) & ~texts["learns_prompt"]
-    ends = (texts["end_labels"] > 0) | ((texts["lost_ends"] > 0) & (texts.task is Task.CAUSAL))
+    ends = texts.has_end
     # A text at the limit may have been cut, as may the last of the blocks of one long text.
-    whole = answered & ~texts.at_limit
+    whole = answered & ~texts.may_be_cut
     missing = whole & ~ends
     if np.count_nonzero(whole) < min(MIN_WHOLE, len(texts)) or not missing.any():
         return
@@ -41,7 +41,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         missing,
         "has no end token among its targets",
         f"In {texts.share(missing)}, {words.named(texts.names.targets)} has no {texts.token(end)}, though these texts "
-        "are shorter than the longest, and so were not truncated. They do not teach the model to stop.",
+        "are shorter than others, and so do not seem to be truncated. They do not teach the model to stop.",
         remedy,
         texts.names.targets,
         most=0.25,

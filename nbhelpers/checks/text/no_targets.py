@@ -47,7 +47,7 @@ def _cost(texts: Texts, empty: np.ndarray) -> str:
     if not len(whole):
         return filled
     lost = words.count(round(whole.mean() * empty.sum()), "target token")
-    return f"{filled} That was before the loader; judging by the other answers, it costs about {lost}."
+    return f"{filled} Judging by the other answers, truncation costs about {lost} there."
 
 
 CHECK = text_check(

@@ -21,6 +21,7 @@ from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.scan.table import Scan
 
 MAX_TAGS = 500
+MIN_LIMIT = 32
 NO_TOKENIZER = "No tokenizer was found on the collator or the dataset, or several were. Pass tokenizer=."
 
 
@@ -139,6 +140,19 @@ class Texts:
         """The sequences that may have been truncated: they are as long as the longest."""
         lengths = self.targets if self.task is Task.SEQ2SEQ else self["length"]
         return lengths == lengths.max()
+
+    @cached_property
+    def has_end(self) -> np.ndarray:
+        """Whether an end token follows the targets, be it a target itself or not."""
+        return (self["end_labels"] > 0) | ((self["lost_ends"] > 0) & (self.task is Task.CAUSAL))
+
+    @cached_property
+    def may_be_cut(self) -> np.ndarray:
+        """Answers may have a limit of their own. Most of those without an end are then exactly that long."""
+        endless = ~self.has_end & ~self.at_limit & (self.targets > 0)
+        limit, times = commonest(self.targets[endless])
+        is_limit = 2 * times > endless.sum() and limit >= MIN_LIMIT and (times > 1 or limit == self.targets.max())
+        return self.at_limit | ((self.targets == limit) & is_limit)
 
     @property
     def owners_of_blocks(self) -> np.ndarray:

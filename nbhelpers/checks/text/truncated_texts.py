@@ -6,7 +6,7 @@ import numpy as np
 
 from nbhelpers.checks.base import Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.text.table import GENERATIVE, Task, Texts, text_check, texts_in
+from nbhelpers.checks.text.table import GENERATIVE, Task, Texts, commonest, text_check, texts_in
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
@@ -20,16 +20,16 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     endless = _endless(texts) & has_answer
     if not (chosen := ((cut > 0) & has_answer) | endless).any():
         return
-    message = f"{texts.share(chosen)} are cut at {words.count(int(texts['length'][chosen].max()), 'token')}."
-    if texts.task is Task.SEQ2SEQ and not cut.any():
-        message = f"The targets of {texts.share(chosen)} are cut at {words.count(int(texts.targets.max()), 'token')}."
+    message = f"In {texts.share(chosen)}, the text is cut at {texts['length'][chosen].max():,} tokens."
+    if not cut.any() and (texts.task is Task.SEQ2SEQ or not texts.at_limit[chosen].all()):
+        message = f"In {texts.share(chosen)}, the answer is cut at {commonest(texts.targets[chosen])[0]:,} tokens."
     if lost := int(cut.sum()):
         message += f" The collate function drops {words.count(lost, 'token')}, "
         message += f"{lost / (lost + texts['length'].sum()):.1%} of all, and up to {cut.max():,} of one text."
     else:
-        message += " That was before the loader, so how much they have lost is not known."
+        message += " The samples do not show how many tokens that costs."
     if endless.any():
-        message += f" The end token is lost in {texts.count(endless):,}, which do not teach the model to stop."
+        message += f" In {texts.count(endless):,} the end token is lost, so they do not teach the model to stop."
     # Plain text goes on after the cut. An answer behind an ignored prompt should have ended.
     are_answers = texts.task is Task.SEQ2SEQ or np.median(texts["before"]) > 1
     yield texts.finding(
@@ -45,8 +45,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 def _endless(texts: Texts) -> np.ndarray:
     """Texts of the greatest length without an end token. Blocks of one long text are all that long, and uncut."""
-    ends = texts["end_labels"] + texts["lost_ends"] > 0
-    endless, whole = texts.at_limit & ~ends & ~texts["learns_prompt"], ~texts.at_limit & (texts.targets > 0)
+    ends = texts.has_end
+    endless, whole = texts.may_be_cut & ~ends & ~texts["learns_prompt"], ~texts.may_be_cut & (texts.targets > 0)
     if texts.task not in GENERATIVE or not texts.tokenizer or "eos" not in texts.tokenizer.named:
         return endless & False
     if whole.sum() >= MIN_AT_LIMIT:

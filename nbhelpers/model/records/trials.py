@@ -13,6 +13,8 @@ class Probe:
 
     seconds: float = 0.0
     """To read one sample and touch all its values. For a volume in memory, the second part is the whole cost."""
+    collate_seconds: float = 0.0
+    """For one sample, in the user's own collate function. It is timed only for a large dataset."""
     waits: bool = False
     """Whether most of that time is spent waiting, as for slow storage."""
     sample_bytes: int = 0

@@ -31,6 +31,8 @@ def width_for(placement: Placement, probe: Probe, samples: int = 0, startup_seco
 def shard_count(placement: Placement, probe: Probe, samples: int, width: int, startup_seconds: float) -> int:
     """A multiple of the loader's number of workers, so that all batches of a shard are those of one worker."""
     own, seconds = placement.loader_processes, probe.seconds * samples
+    if (collating := probe.collate_seconds * samples) > EXACT_SECONDS:  # it may be random, as for masked words
+        seconds += collating
     if placement.cluster and not placement.may_write:
         width = max(width, math.ceil(seconds / TASK_SECONDS))
     asked = placement.workers is not None or placement.cluster is not None
