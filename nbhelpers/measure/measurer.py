@@ -103,6 +103,11 @@ class Measurer:
         builder.add(rows, values)
 
     def _record_rows(self, name: Field, parent: Field, rows: list[int], first: Form, arrays: list[np.ndarray]) -> None:
+        is_even = len({*map(len, arrays)}) == 1
+        self._signature.append((name, first))
+        self._alike &= is_even
+        if is_even and len(rows) > 1 and first.family == "sequence":  # every measure is quick on a stack
+            return self._record(name, parent, first, rows, arrays)
         kind = name, first.type, first.dtype
         by_length = self._by_length.setdefault(kind, {})
         for row, numbers in zip(rows, arrays, strict=True):
@@ -114,8 +119,6 @@ class Measurer:
                 form = first._replace(shape=numbers.shape)
                 builder = self._ragged[kind, measures] = RaggedBuilder(name, parent, form, measures)
             builder.add_row(row, numbers)
-        self._signature.append((name, first))
-        self._alike &= len({*map(len, arrays)}) == 1
 
 
 def _by_form(rows: list[int], values: Any, is_sample: bool) -> dict[Form, tuple[list[int], Any]]:

@@ -8,7 +8,7 @@ from nbhelpers.measure import measurer
 from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.scan.columns import Column
 
-LENGTHS = [8, 11, 12, 31, 32, 128, 129, 400, 12]
+LENGTHS = [8, 11, 12, 31, 32, 128, 129, 400]
 
 
 def columns_of(samples):

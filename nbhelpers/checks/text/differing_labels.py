@@ -16,6 +16,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if texts.task is Task.MASKED:
         yield from _of_masked(evidence, texts)
         return
+    is_encoder = texts.tokenizer and "cls" in texts.tokenizer.named and not evidence.given.trainer
+    evidence.require(not is_encoder, "The tokenizer is an encoder's, whose labels may be corrections of the text.")
     names, is_shifted = texts.names, texts.task is Task.SHIFTED
     # The last of shifted labels has no next token to be compared with.
     differ = texts["targets"] - (texts["next"] + 1 if is_shifted else texts["same"])

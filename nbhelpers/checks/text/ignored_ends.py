@@ -17,7 +17,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if not texts.tokenizer:
         # A chat template may end with a line break that is rightly ignored. The pad token is no such thing.
         is_end = end == texts.pad or not (texts["before"] > 1).any()
-        evidence.require(is_end and times > max(np.count_nonzero(~texts.at_limit), 2) / 2, NO_TOKENIZER)
+        evidence.require(is_end and times > max(int((~texts.at_limit).sum()), 2) / 2, NO_TOKENIZER)
         lost &= texts["lost_end"] == end
     if not lost.any():
         return

@@ -41,6 +41,7 @@ _COUNTS = (
     "targets",  # labels on real tokens
     "same",  # targets that equal their token
     "next",  # targets that equal the following token
+    "previous",
     "masked",  # targets whose token is the mask token
     "masked_padding_labels",
     "unmasked_padding_labels",
@@ -215,6 +216,7 @@ class _Counter:
         """Where labels are not their own tokens: they are shifted, masked words or tags."""
         ids, counts, start = self.ids, self.counts, self.text.start
         counts["next"] = _count(targets[:, :-1] & (labels[:, :-1] == ids[:, 1:]))
+        counts["previous"] = _count(targets[:, 1:] & (labels[:, 1:] == ids[:, :-1]))
         if self.vocabulary.pieces:
             masked = targets & self.are(kind.MASK)
         else:

@@ -13,7 +13,7 @@ from nbhelpers.model.findings import Finding
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     texts = texts_in(evidence, set(Task) - {Task.UNLABELLED, Task.MASKED})
-    at_limit, empty = texts["length"] == texts["length"].max(), texts.targets == 0
+    at_limit, empty = texts["length"] == texts["length"].max(), (texts.targets == 0) & (texts["hidden"] == 0)
     if texts.task is Task.CAUSAL:  # the end token was put back after truncation
         is_only_end = (texts.targets == 1) & (texts["end_labels"] == 1)
         empty |= is_only_end & at_limit & (is_only_end.mean() < 0.5)

@@ -37,7 +37,7 @@ def passages_of(evidence: Evidence, fetcher: Fetcher, row: int, cancelled: Cance
             rows = scan.plan.rows_of(batch).tolist() if len(scan.plan.rows_of(batch)) <= MOST_BESIDE else rows
     read = partial(_collated, scan.keys(rows), tokenizer is not None)
     found = fetcher.apply(scan, [row], read, cancelled)[row]
-    return [*_passages(*found, tokenizer, task)] if type(found) is tuple else []
+    return [*_passages(found[0], found[1], tokenizer, task)] if type(found) is tuple else []
 
 
 def _collated(keys: list[Key], has_tokenizer: bool, reader: Reader, key: Key) -> tuple[Sequences, np.ndarray] | None:
@@ -109,7 +109,7 @@ def _spans(
     vocabulary = tokenizer.vocabulary if tokenizer else NO_VOCABULARY
     stands_alone = (vocabulary.kinds_of(ids) & SPECIAL > 0) | (ids < 0)
     stands_alone |= ids >= len(vocabulary.pieces) if tokenizer else np.char.endswith(np.array(uses), "padding")
-    tokens, labels, spans = ids.tolist(), labels or [""] * len(ids), []
+    tokens, labels, spans = ids.tolist(), labels or [""] * len(ids), list[Span]()
 
     def likeness(place: int) -> tuple[Any, ...]:
         return uses[place], tokens[place] if stands_alone[place] else None, place if labels[place] else None

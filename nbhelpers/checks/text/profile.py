@@ -26,8 +26,8 @@ def measurements(evidence: Evidence) -> Iterator[tuple[str, np.ndarray]]:
         return
 
     def mean_by_row(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sums = [np.bincount(texts.rows[known], each[known], len(evidence.scan.state)) for each in (values, weights)]
-        return np.divide(*sums, out=np.full(len(sums[0]), np.nan), where=sums[1] > 0)
+        total, weight = (np.bincount(texts.rows[known], a[known], len(evidence.scan.state)) for a in (values, weights))
+        return total / np.where(weight > 0, weight, np.nan)
 
     if texts.names.ids:
         yield "tokens without padding", mean_by_row(texts["length"], np.ones(len(texts)))

@@ -234,7 +234,7 @@ def _sizes_in_row(found: Sequences, given: list[Any], lengths: np.ndarray | None
     [row] = found.ids
     # The collate function may have added an end token to each.
     for added in range(2) if lengths is not None and lengths.all() else ():
-        sizes = lengths + added  # type: ignore[operator]
+        sizes = np.asarray(lengths) + added
         starts, rest = np.cumsum(sizes) - sizes, row[sizes.sum() :]
         if sizes.sum() <= len(row) and (rest == rest[:1]).all() and not (added and len(rest)):
             ends = (row[starts + sizes - added - 1] == [int(ids[-1]) for ids in given]).all()

@@ -15,6 +15,7 @@ from nbhelpers.checks.text.extents import MIN_RUN
 from nbhelpers.checks.text.measure import COLUMNS, NONE, TOKEN_COUNTS, TokenCounts
 from nbhelpers.checks.text.tokenizer import Tokenizer, model_in
 from nbhelpers.checks.text.vocabulary import END, NO_VOCABULARY
+from nbhelpers.loaders.adapters.huggingface import TrainedModel
 from nbhelpers.measure.base import Measures
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind, Severity
@@ -93,8 +94,16 @@ class Texts:
             return Task.SHIFTED
         if are_classes:
             return Task.TAGGING
-        is_causal = model.shifts_labels if model else self.tokenizer and self.tokenizer.is_causal
-        return Task.CAUSAL if is_causal and self.names.ids == "input_ids" else Task.SEQ2SEQ
+        return Task.CAUSAL if self.names.ids == "input_ids" and self._is_causal(model) else Task.SEQ2SEQ
+
+    def _is_causal(self, model: TrainedModel | None) -> bool:
+        """For labels that are other tokens than the ids. They are right only for a model with an encoder."""
+        if model or self["previous"].sum() > 0.7 * self["targets"].sum():
+            return not model or model.shifts_labels
+        if not self.tokenizer or "cls" in self.tokenizer.named:
+            return False
+        # The labels of such a model are padded by themselves, and so would differ in width from the ids.
+        return self.tokenizer.is_causal or len(np.unique(self["width"])) > 2
 
     @cached_property
     def pad(self) -> int | None:
@@ -122,7 +131,8 @@ class Texts:
         if self.task is Task.UNLABELLED:
             return np.zeros(len(self), int)
         if self.task not in (Task.SEQ2SEQ, Task.SHIFTED):
-            return self["masked_padding_labels"] + self["unmasked_padding_labels"] * self.has_unmasked_padding
+            count = self["masked_padding_labels"] + self["unmasked_padding_labels"] * self.has_unmasked_padding
+            return count * (self["hidden"] == 0)  # there the mask is at fault
         last, run = self["label_last"], self["label_run"]
         # Without a tokenizer, the pad token may be the end token too.
         may_be_end = self.is_end(last) | (self.tokenizer is None)

@@ -105,7 +105,7 @@ def _is_tokenizer(held: Any) -> bool:
 
 def _tokenizers_near(*roots: Any) -> Iterator[Any]:
     """In attributes, closures and the globals that functions use. It runs none of the user's code."""
-    waiting, seen = deque((root, 0) for root in roots), {}
+    waiting, seen = deque((root, 0) for root in roots), dict[int, Any]()
     while waiting and len(seen) < MAX_OBJECTS:
         held, depth = waiting.popleft()
         if id(held) in seen or isinstance(held, str | int | float | type | type(os) | None):

@@ -81,6 +81,17 @@ def test_a_collate_function_that_sorts_does_not_shift_the_blame():
     assert checks_of(batches(lambda i: chat(i, 50 if i == 7 else 8), cutting)) == [("no_targets", [7])]
 
 
+def test_a_mask_that_hides_the_text_is_the_only_finding():
+    loader = batches(change=lambda batch: {"attention_mask": 1 - batch["attention_mask"]})
+    assert checks_of(loader) == [("wrong_attention_mask", [])]
+
+
+def test_labels_of_another_sample_or_of_the_token_before():
+    for axis in 0, 1:
+        loader = batches(text, change=lambda batch, axis=axis: {"labels": batch["labels"].roll(1, axis)})
+        assert checks_of(loader) == [("differing_labels", [])]
+
+
 def test_labels_that_are_cloned_after_masking():
     def masking(clones_first):
         def change(batch):
