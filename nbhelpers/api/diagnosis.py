@@ -21,6 +21,7 @@ from nbhelpers.checks.subjects import subjects
 from nbhelpers.fixes.naming import is_placeholder, name_of, renamed
 from nbhelpers.loaders.adapters import spec_of
 from nbhelpers.model.records import Fault
+from nbhelpers.model.rules import Rule
 from nbhelpers.report.passages import with_excerpts
 from nbhelpers.report.results import BaseReport, Results, Source
 from nbhelpers.report.storage.atomic import destination
@@ -61,7 +62,8 @@ class Diagnosis:
         earlier, path = _to_resume(resume)
         self.name = name_of(loader)
         self._checks, against = checks_with(given.rules), other.results if other else None
-        spec = replace(spec_of(loader), rules=tuple(each for each in given.rules if each.name not in given.left_out))
+        rules = [each for each in (*given.rules, given.group) if isinstance(each, Rule)]
+        spec = replace(spec_of(loader), rules=tuple(each for each in rules if each.name not in given.left_out))
         given = replace(given, against=against.evidence if against else None)
         for subject in subjects():
             given = subject.completed(given, spec)
@@ -109,7 +111,16 @@ class Diagnosis:
 def options_as_code(source: Source) -> str | None:
     """The arguments with which pasted code repeats this diagnosis. None where it needs objects of the user's."""
     given, timeout = source.given, source.options.timeout
-    others = (given.expect, given.step, given.against, given.error, given.embed, given.rules, given.left_out)
+    others = (
+        given.expect,
+        given.step,
+        given.against,
+        given.error,
+        given.embed,
+        given.group,
+        given.rules,
+        given.left_out,
+    )
     if any(others) or given.baseline or given.tokenizer is not None:
         return None
     return f", timeout={timeout:g}" if timeout != Options.timeout and math.isfinite(timeout) else ""
@@ -119,14 +130,19 @@ def other_split(
     against: Any, options: Options, given: Given, progress: bool, follow: Callable[[], None] | None = None
 ) -> OtherSplit | None:
     """A loader is read whole, whatever limits the other one: a leak may be anywhere in it."""
+    is_saved = isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir()
+    if given.group is not None and against is None:
+        raise ValueError("group= looks for groups that are in both splits, so it needs against=, the other split.")
+    if isinstance(given.group, Rule) and (is_saved or isinstance(against, BaseReport)):
+        raise ValueError("A function in group= has to see the other split's samples. Pass its loader as against=.")
     if against is None or isinstance(against, BaseReport):
         return None if against is None else OtherSplit(Results.of(against))
-    if isinstance(against, str | os.PathLike) and not Path(against).expanduser().is_dir():
+    if is_saved:
         return OtherSplit(Results(*load(against)))
     options = replace(options, limit=None, spread=None)
-    results = Diagnosis(as_loader(against), options, Given(embed=given.embed, left_out=given.left_out)).run(
-        progress, follow=follow
-    )
+    results = Diagnosis(
+        as_loader(against), options, Given(embed=given.embed, group=given.group, left_out=given.left_out)
+    ).run(progress, follow=follow)
     return OtherSplit(results, results.summary.partial)
 
 

@@ -25,6 +25,7 @@ def given_of(
     step: Any,
     embed: Any,
     tokenizer: Any,
+    group: Any,
     select: Any,
     ignore: Any,
     checks: Any,
@@ -44,6 +45,7 @@ def given_of(
         embed=embed,
         tokenizer=tokenizer,
         trainer=target if is_trainer(target) else None,
+        group=_group(group),
         rules=rules,
         left_out=left_out(checks_with(rules), select, ignore),
         baseline=_baseline(baseline),
@@ -52,6 +54,20 @@ def given_of(
 
 def checks_with(rules: Iterable[Rule]) -> Checks:
     return CHECKS | {rule.name: check_of(rule) for rule in rules}
+
+
+def _group(group: Any) -> str | Rule | None:
+    if callable(group):
+        return Rule("group of each sample", partial(_named, group))
+    if not isinstance(group, str | int | None):
+        raise TypeError(f"group takes a field, as in group='speaker_id', or a function of one sample, not {group!r}.")
+    return None if group is None else str(group)
+
+
+def _named(group: Callable[[Any], Any], sample: Any) -> str | None:
+    """A tensor of one number names the same group as that number."""
+    value = group(sample)
+    return None if value is None else str(value.tolist() if hasattr(value, "tolist") else value)
 
 
 def _rules(functions: Any) -> tuple[Rule, ...]:

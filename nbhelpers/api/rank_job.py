@@ -95,8 +95,9 @@ class RankJob:
 
     def _read(self, loader: Any, share: Share, against: Any, turn: Turn, slot: Slot) -> Read:
         slot[PHASE], start = Phase.BOOT, time.monotonic()  # the scan has timeouts of its own
-        other = other_split(against, self._options, self.given, progress=False, follow=lambda: self._tick(slot))
-        diagnosis = Diagnosis(loader, self._options, self.given, other=other)
+        given = replace(self.given, group=None) if self.rank else self.given
+        other = other_split(against, self._options, given, progress=False, follow=lambda: self._tick(slot))
+        diagnosis = Diagnosis(loader, self._options, given, other=other)
         diagnosis.name, diagnosis.scanner.ranks = "loader", turn.ranks
         results: Results = diagnosis.run(progress=False, follow=lambda: self._tick(slot), plan=turn.plan)
         scan, spec = results.scan, diagnosis.scanner.spec

@@ -19,6 +19,7 @@ from nbhelpers.model.records import Field, Origin
 from nbhelpers.model.summary import Timing
 from nbhelpers.report import tables
 from nbhelpers.report.as_json import report_json
+from nbhelpers.report.columns import column_profiles
 from nbhelpers.report.html import report_html
 from nbhelpers.report.markdown import report_markdown
 from nbhelpers.report.passages import Decoded, decoded
@@ -56,6 +57,7 @@ def diagnose(
     ranks: int | None = None,
     embed: Callable[[Any], Any] | None = None,
     tokenizer: Any = None,
+    group: str | int | Callable[[Any], Any] | None = None,
     select: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,
     checks: Sequence[Callable[[Any], str | None]] | None = None,
@@ -80,6 +82,7 @@ def diagnose(
         ranks: How many ranks a distributed run has. `loader` is then a function that makes one, and `against` may be.
         embed: A function from a batch to one vector for each sample, to find wrong labels, outliers and drift.
         tokenizer: To decode token ids, if the collator and the dataset hold none. Or its folder, or its cached name.
+        group: With `against`, a field or a function of one sample whose values must not be in both splits.
         select, ignore: Names of checks or kinds to run, or to leave out. What stops the loop is always reported.
         checks: Rules of your own. Each takes one sample, and returns None or a sentence on its fault.
         baseline: An earlier `Report`, or the path of a saved one. What it holds is shown as known, and does not fail.
@@ -89,7 +92,7 @@ def diagnose(
     'Batch 1 will fail at position 0: index 2 has shape (2,).'
     """
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
-    given = given_of(loader, expect, step, embed, tokenizer, select, ignore, checks, baseline)
+    given = given_of(loader, expect, step, embed, tokenizer, group, select, ignore, checks, baseline)
     if ranks is not None:
         others = {"batch_size": batch_size, "collate_fn": collate_fn, "client": client, "resume": resume}
         if unfit := [name for name, value in others.items() if value is not None]:
@@ -154,6 +157,11 @@ class Report(BaseReport):
     def fields(self) -> "pd.DataFrame":
         """One row for each field: its role, shapes, range, mean and deviation, and the counts of its classes."""
         return fields_table(self._results)
+
+    @property
+    def columns(self) -> "pd.DataFrame":
+        """One row for each column of a table: its range, its median, its share of missing values and its drift."""
+        return tables.columns_table(column_profiles(self._results))
 
     @property
     def checks(self) -> "pd.DataFrame":

@@ -49,6 +49,8 @@ class Given:
     """The user's, or the name of a saved one. The subject of text replaces it by its own view of it, or finds one."""
     trainer: Any = None
     """The Hugging Face trainer that was passed in place of a loader."""
+    group: str | Rule | None = None
+    """The field that names each sample's group, or a rule that does."""
     rules: tuple[Rule, ...] = ()
     left_out: Mapping[str, str] = default(default_factory=dict)
     """By the name of a check, why it is."""

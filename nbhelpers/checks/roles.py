@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nbhelpers.checks.box_table import BoxTable, wide_table
-from nbhelpers.measure.axes import MAX_CHANNELS, band_axis, channel_axis, height_and_width, is_picture
+from nbhelpers.measure.axes import MAX_CHANNELS, band_axis, channel_axis, height_and_width, is_picture, is_window
 from nbhelpers.measure.box_extents import BOX_MEASURES, could_be_boxes, could_be_wide_boxes
 from nbhelpers.measure.label_counts import LABEL_COUNTS, MOST_VALUES
 from nbhelpers.measure.names import Hint, hint_of, is_of_objects
@@ -82,6 +82,7 @@ def _is_picture(field: Field, form: Form) -> bool:
         return False
     short, long = sorted(form.shape)[-2:]
     is_table = len(form.shape) == 2 and ((short <= 8 and long >= 64) or is_of_objects(field) or bool(form.box_format))
+    is_table |= is_window(form) and hint_of(field) is not Hint.MASK and not could_be_wide_boxes(field, form)
     return not is_table and hint_of(field) not in (Hint.TOKENS, Hint.AUDIO)
 
 

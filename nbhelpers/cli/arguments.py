@@ -13,7 +13,7 @@ from nbhelpers.checks.selection import nearest
 from nbhelpers.scan.scanner import Options
 
 _PATHS = ("labels", "masks", "resume", "baseline", "save", "html", "markdown", "json", "csv")
-_REFERENCES = ("collate_fn", "step", "embed", "tokenizer", "against", "check")
+_REFERENCES = ("collate_fn", "step", "embed", "tokenizer", "against", "group", "check")
 _OVERRIDES = {"select": "ignore", "limit": "spread", "spread": "limit"}
 """A flag that also replaces another option's default."""
 _EPILOG = """examples:
@@ -58,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
     add("--embed", metavar="MODULE:NAME", help="a function from a batch to a vector for each sample")
     add("--tokenizer", metavar="MODULE:NAME|FOLDER", help="the tokenizer, or its folder or name; nothing is downloaded")
     add("--against", metavar="TARGET", help="the training data or its saved report, to look for leaks and drift")
+    add("--group", metavar="FIELD|MODULE:NAME", help="a field or a function whose values must not be in both splits")
     add("--client", metavar="ADDRESS", help="of a Dask scheduler, to read on its cluster")
     add("--ranks", type=int, metavar="N", help="call the function once for each of N ranks of a distributed run")
     add("--consume", action="store_true", default=None, help="read a stream although that takes its items away")

@@ -40,6 +40,7 @@ _SCAN_OPTIONS = (
     "ranks",
     "embed",
     "tokenizer",
+    "group",
     "select",
     "ignore",
     "check",
@@ -172,8 +173,8 @@ def _report_on(arguments: argparse.Namespace, flags: argparse.Namespace, stack: 
     for name in options.keys() & {"collate_fn", "step", "embed"}:
         options[name] = _function(name, options[name])
     options["checks"] = [_function("check", reference) for reference in options.pop("check", [])]
-    if names_code(options.get("tokenizer", "")):
-        options["tokenizer"] = find(options["tokenizer"])
+    for name in options.keys() & {"tokenizer", "group"}:
+        options[name] = find(options[name]) if names_code(options[name]) else options[name]
     if names_code(against := options.get("against", "")):
         options["against"] = find(against) if arguments.ranks else called_if_factory(find(against), against)
     elif against and Path(against).expanduser().is_dir() and arguments.labels:

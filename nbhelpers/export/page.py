@@ -10,6 +10,7 @@ from nbhelpers.export.texts import texts_html
 from nbhelpers.model import words
 from nbhelpers.model.summary import duration
 from nbhelpers.report import html
+from nbhelpers.report.columns import HEADS, worst_columns
 from nbhelpers.report.html import text
 from nbhelpers.report.markdown import loader_line, versions_line
 from nbhelpers.report.passages import is_text
@@ -21,7 +22,7 @@ from nbhelpers.report.verdict import timing_of
 
 STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-MOST_CULPRITS, MOST_FIELDS = 100, 40
+MOST_CULPRITS, MOST_FIELDS, MOST_COLUMNS = 100, 40, 40
 
 
 def page_html(results: Results, pictures: bool, identifiers: bool) -> str:
@@ -39,7 +40,7 @@ def page_html(results: Results, pictures: bool, identifiers: bool) -> str:
         _section("Texts", texts_html(results) if pictures and is_text(results) else ""),
         _section("The next epoch", epoch_figure(results), html.anatomy_html(summary)),
         _section("Shapes and values", shape_figures(results)),
-        _section("Profile", _fields(results), profile_figure(results)),
+        _section("Profile", _fields(results), _columns(results), profile_figure(results)),
         _section("Timing", _timing(results)),
         _section(
             "What was covered", f"<p>{text(' '.join(summary.coverage))}</p>", html.rows_html(about), _checks(results)
@@ -123,6 +124,12 @@ def _fields(results: Results) -> str:
             )
         )
     return _table(("field", "role", "dtype", "shapes", "range", "samples in each class, or normalisation"), lines)
+
+
+def _columns(results: Results) -> str:
+    shown, total = worst_columns(results, MOST_COLUMNS)
+    rest = f'<p class="nbh-coverage">These are {len(shown)} of {total:,} columns.</p>' * (total > len(shown))
+    return _table(HEADS, [each.cells() for each in shown]) + rest if shown else ""
 
 
 def _checks(results: Results) -> str:

@@ -2,6 +2,8 @@
 
 import math
 
+from nbhelpers.model.records import Form
+
 MAX_CHANNELS = 4
 MAX_LEADING_BANDS = 32
 Shape = tuple[int, ...]
@@ -10,6 +12,13 @@ Shape = tuple[int, ...]
 def is_picture(shape: Shape) -> bool:
     """An image, a volume or a mask: at least two axes are too long to be channels."""
     return len(shape) <= 5 and sum(size > MAX_CHANNELS for size in shape) >= 2
+
+
+def is_window(form: Form) -> bool:
+    """Many steps of a few features. With the features first, more than 12 are more likely a spectrogram's bands."""
+    if len(form.shape) != 2 or "float" not in form.dtype:
+        return False
+    return max(form.shape) >= 2 * min(form.shape) and (form.shape[0] <= 12 or form.shape[1] <= 24)
 
 
 def channel_axis(shape: Shape) -> int | None:

@@ -15,6 +15,7 @@ from nbhelpers.measure.arrays import Arrays
 from nbhelpers.measure.forms import TEXTS
 from nbhelpers.model.records import Anatomy, Field, Form, State
 from nbhelpers.model.roles import Role
+from nbhelpers.model.tables import Table
 
 Record = TypeVar("Record")
 
@@ -54,6 +55,10 @@ class Measure(ABC):
     def of_all(self, arrays: Arrays) -> np.ndarray:
         """Override it in place of `of_stack` to work on a few values from each array, small or large."""
         return np.array([*map(self.of, arrays)], self.columns) if arrays.stack is None else self.of_stack(arrays.stack)
+
+    def with_table(self, rows: np.ndarray, arrays: Arrays) -> tuple[np.ndarray, Table | None]:
+        """Override it to add to the field's `Table` too, which is kept for the whole dataset and not for each row."""
+        return self.of_all(arrays), None
 
     def blank_result(self) -> np.ndarray:
         """The columns, and a `state` that becomes FINE once the row is measured, or FAILED if that raises."""

@@ -17,6 +17,7 @@ from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import TEXTS, numbers_of
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Fault, Field, Form, State
+from nbhelpers.model.tables import Table, joined
 from nbhelpers.process.faults import fault_of
 
 MAX_TEXT = 60
@@ -37,6 +38,7 @@ class Results:
     data: bytearray = field(default_factory=bytearray)
     fault: Fault | None = None
     """The first that the measure raised."""
+    table: Table | None = None
 
     def add(self, rows: np.ndarray, table: np.ndarray) -> None:
         self.rows.frombytes(rows.tobytes())
@@ -127,7 +129,8 @@ class BlockBuilder:
             if not chosen.any() or not (chosen := chosen & measure.selects(arrays)).any():
                 return None
             table = np.zeros(np.count_nonzero(chosen), self._measures[measure].blank.dtype)
-            table[list(measure.columns.names or ())] = measure.of_all(arrays if chosen.all() else arrays.only(chosen))
+            found, by_column = measure.with_table(rows[chosen], arrays if chosen.all() else arrays.only(chosen))
+            table[list(measure.columns.names or ())] = found
             table["state"] = State.FINE
         except Exception as error:
             if len(rows) == 1:
@@ -136,7 +139,9 @@ class BlockBuilder:
                 one = slice(place, place + 1)
                 self._run(measure, rows[one], Arrays(arrays.items[one]), None if ranges is None else ranges[one])
             return None
-        self._measures[measure].add(rows[chosen], table)
+        results = self._measures[measure]
+        results.add(rows[chosen], table)
+        results.table = joined(results.table, by_column)
         return table
 
     def _fail(self, measures: Iterable[Measure], rows: np.ndarray, error: Exception) -> None:

@@ -1,4 +1,4 @@
-"""A rule of the user's own, as it runs on each sample in the process that reads."""
+"""A function of the user's own that runs on each sample, in the process that reads, and gives a text or None."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

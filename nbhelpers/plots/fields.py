@@ -8,8 +8,9 @@ import numpy as np
 
 from nbhelpers.checks.pipeline.audit.subject import are_keypoints
 from nbhelpers.checks.subjects import subjects
+from nbhelpers.checks.tables.overlapping_windows import Stretches
 from nbhelpers.checks.values.intensities import are_finite
-from nbhelpers.measure.axes import band_axis, height_and_width
+from nbhelpers.measure.axes import band_axis, height_and_width, is_window
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.highlights import Counterparts, Doubts, Highlight
 from nbhelpers.model.records import Field, Form
@@ -89,6 +90,8 @@ def layout_of(results: Results, chosen: Field) -> Layout:
 def _kind(results: Results, field: Field, role: Role) -> Kind:
     if any(subject.needs_viewer(results.scan, field) for subject in subjects()):
         return "volume"
+    if role is Role.UNKNOWN and Stretches.of(results.scan, field).are_of_windows():
+        return "signal"
     return kind_of(results.fields.usual_forms[field]) if role in (Role.UNKNOWN, Role.MASK) else _KINDS.get(role, "text")
 
 
@@ -96,6 +99,8 @@ def kind_of(form: Form) -> Kind:
     """Guesses from the shape, where the role is unknown. A 1D array may be a row of a table, so it is shown as text."""
     if form.family == "image":
         return "image"
+    if is_window(form) and math.prod(form.shape) > 48:
+        return "signal"
     shape = [size for size in form.shape if size != 1]
     if not form.is_array or len(form.shape) > 5 or len(shape) < 2 or 0 < math.prod(shape) <= 48:
         return "text"

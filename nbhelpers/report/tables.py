@@ -1,7 +1,7 @@
 """A scan's samples and batches as pandas tables. They are built when asked for, and not kept."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.findings import Failure, Finding, Outcome
 from nbhelpers.model.records import BatchFault, State
+from nbhelpers.report.columns import ColumnProfile
 from nbhelpers.scan.table import Scan
 
 if TYPE_CHECKING:
@@ -73,6 +74,12 @@ def batches_table(scan: Scan, locate: Callable[[int, BatchFault], Failure]) -> "
     for name in ("position", "index", "field", "error"):
         table[name] = _filled(size, {batch: getattr(failure, name) for batch, failure in failures.items()})
     return pd.DataFrame(table)
+
+
+def columns_table(profiles: Iterable[ColumnProfile]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(list(profiles), columns=list(ColumnProfile._fields)).set_index(["field", "column"])
 
 
 def checks_table(outcomes: Sequence[Outcome]) -> "pd.DataFrame":

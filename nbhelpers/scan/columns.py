@@ -9,6 +9,7 @@ from nbhelpers.measure.base import Measure
 from nbhelpers.measure.block import Block
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import Fault, Field, Form, State, Value
+from nbhelpers.model.tables import Table, joined
 
 ABSENT = Form("none", "absent")
 _END = b"$"
@@ -32,6 +33,8 @@ class Column:
         """For each measure that raised, one of its faults."""
         self.texts: np.ndarray | None = None
         """For each row, the preview of its text, as wide as the longest. Read it with `text_at`."""
+        self.table: Table | None = None
+        """If the field holds rows of features."""
         self.id_of = {ABSENT: 0}
         self._blanks: dict[str, np.ndarray] = {}
 
@@ -48,6 +51,7 @@ class Column:
                 self.by_measure[name] = results.blank.repeat(len(self.ids))
             # put and take copy whole records. Indexing goes column by column, and takes many times as long.
             self.by_measure[name].put(np.asarray(results.rows), np.frombuffer(results.data, results.blank.dtype))
+            self.table = joined(self.table, results.table)
             if results.fault:
                 self.faults.setdefault(name, results.fault)
         if block.texts:
@@ -103,7 +107,7 @@ class Column:
         other = copy.copy(self)
         other.forms, other.id_of, other.ids = list(self.forms), dict(self.id_of), self.ids[rows]
         other.by_measure = {name: results[rows] for name, results in self.by_measure.items()}
-        other.faults = dict(self.faults)
+        other.faults, other.table = dict(self.faults), self.table and self.table.selected(rows)
         other.texts = None if self.texts is None else self.texts[rows]
         return other
 

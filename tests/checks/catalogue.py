@@ -1293,3 +1293,39 @@ for check in "rescaled_slices", "lost_spacing", "mask_affines", "misplaced_masks
     HEALTHY[check] = scans_with(lambda _: {})
 for check in "leaks", "form_drift", "scale_drift", "unseen_classes":
     HEALTHY[check], OPTIONS[check] = lambda: labelled(50), AGAINST
+
+
+def table(change=lambda x, _y: x, start=0):
+    x, y = noise(start, 60, 5) + 10 * torch.arange(5), torch.arange(60) % 2
+    return DataLoader(TensorDataset(change(x, y), y), 20)
+
+
+def windows(starts):
+    series = noise(0, 300)
+    return DataLoader([(series[start : start + 24], series[start + 24]) for start in starts], 20)
+
+
+CODED = torch.arange(300).view(60, 5) == 38
+OF_TABLE, OF_WINDOWS = {"against": table(start=1)}, {"against": windows(range(200))}
+ONLY_WARNS = {"severity": "warning", "repairs": False}
+FAULTS += [
+    Fault("-999", "missing_codes", lambda: table(lambda x, _: x.masked_fill(CODED, -999)), "values", [7], "0", **WARNS),
+    Fault("y", "target_column", lambda: table(lambda x, y: torch.column_stack([x, y])), "leak", [], "0", **ONLY_WARNS),
+    Fault("5", "idle_columns", lambda: table(lambda x, _: x.clamp(min=5)), "values", [], "0", "note", repairs=False),
+    Fault(
+        "order", "column_drift", lambda: table(lambda x, _: x.flip(1)), "drift", [], "0", **ONLY_WARNS, options=OF_TABLE
+    ),
+    Fault(
+        "late",
+        "overlapping_windows",
+        lambda: windows([150, *range(200, 260)]),
+        "leak",
+        [0],
+        "0",
+        **ONLY_WARNS,
+        options=OF_WINDOWS,
+    ),
+]
+HEALTHY |= dict.fromkeys(("missing_codes", "target_column", "idle_columns", "column_drift"), table)
+HEALTHY["overlapping_windows"] = lambda: windows(range(200, 260))
+OPTIONS |= {"column_drift": OF_TABLE, "overlapping_windows": OF_WINDOWS}

@@ -51,7 +51,7 @@ def constant_fields():
 
 def audio_of_any_loudness():
     def clip(index):
-        loudness = 0 if index % 31 == 0 else 1e-4 if index == 3 else 10 ** rng(index).uniform(-2, 0)
+        loudness = 0 if index % 9 == 0 else 1e-4 if index == 3 else 10 ** rng(index).uniform(-2, 0)
         return torch.sin(torch.arange(2000 + 37 * index) / (3 + index)) * loudness
 
     return loader_of(clip, 100, 10, collate_fn=lambda clips: pad_sequence(clips, batch_first=True))

@@ -1,4 +1,4 @@
-"""A sample, a file or a patient is in both splits, so the validation score says too little about new data."""
+"""A sample, a file or a group such as a patient is in both splits, so the validation score is too good."""
 
 import re
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.checks.splits.coincidence import copied, rows_to_compare
 from nbhelpers.checks.splits.fields import other_split
+from nbhelpers.checks.splits.groups import identifiers_in, unusable_group
 from nbhelpers.checks.splits.matching import Keyed, Pairs, between
-from nbhelpers.checks.splits.patients import identifiers_in
 from nbhelpers.checks.subjects import subjects
 from nbhelpers.model import actions, words
 from nbhelpers.model.file_names import Content, content_of, suffix_of
@@ -26,7 +26,7 @@ PAIRS_SHOWN = 3
 MIN_OWN = 0.2
 """The share of samples with data of their own, from which on the others are repeats and not parts of one file."""
 _SHARD = re.compile(r"(?i)(shard|part|chunk|batch|block|bucket|fold|class|data|train|val|test|all)[^/]*$")
-_BY_PATIENT = "Split by patient, as sklearn's GroupShuffleSplit does, and not by sample."
+_BY_GROUP = "Split by {}, as sklearn's GroupShuffleSplit does, and not by sample."
 
 
 class Leak(NamedTuple):
@@ -56,6 +56,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         named[rows] = True
         if len(rows):
             yield _finding(evidence, other, leak, rows, matches)
+    yield from unusable_group(evidence, other)
     if not named.any():
         evidence.require(other.scan.measures, "The other report is in format 1, which holds no fingerprints or files.")
         whole = other.scan.finished and other.scan.state.all() and not other.plan.cut
@@ -82,11 +83,17 @@ def _leaks(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
     yield from _same_inputs(evidence, other)
     for ids in identifiers_in(evidence, other):
         per_split = ids.counted_per_split and not ours.keys() & theirs.keys()
-        doubt = "Both splits count these from the start, so they may be different patients." * per_split
-        predicate = "has its patient or scan in both splits"
-        yield Leak(
-            between(ids.ours, ids.theirs), predicate, f"has the same {ids.source} as", _BY_PATIENT, doubt, ids.field
+        doubt = "Both splits count these from the start, so they may be different ones." * per_split
+        if ids.is_guess:
+            doubt = (
+                "That is a leak if the model will meet new ones in use, and no fault if these go on in a later period. "
+                f"To hold them apart, run nbh.diagnose(loader, against=..., group={ids.field!r})."
+            )
+        predicate = (
+            f"shares {ids.source} with the other split" if ids.is_guess else f"has its {ids.noun} in both splits"
         )
+        relation, remedy = f"has the same {ids.source} as", _BY_GROUP.format(ids.noun)
+        yield Leak(between(ids.ours, ids.theirs), predicate, relation, remedy, doubt, ids.field)
 
 
 def _without_shards(evidence: Evidence, own: Keyed, others: Keyed) -> tuple[Keyed, Keyed]:
@@ -133,7 +140,9 @@ def _same_files(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
     if is_scan or not (_SHARD.search(name) or suffix_of(name) in ("parquet", "arrow", "tar", "zip", "mdb")):
         doubt = "If such a file holds unrelated samples, all is well." * (not is_scan)
         predicate = f"comes from a {'scan' if is_scan else 'file'} that is in both splits"
-        yield Leak(pairs, predicate, "is cut from the same file as", _BY_PATIENT, doubt)
+        yield Leak(
+            pairs, predicate, "is cut from the same file as", _BY_GROUP.format("scan" if is_scan else "file"), doubt
+        )
 
 
 def _same_inputs(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
@@ -176,7 +185,7 @@ def _finding(evidence: Evidence, other: Evidence, leak: Leak, rows: np.ndarray, 
 
 CHECK = Check(
     "leaks",
-    "samples, files and patients that are in both splits",
+    "samples, files and groups that are in both splits",
     Stage.COPIES,
     find,
     kinds=("leak",),

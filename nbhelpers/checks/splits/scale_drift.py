@@ -8,11 +8,14 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.fields import other_split, shared_fields
 from nbhelpers.checks.splits.matching import SIGNALS, inputs_of
+from nbhelpers.checks.tables.columns import go_on_in_time, table_of
 from nbhelpers.checks.values.intensities import MEASURES, Intensities, channel_moments, intensities_of
+from nbhelpers.measure.tables import COLUMNS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
+from nbhelpers.model.tables import Table
 
 OTHER_SCALE = 3
 FAR = 8
@@ -34,7 +37,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if ours is None or usual is None or (not form.shape and min(len(ours.rows), len(usual.rows)) < 30):
             continue
         compared = True
-        if _differ(ours, usual):
+        if _differ(ours, usual) and not _is_trend(table_of(evidence, field), table_of(other, theirs)):
             own, others = (words.span(each.low.min(), each.high.max()) for each in (ours, usual))
             message = f"{words.named(field)} holds {own} here, and {others} in the other split"
             if any(np.ptp(_ends(each)) < (each.high.max() - each.low.min()) / 2 for each in (ours, usual)):
@@ -46,6 +49,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             yield from _far_samples(evidence, field, ours, usual)
             yield from _swapped_channels(evidence, field, other, theirs)
     evidence.require(compared, "The splits share no field of images, sounds or measurements.")
+
+
+def _is_trend(ours: Table | None, theirs: Table | None) -> bool:
+    return bool(ours and theirs and ours.width == theirs.width and go_on_in_time(ours, theirs).mean() >= 0.5)
 
 
 def _ends(values: Intensities) -> tuple[float, float]:
@@ -133,5 +140,5 @@ CHECK = Check(
     Stage.DRIFT,
     find,
     kinds=("drift",),
-    measures=MEASURES,
+    measures=[*MEASURES, COLUMNS],
 )

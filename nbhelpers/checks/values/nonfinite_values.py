@@ -7,11 +7,14 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.tables.columns import named, table_of
 from nbhelpers.checks.values.fields import numeric_fields
 from nbhelpers.checks.values.intensities import are_finite
 from nbhelpers.measure.statistics import RANGE
+from nbhelpers.measure.tables import COLUMNS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.records import Field
 
 CAUSES = "Look for a division by a zero range or deviation, the log of 0, or a missing value in a table."
 
@@ -34,6 +37,12 @@ def _step_copes(evidence: Evidence, rows: np.ndarray) -> bool:
     return not np.isin(rows, np.concatenate([rows[:0], *failed])).any()
 
 
+def _columns(evidence: Evidence, field: Field) -> str:
+    table = table_of(evidence, field)
+    columns = np.flatnonzero(table.totals["missing"]) if table else []
+    return named(columns) if table and 0 < len(columns) < table.width else ""
+
+
 def find(evidence: Evidence) -> Iterator[Finding]:
     for outliers in outliers_in(evidence):
         field, rows = outliers.field, evidence.blamed(outliers)
@@ -42,6 +51,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         total = len(outliers.rows) + len(outliers.agreeing)
         place = "" if field is None else f"{words.named(field)} of "
         found = f"There is {what} in {place}{len(outliers.rows):,} of {words.count(total, 'sample')}."
+        columns = _columns(evidence, field)
+        found += f" It is in {columns}." * bool(columns)
         message = f"{found} One such value is enough to make the loss and the weights NaN."
         if _step_copes(evidence, outliers.rows):
             yield Finding(
@@ -75,6 +86,6 @@ CHECK = Check(
     Stage.VALUES,
     find,
     kinds=("values",),
-    measures=[RANGE],
+    measures=[RANGE, COLUMNS],
     rereads=lambda evidence: suspicions(outliers_in(evidence)),
 )

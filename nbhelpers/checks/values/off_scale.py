@@ -8,6 +8,7 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.tables.columns import table_of
 from nbhelpers.checks.values.fields import numeric_fields
 from nbhelpers.checks.values.intensities import MEASURES, are_finite, intensities_of
 from nbhelpers.measure.statistics import LEVEL, MIN_FOR_LEVEL, RANGE
@@ -96,7 +97,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             "warning",
             rows,
             "is on another scale" + words.in_field(field),
-            f"At {evidence.index(rows[0])}, {words.named(field)} holds {odd}; a typical sample holds {usual}.",
+            f"At {evidence.index(rows[0])}, {words.named(field)} holds {odd}; a typical sample holds {usual}."
+            + " Most of its columns are off, and not just one." * bool(table_of(evidence, field)),
             f"Check whether {words.these(rows)} {step}, or {use} another unit. "
             f"Or {words.skip(rows, named_before=True)}.",
             field=field,

@@ -9,10 +9,12 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import Suspects, in_same_field, rereading, results_of
+from nbhelpers.checks.tables.columns import table_of
 from nbhelpers.checks.values.unmet_expectation import Allowed, Expected, allowed_text
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.block import MAX_TEXT
 from nbhelpers.measure.forms import TEXTS
+from nbhelpers.measure.tables import as_table
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import MarkFractions, MarkValues
@@ -22,9 +24,9 @@ _LATER_CHECKS = ("stray_classes", "stray_mask_values", "masks_of_255", "blurred_
 
 
 class Unexpected(Measure):
-    """Whether one field holds values that are not allowed, and the lowest and the highest of those."""
+    """Whether one field holds values that are not allowed, the lowest and the highest, and the first's column."""
 
-    columns = np.dtype([("any", "?"), ("low", "f8"), ("high", "f8")])
+    columns = np.dtype([("any", "?"), ("low", "f8"), ("high", "f8"), ("column", "i4")])
 
     def __init__(self, field: Field, allowed: Allowed) -> None:
         self.name = f"unexpected values of {field}"  # type: ignore[misc]
@@ -35,6 +37,8 @@ class Unexpected(Measure):
         return field == self._field and form.family not in TEXTS
 
     def of(self, array: np.ndarray) -> tuple[Any, ...]:
+        if array.ndim == 2:  # it may be a window, whose columns have to stay in place
+            return self.of_stack(array[None])[0].item()
         flat = array.ravel("K")  # skip values that repeat their neighbour, which is most of a mask
         return self.of_stack(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])[None])[0].item()
 
@@ -49,7 +53,12 @@ class Unexpected(Measure):
                 odd = ~np.isin(flat, np.array(allowed, flat.dtype if flat.dtype.kind == "f" else None))
                 values = flat.astype(float)
         ends = values.min(axis=1, where=odd, initial=np.inf), values.max(axis=1, where=odd, initial=-np.inf)
-        return np.rec.fromarrays([odd.any(axis=1), *ends], self.columns)
+        column = (
+            as_table(odd.reshape(stacked.shape)).any(axis=1).argmax(axis=1)
+            if stacked.ndim in (2, 3)
+            else [0] * len(flat)
+        )
+        return np.rec.fromarrays([odd.any(axis=1), *ends, column], self.columns)
 
 
 def measures_for(expect: Mapping[Field, Expected]) -> dict[Field, Unexpected]:
@@ -101,6 +110,7 @@ def _finding(evidence: Evidence, suspects: Suspects, measure: Unexpected) -> Fin
         results = column.by_measure[measure.name][suspects.rows]
         ends = np.unique([results["low"][0], results["high"][0]])
         held = words.listed([f"{end:.6g}" if end % 1 else f"{end:.0f}" for end in ends.tolist()])
+        held += f", first in column {results['column'][0]}" * bool(table_of(evidence, field))
         whole = np.unique(results[["low", "high"]].tolist())
         if any(end % 1 > 0 for end in ends.tolist()):
             highlight, remedy = MarkFractions(), f"{remedy} A range holds whole numbers only."

@@ -9,6 +9,7 @@ from nbhelpers.loaders.keys import Keys
 from nbhelpers.measure.base import Measure, Measures, Recording
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, RankShare, Setup, State
+from nbhelpers.model.tables import NO_ROW, TOTALS, Table
 from nbhelpers.report.storage.archive import Archive, require
 from nbhelpers.report.storage.files import dump_files, load_files
 from nbhelpers.report.storage.records import dump_record, load_record
@@ -39,6 +40,7 @@ class _Field:
     text: bool
     measures: list[str] = field(default_factory=list)
     faults: dict[str, Fault] = field(default_factory=dict)
+    table: bool = False
 
 
 def dump_scan(archive: Archive, scan: Scan, measures: Measures) -> None:
@@ -131,7 +133,11 @@ def _dump_column(archive: Archive, folder: str, name: Field, column: Column) -> 
         archive.put_array(f"{folder}/text", np.frombuffer(b"".join(texts), np.uint8))
         archive.put_array(f"{folder}/text_start", np.cumsum(lengths) - lengths, "<i8")
         archive.put_array(f"{folder}/text_length", lengths, "u1")
-    return dump_record(_Field(name, column.parent, column.forms[1:], has_text, list(column.by_measure), column.faults))
+    if table := column.table if column.table and column.table.width else None:
+        archive.put_array(f"{folder}/totals", table.totals)
+        archive.put_array(f"{folder}/quantiles", table.quantiles().ravel(), "<f8")
+    measures = list(column.by_measure)
+    return dump_record(_Field(name, column.parent, column.forms[1:], has_text, measures, column.faults, bool(table)))
 
 
 def _load_column(archive: Archive, folder: str, saved: _Field, rows: int, dtypes: dict[str, np.dtype]) -> Column:
@@ -143,6 +149,10 @@ def _load_column(archive: Archive, folder: str, saved: _Field, rows: int, dtypes
         column.by_measure[name] = archive.take_array(f"{folder}/measures/{number}", dtypes.get(name), rows)
         require("state" in (column.by_measure[name].dtype.names or ()), f"the measure {name} has no state")
     require(saved.faults.keys() <= column.by_measure.keys(), "a fault names an unknown measure")
+    if saved.table:
+        totals = archive.take_array(f"{folder}/totals", TOTALS)
+        quantiles = archive.take_array(f"{folder}/quantiles", "<f8").reshape(-1, len(totals))
+        column.table = Table(totals, np.full(len(quantiles), NO_ROW), quantiles)
     if saved.text:
         text = archive.take_array(f"{folder}/text", "u1").tobytes()
         starts = archive.take_array(f"{folder}/text_start", "<i8", rows, len(text) + 1)

@@ -48,6 +48,7 @@ def explore(
     ranks: int | None = None,
     embed: Callable[[Any], Any] | None = None,
     tokenizer: Any = None,
+    group: str | int | Callable[[Any], Any] | None = None,
     select: Iterable[str] | None = None,
     ignore: Iterable[str] | None = None,
     checks: Sequence[Callable[[Any], str | None]] | None = None,
@@ -63,7 +64,7 @@ def explore(
         arguments = dict(locals())
         return Explorer(diagnose(arguments.pop("target"), **arguments))
     options = checked(Options(timeout, workers, limit, client, spread, consume=consume))
-    beside = (expect, step, embed, tokenizer, select, ignore, checks, baseline)
+    beside = (expect, step, embed, tokenizer, group, select, ignore, checks, baseline)
     if not isinstance(target, Report):
         loader, given = as_loader(target, batch_size, collate_fn), given_of(target, *beside)
         return Explorer(Diagnosis(loader, options, given, resume, other_split(against, options, given, progress)))

@@ -9,6 +9,7 @@ import numpy as np
 from nbhelpers.model import words
 from nbhelpers.plots.histograms import BINS, Histogram, histogram_of
 from nbhelpers.plots.measurements import READ_TIME, Measurement, measurements_of
+from nbhelpers.report.columns import HEADS, worst_columns
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.listing import Listing
@@ -16,6 +17,7 @@ from nbhelpers.widgets.explorer.panels.markup import button, heading, menu, quie
 
 MOST_GROUPS = 10
 MOST_MEASUREMENTS = 200
+MOST_COLUMNS = 16
 CARDS = 6
 """Shown at first, and added by each click on "more"."""
 NONE = -1
@@ -38,6 +40,18 @@ class Profile:
         """The fields that split the samples into a few groups."""
         found = [histogram_of(each, MOST_GROUPS) for each in self.measurements if not each.name]
         return {each.title: each for each in found if len(each.labels) > 1 and not each.ends}
+
+    @cached_property
+    def _columns(self) -> str:
+        shown, total = worst_columns(self.results, MOST_COLUMNS)
+        if not shown:
+            return ""
+        width = len(HEADS) - (self.results.evidence.given.against is None)
+        head = "".join(f"<th>{name}</th>" for name in HEADS[:width])
+        lines = ["".join(f"<td>{shortened(cell, 24)}</td>" for cell in each.cells()[:width]) for each in shown]
+        body = "".join(f"<tr>{line}</tr>" for line in lines)
+        rest = f"{len(shown)} of {total:,}; report.columns has all" * (total > len(shown))
+        return f"{heading('Columns', rest)}<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
     def _menu(self, label: str, act: str, neither: str, offered: Container[str], chosen: str) -> str:
         titles = {number: each.title for number, each in enumerate(self.measurements) if each.title in offered}
@@ -85,7 +99,7 @@ class Profile:
         ]
         same = quiet(f"In every sample that loads, {words.listed(alike, 4)}.") if alike else "<span></span>"
         spreads = f'<div class="nbx-spreads">{"".join(cards)}</div>'
-        return f'{heading("Profile", groups)}{spreads}<div class="nbx-chips">{same}{more}</div>'
+        return f'{heading("Profile", groups)}{spreads}<div class="nbx-chips">{same}{more}</div>{self._columns}'
 
     def _card(self, number: int, groups: Histogram | None, chosen: str) -> str:
         histogram, lines = self._histogram(number), []
