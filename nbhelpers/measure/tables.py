@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.measure.arrays import Arrays
-from nbhelpers.measure.axes import is_picture, is_window
+from nbhelpers.measure.axes import is_window
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.names import Hint, hint_of, is_of_objects
 from nbhelpers.model.records import Field, Form
@@ -28,7 +28,7 @@ _OTHER_THINGS = (Hint.TOKENS, Hint.AUDIO, Hint.AUXILIARY, Hint.BOXES, Hint.MASK,
 def could_be_table(field: Field, form: Form) -> bool:
     if not form.dtype.startswith(("float", "int", "uint", "bfloat")) or len(form.shape) not in (1, 2):
         return False
-    is_flat = not is_picture(form.shape) or is_window(form)
+    is_flat = len(form.shape) == 1 or 1 in form.shape or is_window(form)
     return is_flat and max(form.shape) > 1 and hint_of(field) not in _OTHER_THINGS and not is_of_objects(field)
 
 

@@ -39,10 +39,12 @@ def column_profiles(results: Results) -> Iterator[ColumnProfile]:
     for field, table in input_tables(evidence):
         missing, (low, high) = table.totals["missing"] / table.totals["count"], table.ends
         for column, values in enumerate(finite_sorted(table)):
-            ends = (low[column], high[column]) if low[column] <= high[column] else (np.nan, np.nan)
+            least, most = (low[column], high[column]) if low[column] <= high[column] else (np.nan, np.nan)
             median = values[len(values) // 2] if len(values) else np.nan
             drift = distance(values, others[field][column]) if field in others else np.nan
-            yield ColumnProfile("sample" if field is None else field, column, *ends, median, missing[column], drift)
+            yield ColumnProfile(
+                "sample" if field is None else field, column, least, most, median, missing[column], drift
+            )
 
 
 def worst_columns(results: Results, most: int) -> tuple[list[ColumnProfile], int]:

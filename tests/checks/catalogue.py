@@ -1306,19 +1306,19 @@ def windows(starts):
 
 
 CODED = torch.arange(300).view(60, 5) == 38
-OF_TABLE, OF_WINDOWS = {"against": table(start=1)}, {"against": windows(range(200))}
+OF_TABLE, OF_WINDOWS = {"against": table(start=1)}, {"against": windows(range(0, 200, 2))}
 ONLY_WARNS = {"severity": "warning", "repairs": False}
 FAULTS += [
     Fault("-999", "missing_codes", lambda: table(lambda x, _: x.masked_fill(CODED, -999)), "values", [7], "0", **WARNS),
     Fault("y", "target_column", lambda: table(lambda x, y: torch.column_stack([x, y])), "leak", [], "0", **ONLY_WARNS),
-    Fault("5", "idle_columns", lambda: table(lambda x, _: x.clamp(min=5)), "values", [], "0", "note", repairs=False),
+    Fault("5", "idle_columns", lambda: table(lambda x, _: x.clamp(min=5)), "values", [], "0", "note"),
     Fault(
         "order", "column_drift", lambda: table(lambda x, _: x.flip(1)), "drift", [], "0", **ONLY_WARNS, options=OF_TABLE
     ),
     Fault(
         "late",
         "overlapping_windows",
-        lambda: windows([150, *range(200, 260)]),
+        lambda: windows([151, *range(200, 260)]),
         "leak",
         [0],
         "0",

@@ -35,7 +35,7 @@ CASES = {
     "other constants": (lambda i: (photo(i) - 0.45) / 0.225, lambda i: photo(i) * 2 - 1, SCALE),
     "not rescaled": (lambda i: ct(i).astype("f4"), lambda i: ct(i).astype("f4") + 1024, SCALE),
     "another window": (lambda i: ct(i).clip(-160, 240), lambda i: ct(i).clip(-1000, 400), SCALE),
-    "table": (lambda i: noise(i, 8) * 4 - 2, lambda i: noise(i, 8) * 90, SCALE),
+    "table": (lambda i: noise(i, 8) * 4 - 2, lambda i: noise(i, 8) * 90, [("column_drift", [])]),
     "BGR": (warm, lambda i: warm(i).flip(0), SCALE),
     "dtype": (photo, lambda i: photo(i).double(), FORM),
     "grey": (photo, lambda i: photo(i)[:1], FORM),

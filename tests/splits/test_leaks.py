@@ -78,7 +78,7 @@ def test_a_patient_in_the_paths(tmp_path):
         ("patient_id", [0, 1, 2], [0, 1], [], [0, 1, 2, 3]),
         ("patient_id", ["a7", "unknown"], ["d1", "unknown"], [], []),
         ("subject", ["maths", "art"], ["art", "maths"], [], []),
-        ("site_id", [104, 17], [17, 104], [], []),
+        ("site_id", [104, 17], [17, 104], [], [0, 1, 2, 3]),
     ],
 )
 def test_patient_ids(name, train, val, warned, noted):

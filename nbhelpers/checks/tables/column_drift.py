@@ -60,10 +60,19 @@ def _is_rescaled(ours: np.ndarray, theirs: np.ndarray) -> bool:
     return bool(size >= OTHER_SCALE and (spread >= OTHER_SCALE / 2 or size >= 1.5 * OTHER_SCALE))
 
 
+def _is_standardised(table: Table) -> bool:
+    with np.errstate(all="ignore"):
+        return bool((np.abs([table.values.mean(axis=0), table.values.std(axis=0) - 1]) < 0.3).all())
+
+
 def _compared(field: Field, table: Table, other: Table) -> Iterator[Finding]:
     ours, theirs = finite_sorted(table), finite_sorted(other)
     unlike = [column for column in range(table.width) if _are_unlike(ours[column], theirs[column])]
     in_time, where = go_on_in_time(table, other), words.named(field)
+
+    one_is_raw = table.width > 2 and any(
+        _is_standardised(a) and (b.ends[0] >= 0).all() for a, b in ((table, other), (other, table))
+    )
 
     def contrast(column: int) -> str:
         own, others = (words.span(each[column][0], each[column][-1]) for each in (ours, theirs))
@@ -80,7 +89,9 @@ def _compared(field: Field, table: Table, other: Table) -> Iterator[Finding]:
             field=field,
             headline=f"the columns of {where} are in another order than in the other split",
         )
-    elif rescaled := [each for each in unlike if not in_time[each] and _is_rescaled(ours[each], theirs[each])]:
+    elif rescaled := [
+        each for each in unlike if not in_time[each] and (one_is_raw or _is_rescaled(ours[each], theirs[each]))
+    ]:
         yield Finding(
             "drift",
             "warning",

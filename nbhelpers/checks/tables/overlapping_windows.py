@@ -41,10 +41,15 @@ class Stretches(NamedTuple):
         keys = hashes[:, :-1] * np.uint64(3) + hashes[:, 1:] + np.diff(places).astype(np.uint64)
         return cls(rows.repeat(keys.shape[1]), keys.ravel(), places[:, :-1].ravel())
 
+    @property
+    def _placed(self) -> int:
+        return len(np.unique(self.keys * np.uint64(5) + self.places.astype(np.uint64)))
+
     def are_of_windows(self) -> bool:
-        placed = len(np.unique(self.keys * np.uint64(5) + self.places.astype(np.uint64)))
-        shared = placed - len(np.unique(self.keys))
-        return 0 < MIN_OVERLAPPING * placed <= shared and len(self.keys) <= MAX_REPEATS * placed
+        return 0 < MIN_OVERLAPPING * (placed := self._placed) <= placed - len(np.unique(self.keys))
+
+    def are_periodic(self) -> bool:
+        return len(self.keys) > MAX_REPEATS * self._placed
 
 
 def _anchors(scan: Scan, field: Field) -> tuple[np.ndarray, np.ndarray]:
@@ -77,8 +82,9 @@ def _seen(evidence: Evidence, other: Evidence) -> Iterator[tuple[Field, dict[int
         if len((ours := Stretches.of(evidence.scan, field)).keys)
         and len((theirs := Stretches.of(other.scan, their_field)).keys)
         and theirs.are_of_windows()
+        and not theirs.are_periodic()
     ]
-    evidence.require(pairs, "The other split's samples are no windows that overlap.")
+    evidence.require(pairs, "The other split's samples are no overlapping windows of a series that never repeats.")
     (source, ours, theirs), *later = pairs
     yield source, _matches(ours, theirs, only_later=True)
     for field, ours, theirs in later:

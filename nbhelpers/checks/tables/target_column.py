@@ -7,9 +7,10 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.tables.columns import MIN_ROWS, named, required_tables
+from nbhelpers.checks.tables.overlapping_windows import Stretches
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.statistics import RANGE
-from nbhelpers.measure.tables import COLUMNS
+from nbhelpers.measure.tables import ANCHORS, COLUMNS
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
@@ -17,6 +18,8 @@ from nbhelpers.model.roles import Role
 
 MAX_RESIDUAL = 1e-3
 """Of the column's deviation. That allows for rounding, and no honest predictor comes as close."""
+MAX_RESIDUAL_IN_TIME = 1e-6
+"""The last reading of a meter is very nearly the next one."""
 MIN_UNLIKE = 10
 """Samples that differ from the commonest target. With fewer, a flag can equal it by chance."""
 MAX_COPIES = 2
@@ -32,12 +35,12 @@ def _targets(evidence: Evidence) -> Iterator[tuple[Field, np.ndarray]]:
             yield field, ranges["low"]
 
 
-def _copies_of(target: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _copies_of(target: np.ndarray, values: np.ndarray, residual: float) -> np.ndarray:
     """The columns that are the target, its logarithm or its exponential, shifted and scaled in any way."""
     values, found = values - values.mean(axis=0), np.zeros(values.shape[1], bool)
     for form in target, np.log(target), np.log1p(target), np.exp(target):
         form = form - form.mean()
-        found |= 1 - (form @ values) ** 2 / (form @ form) / (values**2).sum(axis=0) < MAX_RESIDUAL**2
+        found |= 1 - (form @ values) ** 2 / (form @ form) / (values**2).sum(axis=0) < residual**2
     return np.flatnonzero(found & (np.ptp(values, axis=0) > 0))
 
 
@@ -45,6 +48,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     compared = False
     for field, table in required_tables(evidence):
         rows, values = table.in_order()
+        has_steps = len(evidence.scan.columns[field].commonest().shape) > 1
+        are_steps = not has_steps and Stretches.of(evidence.scan, field).are_of_windows()
         for name, of_row in _targets(evidence):
             known = np.isfinite(of_row[rows])
             target = of_row[rows][known]
@@ -52,7 +57,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 continue
             compared = True
             with np.errstate(all="ignore"):
-                copies = _copies_of(target, values[known])
+                copies = _copies_of(
+                    target, values[known], MAX_RESIDUAL_IN_TIME if has_steps or are_steps else MAX_RESIDUAL
+                )
+            copies = copies[copies == table.width - 1] if are_steps else copies  # a wave repeats its earlier steps
             if 0 < len(copies) <= min(MAX_COPIES, table.width / 2):
                 is_same = np.allclose(values[known][:, copies[0]], target)
                 yield Finding(
@@ -68,4 +76,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(compared, f"It needs a target of one number, which differs in {MIN_UNLIKE} samples.")
 
 
-CHECK = Check("target_column", "the target among the features", Stage.COPIES, find, [COLUMNS], kinds=("leak",))
+CHECK = Check("target_column", "the target among the features", Stage.COPIES, find, [COLUMNS, ANCHORS], kinds=("leak",))

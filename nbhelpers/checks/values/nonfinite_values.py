@@ -38,9 +38,10 @@ def _step_copes(evidence: Evidence, rows: np.ndarray) -> bool:
 
 
 def _columns(evidence: Evidence, field: Field) -> str:
-    table = table_of(evidence, field)
-    columns = np.flatnonzero(table.totals["missing"]) if table else []
-    return named(columns) if table and 0 < len(columns) < table.width else ""
+    if (table := table_of(evidence, field)) is None:
+        return ""
+    columns = np.flatnonzero(table.totals["missing"])
+    return named(columns) if len(columns) < table.width else "every column"
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
