@@ -11,7 +11,7 @@ import numpy as np
 
 from nbhelpers.loaders.loading.hooks import Rescale, Seen, Stage
 from nbhelpers.loaders.loading.listening import current_listener, listening
-from nbhelpers.measure.base import Observer, Record
+from nbhelpers.measure.base import Measure, Observer, Record
 from nbhelpers.measure.forms import form_of, join, numbers_of, walk
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.model.records import Field, Form
@@ -58,6 +58,10 @@ class LoadObserver(Observer[Record], Generic[Note, Record]):
     @abstractmethod
     def records(self, notes: list[Note], sample: Any) -> Iterable[Record]:
         """Called for a read that has notes. The sample is None if the read failed."""
+
+    def stands_in_for(self, pilot: list[Record], samples: int) -> tuple[Measure, ...]:
+        """The measures that the sweep can do without, given the records of so many samples of the pilot."""
+        return ()
 
     @contextlib.contextmanager
     def recording(self, dataset: Any) -> Iterator[list[Any]]:

@@ -14,7 +14,14 @@ from nbhelpers.measure.arrays import Arrays
 from nbhelpers.measure.as_loaded import Loaded, LoadObserver
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.names import Hint, hint_of
-from nbhelpers.measure.thumbnails import SIGNATURE, grey_points, grey_stack, signatures_of, spatial_axes
+from nbhelpers.measure.thumbnails import (
+    SIGNATURE,
+    grey_points,
+    grey_stack,
+    signature_bytes,
+    signatures_of,
+    spatial_axes,
+)
 from nbhelpers.model.records import Field, Form
 from nbhelpers.model.roles import Role
 from nbhelpers.process.patching import LibraryPatches, patched
@@ -121,10 +128,14 @@ class LoadedSignature(_PicturesAsLoaded):
     def is_needed(self, pilot: list[int]) -> bool:
         return bool(pilot)
 
+    def stands_in_for(self, pilot: list[int], samples: int) -> tuple[Measure, ...]:
+        """Where each sample loads a picture of its own, that need not be signed a second time as served."""
+        return (PICTURE_SIGNATURE,) if len(set(pilot)) == samples else ()
+
     def records(self, notes: list[_Note], sample: Any) -> list[int]:
         if (grey := self.grey(notes)) is None:
             return []
-        return [int.from_bytes(signatures_of(grey[None]).tobytes(), "little")]
+        return [int.from_bytes(signature_bytes(grey), "little")]
 
     @staticmethod
     def unpacked(records: list[int]) -> np.ndarray:

@@ -108,6 +108,18 @@ def signatures_of(greys: np.ndarray) -> np.ndarray:
     return found
 
 
+def signature_bytes(grey: np.ndarray) -> bytes:
+    """The same for one picture, in fewer calls of NumPy, which cost more than their arithmetic."""
+    if grey.ndim != 2 or not np.isfinite(grey).all():
+        return signatures_of(grey[None]).tobytes()
+    (coarse, weights), kept = _coarse(2), _FREQUENCIES[2][1]
+    spectrum = _cosines(grey.shape[0], kept).dot(grey).dot(_cosines(grey.shape[1], kept).T).ravel()
+    weighted = spectrum[coarse] * weights
+    if not (peak := max(map(abs, weighted.tolist()))) > 1e-5 * abs(spectrum.item(0)):
+        return bytes(SIGNATURE.itemsize)
+    return b"\x02" + np.rint(weighted * (127 / peak)).astype(np.int8).tobytes() + np.packbits(spectrum > 0).tobytes()
+
+
 def fine_signs(signature: Any) -> np.ndarray:
     """Of the coefficients that are not among the coarse ones."""
     axes = int(signature["axes"])

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from nbhelpers.plots.overview import epoch, shapes
     from nbhelpers.plots.padding import padding_waste
     from nbhelpers.plots.profiles import profile
-    from nbhelpers.plots.samples import batch, sample
+    from nbhelpers.plots.samples import batch, neighbours, sample
     from nbhelpers.plots.volumes import hu_histogram, montage, volume_slice
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "epoch",
     "hu_histogram",
     "montage",
+    "neighbours",
     "padding_waste",
     "profile",
     "sample",
@@ -31,6 +32,7 @@ _MODULES = {
     "epoch": "overview",
     "hu_histogram": "volumes",
     "montage": "volumes",
+    "neighbours": "samples",
     "padding_waste": "padding",
     "profile": "profiles",
     "sample": "samples",

@@ -21,6 +21,7 @@ from nbhelpers.plots.rendering import Range, picture_of
 from nbhelpers.plots.texts import TextSample
 from nbhelpers.plots.values import text_of
 from nbhelpers.plots.volumes import window_text
+from nbhelpers.report.doubts import doubt_of
 from nbhelpers.report.passages import as_text
 from nbhelpers.report.results import Reference, ReportLike, Results
 
@@ -42,6 +43,24 @@ def sample(report: ReportLike, index: Any, field: Field = None, *, window: Windo
     for place, each in enumerate(shown):
         ax = figure.add_subplot(1, len(shown), place + 1)
         _draw(ax, each, field, layout_of(each.results, field), window, None, 42)
+    return figure
+
+
+def neighbours(report: ReportLike, index: Any, field: Field = None, *, window: WindowLike | None = None) -> Figure:
+    """Draw a sample with a doubtful label, or an outlier, beside those whose vectors of `embed=` are nearest."""
+    results = Results.of(report)
+    row = results.samples.row_of(index)
+    if not (doubt := doubt_of(results, row)):
+        raise ValueError(
+            f"Index {words.key(index)} is no outlier and has no doubtful label. report.review lists those."
+        )
+    field = results.fields.default(row) if field is None else results.fields.checked(field)
+    rows, layout = [row, *doubt.neighbours], layout_of(results, field)
+    figure = InlineFigure(figsize=(2 * len(rows), 3), layout="constrained")
+    figure.suptitle(wrapped(f"{doubt.verdict}, and its nearest neighbours", 100, 2), fontsize=11, parse_math=False)
+    for place, each in enumerate(rows):
+        shown = Reference(results, each, results.samples.name(each))
+        _draw(figure.add_subplot(1, len(rows), place + 1), shown, field, layout, window, None, 26)
     return figure
 
 

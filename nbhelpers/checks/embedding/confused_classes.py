@@ -56,5 +56,6 @@ CHECK = Check(
     "pairs of classes that are confused as a whole",
     Stage.SURPRISES,
     find,
+    kinds=("labels",),
     measures=targets.MEASURES,
 )

@@ -86,5 +86,10 @@ def _area(higher: np.ndarray, lower: np.ndarray) -> float:
 
 
 CHECK = Check(
-    "content_drift", "another kind of samples than in the other split", Stage.SURPRISES, find, measures=targets.MEASURES
+    "content_drift",
+    "another kind of samples than in the other split",
+    Stage.SURPRISES,
+    find,
+    kinds=("drift",),
+    measures=targets.MEASURES,
 )

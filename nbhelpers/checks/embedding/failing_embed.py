@@ -34,4 +34,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check("failing_embed", "batches for which embed= gives no vectors", Stage.SURPRISES, find)
+CHECK = Check("failing_embed", "batches for which embed= gives no vectors", Stage.SURPRISES, find, kinds=("step",))

@@ -75,4 +75,11 @@ def _is_of_a_rare_class(evidence: Evidence, rows: np.ndarray, count: int) -> np.
     return found
 
 
-CHECK = Check("outliers", "samples that are unlike all others", Stage.SURPRISES, find, measures=targets.MEASURES)
+CHECK = Check(
+    "outliers",
+    "samples that are unlike all others",
+    Stage.SURPRISES,
+    find,
+    kinds=("values",),
+    measures=targets.MEASURES,
+)

@@ -58,4 +58,11 @@ def _finding(evidence: Evidence, found: Judged) -> Finding:
     )
 
 
-CHECK = Check("wrong_labels", "labels that similar samples contradict", Stage.LABELS, find, measures=targets.MEASURES)
+CHECK = Check(
+    "wrong_labels",
+    "labels that similar samples contradict",
+    Stage.LABELS,
+    find,
+    kinds=("labels",),
+    measures=targets.MEASURES,
+)

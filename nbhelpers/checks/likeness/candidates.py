@@ -59,6 +59,7 @@ def within(
     """Pairs each member of a group with the first."""
     _, distinct, same, repeats = np.unique(keys_of(vectors), return_index=True, return_inverse=True, return_counts=True)
     places, distances = nearest(vectors[distinct], None, MAX_GROUP + 2, turns)
+    _make_mutual(places, distances)
     distances = distances.clip(resolution, 1)
     # Each vector's group is itself and its neighbours up to the widest gap. Equal vectors need no neighbour.
     inner = np.column_stack([np.where(repeats > 1, resolution, np.inf), distances[:, : MAX_GROUP - 1]])
@@ -74,3 +75,11 @@ def within(
     each = same[ours]
     rivals = np.append(distinct, -1)[np.take_along_axis(places[each], sizes[each, None] + [0, 2], 1)]
     return Candidates(ours, firsts[each], rivals, inner[each, sizes[each]], ratios[each]).likeliest_first()
+
+
+def _make_mutual(places: np.ndarray, distances: np.ndarray) -> None:
+    """The index may find a pair from only one of its ends. The other end then gets it as its nearest too."""
+    ours = np.flatnonzero((places[:, 0] >= 0) & (distances[:, 0] < distances[places[:, 0], 0] - 0.01))
+    theirs = places[ours, 0]
+    for table, first in (places, ours), (distances, distances[ours, 0]):
+        table[theirs] = np.column_stack([first, table[theirs, :-1]])

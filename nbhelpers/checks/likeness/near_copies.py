@@ -89,6 +89,7 @@ CHECK = Check(
     "edited copies of pictures, volumes and texts",
     Stage.COPIES,
     find,
+    kinds=("duplicates",),
     measures=MEASURES,
     draws=draws,
 )

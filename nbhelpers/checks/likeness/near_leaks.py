@@ -68,11 +68,20 @@ def _finding(
     )
 
 
+def _with_leaked_texts(own: Finding, runs: Finding) -> Finding | None:
+    """A long text with a few other words also shares long runs of tokens."""
+    if runs.indices and set(own.indices) <= set(runs.indices):
+        return runs
+    return own if own.severity != "note" and runs.indices and set(runs.indices) <= set(own.indices) else None
+
+
 CHECK = Check(
     "near_leaks",
     "edited copies and neighbouring slices in the other split",
     Stage.COPIES,
     find,
+    kinds=("leak",),
+    explains={"leaked_texts": _with_leaked_texts},
     measures=MEASURES,
     draws=draws,
 )

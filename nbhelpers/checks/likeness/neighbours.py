@@ -92,6 +92,9 @@ class _Index:
         self._turn_of, lists = np.divmod(self._cells_of_base[:, 0], size)
         shuffled = dice.permutation(len(base))  # or neighbouring frames would share a group in `_best_of_groups`
         self._members = [shuffled[each] for each in _grouped(lists[shuffled], size)]
+        self._place_in_list = np.empty(len(base), np.int32)
+        for members in self._members:
+            self._place_in_list[members] = np.arange(len(members))
 
     def search(self, queries: np.ndarray, count: int, is_base: bool) -> Parts:
         size, probes = len(self._centroids), self._probes
@@ -103,12 +106,15 @@ class _Index:
             for asking, members in zip(_grouped(lists, size), self._members, strict=True):
                 if not len(asking) or not len(members):
                     continue
-                members = np.resize(members, -(-len(members) // count) * count)
+                known, members = len(members), np.resize(members, -(-len(members) // count) * count)
                 listed, step = self._turned(self._base[members], self._turn_of[members]), _AT_ONCE // len(members) + 1
                 for part in (asking[first : first + step] for first in range(0, len(asking), step)):
                     table = self._turned(some[part // probes], turned[part]) @ listed.T
-                    if is_base:
-                        table[(start + part // probes)[:, None].astype(np.int32) == members.astype(np.int32)] = -2
+                    table[:, known:] = -2
+                    if is_base:  # a vector is not its own neighbour
+                        own = self._place_in_list[start + part // probes].clip(max=known - 1)
+                        is_own = members[own] == start + part // probes
+                        table[is_own, own[is_own]] = -2
                     best = _best_of_groups(table, count)
                     places[part], cosines[part] = members[best], np.take_along_axis(table, best, 1)
             yield start, *_without_repeats(places.reshape(len(some), -1), cosines.reshape(len(some), -1))

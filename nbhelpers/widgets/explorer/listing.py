@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.highlights import Doubts
 from nbhelpers.plots.measurements import Measurement, measurements_of, worst_first
 from nbhelpers.report.results import Results
 
@@ -30,7 +31,8 @@ class Listing:
 
     @classmethod
     def of_finding(cls, results: Results, finding: Finding) -> "Listing":
-        rows = worst_first(results, results.plan.keys.rows(finding.indices))
+        rows = results.plan.keys.rows(finding.indices)
+        rows = rows if isinstance(finding.highlight, Doubts) else worst_first(results, rows)  # doubts are in order
         return cls("culprits" if finding.fails else "dataset", rows, f"of the finding “{finding.headline}”")
 
     @cached_property

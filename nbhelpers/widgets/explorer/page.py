@@ -21,7 +21,7 @@ def _slots(names: str) -> str:
 _ROOT = (
     _slots("headline progress tabs strip controls profile listing alert table gallery")
     + f'<div class="nbx-columns"><div class="nbx-side">{_slots("outcome shapes")}</div>'
-    + f'<div class="nbx-sample">{_slots("title pictures values")}</div></div>'
+    + f'<div class="nbx-sample">{_slots("title pictures neighbours values")}</div></div>'
     + _slots("steps draws findings repair coverage")
 )
 

@@ -2,36 +2,48 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import Any
 
-from nbhelpers.model.records import Fault
-from nbhelpers.plots.fetching import sample_of
+from nbhelpers.plots.fetching import sample_of, thumbnails_of
 from nbhelpers.plots.fields import layout_of
 from nbhelpers.plots.previews import preview_of
-from nbhelpers.plots.values import Sample
+from nbhelpers.report.doubts import Doubted, doubt_of
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Reference
 from nbhelpers.widgets.explorer.background import Job
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.pane import Pane, read_key
-from nbhelpers.widgets.explorer.panels import pictures
+from nbhelpers.widgets.explorer.panels import neighbours, pictures
 from nbhelpers.widgets.explorer.panels.markup import button, field_name, heading
 from nbhelpers.widgets.explorer.panels.pictures import ShownSample
 
 MOST_TABS = 40
 
 
-class SamplePane(Pane[Sample | Fault | str]):
+class SamplePane(Pane[Any]):
+    """A job gives a sample, or why there is none, or the thumbnails of a doubted sample's neighbours."""
+
+    _doubt: Doubted | None = None
+    _neighbours_key: Hashable = None
     _wanted: dict[Hashable, Reference]
     _drawn: object = None
     _shown: Sequence[ShownSample] = ()
 
-    def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[Sample | Fault | str]]:
+    def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[Any]]:
         results, row, self._wanted = cursor.results, cursor.row, {}
         if row is not None:
             other = results.reference_for(row, cursor.batch) if results.source else None
             both = [Reference(results, row, results.samples.caption(row)), other]
             self._wanted = {read_key(each.results, each.row): each for each in both if each}
-        return {key: partial(sample_of, each.results, each.row) for key, each in self._wanted.items()}
+        jobs: dict[Hashable, Job[Any]] = {
+            key: partial(sample_of, each.results, each.row) for key, each in self._wanted.items()
+        }
+        self._doubt = None if row is None else doubt_of(results, row)
+        if self._doubt and results.source:
+            self._neighbours_key = cursor.layout, read_key(results, row)
+            rows = self._doubt.neighbours
+            jobs[self._neighbours_key] = partial(thumbnails_of, results, rows, cursor.layout, neighbours.SIDE, 0)
+        return jobs
 
     def draw(self, cursor: Cursor) -> None:
         arrived = {key: each for key, each in self._wanted.items() if key in self.jobs.results}
@@ -53,6 +65,10 @@ class SamplePane(Pane[Sample | Fault | str]):
                 "pictures": pictures.cards_html(shown),
                 "values": pictures.fields_html(shown, cursor.field, cursor.layout),
             }
+        previews, doubt = self.jobs.results.get(self._neighbours_key, {}), self._doubt
+        panels["neighbours"] = (
+            neighbours.neighbours_html(cursor.results, doubt, cursor.layout, previews) if doubt else ""
+        )
         self.page.show(title="" if cursor.row is None else _title(cursor, waiting), **panels)
 
     def still(self) -> str:
@@ -63,7 +79,7 @@ class SamplePane(Pane[Sample | Fault | str]):
             if has_volume
             else self.page.html("pictures")
         )
-        return cards + self.page.html("values")
+        return cards + self.page.html("neighbours") + self.page.html("values")
 
     def close(self) -> None:
         super().close()
