@@ -52,7 +52,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         f"Judging by the vectors of embed=, {words.count(len(rows), 'sample')} of {len(base):,} "
         f"{'is' if len(rows) == 1 else 'are'} unlike all others. The farthest, {evidence.index(rows[0])}, is "
         f"{ratios[0]:.1f} times as far from its neighbours as is usual.",
-        f"Look at {words.them(rows)} in the explorer. A rare but sound sample is worth keeping. Otherwise, {words.skip(rows)}.",
+        f"Look at {words.them(rows)} in the explorer. A rare but sound sample is worth keeping. "
+        f"Otherwise, {words.skip(rows)}.",
         repair=actions.Skip(),
         highlight=Doubts(tuple(doubts)),
     )

@@ -70,6 +70,7 @@ def within(
     members = np.where(np.arange(MAX_GROUP) <= sizes[:, None], members, members[:, :1])
     firsts = distinct[members].min(axis=1)
     is_closed = ((firsts[members] == firsts[:, None]) & (sizes[members] == sizes[:, None])).all(axis=1)
+    is_closed &= (repeats[members] * (np.arange(MAX_GROUP) <= sizes[:, None])).sum(axis=1) <= MAX_GROUP
     ratios = ratios[members].max(axis=1)
     ours = np.flatnonzero((is_closed & (ratios <= MAX_RATIO))[same] & (firsts[same] != np.arange(len(same))))
     each = same[ours]
