@@ -10,7 +10,7 @@ from nbhelpers.checks.failure import batch_in_loop
 from nbhelpers.loaders.spec import unchanged
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
-from nbhelpers.model.highlights import Counterparts
+from nbhelpers.model.highlights import Counterparts, Doubts
 from nbhelpers.model.records import Fault, Origin
 from nbhelpers.model.roles import Roles
 from nbhelpers.model.summary import Summary
@@ -125,6 +125,10 @@ class Results:
         """
         if counterpart := self._counterpart_of(row):
             return counterpart
+        for doubts in (each.highlight for each in self.findings if isinstance(each.highlight, Doubts)):
+            if nearest := next((each.neighbours for each in doubts.samples if each.index == self.scan.index(row)), ()):
+                neighbour = self.samples.row_of(nearest[0])
+                return Reference(self, neighbour, f"Its nearest neighbour: {self.samples.name(neighbour)}")
         failure = None if batch is None else self.batches.failure_of(batch)
         if failure and failure.position and self.scan.fine[row] and not self.samples.blamed[row]:
             rows = self.plan.rows_of(failure.batch)

@@ -95,7 +95,8 @@ def test_the_code_to_paste_runs_and_does_what_it_says(faulty, capsys):
     exec(finding.code, namespace)
     if not finding.has_own_code:
         explorer = namespace["explorer"].wait()
-        assert [each.check for each in explorer.report.findings][:1] == [fault.check] * (fault.kind != "drift")
+        found = [each.check for each in explorer.report.findings][:1]
+        assert found == [fault.check] or (fault.options and not found)  # the code lacks the user's own objects
         explorer.close()
     elif namespace["loader"] is loader:
         assert capsys.readouterr().out.strip(), "code that repairs nothing has to show the fault"
