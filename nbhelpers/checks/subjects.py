@@ -20,8 +20,11 @@ from nbhelpers.checks.evidence import Evidence, Given
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model.passages import Passage
 from nbhelpers.model.records import Field
-from nbhelpers.scan.fetch import Cancelled, Fetcher
+from nbhelpers.scan.reader import Key, Reader
 from nbhelpers.scan.table import Scan
+
+ReadAgain = Callable[[Callable[[Reader, Key], Any]], Any]
+"""Runs a function on one row in a reading process. Gives its result, or else a fault or a sentence."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Subject:
     """A row's voxels with what its file says of their spacing, for the viewer."""
     is_text: Callable[[Evidence], bool] = lambda _evidence: False
     """Whether `passages` applies to these samples."""
-    passages: Callable[[Evidence, Fetcher, int, Cancelled], Sequence[Passage]] = lambda *_arguments: ()
+    passages: Callable[[Evidence, int, ReadAgain], Sequence[Passage]] = lambda *_arguments: ()
     """Reads a row again, and gives it as text."""
 
 

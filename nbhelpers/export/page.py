@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from nbhelpers.export.anonymous import AnonymousResults
 from nbhelpers.export.figures import draw_figures, epoch_figure, picture_figures, profile_figure, shape_figures
-from nbhelpers.export.texts import texts_html
+from nbhelpers.export.texts import is_only_text, texts_html
 from nbhelpers.model import words
 from nbhelpers.model.summary import duration
 from nbhelpers.report import html
@@ -94,7 +94,7 @@ def _culprits(results: Results) -> str:
 
 
 def _pictures(results: Results, wanted: bool) -> str:
-    if not results.samples.blamed.any() or (wanted and results.source and is_text(results)):
+    if not results.samples.blamed.any() or (wanted and results.source and is_only_text(results)):
         return ""
     if wanted and results.source is not None:
         return picture_figures(results)

@@ -3,12 +3,18 @@
 import itertools
 
 from nbhelpers.export.anonymous import AnonymousResults
+from nbhelpers.plots.fields import layout_of
 from nbhelpers.report.html import text
-from nbhelpers.report.passages import as_html, passages_of, without_identifiers
+from nbhelpers.report.passages import as_html, is_text, passages_of, without_identifiers
 from nbhelpers.report.results import Results
 
 MOST_TEXTS = 6
 NOTICE = "These texts are the samples themselves, and may name people. pictures=False (--no-pictures) leaves them out."
+
+
+def is_only_text(results: Results) -> bool:
+    """A caption's picture is still drawn."""
+    return is_text(results) and layout_of(results, results.fields.largest).kind == "text"
 
 
 def texts_html(results: Results) -> str:

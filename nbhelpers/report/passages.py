@@ -1,8 +1,9 @@
 """A sample of tokens as decoded text: plain, as HTML, and as a line under a finding."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from nbhelpers.checks.subjects import subjects
 from nbhelpers.model import words
@@ -12,6 +13,7 @@ from nbhelpers.report.html import text
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
 from nbhelpers.scan.fetch import Cancelled, never
+from nbhelpers.scan.reader import Key, Reader
 
 DECODED = "decoded"
 """The label of a finding's detail that quotes a sample."""
@@ -49,19 +51,25 @@ def is_text(results: Results) -> bool:
     return any(subject.is_text(results.evidence) for subject in subjects())
 
 
-def passages_of(results: Results, row: int, cancelled: Cancelled = never) -> tuple[Passage, ...]:
+def passages_of(
+    results: Results, row: int, cancelled: Cancelled = never, keeps_child: bool = True
+) -> tuple[Passage, ...]:
     """Empty where the sample is no text, or cannot be read again."""
     evidence, source = results.evidence, results.source
     if source is None or row in results.scan.faults:
         return ()
+
+    def read_again(function: Callable[[Reader, Key], Any]) -> Any:
+        return source.fetcher.apply(results.scan, [row], function, cancelled, keeps_child)[row]
+
     chosen = [subject for subject in subjects() if subject.is_text(evidence)]
-    return tuple(each for subject in chosen for each in subject.passages(evidence, source.fetcher, row, cancelled))
+    return tuple(each for subject in chosen for each in subject.passages(evidence, row, read_again))
 
 
 def decoded(results: Results, row: int) -> Decoded:
     if results.source is None:
         raise ValueError("This report was loaded without its dataset. Diagnose the loader itself to see its texts.")
-    if not (passages := passages_of(results, row)):
+    if not (passages := passages_of(results, row, keeps_child=False)):
         reason = "could not be read again" if is_text(results) else "has no field that was recognised as token ids"
         raise ValueError(f"The sample at {results.samples.name(row)} {reason}.")
     return Decoded(passages)
@@ -75,7 +83,7 @@ def with_excerpts(results: Results) -> Results:
     def quoting(finding: Finding) -> Finding:
         rows = results.plan.keys.rows(finding.indices[:1]).tolist() or results.samples.typical[:1]
         is_about_text = finding.indices or finding.kind in ("labels", "values")
-        passages = passages_of(results, rows[0]) if rows and is_about_text else ()
+        passages = passages_of(results, rows[0], keeps_child=False) if rows and is_about_text else ()
         if not passages:
             return finding
         name = results.samples.name(rows[0])
@@ -86,8 +94,6 @@ def with_excerpts(results: Results) -> Results:
         findings = [*map(quoting, results.findings[:MOST_EXCERPTS]), *results.findings[MOST_EXCERPTS:]]
     except KeyboardInterrupt:  # the findings are complete without their excerpts
         return results
-    finally:
-        results.source.fetcher.close()
     return replace(results, summary=replace(results.summary, findings=findings))
 
 

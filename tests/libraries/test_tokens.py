@@ -1,7 +1,7 @@
 """Fine-tuning with real tokenizers and collators, which are loaded by name."""
 
 import copy
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ from transformers import (
 )
 
 import nbhelpers as nbh
-from tests.loaders import diagnose
+from tests import loaders
 
 NAMES = {
     "gpt": "distilbert/distilgpt2",
@@ -32,6 +32,7 @@ NAMES = {
 }
 WORDS = "a heron waits beside the estuary while tides rearrange sandbanks and fishermen mend their nets in Aberystwyth"
 SIZE = 32
+diagnose = partial(loaders.diagnose, workers=0)  # forking a process that holds transformers takes most of the time
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.subjects import ReadAgain
 from nbhelpers.checks.text.extents import text_in
 from nbhelpers.checks.text.sequences import Sequences, sequences_in
 from nbhelpers.checks.text.table import Task, has_texts, texts_in, tokenizer_in
@@ -15,7 +16,7 @@ from nbhelpers.checks.text.tokenizer import Tokenizer
 from nbhelpers.checks.text.vocabulary import END, NO_VOCABULARY, SPECIAL
 from nbhelpers.model.passages import Passage, Span, Use
 from nbhelpers.model.roles import Role
-from nbhelpers.scan.fetch import Cancelled, Fetcher, reseed_for
+from nbhelpers.scan.fetch import reseed_for
 from nbhelpers.scan.reader import Key, Reader, attempt
 
 MOST_BESIDE = 64
@@ -25,18 +26,20 @@ MOST_BESIDE = 64
 def is_text(evidence: Evidence) -> bool:
     if has_texts(evidence):
         return True
-    return bool(tokenizer_in(evidence.given)) and any(each.role is Role.TOKENS for each in evidence.roles.values())
+    if not tokenizer_in(evidence.given):
+        return False
+    # The explorer shows its first sample before any batch has been measured.
+    return not evidence.scan.finished or any(each.role is Role.TOKENS for each in evidence.roles.values())
 
 
-def passages_of(evidence: Evidence, fetcher: Fetcher, row: int, cancelled: Cancelled) -> list[Passage]:
+def passages_of(evidence: Evidence, row: int, read_again: ReadAgain) -> list[Passage]:
     scan, tokenizer, rows, task = evidence.scan, tokenizer_in(evidence.given), [row], None
     if has_texts(evidence) and not scan.failed_measures:
         texts = texts_in(evidence)
         task = texts.task
         for batch in texts.batches[texts.rows == row][:1]:
             rows = scan.plan.rows_of(batch).tolist() if len(scan.plan.rows_of(batch)) <= MOST_BESIDE else rows
-    read = partial(_collated, scan.keys(rows), tokenizer is not None)
-    found = fetcher.apply(scan, [row], read, cancelled)[row]
+    found = read_again(partial(_collated, scan.keys(rows), tokenizer is not None))
     return [*_passages(found[0], found[1], tokenizer, task)] if type(found) is tuple else []
 
 
