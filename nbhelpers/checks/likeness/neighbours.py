@@ -13,8 +13,7 @@ import numpy as np
 EXHAUSTIVE = 2**23
 """Up to this many comparisons are quicker than building an index."""
 _AT_ONCE = 2**20
-"""Cosines that are held at once."""
-_QUERIES_AT_ONCE = 2**16
+"""About so many cosines are held at once."""
 _TRAINED_ON, _ROUNDS = 16, 2
 
 
@@ -97,9 +96,9 @@ class _Index:
             self._place_in_list[members] = np.arange(len(members))
 
     def search(self, queries: np.ndarray, count: int, is_base: bool) -> Parts:
-        size, probes = len(self._centroids), self._probes
-        for start in range(0, len(queries), _QUERIES_AT_ONCE):
-            some = queries[start : start + _QUERIES_AT_ONCE]
+        size, probes, at_once = len(self._centroids), self._probes, _AT_ONCE // count
+        for start in range(0, len(queries), at_once):
+            some = queries[start : start + at_once]
             cells = self._cells_of_base[start : start + len(some)] if is_base else self._cells(some, probes)
             turned, lists = np.divmod(cells.ravel(), size)
             places, cosines = np.full((cells.size, count), -1, np.int32), np.full((cells.size, count), -2, np.float32)
