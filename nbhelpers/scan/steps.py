@@ -70,7 +70,8 @@ class _StepWatcher(ABC):
     def _enter(self, frame: FrameType) -> None:
         code, names = frame.f_code, frame.f_code.co_varnames
         step, first = self._functions.get(code), 0
-        if step is None and code.co_name in ("__call__", "forward") and code.co_argcount:
+        method = code.co_name.rpartition(".")[2]  # Kornia puts the class before it
+        if step is None and method in ("__call__", "forward") and code.co_argcount:
             step, first = frame.f_locals.get(names[0]), 1
             step = step if id(step) in self._objects else None
         if step is not None:

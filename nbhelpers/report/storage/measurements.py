@@ -1,12 +1,13 @@
 """scan.json and its arrays: what the tables, the plots and the explorer show."""
 
 from dataclasses import dataclass, field
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
 
 from nbhelpers.loaders.keys import Keys
-from nbhelpers.measure.base import Measure, Measures, Recording
+from nbhelpers.measure.base import DrawMeasure, Measure, Measures, Recording
 from nbhelpers.measure.statistics import LEVEL, RANGE
 from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, RankShare, Setup, State
 from nbhelpers.model.tables import NO_ROW, TOTALS, Table
@@ -65,7 +66,7 @@ def dump_scan(archive: Archive, scan: Scan, measures: Measures) -> None:
         "anatomies": dump_record(scan.anatomies, list[Anatomy]),
         **{
             group: {name: dump_record(held[name], kind) for name, kind in _recorded(measures, held)}
-            for group, held in (("observed", scan.observed), ("by_batch", scan.by_batch))
+            for group, held in (("observed", scan.observed), ("by_batch", scan.by_batch), ("drawn", scan.drawn))
         },
     }
     archive.put_document("scan.json", content)
@@ -98,16 +99,21 @@ def load_scan(archive: Archive, measures: Measures) -> Scan:
         require(not placed or 0 <= (failed.position or 0) < len(plan.rows_of(batch)), "a position is out of range")
     if content.get("files"):
         scan.files = load_files(archive, rows)
-    for group in "observed", "by_batch":
+    for group in "observed", "by_batch", "drawn":
         held = content.get(group, {})
         setattr(scan, group, {name: load_record(held[name], kind) for name, kind in _recorded(measures, held)})
     return scan
 
 
 def _recorded(measures: Measures, names: Any) -> list[tuple[str, Any]]:
-    """The name and the type of what each of the named observers and measures of batches keeps."""
+    """The name and the type of what each of the named observers and measures of batches or draws keeps."""
     observers: list[Any] = [each for each in measures if isinstance(each, Recording) and each.name in names]
-    return [(each.name, dict[int, tuple[each.record_type, ...]]) for each in observers]  # type: ignore[name-defined]
+    kinds = [each.record_type for each in observers]
+    kinds = [
+        kind if isinstance(each, DrawMeasure) else GenericAlias(tuple, (kind, ...))
+        for each, kind in zip(observers, kinds, strict=True)
+    ]
+    return [(each.name, GenericAlias(dict, (int, kind))) for each, kind in zip(observers, kinds, strict=True)]
 
 
 def _load_plan(archive: Archive, content: dict[str, Any], rows: int) -> Plan:

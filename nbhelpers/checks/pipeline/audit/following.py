@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.pipeline.audit.placement import border_of, cells_at
-from nbhelpers.checks.pipeline.audit.registration import MATCHES, SAME, Match, Registration, moved, symmetries
+from nbhelpers.checks.pipeline.audit.placement import border_of
+from nbhelpers.checks.pipeline.audit.registration import MATCHES, SAME, Match, Registration, cells_at, moved, symmetries
 from nbhelpers.checks.pipeline.audit.scenes import Grid, readings_of
 from nbhelpers.checks.pipeline.audit.subject import Target
 
@@ -20,6 +20,7 @@ TOLERANCE = 0.07
 """For boxes and keypoints, where the picture is 2 wide."""
 SKELETONS = (5, 13, 14, 15, 16, 17, 18, 19, 25, 26, 33, 68, 98, 106, 133)
 """The numbers of keypoints in the usual faces and bodies."""
+Partners = tuple[tuple[int, int], ...]
 Outcome = Literal["unknown", "follows", "stays", "strays"]
 """It `stays` as it is while the picture moves, or `strays` by a motion of its own."""
 
@@ -33,8 +34,10 @@ class Comparison(NamedTuple):
     outcome: Outcome = "unknown"
     motion: str = ""
     """What happened to the picture, such as "flipped"."""
-    unswapped: tuple[tuple[int, int], ...] = ()
+    unswapped: Partners = ()
     """Left and right partners, of labels or keypoints, that kept their numbers in a mirror image."""
+    sound_readings: tuple[int, ...] = ()
+    """The other ways to read the columns of boxes or keypoints, such as y first, in which the target does follow."""
 
 
 class Searches:
@@ -64,26 +67,39 @@ def is_unchanged(first: Any, second: Any) -> bool:
     return bool(one and other and np.array_equal(one.points, other.points))
 
 
+def _is_in_place(first: Grid, second: Grid) -> bool:
+    """A quick look that settles most changes of colour: nearly all slopes keep their sign."""
+    if first.size != second.size or first.equals(second):
+        return first.size == second.size
+    signs = [np.sign(np.diff(first.grey, axis=axis) * np.diff(second.grey, axis=axis)) for axis in (-2, -1)]
+    return all(each.sum() > 0.9 * np.count_nonzero(each) + 0.05 * each.size for each in signs)
+
+
 def compare(target: Target, first: Pair, second: Pair, searches: Searches, may_search: bool = True) -> Comparison:
     stays = is_unchanged(first.target, second.target)
-    if stays and first.picture.equals(second.picture):
+    if stays and _is_in_place(first.picture, second.picture):
         return Comparison()
-    registration, match = searches.match(first.picture, second.picture, may_search)
-    agreement = _agreement(target, first, second, match.motion) if match.correlation >= MATCHES else None
+    registration, match = searches.match(first.picture, second.picture, may_search=False)
+    # A change of colours alone leaves the detail in its place.
+    if may_search and not (stays and match.correlation >= MATCHES):
+        registration, match = searches.match(first.picture, second.picture)
+    agreement, *others = _agreements(target, first, second, match.motion) if match.correlation >= MATCHES else [None]
     if agreement is None:
         return Comparison()
     motion = motion_in_words(match.motion, first.picture, second.picture)
-    if agreement >= AGREES:
-        is_mirrored = np.linalg.det(match.motion) < 0 and not stays
-        return Comparison("follows", motion, _unswapped(target, first, second, match.motion) if is_mirrored else ())
+    sound = tuple(number for number, share in enumerate(others, 1) if share and share >= AGREES)
+    is_mirrored = motion == "flipped" and not stays and (agreement >= AGREES or sound)
+    unswapped = _unswapped(target, first, second, match.motion) if is_mirrored else ()
+    if agreement >= AGREES or unswapped:
+        return Comparison("follows", motion, unswapped)
     if stays:
         is_resized = target.kind != "mask" and first.picture.size != second.picture.size
-        has_moved = is_resized or registration.rules_out(np.eye(len(match.motion)), match)
-        return Comparison("stays", motion) if has_moved and motion else Comparison()
+        has_moved = motion and (is_resized or registration.rules_out(np.eye(len(match.motion)), match))
+        return Comparison("stays", motion, (), sound) if has_moved else Comparison()
     own = _own_motions(target, first, second) if agreement < DISAGREES else []
-    own = [each for each in own if (_agreement(target, first, second, each) or 0) >= EXPLAINS]
+    own = [each for each in own if (_agreements(target, first, second, each)[0] or 0) >= EXPLAINS]
     strays = own and all(registration.rules_out(each, match) for each in own)
-    return Comparison("strays", motion) if strays else Comparison()
+    return Comparison("strays", motion, (), sound) if strays else Comparison()
 
 
 def motion_in_words(motion: np.ndarray, first: Grid, second: Grid) -> str:
@@ -98,16 +114,14 @@ def motion_in_words(motion: np.ndarray, first: Grid, second: Grid) -> str:
     return "shifted" if shift > 0.04 else "resized" if first.size != second.size else ""
 
 
-def _agreement(target: Target, first: Pair, second: Pair, motion: np.ndarray) -> float | None:
-    """The better of both directions, since a step may add or drop objects. None if too little is in view."""
+def _agreements(target: Target, first: Pair, second: Pair, motion: np.ndarray) -> list[float | None]:
+    """For each reading, the better direction, since a step may add or drop objects. None if too little is in view."""
     back = np.linalg.pinv(motion)
     if target.kind == "mask":
-        shares = [_on_border(first.target, second.target, motion), _on_border(second.target, first.target, back)]
+        shares = [(_on_border(first.target, second.target, motion), _on_border(second.target, first.target, back))]
     else:
-        shares = []
-        for ours, theirs in _readings(target, first, second):
-            shares += [_on_objects(ours, theirs, motion), _on_objects(theirs, ours, back)]
-    return max((share for share in shares if share is not None), default=None)
+        shares = [(_on_objects(a, b, motion), _on_objects(b, a, back)) for a, b in _readings(target, first, second)]
+    return [max((share for share in both if share is not None), default=None) for both in shares] or [None]
 
 
 def _readings(target: Target, first: Pair, second: Pair) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -179,35 +193,44 @@ def regions_of(mask: Grid) -> np.ndarray:
     return ((grey - grey.mean()) / (grey.std() or 1)).astype(np.float32)
 
 
-def _unswapped(target: Target, first: Pair, second: Pair, motion: np.ndarray) -> tuple[tuple[int, int], ...]:
+def _unswapped(target: Target, first: Pair, second: Pair, motion: np.ndarray) -> Partners:
     flipped = np.flatnonzero(np.diag(motion)[:-1] < -0.5)
     if len(flipped) != 1 or target.kind == "boxes":
         return ()
-    if target.kind == "mask":
-        ours, theirs = _centres(first.target), _centres(second.target)
-        return tuple(
-            (a, b)
-            for a, b in combinations(sorted(ours.keys() & theirs.keys()), 2)
-            if 0.6 < ours[a][1] / ours[b][1] < 1.7
-            and _face_each_other(ours[a][0], ours[b][0], flipped[0], 0, 0.2)
-            and np.abs(moved(motion, ours[a][0]) - theirs[a][0]).max() < 0.15
-        )
+    find = _unswapped_labels if target.kind == "mask" else _unswapped_keypoints
+    return find(target, first, second, motion, int(flipped[0]))
+
+
+def _unswapped_labels(_: Target, first: Pair, second: Pair, motion: np.ndarray, axis: int) -> Partners:
+    ours, theirs = _centres(first.target), _centres(second.target)
+    return tuple(
+        (a, b)
+        for a, b in combinations(sorted(ours.keys() & theirs.keys()), 2)
+        if 0.6 < ours[a][1] / ours[b][1] < 1.7
+        and _face_each_other(ours[a][0], ours[b][0], axis, 0, 0.2)
+        and np.abs(moved(motion, ours[a][0]) - theirs[a][0]).max() < 0.15
+    )
+
+
+def _unswapped_keypoints(target: Target, first: Pair, second: Pair, motion: np.ndarray, axis: int) -> Partners:
+    """One pair stands for them all, since a pose does not show which keypoints are partners."""
     for ours, theirs in _readings(target, first, second):
-        if ours.shape != theirs.shape or len(ours) < 2:
+        if ours.shape != theirs.shape:
             break
         apart = np.abs(moved(motion, ours[:, 0]) - theirs[:, 0]).max(axis=1)
         if np.isfinite(apart).sum() >= 2 and np.nanmax(apart) < TOLERANCE:
             count = first.target.form.shape[-2] if len(first.target.form.shape) > 1 else len(ours)
-            points = ours[: min(count, 40), 0][np.isfinite(ours[: min(count, 40), 0]).all(axis=1)]
-            middle, slack = points[:, flipped[0]].mean(), 0.15 * np.ptp(points, axis=0).max()
-            pairs = [
-                (a, b)
-                for a, b in combinations(range(len(points)), 2)
-                if _face_each_other(points[a], points[b], flipped[0], middle, slack)
-            ]
-            is_symmetric = len({*np.ravel(pairs)}) >= 0.75 * len(points)
-            return ((0, 0),) if count in SKELETONS or is_symmetric else ()
+            return ((0, 0),) if count in SKELETONS or _are_symmetric(ours[: min(count, 40), 0], axis) else ()
     return ()
+
+
+def _are_symmetric(points: np.ndarray, axis: int) -> bool:
+    if len(points := points[np.isfinite(points).all(axis=1)]) < 2:
+        return False
+    middle, slack = points[:, axis].mean(), 0.15 * np.ptp(points, axis=0).max()
+    pairs = combinations(range(len(points)), 2)
+    paired = {each for a, b in pairs if _face_each_other(points[a], points[b], axis, middle, slack) for each in (a, b)}
+    return len(paired) >= 0.75 * len(points)
 
 
 def _centres(mask: Grid) -> dict[int, tuple[np.ndarray, int]]:
@@ -216,7 +239,9 @@ def _centres(mask: Grid) -> dict[int, tuple[np.ndarray, int]]:
     labels, which, counts = np.unique(mask.labels[cells], return_inverse=True, return_counts=True)
     centres = np.stack([np.bincount(which, axis) / counts for axis in cells], -1)
     centres = (centres + 0.5) / mask.labels.shape * 2 - 1
-    return {int(label): each for label, *each in zip(labels, centres, counts, strict=True) if each[1] >= 20}  # type: ignore[misc]
+    return {
+        int(a): (centre, int(count)) for a, centre, count in zip(labels, centres, counts, strict=True) if count >= 20
+    }
 
 
 def _face_each_other(a: np.ndarray, b: np.ndarray, axis: int, middle: float, slack: float) -> bool:

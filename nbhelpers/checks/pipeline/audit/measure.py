@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nbhelpers.checks.pipeline.audit.following import Searches
 from nbhelpers.checks.pipeline.audit.placement import FITS, border_of, edges_of
 from nbhelpers.checks.pipeline.audit.recipes import Recipe, recipe_of
 from nbhelpers.checks.pipeline.audit.registration import smoothed
-from nbhelpers.checks.pipeline.audit.scenes import Scene, grid_of, leaves_in, scene_in_step, served_scene
+from nbhelpers.checks.pipeline.audit.scenes import Grid, Scene, grid_of, leaves_in, scene_in_step, served_scene
 from nbhelpers.checks.pipeline.audit.subject import Subject, Target, subject_of
 from nbhelpers.checks.pipeline.audit.targets import StepSeen, TargetRecord, labels_in, seen_step, target_record
 from nbhelpers.checks.pipeline.audit.values import Effect, Values, effects_of, values_of
@@ -22,12 +23,13 @@ from nbhelpers.process.patching import LibraryPatches
 from nbhelpers.scan.needs import Draws
 from nbhelpers.scan.table import Scan
 
+T = TypeVar("T")
 ROWS, ROWS_WITH_TARGETS, ROWS_WITH_COORDINATES, LEAST_ROWS = 8, 12, 36, 3
 DRAWS, DRAWS_WITH_TARGETS = 2, 4
 SECONDS, MOST_SECONDS, SHARE_OF_SWEEP = 2.0, 15.0, 0.1
 """For reading. Only samples that take over 40 ms get fewer draws, so the clock does not decide on small ones."""
 LARGE_SAMPLE, ROWS_OF_LARGE = 2**22, 4
-SEARCHES = 3
+SEARCHES = 2
 _READS_RGB = 256
 """OpenCV's flag IMREAD_COLOR_RGB."""
 
@@ -50,13 +52,17 @@ class RescaledMask(NamedTuple):
     """The one that was given whole numbers."""
 
 
+class Scrambled(NamedTuple):
+    step: str
+    shape: tuple[int, ...]
+    true_shape: tuple[int, ...]
+
+
 class Audited(NamedTuple):
     reads: tuple[Read, ...]
     targets: tuple[TargetRecord, ...] = ()
     rescaled_masks: tuple[RescaledMask, ...] = ()
-    true_shape: tuple[int, ...] = ()
-    """The shape that the picture's memory has, where it was reshaped to another."""
-    scrambled_by: str = ""
+    scrambled: Scrambled | None = None
     varies: bool = False
     """Whether the draws differ, and are more than noise that is made anew for each."""
 
@@ -106,28 +112,17 @@ class Audit(DrawMeasure[Audited], Recording[Audited]):
         pictures = [scene.picture for scene in scenes if scene.picture]
         if len(pictures) < len(scenes):
             return None
-        reads = [
-            Read(
-                values_of(picture),
-                effects_of(draw.calls),
-                recipe_of(picture),
-                *draw.observed[: len(draw.observed) == 1],
-            )
-            for picture, draw in zip(pictures, draws, strict=True)
-        ]
         calls, searches = [draw.calls for draw in draws], Searches(SEARCHES)
+        tints = [draw.observed[0] if len(draw.observed) == 1 else None for draw in draws]
+        reads = map(Read, map(values_of, pictures), effects_of(calls), map(recipe_of, pictures), tints)
         targets = [self._followed(each, leaves, scenes, calls, searches) for each in self.subject.targets]
         masks = [_rescaled(each.field, scenes[0], calls) for each in self.subject.targets]
-        seen = [("", call.given) for call in calls[0][:1]] + [(call.name, call.result) for call in calls[0]]
-        scrambled = [(name, scene.picture) for name, scene in [*seen, ("", scenes[0])] if scene and scene.picture]
-        step, shape = next(((name, grid.true_shape) for name, grid in scrambled if grid.true_shape), ("", ()))
         varies = not all(map(pictures[0].equals, pictures))
         return Audited(
             tuple(reads),
             tuple(filter(None, targets)),
             tuple(filter(None, masks)),
-            shape if scrambled[-1][1].true_shape or scrambled[-1][1].size != scrambled[0][1].size else (),
-            step,
+            _scrambled(pictures[0], calls[0]),
             varies and bool(smoothed(pictures[0].grey, pictures[0].grey.shape, 1.0).std() > 0.5),
         )
 
@@ -140,7 +135,9 @@ class Audit(DrawMeasure[Audited], Recording[Audited]):
             if record is None or not (record.partings or min(record.fits, default=FITS) < FITS):
                 break
             views = [
-                scene._replace(picture=grid_of(*each[field], self.subject.dims) if field in each else None)
+                scene._replace(
+                    picture=grid_of(each[field][0], each[field][1], self.subject.dims) if field in each else None
+                )
                 for scene, each in zip(scenes, leaves, strict=True)
             ]
             other = target_record(target, views, [[] for _ in views], Searches(SEARCHES))
@@ -151,6 +148,17 @@ class Audit(DrawMeasure[Audited], Recording[Audited]):
 
 AUDIT = Audit(Subject((None,), (), 2))
 """It stands for every `Audit`, since records are kept by name."""
+
+
+def _scrambled(served: Grid, calls: list[StepCall]) -> Scrambled | None:
+    """A later crop or resize hides it from the test, and a later reshape may undo it."""
+    scenes = [("", call.given) for call in calls[:1]] + [(call.name, call.result) for call in calls]
+    pictures = [(name, scene.picture) for name, scene in scenes if scene and scene.picture] + [("", served)]
+    for place, (name, picture) in enumerate(pictures):
+        is_undone = any(later.form.shape == picture.true_shape for _, later in pictures[place:])
+        if picture.true_shape and not is_undone:
+            return Scrambled(name, tuple(size for size in picture.form.shape if size > 1), picture.true_shape)
+    return None
 
 
 def _rescaled(field: str, served: Scene, calls: list[list[StepCall]]) -> RescaledMask | None:
@@ -164,11 +172,24 @@ def _rescaled(field: str, served: Scene, calls: list[list[StepCall]]) -> Rescale
             continue
         if not (call.given.picture and call.result.picture and call.given.picture.equals(call.result.picture)):
             step = seen_step(call, field)
-    return RescaledMask(field, float(labels[0]), float(labels[-1]), step) if step or len(labels) > 1 else None
+    is_divided = labels[0] == 0 and labels[-1] < 1 and np.allclose(labels * 255, (labels * 255).round(), atol=1e-3)
+    if is_divided or not (step or len(labels) > 1):  # divided_masks finds those
+        return None
+    return RescaledMask(field, float(labels[0]), float(labels[-1]), step)
 
 
-def draws(evidence: Evidence) -> Iterator[Draws]:
-    scan, subject = evidence.scan, subject_of(evidence)
+def _once(function: Callable[[Evidence], T]) -> Callable[[Evidence], T]:
+    """Every check of the pipeline asks the same."""
+    known: WeakKeyDictionary[Evidence, T] = WeakKeyDictionary()
+    return lambda evidence: known[evidence] if evidence in known else known.setdefault(evidence, function(evidence))
+
+
+_subject_of = _once(subject_of)
+draws = _once(lambda evidence: list(_draws(evidence)))
+
+
+def _draws(evidence: Evidence) -> Iterator[Draws]:
+    scan, subject = evidence.scan, _subject_of(evidence)
     if subject is None or scan.probe.changes_data:
         return
     is_random, rows = scan.probe.is_random and scan.setup.rereadable, _rows(evidence, subject)
@@ -199,14 +220,14 @@ def _rows(evidence: Evidence, subject: Subject) -> list[int]:
     else:
         rows = np.flatnonzero(scan.fine[:ROWS_WITH_COORDINATES]).tolist()
     ranges = [scan.columns[each.field].results(RANGE) for each in subject.targets[:1]]
-    if scan.probe.is_random or not ranges or (ends := ranges[0]) is None:
+    if not ranges or (ends := ranges[0]) is None:
         return rows
     return sorted(rows, key=lambda row: not ends["low"][row] < ends["high"][row])
 
 
 def audit_of(evidence: Evidence) -> tuple[Subject, dict[int, Audited]]:
     """It ends the check as not run if there is nothing to judge."""
-    if (subject := subject_of(evidence)) is None:
+    if (subject := _subject_of(evidence)) is None:
         raise NotRun("No field holds images or volumes.")
     records = evidence.drawn(AUDIT)
     evidence.require(records, "No sample was drawn again.")

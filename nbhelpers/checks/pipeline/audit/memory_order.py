@@ -23,16 +23,19 @@ def true_shape(array: np.ndarray) -> tuple[int, ...]:
     def roughness(lag: int) -> float:
         return float(np.abs(array.flat[(places + lag) % array.size] - here).mean())
 
-    def lags(sizes: tuple[int, ...]) -> list[int]:
-        """Of the two long axes along which it is smoothest."""
-        own = [math.prod(sizes[axis + 1 :]) for axis, size in enumerate(sizes) if long_axes((size,))]
-        return sorted(sorted(own, key=roughness)[:2])
+    def strides(sizes: tuple[int, ...]) -> list[int]:
+        return [math.prod(sizes[axis + 1 :]) for axis, size in enumerate(sizes) if long_axes((size,))]
+
+    def total(sizes: tuple[int, ...]) -> float:
+        """Along its two smoothest axes, since slices may be far apart."""
+        return sum(sorted(map(roughness, strides(sizes)))[:2])
 
     orders = [shape[start:] + shape[:start] for start in range(len(shape))]
     orders += [] if len(shape) > 3 else itertools.permutations(shape)
-    best = min(orders, key=lambda sizes: sum(map(roughness, lags(sizes))))
-    if len(lags(best)) < 2 or not sum(map(roughness, lags(best))) < 0.8 * sum(map(roughness, lags(shape))):
+    orders = [sizes for sizes in orders if long_axes(sizes[1:-1]) == [*sizes[1:-1]] or sizes == shape]
+    best = min(orders, key=total)
+    if len(strides(best)) < 2 or not total(best) < 0.8 * total(shape):
         return ()
     # A true row is more like the next one than like that row moved sideways. Stripes and ramps are not.
-    pixel, row = lags(best)
+    row, pixel = strides(best)[:2]
     return best if roughness(row) < 0.85 * min(roughness(row + 3 * pixel), roughness(abs(row - 3 * pixel))) else ()

@@ -6,16 +6,16 @@ the score in one place, against the scores of the same target when it is shifted
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.pipeline.audit.registration import Symmetry, moved, smoothed, symmetries
+from nbhelpers.checks.pipeline.audit.registration import Symmetry, cells_at, moved, smoothed, symmetries
 from nbhelpers.checks.pipeline.audit.scenes import Grid, Shape, readings_of
 from nbhelpers.checks.pipeline.audit.subject import Target
 
-BORDER_POINTS, MIN_BORDER_POINTS = 200, 16
+BORDER_POINTS, MIN_BORDER_POINTS = 160, 16
 MOST_BOXES = 8
 SHIFTS = 20
 FITS = 4.0
@@ -34,14 +34,6 @@ class Border(NamedTuple):
     def is_blocky(self) -> bool:
         """As a mask of hidden patches is."""
         return bool(np.mean(np.abs(self.normals).max(axis=1) > 0.995) > 0.6)
-
-
-def cells_at(points: np.ndarray, shape: Shape) -> np.ndarray:
-    """Indices into the flattened array. A point outside gets the nearest cell."""
-    flat = np.zeros(points.shape[:-1], np.intp)
-    for axis, size in enumerate(shape):
-        flat = flat * size + ((points[..., axis] + 1) * (size / 2)).astype(np.intp).clip(0, size - 1)
-    return flat
 
 
 @lru_cache(32)
@@ -82,10 +74,15 @@ class Edges:
         values = np.nan_to_num(picture.values[:3], posinf=0, neginf=0).astype(np.float32)
         values = values - values.mean()
         self._values = smoothed(values / (values.std() or 1), self.shape, 0.6)
-        slopes = np.stack(np.gradient(self._values, axis=tuple(range(1, values.ndim))), 1)
-        self._slopes = slopes.reshape(len(values), len(self.shape), -1)
-        self._power = np.einsum("cdn,cdn->n", self._slopes, self._slopes)
-        self._usual = float(np.sqrt(self._power[::7]).mean()) ** 2 + 1e-9
+        slopes = np.gradient(self._values, axis=tuple(range(1, values.ndim)))
+        self._pairs = [*combinations_with_replacement(range(len(self.shape)), 2)]
+        # The structure tensor: for each pair of axes, the product of the slopes, summed over the channels.
+        products = [(slopes[a] * slopes[b]).sum(axis=0).ravel() for a, b in self._pairs]
+        self._power = np.sum([each for (a, b), each in zip(self._pairs, products, strict=True) if a == b], axis=0)
+        # By the median, since air beside a body would make every edge inside it look faint.
+        some = np.sqrt(self._power[::11])
+        self._usual = float(max(1.3 * np.median(some), 0.3 * some.mean())) ** 2 + 1e-9
+        self._tensor = products
 
     @cached_property
     def _strength(self) -> np.ndarray:
@@ -93,11 +90,12 @@ class Edges:
 
     def of_border(self, border: Border, motion: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """How far the gradients point across the border. An edge that is strong but unrelated adds little."""
-        normals = (border.normals * border.shape) @ np.linalg.pinv(motion[:-1, :-1]) / self.shape
+        normals = (border.normals * border.shape) @ np.linalg.inv(motion[:-1, :-1]) / self.shape
         normals = (normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)).astype("f4")
         cells = cells_at(moved(motion, border.points) + shifts[:, None], self.shape)
-        across = np.einsum("cdsn,nd->csn", self._slopes[:, :, cells], normals)
-        return (np.square(across).sum(axis=0) / (self._power[cells] + self._usual)).mean(axis=1)
+        weights = (normals[:, a] * normals[:, b] * (1 + (a != b)) for a, b in self._pairs)
+        across = sum(each.take(cells) * weight for each, weight in zip(self._tensor, weights, strict=True))
+        return (across / (self._power.take(cells) + self._usual)).mean(axis=1)
 
     def of_points(self, points: np.ndarray, motion: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         return np.sqrt(self._strength[cells_at(moved(motion, points[:, 0]) + shifts[:, None], self.shape)]).mean(axis=1)
@@ -132,13 +130,13 @@ class Placement:
         return float((here - np.mean(shifted)) / (np.std(shifted) + 0.004))
 
     def mirrored_fits(self, in_pixels: bool) -> dict[Symmetry, float]:
-        """Of a volume's many symmetries, only the likeliest. `in_pixels` lets x and y swap in an oblong picture."""
+        """Of masks and volumes, only the likeliest. Coordinates, `in_pixels`, can swap x and y in any picture."""
         size = self._size
         motions = {each: each.motion for each in symmetries(size, size)[1:]}
-        if len(size) == 3:
+        if len(size) == 3 or not in_pixels:
             likeliest = sorted(motions, key=lambda each: -self._score(motions[each], self._shifts[:1])[0])
             motions = {each: motions[each] for each in likeliest[:2]}
-        elif in_pixels:
+        else:
             ratio = size[1] / size[0]
             motions[Symmetry((1, 0), ())] = np.array([[0, ratio, ratio - 1], [1 / ratio, 0, 1 / ratio - 1], [0, 0, 1]])
         return {each: self.fit(motion) for each, motion in motions.items()}
@@ -150,7 +148,7 @@ def placement_of(picture: Grid, target: Target, value: Any) -> Placement | None:
         if (border := border_of(value)) is None:
             return None
         edges = edges_of(picture)
-        return Placement(lambda *at: edges.of_border(border, *at), _shifts(edges.shape, 0.03, 0.1), edges.size)
+        return Placement(lambda *at: edges.of_border(border, *at), _shifts(edges.shape, 0.05, 0.2), edges.size)
     for boxes in readings_of(target, value, picture.size)[:1]:
         if len(boxes := boxes[np.isfinite(boxes).all(axis=(1, 2))].clip(-9, 9)):
             edges = edges_of(picture)

@@ -15,7 +15,7 @@ from torch.nn.functional import grid_sample
 
 from nbhelpers.checks.pipeline.audit.scenes import Shape, shape_within
 
-COARSE, FINE = {2: 28**2, 3: 15**3}, {2: 56**2, 3: 26**3}
+COARSE, FINE = {2: 28**2, 3: 15**3}, {2: 56**2, 3: 24**3}
 """Cells for the search, and for refining and judging its result."""
 SAME, MATCHES = 0.95, 0.75
 """Correlations at which no search is needed, and at which its result counts."""
@@ -54,8 +54,21 @@ def symmetries(first: Shape, second: Shape) -> list[Symmetry]:
     return [Symmetry(order, flipped) for order in orders or [tuple(axes)] for flipped in flips]
 
 
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """By torch, which has one thread in a reading process. numpy's threads would take longer to start than this."""
+    return a @ b if torch.is_autocast_enabled("cpu") else (torch.from_numpy(a) @ torch.from_numpy(b)).numpy()
+
+
 def moved(motion: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return points @ motion[:-1, :-1].T + motion[:-1, -1]
+    return sum(points[..., axis, None] * column for axis, column in enumerate(motion[:-1, :-1].T)) + motion[:-1, -1]
+
+
+def cells_at(points: np.ndarray, shape: Shape) -> np.ndarray:
+    """Indices into the flattened array. A point outside gets the nearest cell."""
+    flat = np.zeros(points.shape[:-1], np.intp)
+    for axis, size in enumerate(shape):
+        flat = flat * size + ((points[..., axis] + 1) * (size / 2)).astype(np.intp).clip(0, size - 1)
+    return flat
 
 
 @lru_cache(256)
@@ -72,7 +85,10 @@ def smoothed(arrays: np.ndarray, shape: Shape, sigma: float) -> np.ndarray:
     for axis, size in enumerate(shape, arrays.ndim - len(shape)):
         before, old, after = arrays.shape[:axis], arrays.shape[axis], arrays.shape[axis + 1 :]
         weights = _smoothing(old, size, sigma)
-        flat = weights @ arrays.reshape(-1, old, math.prod(after)) if after else arrays.reshape(-1, old) @ weights.T
+        if after:
+            flat = _product(weights, arrays.reshape(-1, old, math.prod(after)))
+        else:
+            flat = _product(arrays.reshape(-1, old), weights.T)
         arrays = flat.reshape(*before, size, *after)
     return arrays
 
@@ -94,7 +110,7 @@ def _cells(shape: Shape, reach: float = 1.0) -> np.ndarray:
 
 def _warped(picture: np.ndarray, back: np.ndarray, shape: Shape, reach: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """For each motion from the new cells back into the picture: its detail there, and which cells it covers."""
-    places = _cells(shape, reach) @ np.ascontiguousarray(back[:, -2::-1].transpose(0, 2, 1), "f4")
+    places = _product(_cells(shape, reach), np.ascontiguousarray(back[:, -2::-1].transpose(0, 2, 1), "f4"))
     grid = torch.from_numpy(places.reshape(1, -1, *shape[1:], len(shape)))
     values = grid_sample(torch.from_numpy(picture)[None, None], grid, padding_mode="border", align_corners=False)
     covered = np.logical_and.reduce([np.abs(places[..., axis]) < 1 for axis in range(len(shape))]).reshape(-1, *shape)
@@ -103,15 +119,15 @@ def _warped(picture: np.ndarray, back: np.ndarray, shape: Shape, reach: float = 
 
 def _correlations(details: np.ndarray, covered: np.ndarray, other: np.ndarray) -> np.ndarray:
     details, covered, other = details.reshape(len(details), -1), covered.reshape(len(details), -1), other.ravel()
-    norms = np.sqrt(np.einsum("ij,ij->i", details, details) * (covered @ (other * other)))
-    return np.where(covered.mean(axis=1) >= MIN_OVERLAP, details @ other / (norms + 1e-6), 0)
+    norms = np.sqrt(np.einsum("ij,ij->i", details, details) * (covered * (other * other)).sum(axis=1))
+    return np.where(covered.mean(axis=1) >= MIN_OVERLAP, (details * other).sum(axis=1) / (norms + 1e-6), 0)
 
 
 class Registration:
     """Of two grey pictures. The sizes are those of the whole arrays."""
 
     def __init__(self, first: np.ndarray, second: np.ndarray, sizes: tuple[Shape, Shape]) -> None:
-        self.dims, self._sizes = first.ndim, sizes
+        self.dims, self._sizes, self._pictures = first.ndim, sizes, (first, second)
         self._first, self._second = (smoothed(x, shape_within(x.shape, FINE[x.ndim]), 0.7) for x in (first, second))
         self._detail = _detail(self._second, self.dims)
         self.has_structure = min(self._first.std(), self._second.std()) > 0.5
@@ -123,15 +139,25 @@ class Registration:
 
     def rules_out(self, motion: np.ndarray, match: Match) -> bool:
         """Whether the pictures agree far less under this motion than under the match."""
-        return 1 - abs(self.correlation(motion)) > 2 * (1 - match.correlation) + 0.15
+        if not 1 - abs(self.correlation(motion)) > 2 * (1 - match.correlation) + 0.15:
+            return False
+        return self._same_slopes(match.motion) > self._same_slopes(motion) + 0.08
+
+    def _same_slopes(self, motion: np.ndarray) -> float:
+        """The share of slopes with the same sign. Faint texture counts in full, so two erased holes do not match."""
+        first, second = self._pictures
+        places = moved(np.linalg.pinv(motion), _cells(second.shape)[:, :-1]).reshape(*second.shape, -1)
+        warped = np.where((np.abs(places) < 1).all(axis=-1), first.ravel()[cells_at(places, first.shape)], np.nan)
+        signs = np.sign(np.multiply(np.gradient(warped), np.gradient(second)))
+        return float(0.5 + abs(np.nansum(signs)) / (2 * np.nansum(np.abs(signs)) + 60))
 
     def without_search(self) -> Match:
         """The best flip or quarter turn of the whole picture."""
         candidates, detail = symmetries(*self._sizes), self._detail
         first, shape = self._first, tuple(detail.shape[axis] for axis in np.argsort(candidates[0].order))
         first = _detail(first if first.shape == shape else smoothed(first, shape, 0.5), self.dims)
-        scores = [np.vdot(each.of(first), detail) for each in candidates]
-        best, norm = int(np.argmax(scores)), np.linalg.norm(first) * np.linalg.norm(detail)
+        scores = [(each.of(first) * detail).sum() for each in candidates]
+        best, norm = int(np.argmax(scores)), np.sqrt(np.square(first).sum() * np.square(detail).sum())
         return Match(candidates[best].motion, float(scores[best] / (norm + 1e-6)))
 
     def search(self) -> Match:
@@ -153,7 +179,9 @@ class Registration:
         shifts = ((shifts + np.array(canvas) // 2) % canvas - np.array(canvas) // 2) * 2 / shape
         back = back[best]
         back[:, :-1, -1] += np.einsum("nij,nj->ni", back[:, :-1, :-1], shifts)
-        back, _ = _refined(first, second, back)
+        back, correlation = _refined(first, second, back)
+        if correlation < 0.6:
+            return Match(np.eye(self.dims + 1), 0.0)
         back, correlation = _refined(self._first, self._detail, back)
         stretch = np.linalg.svd(back[0, :-1, :-1], compute_uv=False)
         return Match(np.linalg.pinv(back[0]), correlation if stretch.max() < 6 * stretch.min() else 0.0)
@@ -164,12 +192,13 @@ def _refined(first: np.ndarray, detail: np.ndarray, back: np.ndarray) -> tuple[n
     shape, dims = detail.shape, detail.ndim
     slopes = np.stack([slope.ravel() * size / 2 for slope, size in zip(np.gradient(detail), shape, strict=True)], -1)
     jacobian = (slopes[:, :, None] * _cells(shape)[:, None]).reshape(detail.size, -1)
+    hessian = None
     for _ in range(ITERATIONS):
         warped, covered = (each.reshape(len(back), -1) for each in _warped(first, back, shape))
-        seen = (jacobian * covered[..., None]).transpose(0, 2, 1)
-        hessian = seen @ jacobian + np.eye(jacobian.shape[1])
-        steps = np.linalg.solve(hessian, seen @ (detail.ravel() - warped)[..., None]).reshape(-1, dims, dims + 1)
-        back = back + back[:, :, :-1] @ steps
+        if hessian is None:  # the overlap changes little
+            hessian = _product((jacobian * covered[..., None]).transpose(0, 2, 1), jacobian) + np.eye(dims * (dims + 1))
+        errors = _product((detail.ravel() - warped) * covered, jacobian)
+        back = back + back[:, :, :-1] @ np.linalg.solve(hessian, errors[..., None]).reshape(-1, dims, dims + 1)
     correlations = _correlations(*_warped(first, back, shape), detail)
     return back[[correlations.argmax()]], float(correlations.max())
 

@@ -7,8 +7,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
+import xxhash
 
 from nbhelpers.checks.pipeline.audit.memory_order import true_shape
 from nbhelpers.checks.pipeline.audit.subject import Subject, Target, key_of, long_axes
@@ -62,10 +64,14 @@ class Grid:
         if len(values) == 1:
             return values[0]
         is_one_hot = bool((values.sum(axis=0) == 1).all())
-        return np.tensordot(np.arange(len(values), dtype="f4") + (not is_one_hot), values, 1)
+        return np.einsum("c,c...->...", np.arange(len(values), dtype="f4") + (not is_one_hot), values)
 
     def equals(self, other: "Grid") -> bool:
         return self is other or np.array_equal(self.values, other.values)
+
+
+_grids: WeakValueDictionary[Any, Grid] = WeakValueDictionary()
+"""Most steps leave the mask or the picture as it is. Equal arrays share one grid, and so all that is cached for it."""
 
 
 class Coordinates(NamedTuple):
@@ -91,8 +97,7 @@ def grid_of(value: Any, form: Form, dims: int, is_mask: bool = False) -> Grid | 
         value = value.resize(shape_within(size, CELLS[2])[::-1], 0)
     if (array := numbers_of(value, form)) is None or not array.size:
         return None
-    array = array.squeeze()
-    meant = () if is_mask or form.family == "image" else true_shape(array)
+    array = as_given = array.squeeze()
     while array.ndim > dims + 1:
         array = array[0]
     if array.ndim == dims + 1:
@@ -105,8 +110,14 @@ def grid_of(value: Any, form: Form, dims: int, is_mask: bool = False) -> Grid | 
     whole, small = array.shape[1:], shape_within(array.shape[1:], CELLS[dims])
     if small != whole:
         places = [((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(whole, small, strict=True)]
-        array = array[np.ix_(np.arange(len(array)), *places)]
-    return Grid(array.astype(np.float32, order="C"), size or whole, form, meant)
+        array = array[:, places[0][:, None], places[1]] if dims == 3 else array[:, places[0]]
+        array = array.take(places[-1], axis=-1)
+    values = array.astype(np.float32, order="C")
+    key = xxhash.xxh3_128_intdigest(values.data), form, dims, is_mask
+    if (grid := _grids.get(key)) is None:
+        meant = () if is_mask or form.family == "image" else true_shape(as_given)
+        grid = _grids[key] = Grid(values, size or whole, form, meant)
+    return grid
 
 
 def _target_of(value: Any, form: Form, target: Target, dims: int) -> Grid | Coordinates | None:

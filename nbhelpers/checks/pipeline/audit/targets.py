@@ -9,14 +9,15 @@ import numpy as np
 from nbhelpers.checks.pipeline.audit.following import (
     Comparison,
     Pair,
+    Partners,
     Searches,
     compare,
     is_unchanged,
     motion_in_words,
     regions_of,
 )
-from nbhelpers.checks.pipeline.audit.placement import FITS, border_of, cells_at, placement_of
-from nbhelpers.checks.pipeline.audit.registration import MATCHES, Registration, Symmetry
+from nbhelpers.checks.pipeline.audit.placement import FITS, border_of, placement_of
+from nbhelpers.checks.pipeline.audit.registration import MATCHES, Registration, Symmetry, cells_at
 from nbhelpers.checks.pipeline.audit.scenes import Grid, Scene, readings_of
 from nbhelpers.checks.pipeline.audit.subject import Target
 from nbhelpers.loaders.pipelines import library_of
@@ -24,6 +25,7 @@ from nbhelpers.loaders.resources import attributes
 from nbhelpers.measure.base import StepCall
 
 _WARPS = re.compile("Elastic|Perspective|Distortion|ThinPlate|Deformation")
+Mirrored = tuple[tuple[Symmetry, float], ...]
 
 
 class StepSeen(NamedTuple):
@@ -40,6 +42,7 @@ class Parting(NamedTuple):
     step: StepSeen | None = None
     is_proof: bool = True
     """If not, it only names a step: later code may make up for it."""
+    draw: int = 0
 
 
 class Framing(NamedTuple):
@@ -63,10 +66,10 @@ class TargetRecord(NamedTuple):
     framings: tuple[Framing, ...] = ()
     fits: tuple[float, ...] = ()
     """The z-score of each draw whose target is not empty."""
-    mirrored: tuple[tuple[tuple[Symmetry, float], ...], ...] = ()
+    mirrored: tuple[Mirrored, ...] = ()
     """For each of those, the z-scores of its mirror images. They are left out where it fits well as it is."""
     partings: tuple[Parting, ...] = ()
-    unswapped: tuple[tuple[tuple[int, int], ...], ...] = ()
+    unswapped: tuple[Partners, ...] = ()
     """For each mirrored pair of draws."""
     best_fit: float = 0.0
     """Wherever it was tried. It is high for a mask that was drawn on this picture."""
@@ -76,6 +79,12 @@ class TargetRecord(NamedTuple):
     """For each draw in which a step took most of the target away."""
     loaded: int = 0
     """The draws in which the target was seen as loaded, and was not empty."""
+    at_loading: tuple[float, Mirrored] | None = None
+    """The z-scores of a mask as loaded, if it fits in no draw and every step has moved it with its picture."""
+    changes: bool = False
+    """Whether the target differs between draws."""
+    follows: bool = False
+    """Whether it has followed a motion of the picture in some draw."""
 
 
 def seen_step(call: StepCall, field: str) -> StepSeen:
@@ -96,12 +105,14 @@ def target_record(
     placements = [placement_of(pair.picture, target, pair.target) for pair in pairs]
     fits = [each.fit() if each else 0.0 for each in placements]
     mirrored = [
-        tuple(each.mirrored_fits(target.kind != "mask").items()) if fit < 2 * FITS else ()
+        tuple(each.mirrored_fits(target.kind != "mask").items()) if fit < 1.5 * FITS else ()
         for each, fit in zip(placements, fits, strict=True)
         if each
     ]
     stepwise = [
-        each for (pair, own), fit in zip(kept, fits, strict=True) for each in _by_step(target, pair, own, fit, searches)
+        each._replace(draw=draw)
+        for draw, ((pair, own), fit) in enumerate(zip(kept, fits, strict=True))
+        for each in _by_step(target, pair, own, fit, searches)
     ]
     found, is_proven = list(stepwise), any(_has_parted(each) and each.is_proof for each in stepwise)
     for (a, first), (b, second) in itertools.islice(itertools.combinations(enumerate(pairs), 2), 4):
@@ -113,7 +124,9 @@ def target_record(
         partings += _moves_picture(target, [own for _, own in kept])
     best_fit = max([*fits, *(fit for draw in mirrored for _, fit in draw)])
     border = border_of(pairs[0].target) if target.kind == "mask" else None
-    if border and best_fit < 2 * FITS and any(each.is_proof for each in partings):
+    has_own_size = target.kind == "mask" and pairs[0].target.size != pairs[0].picture.size
+    may_be_unrelated = border and (border.is_blocky or has_own_size) and best_fit < 1.5 * FITS
+    if may_be_unrelated and any(each.is_proof for each in partings):
         best_fit = max(best_fit, _fit_elsewhere(target, *kept[0]))
     losses = [_loss(target, own) for _, own in kept]
     return TargetRecord(
@@ -129,10 +142,23 @@ def target_record(
         ),
         best_fit,
         bool(border and border.is_blocky),
-        target.kind == "mask" and pairs[0].target.size != pairs[0].picture.size,
+        has_own_size,
         tuple(loss for _, loss in losses if loss),
         sum(was_there for was_there, _ in losses),
+        _at_loading(target, kept[0][1]) if border and best_fit < FITS and not partings else None,
+        not all(is_unchanged(pairs[0].target, pair.target) for pair in pairs[1:]),
+        any(each.comparison.outcome == "follows" and each.comparison.motion for each in found),
     )
+
+
+def _at_loading(target: Target, calls: list[StepCall]) -> tuple[float, Mirrored] | None:
+    """After a crop, a mirrored mask is no longer a mirror image of the right one."""
+    steps = _steps_on_both(target, calls)
+    if not steps or any(a.picture.equals(b.picture) and not is_unchanged(a.target, b.target) for _, a, b in steps):
+        return None
+    picture, mask = steps[0][1]
+    placement = placement_of(picture, target, mask) if picture.size == mask.size else None
+    return (placement.fit(), tuple(placement.mirrored_fits(in_pixels=False).items())) if placement else None
 
 
 def _has_parted(parting: Parting) -> bool:
@@ -158,6 +184,9 @@ def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, se
     for (call, before, after), changes in zip(steps, changes_target, strict=True):
         if fit >= FITS and not changes and target.kind == "mask":
             continue
+        # Two draws show a step that moves both. Only a flip is worth a look here, for left and right.
+        if changes and not before.picture.equals(after.picture) and not _may_have_sides(target, before, after):
+            continue
         comparison = compare(target, before, after, searches, may_search=not changes)
         if comparison.outcome == "unknown" and not changes and _WARPS.search(call.name):
             is_warped = searches.match(before.picture, after.picture)[1].correlation < 0.9
@@ -178,7 +207,7 @@ def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, se
         if comparison.outcome != "follows":
             # A step may be there to bring the two together, so they must have fitted better before it.
             earlier, later = (placement_of(pair.picture, target, pair.target) for pair in (before, after))
-            if not earlier or not later or fit >= FITS:
+            if not earlier or not later or fit >= FITS + 2 * (target.kind != "mask"):
                 continue
             is_proof &= earlier.fit() > later.fit() + 1 or target.kind != "mask"
             is_proof &= sum(each[3].outcome not in ("follows", comparison.outcome) for each in found) == 0
@@ -186,16 +215,23 @@ def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, se
     return partings
 
 
+def _may_have_sides(target: Target, before: Pair, after: Pair) -> bool:
+    if target.kind != "mask":
+        return target.kind == "keypoints"
+    old, new = before.target.labels, after.target.labels
+    return bool(old.max() > 1 and old.shape == new.shape and abs(old.sum() - new.sum()) < 0.05 * old.sum())
+
+
 def _moves_picture(target: Target, calls: list[list[StepCall]]) -> list[Parting]:
     """The first step that moves the picture and is not given the target."""
     searches = Searches(2)
-    for call in itertools.chain(*calls):
+    for draw, call in ((draw, call) for draw, own in enumerate(calls) for call in own):
         before, after = (scene and scene.picture for scene in (call.given, call.result))
         if before and after and target.field not in call.given.targets and not before.equals(after):
             match = searches.match(before, after)[1]
             motion = motion_in_words(match.motion, before, after)
             if match.correlation >= MATCHES and motion not in ("", "resized"):
-                return [Parting(Comparison("stays", motion), seen_step(call, target.field), is_proof=False)]
+                return [Parting(Comparison("stays", motion), seen_step(call, target.field), False, draw)]
     return []
 
 
@@ -204,20 +240,24 @@ def _fit_elsewhere(target: Target, served: Pair, calls: list[StepCall]) -> float
     loaded = [call.given for call in calls if call.given and call.given.picture][:1]
     placements = [placement_of(each.picture, target, each.targets.get(target.field, served.target)) for each in loaded]
     fits = [each.fit() for each in placements if each]
-    if max(fits, default=0) < 2 * FITS and (placement := placement_of(served.picture, target, served.target)):
+    if max(fits, default=0) < 1.5 * FITS and (placement := placement_of(served.picture, target, served.target)):
         for sign in (1, -1):
             sizes = served.target.size, served.picture.size
             match = Registration(regions_of(served.target), sign * served.picture.grey, sizes).search()
-            fits.append(placement.fit(match.motion) - 2)  # a search finds some fit in any picture
+            if match.correlation:
+                fits.append(placement.fit(match.motion) - 1)  # a search finds some fit in any picture
     return max(fits, default=0.0)
 
 
 def _framing(target: Target, pair: Pair) -> Framing:
+    points: np.ndarray
+    boxes: np.ndarray
     shape = pair.picture.grey.shape
     if isinstance(pair.target, Grid):
-        inside = (pair.target.labels > 0) & (
-            pair.target.labels != 255 * (len(np.unique(pair.target.labels[::2, ::2])) > 2)
-        )
+        labels = pair.target.labels
+        # Beside other classes, 255 marks what the loss ignores.
+        inside = (labels > 0) & (labels < 255)
+        inside = inside if inside.any() else labels > 0
         cells = np.flatnonzero(inside)
         points = np.stack(np.unravel_index(cells[:: len(cells) // 500 + 1], inside.shape), -1)
         points, share = (points + 0.5) / inside.shape * 2 - 1, len(cells) / inside.size
@@ -266,8 +306,12 @@ def _loss(target: Target, calls: list[StepCall]) -> tuple[bool, Loss | None]:
 
 
 def labels_in(value: Any) -> np.ndarray | None:
-    """The distinct values of a mask that has a few flat regions."""
-    if not isinstance(value, Grid) or np.mean(value.values[..., 1:] == value.values[..., :-1]) < 0.6:
+    """The distinct values of a mask that has one channel and a few flat regions."""
+    if (
+        not isinstance(value, Grid)
+        or len(value.values) > 1
+        or np.mean(value.values[..., 1:] == value.values[..., :-1]) < 0.6
+    ):
         return None
     found = np.unique(value.values)
     return found if len(found) <= 160 and np.isfinite(found).all() else None

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,15 @@ class Values(NamedTuple):
     mean: float
     std: float
     """Within a channel."""
-    tint: float = 0.0
-    """The first channel's mean less the third's, as a share of the range."""
+    means: tuple[float, ...] = ()
+    is_rgb: bool = False
+    """Whether its type says so, as a PIL image's does."""
+    is_whole: bool = False
+
+    @property
+    def tint(self) -> float:
+        """The first channel's mean less the third's, as a share of the range."""
+        return (self.means[0] - self.means[2]) / (self.span or 1) if len(self.means) == 3 else 0.0
 
     @property
     def span(self) -> float:
@@ -34,6 +42,8 @@ class Effect(NamedTuple):
     before: Values
     after: Values
     changes: bool = True
+    is_random: bool = False
+    """Whether it made something else of the same input in another draw."""
     gain: tuple[float, ...] = ()
     offset: tuple[float, ...] = ()
     """For each channel, where the result is `gain * x + offset`, clipped or not. Else both are empty."""
@@ -59,18 +69,38 @@ def _spread(grid: Grid) -> np.ndarray:
 def values_of(grid: Grid) -> Values:
     some, low, high = _spread(grid), float(grid.values.min()), float(grid.values.max())
     means, form = some.mean(axis=1), grid.form
-    tint = (means[0] - means[2]) / (high - low or 1) if len(means) == 3 else 0
     text = f"{form} {form.dtype}" if form.family == "image" else str(form)
-    return Values(text, low, high, float(means.mean()), float(some.std(axis=1).mean()), float(tint))
+    return Values(
+        text,
+        low,
+        high,
+        float(means.mean()),
+        float(some.std(axis=1).mean()),
+        tuple(means.tolist()),
+        form.dtype == "RGB",
+        not (some % 1).any(),
+    )
 
 
-def effects_of(calls: list[StepCall]) -> tuple[Effect, ...]:
-    pictures = ((call.name, call.given and call.given.picture, call.result and call.result.picture) for call in calls)
-    return tuple(_effect(name, before, after) for name, before, after in pictures if before and after)
+def effects_of(draws: list[list[StepCall]]) -> list[tuple[Effect, ...]]:
+    """For each draw of one sample, those of the steps that were given its picture."""
+    seen = [
+        [(call, call.given.picture, call.result.picture) for call in calls if _has_pictures(call)] for calls in draws
+    ]
+
+    def is_random(call: StepCall, before: Grid, after: Grid) -> bool:
+        same = (result for other, given, result in chain(*seen) if other.step is call.step and given.equals(before))
+        return not all(map(after.equals, same))
+
+    return [tuple(_effect(each[0].name, *each[1:], is_random(*each)) for each in own) for own in seen]
 
 
-def _effect(name: str, before: Grid, after: Grid) -> Effect:
-    effect = Effect(name, values_of(before), values_of(after), not before.equals(after))
+def _has_pictures(call: StepCall) -> bool:
+    return bool(call.given and call.result and call.given.picture and call.result.picture)
+
+
+def _effect(name: str, before: Grid, after: Grid, is_random: bool) -> Effect:
+    effect = Effect(name, values_of(before), values_of(after), not before.equals(after), is_random)
     if not effect.changes or not math.isfinite(effect.before.span + effect.after.span):
         return effect
     if before.values.shape != after.values.shape:
