@@ -55,17 +55,17 @@ def main() -> None:
     torch.set_num_threads(1)
     print("| Workload | Diagnosis | Target | Bare loop | Faster epoch |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        compare("200 volumes in memory, batch 8", volumes_in_memory(200), 8, 0.3)
-        compare("200 volumes from .npy files, batch 8", VolumeFiles(Path(folder), 200, 200), 8, 0.4)
+        compare("200 volumes in memory, batch 8", volumes_in_memory(200), 8, 0.25)
+        compare("200 volumes from .npy files, batch 8", VolumeFiles(Path(folder), 200, 200), 8, 0.35)
         photos = Photos(Path(folder), 2000)
-        compare("2,000 JPEGs, batch 32", photos, 32, 0.7)
-        compare("The same with a random crop and brightness", Augmented(photos), 32, 0.8)
+        compare("2,000 JPEGs, batch 32", photos, 32, 0.65)
+        compare("The same with a random crop and brightness", Augmented(photos), 32, 0.7)
         slow = DataLoader(SlowStorage(), 4, num_workers=16)
         times = medians({"epoch": lambda: drain(slow), "diagnose": lambda: diagnose(slow)}, 3)
         print(
-            f"| Slow storage, 16 workers | {times['diagnose'] / times['epoch']:.2f} | 1.2 | | {times['epoch']:.2f} s |"
+            f"| Slow storage, 16 workers | {times['diagnose'] / times['epoch']:.2f} | 0.8 | | {times['epoch']:.2f} s |"
         )
-        compare("200,000 rows, batch 256", Rows(200_000), 256, 1.2)
+        compare("200,000 rows, batch 256", Rows(200_000), 256, 0.8)
         for workers in (0, 2):
             loader = DataLoader(photos, 32, num_workers=workers)
             runs = {"plain": loader, "watched": nbh.watch(loader)}

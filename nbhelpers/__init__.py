@@ -3,17 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nbhelpers.api.postmortem import why
-from nbhelpers.api.repair import NoFix
-from nbhelpers.api.report import Report, diagnose
-from nbhelpers.api.tuning import tune
-from nbhelpers.api.watching import watch
-from nbhelpers.ct.volume import VolumeError
-
 if TYPE_CHECKING:
     from nbhelpers import examples, fixes, plots
+    from nbhelpers.api.postmortem import why
+    from nbhelpers.api.repair import NoFix
+    from nbhelpers.api.report import Report, diagnose
+    from nbhelpers.api.tuning import tune
+    from nbhelpers.api.watching import watch
     from nbhelpers.ct.folder import VolumeFolder
     from nbhelpers.ct.read import read_volume
+    from nbhelpers.ct.volume import VolumeError
     from nbhelpers.widgets.explorer import explore
     from nbhelpers.widgets.viewer import view_volume
 
@@ -35,8 +34,15 @@ __all__ = [
     "why",
 ]
 
-# Imported on first use, so that a script pays for neither matplotlib, ipywidgets nor the CT readers.
+# Imported on first use, so that a script and each of its spawned workers pay only for what they call.
 _LAZY = {
+    "NoFix": "api.repair",
+    "Report": "api.report",
+    "VolumeError": "ct.volume",
+    "diagnose": "api.report",
+    "tune": "api.tuning",
+    "watch": "api.watching",
+    "why": "api.postmortem",
     "VolumeFolder": "ct.folder",
     "explore": "widgets.explorer",
     "read_volume": "ct.read",

@@ -35,3 +35,10 @@ print(nbh.explore(nbh.examples.head_ct_loader((8, 16, 16))).wait().report.culpri
 """
     printed = python("-c", script, cwd=tmp_path).splitlines()
     assert (printed[0], printed[-1]) == (str(tmp_path / "nbhelpers" / "__init__.py"), "[402]")
+
+
+def test_importing_the_package_loads_nothing_else():
+    script = (
+        "import sys, nbhelpers; assert not [name for name in sys.modules if name.startswith(('nbhelpers.', 'torch'))]"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -26,17 +26,25 @@ MAX_LOADERS = 4
 
 
 def refused_by_model(error: BaseException, options: Options, progress: bool) -> Results | None:
-    refused = model_error(error)
+    refused, unsure = model_error(error), None
     for loader in _loaders(calls_of(error))[:MAX_LOADERS] if refused.refusals else ():
         results = Diagnosis(loader, options, Given(error=refused)).run(progress)
-        if not _finding_in(results) and results.scan.is_spread:
-            # The loop's iterator is gone, and with it the failed batch's indices. So the culprit has to be searched.
-            results = Diagnosis(loader, replace(options, quick=False), Given(error=refused)).run(progress)
         if finding := _finding_in(results):
             return _as_answer(results, finding, refused)
         if results.summary.partial:
             return results
-    return None
+        unsure = unsure or (results if results.scan.is_spread else None)
+    return unsure and _as_unfinished(unsure)
+
+
+def _as_unfinished(results: Results) -> Results:
+    """The loop's iterator is gone, and with it the failed batch's indices. So only reading on can find the culprit."""
+    scan = results.scan
+    verdict = (
+        f"The model or the loss refused a batch, and the cause is not in the {int(scan.fine.sum()):,} of "
+        f"{len(scan.state):,} samples that were read. To search them all, run nbh.why(read_all=True)."
+    )
+    return replace(results, summary=replace(results.summary, verdict=verdict, partial=True))
 
 
 def _finding_in(results: Results) -> Finding | None:

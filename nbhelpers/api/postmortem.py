@@ -39,13 +39,15 @@ def why(
     timeout: float = Options.timeout,
     workers: int | None = None,
     progress: bool = True,
+    read_all: bool = False,
 ) -> Report | None:
     """Explain the last error, or the given one: find its loader and diagnose the very epoch that failed.
 
     After an error in the model or the loss, it finds the samples that hold what was refused. Where the data is not
-    the cause, it prints so and returns None. The options are those of `diagnose`.
+    the cause, it prints so and returns None. Of a dataset that takes long to read, it reads only a spread, unless
+    `read_all`. The other options are those of `diagnose`.
     """
-    options = checked(Options(timeout, workers, quick=True))
+    options = checked(Options(timeout, workers, quick=not read_all))
     error = error or sys.exception() or getattr(sys, "last_value", None)
     if error is None:
         return _say("Nothing has raised yet. Call nbh.why() after a loop fails, or nbh.diagnose(loader) at any time.")

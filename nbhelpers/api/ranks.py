@@ -7,7 +7,6 @@ reads every share. Otherwise each rank reads its own.
 import contextlib
 import math
 import numbers
-import os
 import tempfile
 from collections import deque
 from dataclasses import replace
@@ -26,6 +25,7 @@ from nbhelpers.process.executors import Children
 from nbhelpers.process.group import Group
 from nbhelpers.process.jobs import Aborted, Access, Environment
 from nbhelpers.process.launcher import Launcher, Pickled
+from nbhelpers.process.machine import usable_cores
 from nbhelpers.process.randomness import RandomState
 from nbhelpers.process.sending import pickled_dataset
 from nbhelpers.report.results import Results
@@ -64,7 +64,7 @@ def diagnose_ranks(make: Any, ranks: int, options: Options, given: Given, agains
 
 
 def _supervise(jobs: list[RankJob], launcher: Launcher, run: Run, timeout: float, progress: bool) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     executor, turns = Children(launcher, Access.WRITE, len(jobs), lambda: None), deque[tuple[RankJob, Turn]]()
     running = executor.run(deque(jobs), timeout * math.ceil(len(jobs) / cores))  # the ranks share the cores
     bar = tqdm(total=len(jobs), desc="making the loaders", unit=" ranks", leave=False, disable=not progress)

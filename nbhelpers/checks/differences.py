@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -119,6 +120,13 @@ def differences_in(scan: Scan) -> list[Difference]:
 
 def _in_column(column: Column, field: Field, among: np.ndarray) -> Iterator[Difference]:
     among = among.copy()
+    # Recordings may have thousands of forms that differ only in their length.
+    forms, kinds = column.forms[1:], {*map(attrgetter("family", "type", "dtype", "flaw"), column.forms[1:])}
+    shapes = [*map(attrgetter("shape"), forms)]
+    only_sizes = len(kinds) == len({*map(len, shapes)}) == 1 and all(map(all, shapes))
+    if only_sizes and not forms[0].flaw and forms[0].is_array:
+        yield from (each for axis in range(len(shapes[0])) for each in _compare(column, field, "size", among, axis))
+        return
     yield from _compare(column, field, "flaw", among)
     for aspect in ("type", "empty", "ndim") if _empty_is_a_fault(column, among) else ("type", "ndim"):
         for difference in _compare(column, field, aspect, among):

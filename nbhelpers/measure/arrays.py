@@ -59,7 +59,7 @@ class Arrays:
 
 
 class Ragged(Arrays):
-    """A list of rows of integers that differ in length. `shape` and `size` are those of the first."""
+    """A list of rows that differ in length. `shape` and `size` are those of the first."""
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
@@ -75,7 +75,10 @@ class Ragged(Arrays):
 
     @functools.cached_property
     def spread(self) -> np.ndarray:
-        """Short rows are filled up with 0."""
-        lengths, steps = self.lengths[:, None], np.arange(SPREAD)
-        offsets = np.where(lengths > SPREAD, (_fractions(SPREAD) * lengths).astype(np.intp), steps)
-        return self.flat.take(self.starts[:, None] + offsets, mode="clip") * (steps < lengths)
+        return self.some(SPREAD)
+
+    def some(self, count: int) -> np.ndarray:
+        """So many values from all over each row. Short rows are filled up with 0."""
+        lengths, steps = self.lengths[:, None], np.arange(count)
+        offsets = np.where(lengths > count, (_fractions(count) * lengths).astype(np.intp), steps)
+        return np.where(steps < lengths, self.flat.take(self.starts[:, None] + offsets, mode="clip"), 0)

@@ -12,7 +12,7 @@ from nbhelpers.measure.block import Block, BlockBuilder, may_apply
 from nbhelpers.measure.forms import MAX_DEPTH, MAX_FIELDS, MAX_POSITIONS, form_of, items_by_key, items_of, join
 from nbhelpers.measure.objects import is_object_list
 from nbhelpers.measure.plan import IN_FULL, MeasurePlan
-from nbhelpers.measure.ragged import RaggedBuilder, integer_rows
+from nbhelpers.measure.ragged import LONG, RaggedBuilder, ragged_rows
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Flaw, Form
 
@@ -56,7 +56,7 @@ class Measurer:
         if self._budget < 0 or (name not in self._fields and len(self._fields) >= MAX_FIELDS):
             return self._gap(f"Only the first {MAX_FIELDS} fields of the samples were measured.")
         self._fields.add(name)
-        if depth and (found := integer_rows(values)):
+        if (depth or type(values[0]) is not list) and (found := ragged_rows(values)):
             return self._record_rows(name, parent, rows, *found)
         groups = _by_form(rows, values, depth == 0)
         self._alike &= len(groups) == 1
@@ -111,10 +111,10 @@ class Measurer:
         kind = name, first.type, first.dtype
         by_length = self._by_length.setdefault(kind, {})
         for row, numbers in zip(rows, arrays, strict=True):
-            if (measures := by_length.get(len(numbers))) is None:
+            if (measures := by_length.get(length := min(len(numbers), LONG))) is None:
                 form = first._replace(shape=numbers.shape)
                 measures = tuple(each for each in self._plan.for_leaf(name, form) if may_apply(each, name, form))
-                by_length[len(numbers)] = measures
+                by_length[length] = measures
             if (builder := self._ragged.get((kind, measures))) is None:
                 form = first._replace(shape=numbers.shape)
                 builder = self._ragged[kind, measures] = RaggedBuilder(name, parent, form, measures)

@@ -42,6 +42,8 @@ class Moments(Measure):
         return self.of_all(Arrays([array]))[0].item()
 
     def of_all(self, arrays: Arrays) -> np.ndarray:
+        if isinstance(arrays, Ragged) and arrays.lengths.min() > 4 * PLACES:
+            return np.rec.fromarrays(_moments(arrays.some(PLACES)), self.columns)
         if isinstance(arrays, Ragged):
             flat = arrays.flat.astype(np.float64)
             means = np.add.reduceat(flat, arrays.starts) / arrays.lengths

@@ -1,10 +1,11 @@
-"""Measures rows of integers, such as token ids, together whatever their lengths.
+"""Measures token ids and recordings together, whatever their lengths.
 
 A `BlockBuilder` for each of several hundred lengths would measure one row at a time, and take ten times as long.
 """
 
 import struct
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,20 @@ import torch
 from nbhelpers.measure.arrays import Ragged
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.block import STACK_BYTES, Block, BlockBuilder
-from nbhelpers.measure.forms import form_of, numbers_of
+from nbhelpers.measure.forms import form_of
 from nbhelpers.model.records import Field, Form
 
-MIN_LENGTH, MAX_LENGTH = 8, 2**16
-_INTEGERS = ("int64", "int32")
+MIN_LENGTH, MAX_LENGTH = 8, 2**20
+LONG = 1025
+"""The same measures apply to all rows that are at least so long."""
+_MIN_LENGTHS = {"int64": MIN_LENGTH, "int32": MIN_LENGTH, "float32": LONG, "float64": LONG, "int16": LONG}
+_KINDS = {
+    torch.Tensor: attrgetter("dtype", "ndim", "requires_grad", "is_cpu", "layout"),
+    np.ndarray: attrgetter("dtype", "ndim", "strides"),
+}
 
 
-def integer_rows(values: Sequence[Any]) -> tuple[Form, list[np.ndarray]] | None:
+def ragged_rows(values: Sequence[Any]) -> tuple[Form, list[np.ndarray]] | None:
     """The form of the first and the numbers of each, if the values are such rows and differ only in length."""
     first = values[0]
     if type(first) is list:
@@ -33,17 +40,16 @@ def integer_rows(values: Sequence[Any]) -> tuple[Form, list[np.ndarray]] | None:
         except struct.error:
             return None
         return Form("sequence", "list", "int", (len(first),)), rows
-    if type(first) not in (torch.Tensor, np.ndarray) or first.ndim != 1:
+    if type(first) not in _KINDS or first.ndim != 1 or len({*map(type, values)}) > 1:
         return None
     form = form_of(first)
-    if form.dtype not in _INTEGERS or form.flaw or (len(values) > 1 and form_of(values[1]) == form):
+    if form.dtype not in _MIN_LENGTHS or form.flaw or len({*map(_KINDS[type(first)], values)}) > 1:
         return None
-    forms = [*map(form_of, values)]
-    if any(each._replace(shape=form.shape) != form or len(each.shape) != 1 for each in forms):
+    lengths = {each.shape[0] for each in values}
+    if min(lengths) < _MIN_LENGTHS[form.dtype] or max(lengths) > MAX_LENGTH or (len(lengths) == 1 and len(values) > 1):
         return None
-    if not all(MIN_LENGTH <= each.shape[0] <= MAX_LENGTH for each in forms):
-        return None
-    return form, [np.array(numbers_of(each, form)) for each in values]  # a copy, since the dataset may reuse its memory
+    # Copies, since the dataset may reuse its memory.
+    return form, [(each.numpy(force=True) if type(each) is torch.Tensor else each).copy() for each in values]
 
 
 class RaggedBuilder(BlockBuilder):

@@ -18,7 +18,7 @@ _FILLS = [-32768, 1e20, 1e30, -1e30, 9.96921e36, np.finfo(np.float32).min]
 CODES = np.array([*_NINES, -99, -99.9, -999.9, 999.9, 9999.9, -888, -8888, *_FILLS], np.float32)
 """What surveys, weather records and rasters write for "missing"."""
 CODES_KEPT = 2
-MIN_STEPS, MAX_STEPS, RUN, PARTS = 8, 2**12, 4, 4
+MIN_STEPS, MAX_STEPS, RUN, PARTS = 8, 2**10, 4, 4
 PLACE = np.uint64(MAX_STEPS - 1)
 """The bits of an anchor that hold its place."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)

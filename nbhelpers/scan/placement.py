@@ -6,7 +6,6 @@ starts again the way the user's own loop reads: in the loader's number of proces
 
 import contextlib
 import copy
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -25,9 +24,9 @@ from nbhelpers.process.executors import Children, Executor, Heartbeat, InProcess
 from nbhelpers.process.jobs import Access, Environment, Write, WriteAttempt
 from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher, Pickled
+from nbhelpers.process.machine import usable_cores
 from nbhelpers.process.sending import pickled_dataset
 
-MAX_DEFAULT_WORKERS = 8
 _WRITES = {
     Write.FILE: "writes files, or opens one for writing",
     Write.PROGRAM: "starts another program, which may write files",
@@ -152,8 +151,8 @@ class Placement:
     def _free_width(self) -> int:
         if self.cluster:
             return self.cluster.width
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.workers or min(cores, MAX_DEFAULT_WORKERS if seccomp.is_available() else self.loader_processes)
+        cores = usable_cores()
+        return self.workers or (cores if seccomp.is_available() else min(cores, self.loader_processes))
 
     def executor(
         self, launcher: Launcher, heartbeat: Heartbeat, width: int = 1, journal: Journal | None = None

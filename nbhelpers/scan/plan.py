@@ -29,7 +29,10 @@ from nbhelpers.process.randomness import RandomState
 ENDLESS_LIMIT = 20_000
 """Samples read from a stream or a sampler that does not end where it says, or does not say."""
 HARD_LIMIT = 10_000_000
-MAX_PLANNED_FOR_SPREAD = 200_000
+MAX_PLANNED_FOR_SPREAD, LEAST_PLANNED = 20_000, 1000
+"""Of a larger dataset, a spread plans only the start of the epoch."""
+READS_EACH, LEAST_READS = 10, 600
+"""Under a sampler that draws each sample again and again."""
 IDLE_ROUNDS = 15
 """A custom sampler's reach counts as known once each key could have come up this often with no new one appearing."""
 LATER_EPOCHS_SECONDS = 5
@@ -71,6 +74,13 @@ class Plan:
 
     def rows_of(self, batch: int) -> np.ndarray:
         return self.draws[self.starts[batch] : self.starts[batch + 1]]
+
+    def worth_reading(self) -> np.ndarray:
+        """For each batch, whether it holds a new sample, or comes before the samples have repeated many times."""
+        chosen = self.starts[:-1] < max(READS_EACH * len(self.keys), LEAST_READS)
+        if not chosen.all():
+            chosen[np.searchsorted(self.starts, np.unique(self.draws, return_index=True)[1], "right") - 1] = True
+        return chosen
 
     @property
     def sizes(self) -> np.ndarray:
@@ -128,9 +138,9 @@ class Planning:
             bool(self.spread)
             and setup.torch_makes_batches
             and is_stock(spec)
-            and (setup.length or 0) > MAX_PLANNED_FOR_SPREAD
+            and (setup.length or 0) > max(MAX_PLANNED_FOR_SPREAD, self.spread or 0)
         )
-        epoch = _Epoch(setup.batched, ENDLESS_LIMIT if is_vast else self.limit, slot)
+        epoch = _Epoch(setup.batched, max(LEAST_PLANNED, setup.batch_size or 1) if is_vast else self.limit, slot)
         epoch.replay(spec)
         claimed = length_of(source)  # before set_epoch changes it
         is_all = epoch.cut or epoch.fault or not self.other_epochs

@@ -247,3 +247,15 @@ def test_an_error_of_cublas_is_answered_only_where_a_token_is_out_of_range(last,
 
     report = explained(loader_of(lambda i: torch.arange(12) * 50 + (last - 550 if i == 4 else i)), step)
     assert (report and report.culprits) == culprits
+
+
+def test_a_dataset_that_takes_long_is_searched_whole_only_when_asked(monkeypatch):
+    monkeypatch.setattr("nbhelpers.scan.stages.indexed.QUICK_SECONDS", 0)
+    monkeypatch.setattr("nbhelpers.scan.stages.indexed.SPREAD_SECONDS", 0)
+    loader = classes(lambda index: 7 if index == 1 else index % 3, length=2000)
+    with pytest.raises(IndexError) as raised:
+        for batch in loader:
+            classify(batch)
+    report = nbh.why(raised.value, progress=False)
+    assert report.partial and "nbh.why(read_all=True)" in report.verdict
+    assert nbh.why(raised.value, progress=False, read_all=True).culprits == [1]

@@ -90,6 +90,11 @@ class IndexedStages(Stages):
     def _sweep(self, batches: np.ndarray | None = None, exact: bool = False) -> None:
         scan, wanted = self.scan, np.full(len(self.scan.batch_state), batches is None)
         wanted[[] if batches is None else batches] = True
+        if batches is None and not self.options.limit and not (wanted := scan.plan.worth_reading()).all():
+            self.limits.add(
+                "The sampler draws each sample many times, so its later batches were not made; limit= sets how many "
+                "draws are read."
+            )
         planned = scan.state != State.UNREAD
         planned[scan.plan.draws[np.repeat(wanted, np.diff(scan.plan.starts))]] = True
         self.stage, self.planned = "reading", int(planned.sum())

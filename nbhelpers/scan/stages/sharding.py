@@ -6,6 +6,7 @@ import numpy as np
 
 from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.model.records import Fault, Probe
+from nbhelpers.process.machine import usable_memory
 from nbhelpers.scan.placement import Placement
 from nbhelpers.scan.reader import WorkerContext
 from nbhelpers.scan.sweep import Shard, share_of
@@ -15,17 +16,22 @@ EXACT_SECONDS = 1.0
 """If reading a random dataset takes less, it is read in the loader's own number of processes, for the same draws."""
 TASK_SECONDS = 20
 """The most work in one Dask task. A task reports only when it ends, so an interrupt loses what it has read."""
-MAX_WAITING_PROCESSES, MAX_BYTES = 32, 2**31
+MAX_WAITING_PROCESSES = 32
+PROCESS_BYTES = 2**27
+"""What a forked reader comes to own, beside its samples."""
 
 
 def width_for(placement: Placement, probe: Probe, samples: int = 0, startup_seconds: float = 0) -> int:
     """How many processes read at once. Reads that wait for storage leave the cores idle, and so get more."""
-    setup = placement.spec.setup
-    if not probe.waits or placement.may_write or placement.cluster or placement.workers:
-        return placement.width
-    affordable = MAX_BYTES // max(2 * probe.sample_bytes * (setup.batch_size or 1), 1)
+    setup, width = placement.spec.setup, placement.width
+    if placement.may_write or placement.cluster or placement.workers:
+        return width
+    # Starting one more has to pay for itself, and together they may take half of the memory.
     worthwhile = int(math.sqrt(probe.seconds * samples / max(startup_seconds, 0.01)))
-    return max(placement.width, setup.num_workers, min(MAX_WAITING_PROCESSES, affordable, worthwhile))
+    wanted = max(width, setup.num_workers, min(MAX_WAITING_PROCESSES, worthwhile)) if probe.waits else width
+    affordable = usable_memory() / 2 / (PROCESS_BYTES + 2 * probe.sample_bytes * (setup.batch_size or 1))
+    useful = wanted if probe.waits else min(wanted, max(worthwhile, placement.loader_processes, 2))
+    return max(int(min(useful, affordable)), min(width, placement.loader_processes))
 
 
 def shard_count(placement: Placement, probe: Probe, samples: int, width: int, startup_seconds: float) -> int:
