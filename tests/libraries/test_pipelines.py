@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader
 
+from nbhelpers.report.results import Results
 from tests.checks.pipeline.data import Piped
 from tests.loaders import alarms, diagnose, flat, needs_fork, only
 
@@ -234,7 +235,7 @@ SLIPS = {
 def test_a_published_preset_is_quiet(name):
     report = diagnose(PRESETS[name]())
     assert alarms(report) == []
-    assert report.checks.set_index("check").result["wrong_scaling"] == "passed"
+    assert Results.of(report).scan.drawn["pipeline audit"], "the audit has to have run"
 
 
 @pytest.mark.parametrize("name", SLIPS)

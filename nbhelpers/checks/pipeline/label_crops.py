@@ -35,9 +35,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if framed[0] is None or framed[1] is None or targets[0][0].kind != targets[1][0].kind:
         return
     wide, tight = sorted([framed[0], framed[1]], key=lambda each: each.share)
-    sizes = [usual_form(each.split.evidence.scan.columns[each.split.subject.picture]).shape for each in (tight, wide)]
-    # Training on patches and validating on whole scans with a sliding window is sound.
-    are_patches = sizes[0] != sizes[1] and any(record.varies for record in tight.split.records.values())
+    columns = [each.split.evidence.scan.columns[each.split.subject.picture] for each in (tight, wide)]
+    # Training on patches, which have one size, and validating on whole scans with a sliding window is sound.
+    is_random = any(record.varies for record in tight.split.records.values())
+    are_patches = is_random and len({form.shape for form in columns[0].forms[1:]}) == 1
+    are_patches &= usual_form(columns[0]).shape != usual_form(columns[1]).shape
     is_cropped = tight.centred >= 0.75 and tight.is_steady and tight.share >= LARGER * wide.share
     if is_cropped and wide.centred <= 0.5 and not are_patches:
         target = targets[0][0]

@@ -64,8 +64,8 @@ def _is_of_its_picture(target: Target, records: list[TargetRecord]) -> bool:
         return True
     if len({each.framings[0][:2] for each in records}) == 1:
         return False
-    is_blocky = np.mean([each.is_blocky for each in records if each.fits] or [False]) > 0.5
-    return not (is_blocky or any(each.has_own_size for each in records))
+    is_generic = np.mean([each.is_generic for each in records if each.fits] or [False]) > 0.35
+    return not (is_generic or any(each.has_own_size for each in records))
 
 
 def _finding(

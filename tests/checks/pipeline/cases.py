@@ -127,6 +127,11 @@ def hidden_patches(i):
     return segmented(*flip(*zoom(photo(i))), hidden)
 
 
+def random_hole(picture, _mask):
+    y, x = np.ogrid[:SIDE, :SIDE]
+    return *flip(picture), np.hypot(y - random.uniform(12, 52), x - random.uniform(12, 52)) < random.uniform(8, 12)
+
+
 def erase(picture, side):
     picture = picture.copy()
     crop(picture, side=side)[0][:] = 0
@@ -300,6 +305,7 @@ HEALTHY = {
     "faint masks": masks(lambda x, m: flip(*zoom(x, m)), contrast=0),
     "harsh colours alone": masks(spoil_colours, contrast=0.1),
     "CutMix": masks(cut_mix),
+    "a round hole to fill in": masks(random_hole),
     "mosaic": masks(mosaic),
     "MixUp": boxes(mix_up),
     "one of two objects": pictures(load=one_of_two_objects),

@@ -19,7 +19,9 @@ MIN_SIDE = 12
 MOST_PICTURES, MOST_TARGETS = 4, 3
 TargetKind = Literal["mask", "boxes", "keypoints"]
 _POINTS = re.compile(r"(?i)key_?points?|landmarks?|(?<![a-z])(kpts?|kps?|joints?|points?|pts|pose|coords)(?![a-z])")
-_NOT_A_TARGET = re.compile(r"(?i)hole|inpaint|hid(e|den)|masked|occlu|visib|prompt|click|crop|window|3d|world|cam")
+_NOT_A_TARGET = re.compile(
+    r"(?i)(?<!w)hole|inpaint|hid(e|den)|masked|occlu|visib|prompt|click|crop|window|3d|world|camera"
+)
 
 
 class Target(NamedTuple):

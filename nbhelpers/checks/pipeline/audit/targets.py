@@ -19,7 +19,7 @@ from nbhelpers.checks.pipeline.audit.following import (
 from nbhelpers.checks.pipeline.audit.placement import FITS, border_of, placement_of
 from nbhelpers.checks.pipeline.audit.registration import MATCHES, Registration, Symmetry, cells_at
 from nbhelpers.checks.pipeline.audit.scenes import Grid, Scene, readings_of
-from nbhelpers.checks.pipeline.audit.subject import Target
+from nbhelpers.checks.pipeline.audit.subject import Target, key_of
 from nbhelpers.loaders.pipelines import library_of
 from nbhelpers.loaders.resources import attributes
 from nbhelpers.measure.base import StepCall
@@ -73,7 +73,8 @@ class TargetRecord(NamedTuple):
     """For each mirrored pair of draws."""
     best_fit: float = 0.0
     """Wherever it was tried. It is high for a mask that was drawn on this picture."""
-    is_blocky: bool = False
+    is_generic: bool = False
+    """Whether a mask is made of blocks or is one ellipse, as a region that is hidden on purpose may be."""
     has_own_size: bool = False
     losses: tuple[Loss, ...] = ()
     """For each draw in which a step took most of the target away."""
@@ -125,7 +126,8 @@ def target_record(
     best_fit = max([*fits, *(fit for draw in mirrored for _, fit in draw)])
     border = border_of(pairs[0].target) if target.kind == "mask" else None
     has_own_size = target.kind == "mask" and pairs[0].target.size != pairs[0].picture.size
-    may_be_unrelated = border and (border.is_blocky or has_own_size) and best_fit < 1.5 * FITS
+    is_generic = bool(border and (border.is_blocky or _is_ellipse(target, pairs[0].target)))
+    may_be_unrelated = border and (is_generic or has_own_size) and best_fit < 1.5 * FITS
     if may_be_unrelated and any(each.is_proof for each in partings):
         best_fit = max(best_fit, _fit_elsewhere(target, *kept[0]))
     losses = [_loss(target, own) for _, own in kept]
@@ -141,7 +143,7 @@ def target_record(
             if each.is_proof and each.comparison[:2] == ("follows", "flipped")
         ),
         best_fit,
-        bool(border and border.is_blocky),
+        is_generic,
         has_own_size,
         tuple(loss for _, loss in losses if loss),
         sum(was_there for was_there, _ in losses),
@@ -159,6 +161,14 @@ def _at_loading(target: Target, calls: list[StepCall]) -> tuple[float, Mirrored]
     picture, mask = steps[0][1]
     placement = placement_of(picture, target, mask) if picture.size == mask.size else None
     return (placement.fit(), tuple(placement.mirrored_fits(in_pixels=False).items())) if placement else None
+
+
+def _is_ellipse(target: Target, mask: Grid) -> bool:
+    """No other shape has so large an area for its second moments. A round lesion is known by its field's name."""
+    cells = np.argwhere(mask.labels > 0)
+    if mask.labels.ndim != 2 or len(cells) < 10 or re.search("(?i)label|seg|target", key_of(target.field)):
+        return False
+    return bool(len(cells) > 0.99 * 4 * np.pi * np.sqrt(np.linalg.det(np.cov(cells.T, bias=True) + np.eye(2) / 12)))
 
 
 def _has_parted(parting: Parting) -> bool:
