@@ -58,11 +58,12 @@ def figure_of_draws(
             (f"draw {draw}", *(windowed_slice(preview, window, None) if preview.kind == "volume" else (preview, None)))
         )
     # A step with no picture may hold a path, which a shared page must not show.
+    traced = steps_of(results, row, layout, SIDE, followed)[:MOST_STEPS] if can_repeat else []
     steps: list[tuple[str, Preview, Range | None]] = [
         (f"{number} {redact(name)}", preview, None)
-        for number, (name, preview) in enumerate(steps_of(results, row, layout, SIDE, followed) if can_repeat else [])
+        for number, (name, preview) in enumerate(traced)
         if preview.data is not None
-    ][:MOST_STEPS]
+    ]
     name = results.samples.name(row)
     title = f"{len(drawn)} draws of {name}" if len(drawn) > 1 else f"{name[:1].upper()}{name[1:]}, as served"
     notes = [note for note in drawn[0][1].notes if not note.startswith(("slice", "values"))]
