@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("speed", "calls", "tokens", "readers", "scale", "explorer", "viewer", "slices"):
+for name in ("speed", "calls", "tokens", "likeness", "readers", "scale", "explorer", "viewer", "slices"):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

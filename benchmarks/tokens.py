@@ -65,19 +65,30 @@ def timed(run: Callable[[], Any]) -> tuple[Any, float, float]:
     return run(), time.perf_counter() - start, sum(os.times()[:4]) - busy
 
 
-def main(count: int = 50_000) -> None:
-    torch.set_num_threads(1)
-    loader = DataLoader(chats(count), 8, shuffle=True, collate_fn=collator())
+def compare(name: str, dataset: Any) -> None:
+    loader = DataLoader(dataset, 8, shuffle=True, collate_fn=collator())
     _, *epoch = timed(lambda: sum(1 for _ in loader))
     report, *diagnosis = timed(lambda: nbh.diagnose(loader, progress=False))
     assert not report.findings and not report.partial, report
     with tempfile.TemporaryDirectory() as folder:
         report.save(path := Path(folder, "chats.nbh"))
         size = path.stat().st_size / 1e6
-    print(f"{count:,} chats in batches of 8, {type(loader.collate_fn).__name__}. The saved report has {size:.1f} MB.\n")
-    print("| Time | Plain epoch | Diagnosis | Ratio |\n|---|---|---|---|")
-    for name, plain, diagnosed in zip(("On the clock", "Of the processors"), epoch, diagnosis, strict=True):
-        print(f"| {name} | {plain:.1f} s | {diagnosed:.1f} s | {diagnosed / plain:.2f} |")
+    ratios = " | ".join(f"{own / plain:.2f}" for own, plain in zip(diagnosis, epoch, strict=True))
+    print(f"| {name}, {type(loader.collate_fn).__name__} | {ratios} | {epoch[1]:.1f} s | {size:.0f} MB |", flush=True)
+
+
+def in_arrow(rows: list[dict[str, list[int]]]) -> Any:
+    from datasets import Dataset
+
+    return Dataset.from_list(rows)
+
+
+def main(count: int = 50_000) -> None:
+    torch.set_num_threads(1)
+    print("| Chats | On the clock | Processor time | Epoch's processor time | Saved report |\n|---|---|---|---|---|")
+    compare(f"{count:,} in a list", chats(count))
+    if importlib.util.find_spec("datasets"):
+        compare(f"{count:,} in a datasets.Dataset", in_arrow(chats(count)))
 
 
 if __name__ == "__main__":
