@@ -1,4 +1,4 @@
-"""A report as strict JSON, for scripts. docs/teams.md describes it; a change that could break one raises `VERSION`."""
+"""A report as strict JSON, for scripts. docs/ci.md describes it; a change that could break one raises `VERSION`."""
 
 import json
 import numbers
