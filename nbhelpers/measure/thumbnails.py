@@ -137,7 +137,8 @@ def _coarse(axes: int) -> tuple[np.ndarray, np.ndarray]:
     coarse, kept = _FREQUENCIES[axes]
     grid = np.indices((coarse,) * axes).reshape(axes, -1)
     frequency = np.sqrt((grid**2).sum(axis=0))
-    return np.ravel_multi_index(tuple(grid), (kept,) * axes), (frequency * np.exp(-((frequency / 7) ** 2))).astype("f4")
+    places = np.asarray(np.ravel_multi_index(tuple(grid), (kept,) * axes))
+    return places, (frequency * np.exp(-((frequency / 7) ** 2))).astype("f4")
 
 
 @functools.cache

@@ -184,7 +184,7 @@ def _with_owners(found: Sequences, samples: list[Any]) -> Sequences:
         return replace(found, owners=owners, is_pair=True, lengths=_lengths_of_pairs(samples, keys))
     if count == 1 and rows > 1:  # the sample is a batch, or was cut into several rows
         return replace(found, owners=np.zeros(rows, int))
-    given = [_ids_of(sample, found.names.ids) for sample in samples] if found.names.ids else [None]
+    given: list[Any] = [_ids_of(sample, found.names.ids) for sample in samples] if found.names.ids else [None]
     lengths = None if any(each is None for each in given) else np.array([*map(len, given)])
     if rows == 1 and count > 1 and (sizes := _sizes_in_row(found, given, lengths, count)) is not None:
         return _unflattened(found, sizes, lengths)
@@ -219,7 +219,8 @@ def _is_sorted(sizes: Any) -> bool:
 
 def _text_size(sample: Any) -> int:
     values = sample.values() if isinstance(sample, Mapping) else sample if isinstance(sample, tuple) else [sample]
-    return max((len(each) for each in values if isinstance(each, str | list) or getattr(each, "ndim", 0)), default=0)
+    sized = (each for each in values if isinstance(each, str | list) or getattr(each, "ndim", 0) > 0)
+    return max(map(len, sized), default=0)
 
 
 def _lengths_of_pairs(samples: list[Any], keys: Any) -> np.ndarray | None:

@@ -88,7 +88,7 @@ def vocabulary_of(
     bits = {"eos": END | EDGE, "bos": EDGE, "cls": EDGE, "sep": EDGE, "mask": MASK}
     for name, token in named.items():
         own[token : token + 1] |= bits.get(name, 0)
-    own[[token for piece in _ENDS_OF_TURNS if (token := bracketed.get(piece)) is not None]] |= END
+    own[[bracketed[piece] for piece in _ENDS_OF_TURNS if piece in bracketed]] |= END
     if (unknown := named.get("unk")) is not None and not own[unknown] & END:  # GPT-2 has one token for both
         own[unknown] |= UNKNOWN
 
