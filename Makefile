@@ -34,8 +34,8 @@ lint: .venv/.has-dev
 notebooks: .venv/.has-dev  ## Run the lessons again and store their outputs
 	$(BIN)/python tools/course.py refresh
 
-site: .venv/.has-dev  ## Export the course to site/ as static HTML
-	$(BIN)/python tools/course.py export site
+site: .venv/.has-dev  ## Build the manual and the lessons into site/, and fail on a broken link
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs/site --doctree-dir build/doctrees . site
 
 benchmarks: .venv/.has-dev
 	$(BIN)/python -m benchmarks
