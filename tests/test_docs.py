@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and every check has its entry."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from nbhelpers.checks.pages import page_of
 from tests.loaders import needs_fork
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CHECK_PAGES = sorted((ROOT / "nbhelpers" / "checks").glob("*/README.md"))
 # The examples of the checks have a test of their own.
 PAGES_WITH_EXAMPLES = [page for page in PAGES if page.name != "checks.md" and "```python" in page.read_text("utf-8")]
@@ -71,5 +72,14 @@ def test_each_translated_error_is_in_the_manual():
     assert [fragment for fragment in MEANINGS if fragment not in text_of("errors.md")] == []
 
 
-def test_each_export_is_in_the_manual():
-    assert [name for name in nbh.__all__ if name not in text_of("api.md")] == []
+def test_each_public_name_is_in_the_manual():
+    names = [name for module in (nbh, nbh.fixes, nbh.plots, nbh.examples) for name in module.__all__]
+    names += [*inspect.signature(nbh.diagnose).parameters, *(name for name in dir(nbh.Report) if name[0] != "_")]
+    assert [name for name in names if not re.search(rf"\b{name}\b", text_of("api.md"))] == []
+
+
+def test_the_readme_quotes_what_the_examples_print():
+    quotes = re.findall(r"^\| \[.+\]\(docs/(.+)\) \| `(.+)` \|$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    assert quotes
+    for page, quote in quotes:
+        assert any(quote in shown for _, shown in EXAMPLE.findall(text_of(page)))
