@@ -26,7 +26,7 @@ def test_the_wheel_holds_every_file_and_works_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         packed = set(archive.namelist())
         archive.extractall(tmp_path)
-    assets = [path for suffix in ("py", "js", "css") for path in (ROOT / "nbhelpers").rglob(f"*.{suffix}")]
+    assets = [path for suffix in ("py", "js", "css", "md") for path in (ROOT / "nbhelpers").rglob(f"*.{suffix}")]
     assert {path.relative_to(ROOT).as_posix() for path in assets} <= packed
     script = """
 import nbhelpers as nbh
