@@ -21,6 +21,7 @@ from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import BatchFault
 from nbhelpers.process.faults import fault_of
+from nbhelpers.report.html import report_html
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
 from nbhelpers.scan.scanner import Options
@@ -31,6 +32,15 @@ _LIST_ERROR = re.compile(
     r"'list' object has no attribute|only one element tensors can be converted|only integer tensors of a single element"
     r"|must be Tensor, not list|invalid combination of arguments - got \(list"
 )
+
+
+class Answer(Report):
+    """A `Report` that shows the culprit's picture in a notebook."""
+
+    def _repr_html_(self) -> str:
+        from nbhelpers.plots.cards import culprit_html  # imported here, since a script has no use for pictures
+
+        return report_html(self._results.summary, culprit_html(self._results))
 
 
 def why(
@@ -58,7 +68,7 @@ def why(
             frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
             found = _in_epoch(cause, frames, options, progress) or _around_epoch(cause, frames, options, progress)
             if found := found or refused_by_model(cause, options, progress):
-                return Report(found)
+                return Answer(found)
     except torch_internals.Unavailable as missing:
         return _say(f"The failed epoch cannot be found, because {missing}. Use nbh.diagnose(loader).")
     return _say(

@@ -1,8 +1,10 @@
 """What happens while a scan runs: the progress bar, and the file to resume from."""
 
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -16,14 +18,43 @@ SHARE_FOR_JUDGING = 0.03
 """Of the scan's time, at most. Judging a million samples takes a while."""
 
 
-class ProgressBar(tqdm):
-    """Text, not a widget: it works everywhere, and leaves no widget state in a saved notebook."""
+class _NotebookLine:
+    """A file for tqdm that is one output of the cell. What goes to stderr is red, and cannot be taken back."""
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._output = display({}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        if text:
+            line = text.strip()
+            self._output.update({"text/plain": line} if line else {}, raw=True)
+
+
+def _in_notebook() -> bool:
+    """Spyder's console has a kernel too, but cannot update an output."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel") and "spyder_kernels" not in sys.modules
+
+
+class Bar(tqdm):
+    """Text that leaves nothing behind. Unlike a widget, it works everywhere and adds no state to a saved notebook."""
 
     monitor_interval = 0  # no thread
 
+    def __init__(self, *arguments: Any, disable: bool = False, **options: Any) -> None:
+        if _in_notebook() and not disable:
+            options |= {"file": _NotebookLine(), "position": 0, "ncols": 90}
+        super().__init__(*arguments, leave=False, disable=disable, **options)
+
+
+class ProgressBar(Bar):
     def __init__(self, scanner: Scanner, so_far: Callable[[], Results]) -> None:
         layout = "{desc}: {n:,} of {total:,} samples |{bar}| {remaining} left{postfix}"
-        super().__init__(desc=scanner.stage, unit=" samples", leave=False, smoothing=0)
+        super().__init__(desc=scanner.stage, unit=" samples", smoothing=0)
         self._scanner, self._so_far, self._layout = scanner, so_far, layout
         self._draw_at, self._judge_at, self._stage = 0.0, time.monotonic() + JUDGE_SECONDS, scanner.stage
 

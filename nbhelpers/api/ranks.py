@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
+from nbhelpers.api.progress import Bar
 from nbhelpers.api.rank_job import RankJob, Read, Turn
 from nbhelpers.api.rank_report import failure_report, joint_report
 from nbhelpers.checks.evidence import Given
@@ -67,7 +67,7 @@ def _supervise(jobs: list[RankJob], launcher: Launcher, run: Run, timeout: float
     cores = usable_cores()
     executor, turns = Children(launcher, Access.WRITE, len(jobs), lambda: None), deque[tuple[RankJob, Turn]]()
     running = executor.run(deque(jobs), timeout * math.ceil(len(jobs) / cores))  # the ranks share the cores
-    bar = tqdm(total=len(jobs), desc="making the loaders", unit=" ranks", leave=False, disable=not progress)
+    bar = Bar(total=len(jobs), desc="making the loaders", unit=" ranks", disable=not progress)
     unread = 0
     with bar, contextlib.closing(running):
         for job, message in running:

@@ -12,6 +12,8 @@ SAMPLED_SLABS = 12
 SAMPLED_VOXELS = 200_000
 HU_AXIS = (-1100, 1700)
 BINS = 200
+LEAST_BRAIN, LEAST_BONE = 0.35, 0.1
+"""As shares of the voxels of a head."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +31,9 @@ class Scale:
         return (float(self.values.min()), float(self.values.max())) if self.values.size else (0.0, 1.0)
 
     def own_window(self) -> Window:
-        """Soft tissue for HU; for other data, its own range less the rare extremes."""
+        """Brain or soft tissue for HU; for other data, its own range less the rare extremes."""
         if self.hu:
-            return PRESETS["abdomen"]
+            return PRESETS["brain" if self._is_head() else "abdomen"]
         low, high = self.limits
         if self.values.size:
             inner = np.quantile(self.values, [0.001, 0.999], method="nearest")
@@ -40,6 +42,12 @@ class Scale:
             low, high = min(low, 0), max(high, 0) or float(low == 0)
         high += 0 if self.exact else 1
         return Window(high - low, (high + low) / 2)
+
+    def _is_head(self) -> bool:
+        """A head is mostly brain, inside far more bone than a trunk has."""
+        body = self.values[self.values > -300]
+        brain, bone = np.count_nonzero((body >= 15) & (body <= 50)), np.count_nonzero(body > 300)
+        return bool(brain > LEAST_BRAIN * body.size and bone > LEAST_BONE * body.size)
 
     def window_for(self, wanted: WindowLike | None) -> Window:
         """The wanted window, unless it is a preset (which is in HU) and this data is plainly on another scale."""

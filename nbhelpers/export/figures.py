@@ -16,8 +16,12 @@ from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.highlights import ShowDraws
 from nbhelpers.model.roles import Role
+from nbhelpers.plots.cards import comparison_html, still_html
 from nbhelpers.plots.drawing import figure_of_draws
-from nbhelpers.report.html import attribute, text
+from nbhelpers.plots.fields import varies
+from nbhelpers.plots.histograms import histograms_of, varying
+from nbhelpers.plots.markup import quiet
+from nbhelpers.report.html import attribute
 from nbhelpers.report.results import Results
 
 MOST_FIELDS = 6
@@ -29,19 +33,19 @@ SHOWN_DPI = 96
 
 @style.context("default")  # the page's colours assume a white figure, whatever the user's style
 def epoch_figure(results: Results) -> str:
-    return _embedded(plots.epoch(results), "The state of each batch", "nbh-chart") if results.batches.count else ""
+    return _embedded(plots.epoch(results), "The state of each batch") if results.batches.count else ""
 
 
 @style.context("default")
 def shape_figures(results: Results) -> str:
     if not results.scan.fine.any() or not results.fields.names:
         return ""
-    at_fault = [finding.field for finding in results.findings if finding.field in results.fields.names]
+    at_fault = [field for field in map(results.fields.at_fault, results.findings) if field in results.fields.names]
     measured = [field for field in results.fields.names if results.scan.columns[field].results(RANGE) is not None]
-    fields = list(dict.fromkeys([*at_fault, results.fields.largest, *measured]))
+    ranked = dict.fromkeys([*at_fault, results.fields.largest, *measured])
+    fields = [field for field in ranked if varying(histograms_of(results, field))]
     figures = [
-        _embedded(plots.shapes(results, field), f"Histograms of {words.named(field)}", "nbh-chart")
-        for field in fields[:MOST_FIELDS]
+        _embedded(plots.shapes(results, field), f"Histograms of {words.named(field)}") for field in fields[:MOST_FIELDS]
     ]
     return _gallery(figures, len(fields), "field")
 
@@ -54,7 +58,7 @@ def profile_figure(results: Results) -> str:
     groups = [
         name
         for name, field in fields_by_name(results.evidence).items()
-        if results.roles[field].role is Role.CLASS and not results.roles[field].is_target
+        if results.roles[field].role is Role.CLASS and not results.roles[field].is_target and varies(results, field)
     ]
     texts = [
         name
@@ -62,10 +66,9 @@ def profile_figure(results: Results) -> str:
         if name in results.fields.usual_forms and results.fields.usual_forms[name].family == "text"
     ]
     figure = plots.profile(results, next(iter(texts + groups), None))
-    return _embedded(figure, "Sizes, values and classes of the samples", "nbh-chart") if figure.get_suptitle() else ""
+    return _embedded(figure, "Sizes, values and classes of the samples") if figure.get_suptitle() else ""
 
 
-@style.context("default")
 def picture_figures(results: Results) -> str:
     """Samples that do not load have no picture. Every finding gets one picture before any gets a second."""
     shown = results.samples.blamed & results.scan.fine & bool(results.fields.names)
@@ -75,15 +78,12 @@ def picture_figures(results: Results) -> str:
     figures = []
     try:
         for row in rows:
-            caption = ": ".join(filter(None, [results.samples.name(row), str(results.samples.origin(row))]))
-            figure = plots.sample(results, results.scan.index(row))
-            figures.append(
-                _embedded(figure, f"{results.samples.name(row)} beside a typical sample", "nbh-picture", caption)
-            )
+            origin = quiet(str(results.samples.origin(row)))
+            figures.append(f'<div class="nbh-picture">{comparison_html(results, row, with_text=False)}{origin}</div>')
     finally:
         if results.source:
             results.source.fetcher.close()
-    return _gallery(figures, int(np.count_nonzero(shown)), "sample")
+    return still_html(_gallery(figures, int(np.count_nonzero(shown)), "sample"))
 
 
 @style.context("default")
@@ -98,7 +98,6 @@ def draw_figures(results: Results) -> str:
             _embedded(
                 figure_of_draws(results, example.row, field, example.draw, redact=redact),
                 f"Draws of {results.samples.name(example.row)}",
-                "nbh-chart",
             )
             for example, field in list(shown.items())[:MOST_PICTURES]
         ]
@@ -112,13 +111,12 @@ def _gallery(figures: list[str], total: int, noun: str) -> str:
     return f'<div class="nbh-figures">{"".join(figures)}</div>{more}' if figures else ""
 
 
-def _embedded(figure: Figure, description: str, kind: str, caption: str = "") -> str:
+def _embedded(figure: Figure, description: str) -> str:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has those characters
         figure.savefig(file, format="png", dpi=DPI)
     source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     width = round(figure.get_figwidth() * SHOWN_DPI)
-    below = f"<figcaption>{text(caption)}</figcaption>" if caption else ""
     image = f'<img src="{source}" width="{width}" alt="{attribute(description)}">'
-    return f'<figure class="{kind}">{image}{below}</figure>'
+    return f'<figure class="nbh-chart">{image}</figure>'

@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,6 +17,10 @@ class InlineFigure(Figure):
         titles = [self.get_suptitle(), *(ax.get_title(side) for ax in self.axes for side in ("left", "center"))]
         alt = "; ".join(" ".join(title.split()) for title in titles if title)
         return {"image/png": self._repr_png_()}, {"image/png": {"alt": alt}}
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """Around axes of a fixed aspect, the layout may leave titles and captions beyond the figure's edge."""
+        super().savefig(*arguments, **{"bbox_inches": "tight"} | options)
 
     def _repr_png_(self) -> bytes:
         file = io.BytesIO()

@@ -12,9 +12,8 @@ from nbhelpers.model.records import Field
 from nbhelpers.plots.canvas import InlineFigure, wrapped
 from nbhelpers.plots.fetching import example_of, steps_of
 from nbhelpers.plots.fields import layout_of
-from nbhelpers.plots.previews import Preview, preview_of
-from nbhelpers.plots.rendering import Range, picture_of
-from nbhelpers.plots.samples import windowed_slice
+from nbhelpers.plots.previews import Preview, Range, preview_of, windowed_slice
+from nbhelpers.plots.rendering import picture_of
 from nbhelpers.plots.values import leaves_of
 from nbhelpers.report.results import ReportLike, Results
 
@@ -66,7 +65,7 @@ def figure_of_draws(
     ]
     name = results.samples.name(row)
     title = f"{len(drawn)} draws of {name}" if len(drawn) > 1 else f"{name[:1].upper()}{name[1:]}, as served"
-    notes = [note for note in drawn[0][1].notes if not note.startswith(("slice", "values"))]
+    notes = [note for note in drawn[0][1].notes if not note.startswith(("axial", "values"))]
     parts = [(": ".join(filter(None, [title, "; ".join(notes)])), drawn)]
     parts += [(f"Draw {followed} after each step" if len(drawn) > 1 else "After each step", steps)] * bool(steps)
     columns = max(min(max(len(drawn), len(steps)), COLUMNS), 3)
@@ -88,5 +87,5 @@ def _draw(ax: Axes, title: str, preview: Preview, values: Range | None) -> None:
         ax.text(0.5, 0.5, wrapped(preview.text, 22, 8), ha="center", va="center", fontsize=7, parse_math=False)
         return
     ax.imshow(picture_of(preview, SIDE, values))
-    caption = [preview.text, *(note for note in preview.notes if note.startswith("slice"))]
+    caption = [preview.text, *(note for note in preview.notes if note.startswith("axial"))]
     ax.set_xlabel(wrapped("\n".join(caption), 26, 3), fontsize=7, parse_math=False)

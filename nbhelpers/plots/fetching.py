@@ -11,7 +11,7 @@ from nbhelpers.model.highlights import ShowDraws
 from nbhelpers.model.records import Fault, Field, Step
 from nbhelpers.plots.fields import CORNERS, Layout, kind_of
 from nbhelpers.plots.previews import Preview, preview_of, reduced
-from nbhelpers.plots.texts import with_text
+from nbhelpers.plots.texts import decoded
 from nbhelpers.plots.values import Sample, leaves_of
 from nbhelpers.report.results import Results
 from nbhelpers.scan.fetch import Cancelled, never, reseed_for
@@ -26,10 +26,13 @@ class StepPreview(NamedTuple):
     preview: Preview
 
 
-def sample_of(results: Results, row: int | None, cancelled: Cancelled = never) -> Sample | Fault | str:
+def sample_of(
+    results: Results, row: int | None, cancelled: Cancelled = never, with_text: bool = True
+) -> Sample | Fault | str:
     if row is None:
         return OTHER_SPLIT
-    return with_text(results.fetch([row], leaves_of, 0, cancelled)[row], results, row, cancelled)
+    sample = results.fetch([row], leaves_of, 0, cancelled)[row]
+    return decoded(sample, results, row, cancelled) if with_text else sample
 
 
 def thumbnails_of(

@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nbhelpers.checks.labels.strays import IGNORE_LABELS
+from nbhelpers.checks.labels.targets import held_values, results_of
 from nbhelpers.checks.pipeline.audit.subject import are_keypoints
 from nbhelpers.checks.subjects import subjects
 from nbhelpers.checks.tables.overlapping_windows import Stretches
@@ -21,8 +24,11 @@ from nbhelpers.report.results import Results
 Kind = Literal["volume", "image", "signal", "text", "problem"]
 MOST_TRACES = 12
 MOST_LABELS = 2
+MOST_FIRST_CLASS = 32
 CORNERS = BoxFormat()
 _KINDS: dict[Role, Kind] = {Role.IMAGE: "image", Role.VOLUME: "volume", Role.AUDIO: "signal"}
+_LAYOUTS: WeakKeyDictionary[Results, dict[Field, "Layout"]] = WeakKeyDictionary()
+"""Deciding looks at every row, and each step in the explorer asks several times."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Layout:
     field: Field
     kind: Kind
     mask: Field = None
+    ignored: tuple[int, ...] = ()
+    """The mask's values that stand for no class."""
     boxes: Field = None
     box_format: BoxFormat = CORNERS
     box_labels: Field = None
@@ -45,6 +53,13 @@ class Layout:
 
 
 def layout_of(results: Results, chosen: Field) -> Layout:
+    known = _LAYOUTS.setdefault(results, {})
+    if chosen not in known:
+        known[chosen] = _layout(results, chosen)
+    return known[chosen]
+
+
+def _layout(results: Results, chosen: Field) -> Layout:
     forms, roles = (
         results.fields.usual_forms,
         {name: results.roles.get(name, FieldRole()) for name in results.fields.names},
@@ -64,15 +79,17 @@ def layout_of(results: Results, chosen: Field) -> Layout:
         found = [name for name in forms if roles[name].role == role and owner in roles[name].belongs_to]
         return chosen if chosen in found else next(iter(found), None)
 
-    boxes = belonging(Role.BOXES, field)
+    mask, boxes = belonging(Role.MASK, field), belonging(Role.BOXES, field)
     single = [
         name for name in forms if not forms[name].shape and (roles[name].is_target or roles[name].role == Role.CLASS)
     ]
+    single = [name for name in single if name == chosen or varies(results, name)]
     has_bands = kinds[field] == "image" and band_axis(forms[field].shape) is not None
     return Layout(
         field,
         kinds[field],
-        mask=belonging(Role.MASK, field),
+        mask=mask,
+        ignored=() if mask is None else _ignored_values(results, mask),
         boxes=boxes,
         box_format=roles.get(boxes, FieldRole()).box_format or CORNERS,
         box_labels=None if boxes is None else belonging(Role.CLASS, boxes),
@@ -84,6 +101,21 @@ def layout_of(results: Results, chosen: Field) -> Layout:
             for each in results.findings
             if each.highlight and not isinstance(each.highlight, Counterparts | Doubts)
         ),
+    )
+
+
+def _ignored_values(results: Results, mask: Field) -> tuple[int, ...]:
+    """Such as 255 beside classes that are numbered. In a mask that is stored as a picture, it is a class's colour."""
+    _, ranges = results_of(results.scan, mask, RANGE)
+    if (
+        results.roles[mask].channel_axis is not None
+        or not np.isin(IGNORE_LABELS, [ranges["low"], ranges["high"]]).any()
+    ):
+        return ()
+    held = set(np.unique(held_values(results.scan, mask)[1]).tolist())
+    is_numbered = any(0 < value < MOST_FIRST_CLASS for value in held)
+    return tuple(
+        value for value in IGNORE_LABELS if value in held and (value < 0 or (is_numbered and value - 1 not in held))
     )
 
 
@@ -109,6 +141,14 @@ def kind_of(form: Form) -> Kind:
     if min(shape) > MOST_TRACES or max(shape) < 2 * min(shape):
         return "image"
     return "signal" if "float" in form.dtype or form.dtype == "int16" else "text"
+
+
+def varies(results: Results, field: Field) -> bool:
+    """Whether a field of one number or text is not the same in all samples."""
+    column, fine = results.scan.columns[field], results.scan.fine
+    ranges = column.results(RANGE)
+    values = column.texts if ranges is None else ranges["low"]
+    return values is not None and bool((values[fine] != values[fine][:1]).any())
 
 
 def aspect_of(results: Results, layout: Layout) -> float:

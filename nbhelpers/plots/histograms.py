@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from nbhelpers.checks.values.intensities import are_finite
 from nbhelpers.measure.statistics import RANGE
+from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.plots.measurements import MOST_AXES, Measurement
 from nbhelpers.plots.values import distinct_labels
@@ -29,8 +30,7 @@ class Histogram:
     """For each row, its bar; -1 where it is in none."""
     ends: tuple[str, str] | None = None
     """The least and the greatest value, where the bars are bins."""
-    of_sizes: bool = False
-    """Whether it counts the sizes along an axis, rather than types or values."""
+    subject: Literal["types", "shapes", "values"] = "values"
     blamed: np.ndarray | None = None
     """For each row, whether it is blamed for this field."""
 
@@ -54,13 +54,23 @@ class Histogram:
 def histograms_of(results: Results, field: Field) -> list[Histogram]:
     if field not in results.scan.columns:
         return []
-    findings = [each for each in results.findings if each.field == field and each.severity != "note"]
+    findings = [each for each in results.findings if results.fields.at_fault(each) == field and each.severity != "note"]
     blamed = np.zeros(len(results.scan.state), bool)
     for finding in findings:
         blamed[results.plan.keys.rows(finding.indices)] = True
-    wants_values = any(finding.kind == "values" for finding in findings)
+    wants_values = any(finding.kind in ("values", "step") for finding in findings)
     histograms = _histograms(results.scan.columns[field], results.scan.fine, wants_values)
     return [replace(histogram, blamed=blamed) for histogram in histograms]
+
+
+def varying(histograms: list[Histogram]) -> list[Histogram]:
+    """Those with more than one bar."""
+    return [histogram for histogram in histograms if len(histogram.labels) > 1]
+
+
+def subject_of(histograms: list[Histogram]) -> str:
+    """What they count, for a title."""
+    return words.listed([*dict.fromkeys(histogram.subject for histogram in histograms)]).capitalize()
 
 
 def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterator[Histogram]:
@@ -71,7 +81,7 @@ def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterato
 
     def by_form(title: str, values: list[Any]) -> Histogram:
         binned = _binned(title, np.where(used, np.array(values, float), np.nan))
-        return replace(binned, bars=np.where(fine, binned.bars[column.ids], -1).astype(np.int8))
+        return replace(binned, bars=np.where(fine, binned.bars[column.ids], -1).astype(np.int8), subject="shapes")
 
     kinds = [
         "missing" if form == ABSENT else "None" if form.family == "none" else form.flaw or form.dtype or form.type
@@ -82,13 +92,13 @@ def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterato
     if len(names) > 1 or (not axes and ranges is None):
         shown = names if len(names) <= MOST_NAMED else [*names[: MOST_NAMED - 1], "other"]
         codes = np.array([shown.index(kind) if kind in shown else len(shown) - 1 for kind in kinds], np.int8)
-        yield Histogram("type", shown, np.where(fine, codes[column.ids], -1).astype(np.int8))
+        yield Histogram("type", shown, np.where(fine, codes[column.ids], -1).astype(np.int8), subject="types")
     ranks = [len(form.shape) if form.is_array or form.shape else math.nan for form in forms]
     if len({rank for rank, occurs in zip(ranks, used, strict=True) if occurs and not math.isnan(rank)}) > 1:
         yield by_form("number of axes", ranks)
     for axis in range(min(axes, MOST_AXES)):
         sizes = [form.shape[axis] if len(form.shape) == axes else math.nan for form in forms]
-        yield replace(by_form(f"axis {axis}", sizes), of_sizes=True)
+        yield by_form(f"axis {axis}", sizes)
     if ranges is not None and (wants_values or not axes):
         low, high, finite = ranges["low"], ranges["high"], are_finite(ranges)
         present = fine & (column.ids > 0) & ~(low > high)

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.plots.canvas import InlineFigure, canvas, explain, wrapped
-from nbhelpers.plots.histograms import Histogram, histograms_of
+from nbhelpers.plots.histograms import Histogram, histograms_of, subject_of
 from nbhelpers.plots.strip import STATUS_WORDS, cells_of
 from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.results import ReportLike, Results
@@ -57,7 +57,7 @@ def shapes(report: ReportLike, field: Field = None) -> Figure:
     columns = min(len(histograms), 4)
     rows = math.ceil(len(histograms) / columns)
     figure = InlineFigure(figsize=(min(8, 1.5 + 3 * columns), 0.4 + 2.1 * rows), layout="constrained")
-    figure.suptitle(wrapped(f"Shapes of {words.named(field)}", 50), fontsize=11, parse_math=False)
+    figure.suptitle(wrapped(f"{subject_of(histograms)} of {words.named(field)}", 50), fontsize=11, parse_math=False)
     tallest = max(max(histogram.counts, default=1) for histogram in histograms)
     for place, histogram in enumerate(histograms):
         ax = figure.add_subplot(rows, columns, place + 1)

@@ -8,7 +8,9 @@ import numpy as np
 
 from nbhelpers.checks.pipeline.audit.scenes import Coordinates, readings_of
 from nbhelpers.checks.pipeline.audit.subject import Target
-from nbhelpers.ct.planes import AffineImage, Stack, open_stack
+from nbhelpers.ct.planes import AffineImage, Stack, cut, open_stack, plane_named
+from nbhelpers.ct.volume import Volume
+from nbhelpers.ct.windows import Window, WindowLike, preset_name
 from nbhelpers.measure.box_extents import LAYOUTS
 from nbhelpers.model import words
 from nbhelpers.model.highlights import MarkBoxes, MarkFractions, MarkValues
@@ -17,6 +19,9 @@ from nbhelpers.plots.fields import MOST_TRACES, Kind, Layout, kind_of
 from nbhelpers.plots.values import MAX_BYTES, Leaf, Sample, summary_of, text_of
 
 MOST_BOXES = 200
+IGNORED = -1
+"""In a preview's mask, for the pixels that the loss ignores."""
+Range = tuple[float, float]
 
 
 class Boxes(NamedTuple):
@@ -43,11 +48,14 @@ class Preview:
     """(x, y), as fractions of the image's width and height."""
     notes: tuple[str, ...] = ()
     """What is drawn over it, and what was assumed."""
-    affine: AffineImage | None = None
+    placed: AffineImage | Volume | None = None
+    """A volume with its spacing and orientation, where those are known."""
+    aspect: float = 1
+    """A pixel's height over its width."""
 
     @property
-    def volume(self) -> AffineImage | np.ndarray | None:
-        return self.affine or self.data
+    def volume(self) -> AffineImage | Volume | np.ndarray | None:
+        return self.placed or self.data
 
 
 def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
@@ -76,7 +84,7 @@ def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
         rows = np.atleast_2d(data.squeeze())
         return Preview(kind, field, summary_of(leaf), rows.T if len(rows) > rows.shape[1] else rows)
     if kind == "volume":
-        preview = Preview(kind, field, str(leaf.form), data, affine=leaf.affine)
+        preview = Preview(kind, field, str(leaf.form), data, placed=leaf.affine)
     else:
         preview = _image(leaf, _channels_last(leaf), sample, layout)
     return _with_mask(preview, sample, layout)
@@ -130,6 +138,9 @@ def _with_mask(preview: Preview, sample: Sample, layout: Layout) -> Preview:
         return preview
     marked = _marked_pixels(mask, layout)
     notes = [f"{words.named(layout.mask)} overlaid"]
+    if len(held := [value for value in layout.ignored if (mask == value).any()]):
+        mask = np.where(np.isin(mask, held), np.int16(IGNORED), mask)
+        notes.append(f"{words.listed(held)} taken for 'ignore', and not coloured")
     if marked is not None and marked.any():
         notes = [f"{words.count(int(marked.sum()), 'pixel')} at fault in red"]
     if preview.kind == "image":  # the viewer lines a volume's mask up by itself
@@ -153,7 +164,7 @@ def _label_map(mask: np.ndarray, size: tuple[int, ...]) -> np.ndarray | None:
 
 
 def _marked_pixels(mask: np.ndarray, layout: Layout) -> np.ndarray | None:
-    marks = []
+    marks = [not_finite] if mask.dtype.kind == "f" and (not_finite := ~np.isfinite(mask)).any() else []
     for field, highlight in layout.highlights:
         match field == layout.mask and highlight:
             case MarkValues(values):
@@ -195,28 +206,47 @@ def telling_slice(stack: Stack) -> int:
     """The axial slice with the most of the mask, or else the middle one."""
     if stack.labels is not None:
         foreground = stack.labels[1:] if len(stack.labels) > 1 else stack.labels
-        if (areas := np.count_nonzero(foreground, axis=(0, 2, 3))).any():
+        if (areas := np.count_nonzero(foreground > 0, axis=(0, 2, 3))).any():
             return int(areas.argmax())
     return len(stack.voxels) // 2
 
 
-def slice_of(preview: Preview) -> Preview:
-    """A volume's slice with the most of the fault, or else of the mask, or else its middle one, as an image."""
+def slice_of(preview: Preview, plane: str = "axial", number: int | None = None) -> Preview:
+    """A volume's slice as an image. By default that with the most of the fault or the mask, or else the middle one."""
     stack = open_stack(preview.volume, preview.mask)
     if stack.problem:
         return Preview("problem", preview.field, stack.problem)
     marks = None if preview.marked is None else open_stack(preview.volume, preview.marked)
-    number = telling_slice(marks if marks and np.any(marks.labels) else stack)
-    marked = marks.cut_labels("axial", number) if marks else None
+    if number is None:
+        number = telling_slice(marks if marks and np.any(marks.labels) else stack)
+    marked = marks.cut_labels(plane, number) if marks else None
     return replace(
         preview,
         kind="image",
-        affine=None,
-        data=stack.voxels[number, ..., None],
-        mask=stack.cut_labels("axial", number),
+        placed=None,
+        aspect=stack.aspect(plane),
+        data=cut(stack.voxels, plane, number)[..., None],
+        mask=stack.cut_labels(plane, number),
         marked=None if marked is None else marked > 0,
-        notes=(f"slice {number} of {len(stack.voxels)}", *preview.notes),
+        notes=(f"{plane} slice {number} of {stack.voxels.shape[plane_named(plane).through]}", *preview.notes),
     )
+
+
+def windowed_slice(
+    preview: Preview, window: WindowLike | None, values: Range | None, plane: str = "axial", number: int | None = None
+) -> tuple[Preview, Range | None]:
+    """`values` is the range to keep for data that is not in HU, unless a window is given."""
+    stack, sliced = open_stack(preview.volume), slice_of(preview, plane, number)
+    if stack.problem or (values and window is None and not stack.scale.hu):
+        return sliced, values
+    width, level = shown = stack.scale.window_for(window)
+    return replace(sliced, notes=(*sliced.notes, window_text(stack, shown))), (level - width / 2, level + width / 2)
+
+
+def window_text(stack: Stack, window: Window) -> str:
+    if not stack.scale.hu:
+        return f"values {window.level - window.width / 2:.4g} to {window.level + window.width / 2:.4g}"
+    return f"{preset_name(window) or ''} window {window} HU".strip()
 
 
 def reduced(preview: Preview, side: int) -> Preview:

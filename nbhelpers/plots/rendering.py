@@ -4,9 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from nbhelpers.ct.planes import LABEL_COLOURS
-from nbhelpers.plots.previews import Boxes, Preview, reduced
+from nbhelpers.plots.previews import IGNORED, Boxes, Preview, Range, reduced
 
-Range = tuple[float, float]
 FAULT, NOT_FINITE, BOX, TRACE, MARGIN = (255, 40, 40), (255, 0, 255), (255, 215, 64), (66, 142, 220), (128, 128, 128)
 PALETTE = np.array([colour for colour in LABEL_COLOURS if colour[1] > 100])
 """For boxes: without the reds, which would be taken for a fault."""
@@ -23,8 +22,9 @@ def picture_of(preview: Preview, side: int, values: Range | None = None) -> Imag
         return _signal(reduced(preview, side), side, values)
     preview = reduced(preview, 2 * side)
     picture = Image.fromarray(pixels_of(preview, values))
-    zoom = side / max(picture.size)
-    width, height = (max(round(zoom * length), side // MOST_ASPECT) for length in picture.size)
+    extent = picture.width, picture.height * preview.aspect
+    zoom = side / max(extent)
+    width, height = (max(round(zoom * length), side // MOST_ASPECT) for length in extent)
     picture = picture.resize(
         (width, height), Image.Resampling.NEAREST if zoom >= SHARP_FROM else Image.Resampling.BILINEAR
     )
@@ -66,6 +66,8 @@ def pixels_of(preview: Preview, values: Range | None = None) -> np.ndarray:
         on_outline = np.any(labels != beside, axis=0)[inside, None]
         opacity = np.where(on_outline, 0.9, 0.35)  # an outline shows on any image
         rgb[inside] = ((1 - opacity) * rgb[inside] + opacity * colours[(labels[inside] - 1) % len(colours)]).round()
+        stripes = np.indices(labels.shape).sum(axis=0) // max(max(labels.shape) // 64, 1) % 3 == 0
+        rgb[(preview.mask == IGNORED) & stripes] = MARGIN
     if preview.marked is not None:
         rgb[preview.marked] = FAULT
     return rgb

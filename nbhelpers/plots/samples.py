@@ -1,14 +1,12 @@
 """Figures of samples, which are fetched when they are drawn: one beside a typical one, or a whole batch."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nbhelpers.ct.planes import open_stack
 from nbhelpers.ct.windows import WindowLike
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
@@ -16,11 +14,10 @@ from nbhelpers.plots.canvas import InlineFigure, wrapped
 from nbhelpers.plots.fetching import sample_of
 from nbhelpers.plots.fields import MOST_TRACES, Layout, layout_of, usual_range
 from nbhelpers.plots.overview import RED
-from nbhelpers.plots.previews import Preview, envelope_of, preview_of, slice_of
-from nbhelpers.plots.rendering import Range, picture_of
+from nbhelpers.plots.previews import Preview, Range, envelope_of, preview_of, windowed_slice
+from nbhelpers.plots.rendering import picture_of
 from nbhelpers.plots.texts import TextSample
 from nbhelpers.plots.values import text_of
-from nbhelpers.plots.volumes import window_text
 from nbhelpers.report.doubts import doubt_of
 from nbhelpers.report.passages import as_text
 from nbhelpers.report.results import Reference, ReportLike, Results
@@ -76,10 +73,10 @@ def batch(report: ReportLike, number: int, field: Field = None, *, window: Windo
     positions = np.sort(np.argsort(~(results.samples.blamed[rows] | fails_here), kind="stable")[:MOST_SAMPLES]).tolist()
     columns = min(max(len(positions), 1), 4)
     lines = max(math.ceil(len(positions) / columns), 1)
-    figure = InlineFigure(figsize=(max(2.2 * columns, 5), 0.6 + 2.6 * lines), layout="constrained")
+    figure = InlineFigure(figsize=(max(2.2 * columns, 5), 0.6 + 3 * lines), layout="constrained")
     shown = f" ({len(positions)} of {len(rows):,} samples)" if len(positions) < len(rows) else ""
     outcome = f" fails: {failure.cause or failure.error}" if failure else ""
-    figure.suptitle(wrapped(f"Batch {number}{shown}{outcome}", max(24 * columns, 55), 2), fontsize=11, parse_math=False)
+    figure.suptitle(wrapped(f"Batch {number}{shown}{outcome}", max(24 * columns, 55), 4), fontsize=11, parse_math=False)
     layout = layout_of(results, field)
     values = usual_range(results, layout.field)
     for place, position in enumerate(positions):
@@ -102,7 +99,7 @@ def _draw(
     results, row, title = shown
     fetched = sample_of(results, row)
     preview = preview_of(fetched, layout)
-    ax.set_title(wrapped(title, width), fontsize=9, parse_math=False)
+    ax.set_title(wrapped(title, width, 6), fontsize=9, parse_math=False)
     ax.set(xticks=[], yticks=[])
     if row is not None and results.samples.blamed[row]:
         ax.title.set_color(RED)
@@ -129,22 +126,13 @@ def _draw(
         caption += [
             f"{words.named(name)}: {text_of(fetched[name])[:200] if name in fetched else 'missing'}" for name in written
         ]
-    ax.set_xlabel(wrapped("\n".join(filter(None, caption)), width + 6, 5), fontsize=8, parse_math=False)
+    ax.set_xlabel(wrapped("\n".join(filter(None, caption)), width + 6, 10), fontsize=8, parse_math=False)
 
 
 def _write(ax: Axes, text: str, width: int) -> None:
     ax.set(box_aspect=1, facecolor="#f4f5f6")
     place: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.transAxes}
     ax.text(0.5, 0.5, wrapped(text, width - 3, width // 3), fontsize=8, color="#222", parse_math=False, **place)
-
-
-def windowed_slice(preview: Preview, window: WindowLike | None, values: Range | None) -> tuple[Preview, Range | None]:
-    """`values` is the range to keep for data that is not in HU, unless a window is given."""
-    stack, sliced = open_stack(preview.volume), slice_of(preview)
-    if stack.problem or (values and window is None and not stack.scale.hu):
-        return sliced, values
-    width, level = shown = stack.scale.window_for(window)
-    return replace(sliced, notes=(*sliced.notes, window_text(stack, shown))), (level - width / 2, level + width / 2)
 
 
 def _draw_signal(ax: Axes, preview: Preview, values: Range | None) -> None:

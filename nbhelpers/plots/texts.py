@@ -15,7 +15,7 @@ class TextSample(Sample):
     passages: tuple[Passage, ...]
 
 
-def with_text(sample: Any, results: Results, row: int, cancelled: Cancelled) -> Any:
+def decoded(sample: Any, results: Results, row: int, cancelled: Cancelled) -> Any:
     """Any other sample, and a fault, is given back as it is."""
     if isinstance(sample, dict) and (passages := passages_of(results, row, cancelled)):
         sample = TextSample(sample)

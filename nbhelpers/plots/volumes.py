@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from nbhelpers.ct.planes import Stack, check_index, open_stack, plane_named
-from nbhelpers.ct.windows import TISSUES, Window, WindowLike, preset_name
+from nbhelpers.ct.windows import TISSUES, WindowLike
 from nbhelpers.plots.canvas import canvas, explain
+from nbhelpers.plots.previews import window_text
 
 MOST_TILES = 256
 TILE_PIXELS = 512  # larger slices are downsampled in a montage
@@ -115,12 +116,6 @@ def _stamp(ax: Axes, text: str, place: tuple[float, float], **options: Any) -> N
     ax.annotate(
         text, place, color="white", fontsize=9, path_effects=[withStroke(linewidth=2, foreground="k")], **options
     )
-
-
-def window_text(stack: Stack, window: Window) -> str:
-    if not stack.scale.hu:
-        return f"values {window.level - window.width / 2:.4g} to {window.level + window.width / 2:.4g}"
-    return f"{preset_name(window) or ''} window {window} HU".strip()
 
 
 def _mark_tissues(ax: Axes, end: float) -> None:

@@ -4,7 +4,12 @@ import math
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from nbhelpers.checks.values.intensities import are_finite
+from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
+from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form
 from nbhelpers.report.samples import Samples
 
@@ -35,10 +40,53 @@ class Fields:
 
     @cached_property
     def largest(self) -> Field:
-        forms = self.usual_forms
-        return max(forms, key=lambda field: (bool(forms[field].dtype), math.prod(forms[field].shape)), default=None)
+        """An array, or else a text of several words, before a single number or a name."""
+
+        def size(field: Field) -> tuple[int, int]:
+            form, column = self.usual_forms[field], self._scan.columns[field]
+            if self.is_prose(field):
+                return 2, sum(len(column.text_at(row)) for row in self._first_rows)
+            return 3 if form.dtype and math.prod(form.shape) > 1 else bool(form.dtype), math.prod(form.shape)
+
+        return max(self.usual_forms, key=size, default=None)
+
+    def is_prose(self, field: Field) -> bool:
+        """Whether it holds texts of several words, unlike a name or a path."""
+        if field not in self.names or self.usual_forms[field].family != "text":
+            return False
+        texts = [*map(self._scan.columns[field].text_at, self._first_rows)]
+        # Chinese and Japanese have no spaces.
+        return 2 * sum(len(text.split()) > 3 or (len(text) > 20 and not text.isascii()) for text in texts) > len(texts)
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        return np.flatnonzero(self._scan.fine)[:50].tolist()
 
     def default(self, row: int | None = None) -> Field:
         """The field to show first: the one at fault (in this row, if it is a culprit), or else the largest."""
-        findings = (self._samples.findings_on(row) if row is not None else []) or self._samples.findings
-        return next((finding.field for finding in findings if finding.field in self.names), self.largest)
+        own = [] if row is None else self._samples.findings_on(row)
+        at_fault = (self.at_fault(finding, row if own else None) for finding in own or self._samples.findings)
+        return next((field for field in at_fault if field in self.names), self.largest)
+
+    def at_fault(self, finding: Finding, row: int | None = None) -> Field:
+        """Where only the model has refused a sample, the finding names no field, and the most unusual one is taken."""
+        if finding.field is not None or finding.kind != "step" or not finding.indices:
+            return finding.field
+        return self._most_unusual(self._samples.row_of(finding.indices[0]) if row is None else row)
+
+    def _most_unusual(self, row: int) -> Field:
+        """The field whose range lies farthest from that of every healthy sample."""
+        distances = {field: self._distance(field, row) for field in self.names}
+        farthest = max(distances, key=distances.__getitem__)
+        return farthest if distances[farthest] > 0 else self.largest
+
+    def _distance(self, field: Field, row: int) -> float:
+        """As a share of the healthy samples' whole range."""
+        ranges = self._scan.columns[field].results(RANGE)
+        if ranges is None or ranges[row]["low"] > ranges[row]["high"]:
+            return 0
+        own, healthy = ranges[row], ranges[self._scan.fine & ~self._samples.blamed & are_finite(ranges)]
+        if not len(healthy):
+            return 0
+        beyond = [(healthy[end].min() - own[end], own[end] - healthy[end].max()) for end in ("low", "high")]
+        return float(np.nan_to_num(np.max(beyond) / (healthy["high"].max() - healthy["low"].min() or 1), nan=np.inf))

@@ -37,6 +37,7 @@ def summarize(
     failure = Locator(evidence, findings).locate(*stop) if stop else None
     made = np.flatnonzero(scan.made[: scan.plan.epoch_batches])
     anatomy = scan.anatomy(int(made[0])) if len(made) else ()
+    loop = loop_for(scan, int(made[0])) if len(made) else ""
     coverage = tuple(_coverage(evidence, failure, past=raised is not None))
     verdict = (
         _failure_verdict(scan, failure, past=raised is not None) if failure else findings_verdict(evidence, findings)
@@ -51,7 +52,7 @@ def summarize(
         verdict = f"The error ({raised}) did not happen again. {verdict}"
     if scan.finished and not failure and not any(finding.fails for finding in findings):
         coverage = (coverage[0], _reach_of_all_clear(evidence), *coverage[1:])
-    return Summary(verdict, failure, findings, anatomy, loop_for(anatomy), coverage, not scan.finished, outcomes)
+    return Summary(verdict, failure, findings, anatomy, loop, coverage, not scan.finished, outcomes)
 
 
 def _reach_of_all_clear(evidence: Evidence) -> str:
@@ -191,11 +192,13 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
     yield from sorted(scan.limits)
 
 
-def loop_for(anatomy: Anatomy) -> str:
+def loop_for(scan: Scan, batch: int) -> str:
     """The `for` line that unpacks such a batch, with a comment on how to reach a field."""
-    if not anatomy:
+    if not (anatomy := scan.anatomy(batch)):
         return ""
-    line, family, inner = loop_line(anatomy), anatomy[0].form.family, [part for part in anatomy if part.depth == 1]
+    if _is_list_of_samples(scan, batch):
+        return f"for batch in loader:  # a {anatomy[0].form.type} of samples; then batch[0]"
+    line, family, inner = _loop_line(anatomy), anatomy[0].form.family, [part for part in anatomy if part.depth == 1]
     if family == "mapping" and inner:
         key = max(inner, key=lambda part: np.prod(part.form.shape) * part.form.is_array).key
         return f"{line}  # then batch[{key if key.isdigit() else repr(key)}]"
@@ -204,9 +207,18 @@ def loop_for(anatomy: Anatomy) -> str:
     return line
 
 
-def loop_line(anatomy: Anatomy) -> str:
-    if not anatomy:
-        return ""
+def _is_list_of_samples(scan: Scan, batch: int) -> bool:
+    """As with `collate_fn=list`. Its length is then the batch size, and the last batch would not unpack."""
+    (whole, *parts), rows = scan.anatomy(batch), scan.plan.rows_of(batch)
+    if not scan.setup.collate or whole.form.family != "sequence" or whole.form.shape[:1] != (len(rows),):
+        return False
+    paths = {part: (part.field or "").partition("/") for part in parts}
+    first = {inner or None: part.form for part, (item, _, inner) in paths.items() if item == "0"}
+    held = {field: scan.columns[field] for field in first if field in scan.columns}
+    return None in held and all(first[field] in map(column.form, rows) for field, column in held.items())
+
+
+def _loop_line(anatomy: Anatomy) -> str:
     whole, items = anatomy[0].form, sum(part.depth == 1 for part in anatomy)
     if whole.family == "sequence" and 0 < items <= 6 and items == whole.shape[0]:
         names = {1: "(x,)", 2: "x, y"}.get(items, ", ".join("abcdef"[:items]))

@@ -54,7 +54,7 @@ def enter(explorer, name, value):
 
 
 def test_it_opens_on_the_culprit_and_repairs_the_loader(show):
-    explorer = show("nbh.explore(scans())")
+    explorer = show("nbh.explore(loader := scans())")
     expect(explorer.locator(".nbh-culprit")).to_contain_text("list[3]")
     expect(explorer.locator(".nbh-culprit mark")).to_have_text("0")
     expect(explorer.locator(".nbh-slice:visible")).to_have_count(1)

@@ -56,7 +56,7 @@ def test_the_file_stands_alone(lab, file, scheme, width):
         assert_all_is_text(page.locator("body"))
         assert MARKUP in page.title()
         assert ([url for url in requests if not url.startswith("data:")], complaints) == ([file.as_uri()], [])
-        assert page.locator(".nbh-picture img").count() == 1
+        assert page.locator(".nbh-picture").count() == 1
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         ink, paper = page.evaluate(BRIGHTNESS)

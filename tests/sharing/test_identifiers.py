@@ -1,6 +1,7 @@
 """By default a post or a page names no sample, whichever way the name got into the report."""
 
 import html
+import re
 from pathlib import Path
 
 import numpy as np
@@ -46,13 +47,13 @@ def shared(monkeypatch, tmp_path):
     drawn, embed = [], figures._embedded
 
     def embedded(figure, *more):
-        markup = embed(figure, *more)
         drawn.extend(each.get_text() for each in figure.findobj(Text))
-        return markup[markup.index('" width') :]  # without the picture, whose letters spell anything
+        return embed(figure, *more)
 
     def shared(report, **options):
         drawn.clear()
-        return "\n".join([report.to_markdown(**options), html.unescape(report.to_html(**options)), *drawn])
+        page = re.sub(r'base64,[^"]*', "", report.to_html(**options))  # a picture's letters spell anything
+        return "\n".join([report.to_markdown(**options), html.unescape(page), *drawn])
 
     monkeypatch.setattr(figures, "_embedded", embedded)
     for index in range(32):

@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tqdm import tqdm
-
 from nbhelpers.api.diagnosis import Diagnosis
+from nbhelpers.api.progress import Bar
 from nbhelpers.fixes import rebuild
 from nbhelpers.loaders.adapters import spec_of, torch_loader
 from nbhelpers.loaders.resources import attributes, reachable
@@ -57,7 +56,7 @@ class Search:
             self.notes.append(reason)
             return []
         with contextlib.suppress(KeyboardInterrupt):
-            for setting in tqdm(self._settings(), "tuning", leave=False, disable=not progress, unit=" settings"):
+            for setting in Bar(self._settings(), "tuning", disable=not progress, unit=" settings"):
                 if len(self._timed) > 1 and time.monotonic() > self._deadline:
                     self.notes.append("The time ran out before every setting was tried; seconds= gives it more.")
                     break

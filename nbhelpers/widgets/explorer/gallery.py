@@ -7,16 +7,16 @@ from types import MappingProxyType
 
 from nbhelpers.model import words
 from nbhelpers.model.records import State
+from nbhelpers.plots.cards import picture_html
 from nbhelpers.plots.fetching import thumbnails_of
 from nbhelpers.plots.fields import aspect_of, label_of, usual_range
-from nbhelpers.plots.previews import Preview
-from nbhelpers.plots.rendering import Range
+from nbhelpers.plots.markup import shortened
+from nbhelpers.plots.previews import Preview, Range
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.widgets.explorer.background import Job
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.pane import Pane, read_key
-from nbhelpers.widgets.explorer.panels.markup import button, shortened, slot
-from nbhelpers.widgets.explorer.panels.pictures import picture_html
+from nbhelpers.widgets.explorer.panels.markup import button, slot
 from nbhelpers.widgets.explorer.panels.table import page_buttons
 
 OF_A_BATCH, OF_A_LISTING = 64, 24

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import traitlets
 
+from nbhelpers.plots import cards
 from nbhelpers.widgets import recovery
 from nbhelpers.widgets.explorer.panels.markup import slot
 from nbhelpers.widgets.viewer import VolumeViewer
@@ -44,7 +45,7 @@ class Page(recovery.RecoveringWidget):
     """
 
     _esm = recovery.SCRIPT + (_STATIC / "page.js").read_text(encoding="utf-8")
-    _css = (_STATIC / "explorer.css").read_text(encoding="utf-8")
+    _css = cards.STYLE + (_STATIC / "explorer.css").read_text(encoding="utf-8")
     _viewer_id = traitlets.Unicode().tag(sync=True)
 
     has_asked = False

@@ -4,18 +4,22 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from nbhelpers.ct.planes import PLANES, open_stack
+from nbhelpers.plots.cards import Card, cards_html, fields_html
 from nbhelpers.plots.fetching import sample_of, thumbnails_of
-from nbhelpers.plots.fields import layout_of
-from nbhelpers.plots.previews import preview_of
+from nbhelpers.plots.markup import field_name
+from nbhelpers.plots.previews import telling_slice
 from nbhelpers.report.doubts import Doubted, doubt_of
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Reference
 from nbhelpers.widgets.explorer.background import Job
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.pane import Pane, read_key
-from nbhelpers.widgets.explorer.panels import neighbours, pictures
-from nbhelpers.widgets.explorer.panels.markup import button, field_name, heading
-from nbhelpers.widgets.explorer.panels.pictures import ShownSample
+from nbhelpers.widgets.explorer.panels import neighbours
+from nbhelpers.widgets.explorer.panels.markup import button, heading, slot
+from nbhelpers.widgets.viewer import VolumeViewer
 
 MOST_TABS = 40
 
@@ -27,7 +31,7 @@ class SamplePane(Pane[Any]):
     _neighbours_key: Hashable = None
     _wanted: dict[Hashable, Reference]
     _drawn: object = None
-    _shown: Sequence[ShownSample] = ()
+    _shown: Sequence[Card] = ()
 
     def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[Any]]:
         results, row, self._wanted = cursor.results, cursor.row, {}
@@ -52,19 +56,12 @@ class SamplePane(Pane[Any]):
         panels = {}
         if not waiting and drawn != self._drawn:  # later results of a scan must not reset the viewer
             self._drawn = drawn
-            samples = [(each, self.jobs.results[key]) for key, each in arrived.items()]
-            self._shown = shown = [
-                ShownSample(*each, sample, preview_of(sample, layout_of(each.results, cursor.field)))
-                for each, sample in samples
-            ]
-            if volumes := [each for each in shown if each.preview.kind == "volume"]:
-                pictures.show_volumes(self.page.viewer, volumes)
+            self._shown = cards = [Card.of(each, self.jobs.results[key], cursor.field) for key, each in arrived.items()]
+            if volumes := [card for card in cards if card.preview.kind == "volume"]:
+                _show_volumes(self.page.viewer, volumes)
             else:
                 self.page.viewer.clear()
-            panels = {
-                "pictures": pictures.cards_html(shown),
-                "values": pictures.fields_html(shown, cursor.field, cursor.layout),
-            }
+            panels = {"pictures": cards_html(cards, slot("viewer")), "values": fields_html(cards, cursor.field)}
         previews, doubt = self.jobs.results.get(self._neighbours_key, {}), self._doubt
         panels["neighbours"] = (
             neighbours.neighbours_html(cursor.results, doubt, cursor.layout, previews) if doubt else ""
@@ -73,17 +70,50 @@ class SamplePane(Pane[Any]):
 
     def still(self) -> str:
         """What is on show, for a notebook that is read without its kernel."""
-        has_volume = any(shown.preview.kind == "volume" for shown in self._shown)
-        cards = (
-            pictures.cards_html(self._shown, self.page.viewer.still()["text/html"])
-            if has_volume
-            else self.page.html("pictures")
-        )
-        return cards + self.page.html("neighbours") + self.page.html("values")
+        viewer, pictures = self.page.viewer, self.page.html("pictures")
+        if volumes := [card for card in self._shown if card.preview.kind == "volume"]:
+            pictures = cards_html([_as_in(viewer, volumes, card) for card in self._shown])
+        return pictures + self.page.html("neighbours") + self.page.html("values")
 
     def close(self) -> None:
         super().close()
         self._shown = ()
+
+
+def _show_volumes(viewer: VolumeViewer, cards: Sequence[Card]) -> None:
+    first, *others = cards
+    options: dict[str, Any] = {"caption": _viewer_caption(first)}
+    for card in others:
+        options |= {"compare": card.preview.volume, "compare_mask": _mask(card)}
+        options |= {"compare_caption": _viewer_caption(card)}
+    volume, marked = first.preview.volume, first.preview.marked
+    with viewer.hold_sync():
+        viewer.show(volume, None, _mask(first), **options)
+        if viewer.compare_window and first.has_wrong_values:
+            viewer.window, viewer.compare_window = viewer.compare_window, None
+        if marked is not None and marked.any() and not (marks := open_stack(volume, marked)).problem:
+            viewer.plane = "axial"
+            viewer.slice = telling_slice(marks)
+
+
+def _viewer_caption(card: Card) -> str:
+    marked = card.preview.marked
+    return f"{card.caption} ({card.preview.notes[-1]})" if marked is not None and marked.any() else card.caption
+
+
+def _mask(card: Card) -> np.ndarray | None:
+    """The viewer draws label 1 in red, so that is given to the voxels at fault, and 2 to the rest of the mask."""
+    mask, marked = card.preview.mask, card.preview.marked
+    return mask if mask is None or marked is None else np.where(marked, np.uint8(1), (mask > 0) * np.uint8(2))
+
+
+def _as_in(viewer: VolumeViewer, volumes: list[Card], card: Card) -> Card:
+    """A volume's card, with the slice and the window that the viewer shows."""
+    if card not in volumes or open_stack(card.preview.volume).problem:
+        return card.sliced(None)
+    place = volumes.index(card)
+    window = (viewer.compare_window if place else None) or viewer.window
+    return card.sliced(window, viewer.plane, viewer.voxel_in(place)[PLANES[viewer.plane].through])
 
 
 def _title(cursor: Cursor, waiting: bool) -> str:

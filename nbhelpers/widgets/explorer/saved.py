@@ -1,12 +1,9 @@
 """What a notebook shows in the explorer's place when it is opened without its kernel."""
 
-from importlib.resources import files
-
+from nbhelpers.plots.cards import still_html
 from nbhelpers.report.html import framed, report_html
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import report_text
-
-_STYLE = (files(__package__) / "static" / "saved.css").read_text(encoding="utf-8")
 
 
 def saved_bundle(results: Results | None, scanning: bool, sample: str) -> dict[str, str]:
@@ -15,5 +12,4 @@ def saved_bundle(results: Results | None, scanning: bool, sample: str) -> dict[s
         plain = "The scan has no result yet. If no explorer appears, run this cell again."
         plain = plain if scanning else "The scan could not be done."
         return {"text/html": framed(f"<p>{plain}</p>"), "text/plain": plain}
-    picture = f'<style>{_STYLE}</style><div class="nbx-still">{sample}</div>' if sample else ""
-    return {"text/html": report_html(results.summary, picture), "text/plain": report_text(results.summary)}
+    return {"text/html": report_html(results.summary, still_html(sample)), "text/plain": report_text(results.summary)}

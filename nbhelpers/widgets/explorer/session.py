@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nbhelpers.model import words
-from nbhelpers.plots.histograms import Histogram, histograms_of
+from nbhelpers.plots.histograms import Histogram, histograms_of, varying
 from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.results import Results
 from nbhelpers.scan.scanner import Scanner
@@ -96,7 +96,7 @@ class Session:
         assert self.cursor
         cursor, results, listing = self.cursor, self.cursor.results, self.cursor.listing
         if before is None or before.field != cursor.field or before.results is not results:
-            self._histograms = histograms_of(results, cursor.field)
+            self._histograms = varying(histograms_of(results, cursor.field))
         self._playing &= not listing
         in_dataset = listing and listing.tab == "dataset"
         self.page.show(

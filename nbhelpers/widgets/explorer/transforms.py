@@ -5,10 +5,11 @@ from functools import partial
 
 from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.loaders.adapters import torch_loader
+from nbhelpers.plots.cards import picture_html
 from nbhelpers.plots.fetching import example_of, steps_of, thumbnails_of
 from nbhelpers.plots.fields import usual_range
-from nbhelpers.plots.previews import Preview
-from nbhelpers.plots.rendering import Range
+from nbhelpers.plots.markup import quiet, shortened
+from nbhelpers.plots.previews import Preview, Range
 from nbhelpers.report.html import text
 from nbhelpers.report.tracing import trace_row
 from nbhelpers.scan.fetch import Cancelled
@@ -16,8 +17,7 @@ from nbhelpers.scan.steps import steps_at
 from nbhelpers.widgets.explorer.background import Job
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.pane import Pane
-from nbhelpers.widgets.explorer.panels.markup import button, heading, quiet, shortened
-from nbhelpers.widgets.explorer.panels.pictures import picture_html
+from nbhelpers.widgets.explorer.panels.markup import button, heading
 
 DRAWS = 6
 SIDE = 256

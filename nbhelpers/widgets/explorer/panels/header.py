@@ -1,12 +1,13 @@
 """The top of the explorer: the verdict, the scan's progress, and the epoch as a strip."""
 
 from nbhelpers.model import words
+from nbhelpers.plots.markup import tooltip
 from nbhelpers.plots.strip import MOST_CELLS, STATUS_WORDS, Cell, cells_by_rank, cells_of
 from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import Results
 from nbhelpers.scan.scanner import Scanner
-from nbhelpers.widgets.explorer.panels.markup import button, tooltip
+from nbhelpers.widgets.explorer.panels.markup import button
 
 _STAGES = {
     "planning": "Working out the epoch's order",

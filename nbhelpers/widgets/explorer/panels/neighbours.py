@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 from nbhelpers.model import words
+from nbhelpers.plots.cards import picture_html
 from nbhelpers.plots.fields import Layout, aspect_of, label_of, usual_range
+from nbhelpers.plots.markup import shortened
 from nbhelpers.plots.previews import Preview
 from nbhelpers.report.doubts import Doubted
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Results
-from nbhelpers.widgets.explorer.panels.markup import button, heading, shortened
-from nbhelpers.widgets.explorer.panels.pictures import picture_html
+from nbhelpers.widgets.explorer.panels.markup import button, heading
 
 SIDE = 192
 

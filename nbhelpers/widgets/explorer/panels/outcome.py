@@ -2,12 +2,13 @@
 
 from nbhelpers.model.findings import Failure
 from nbhelpers.model.records import Anatomy, State
+from nbhelpers.plots.markup import quiet, shortened
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import MAX_PARTS
-from nbhelpers.report.verdict import loop_line
+from nbhelpers.report.verdict import loop_for
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.panels.markup import heading, quiet, shortened
+from nbhelpers.widgets.explorer.panels.markup import heading
 
 
 def outcome_html(cursor: Cursor) -> str:
@@ -29,7 +30,7 @@ def batch_html(results: Results, batch: int) -> str:
     if results.scan.batch_state[batch] == State.UNREAD:
         return heading(_name(results, batch)) + quiet("The scan has not reached this batch.")
     anatomy = results.scan.anatomy(batch)
-    loop = f'<pre class="nbx-loop">{text(loop_line(anatomy))}</pre>'
+    loop = f'<pre class="nbx-loop">{text(loop_for(results.scan, batch))}</pre>'
     return heading(_name(results, batch), "as the loop gets it") + _tree(anatomy) + loop
 
 

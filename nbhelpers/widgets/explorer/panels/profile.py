@@ -8,12 +8,13 @@ import numpy as np
 
 from nbhelpers.model import words
 from nbhelpers.plots.histograms import BINS, Histogram, histogram_of
+from nbhelpers.plots.markup import quiet, shortened
 from nbhelpers.plots.measurements import READ_TIME, Measurement, measurements_of
 from nbhelpers.report.columns import HEADS, worst_columns
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.listing import Listing
-from nbhelpers.widgets.explorer.panels.markup import button, heading, menu, quiet, shortened
+from nbhelpers.widgets.explorer.panels.markup import button, heading, menu
 
 MOST_GROUPS = 10
 MOST_MEASUREMENTS = 200

@@ -3,13 +3,14 @@
 from nbhelpers.api.repair import NoFix, Repair
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
+from nbhelpers.plots.markup import quiet, shortened
 from nbhelpers.report.html import DETAIL_TAGS, text, title_html, tone_of
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import LONG_CODE_LINES, shown_code
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.listing import Listing
 from nbhelpers.widgets.explorer.panels.header import strip_html, verdict_html
-from nbhelpers.widgets.explorer.panels.markup import button, heading, quiet, shortened
+from nbhelpers.widgets.explorer.panels.markup import button, heading
 from nbhelpers.widgets.explorer.panels.outcome import batch_html
 from nbhelpers.widgets.explorer.panels.table import origin_text
 

@@ -3,10 +3,11 @@
 import math
 
 from nbhelpers.model import words
-from nbhelpers.plots.histograms import Histogram
+from nbhelpers.plots.histograms import Histogram, subject_of
+from nbhelpers.plots.markup import field_name, quiet, shortened
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.widgets.explorer.cursor import Cursor
-from nbhelpers.widgets.explorer.panels.markup import button, field_name, heading, quiet, shortened
+from nbhelpers.widgets.explorer.panels.markup import button, heading
 
 TALLEST, SHORTEST = 54, 6  # pixels
 
@@ -17,8 +18,7 @@ def shapes_html(cursor: Cursor, histograms: list[Histogram]) -> str:
     peak = max(max(histogram.counts, default=1) for histogram in histograms)
     drawn = [_histogram(cursor, each, number, peak) for number, each in enumerate(histograms)]
     name = "the samples" if cursor.field is None else field_name(cursor.field)
-    sized = any(histogram.of_sizes for histogram in histograms)
-    title = heading(f"{'Shapes' if sized else 'Values'} of {name}", "samples, on a log scale")
+    title = heading(f"{subject_of(histograms)} of {name}", "samples, on a log scale")
     return f'{title}<div class="nbx-histograms">{"".join(drawn)}</div>{quiet("Click a bar to see its samples.")}'
 
 

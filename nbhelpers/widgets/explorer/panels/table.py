@@ -7,13 +7,14 @@ import numpy as np
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Form, State
+from nbhelpers.plots.markup import field_name, quiet, shortened
 from nbhelpers.plots.measurements import Measurement
 from nbhelpers.plots.values import exact
 from nbhelpers.report.html import MARKS, text
 from nbhelpers.report.results import Results
 from nbhelpers.scan.columns import ABSENT
 from nbhelpers.widgets.explorer.cursor import PAGE_ROWS, Cursor
-from nbhelpers.widgets.explorer.panels.markup import button, field_name, quiet, shortened
+from nbhelpers.widgets.explorer.panels.markup import button
 
 MOST_COLUMNS = 4
 MOST_LINKS = 6
