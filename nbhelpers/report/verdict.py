@@ -98,7 +98,9 @@ def findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
     counts = [(known, "known finding"), (len(findings) - known, "note")]
     notes = "".join(f" {words.sentence(words.count(*each))}" for each in counts if each[0])
     gaps = " Some could not be fully measured." if any(scan.unmeasured()) else ""
-    return f"No {'new ' * bool(known)}fault found in {_scope(evidence)}.{gaps}{notes}"
+    slow = [scan.index(row) for row in sorted(scan.confirmation.slow)]
+    delay = f" But loading is slow at {words.indices(slow)}." if slow else ""
+    return f"No {'new ' * bool(known)}fault found in {_scope(evidence)}.{delay}{gaps}{notes}"
 
 
 def _scope(evidence: Evidence) -> str:

@@ -2,7 +2,9 @@
 
 import copy
 import functools
+import random
 import statistics
+import zlib
 from collections import Counter
 
 import numpy as np
@@ -187,17 +189,17 @@ WRONG = {
         (31, "a list"),
     ],
     "1.3": [
-        (lambda v, shape: v.shape == shape, "all 0"),
-        (lambda v, shape: v.shape == shape and v.any(), "all -1000"),
-        (lambda v, shape: v.shape == shape and not (v == 0).all() and not (v == -1000).all(), "all -3024"),
-        (lambda v, shape: v.shape == shape and v.max() > 0, "all 37"),
-        (lambda v, shape: v.shape == shape and v.min() < 0 < v.max(), "no value below 0"),
-        (lambda v, shape: v.shape == shape and v.std() > 1, "one voxel"),
-        (lambda v, shape: v.shape == shape and v[0].min() < v[0].max(), "one voxel"),
-        (lambda v, shape: v.shape == shape and (v != v[0]).any(), "slices are all alike"),
-        (lambda v, shape: len(v) == shape[0] and v.min() < v.max(), "lacks a row"),
-        (lambda v, shape: v.size == np.prod(shape) and v.min() < v.max(), "another order"),
-        (lambda v, shape: v.shape == (10, 32, 32) and v.min() < v.max(), "not a fixed one"),
+        (lambda v, shape: v.shape == shape, "accepts a blank"),
+        (lambda v, shape: v.shape == shape and v.any(), "accepts a blank"),
+        (lambda v, shape: v.shape == shape and not (v == 0).all() and not (v == -1000).all(), "accepts a blank"),
+        (lambda v, shape: v.shape == shape and v.max() > 0, "accepts a blank"),
+        (lambda v, shape: v.shape == shape and v.min() < 0 < v.max(), "It rejects"),
+        (lambda v, shape: v.shape == shape and v.std() > 1, "It rejects"),
+        (lambda v, shape: v.shape == shape and v[0].min() < v[0].max(), "It rejects"),
+        (lambda v, shape: v.shape == shape and (v != v[0]).any(), "It rejects"),
+        (lambda v, shape: len(v) == shape[0] and len(np.unique(v)) > 1, "whole shape"),
+        (lambda v, shape: v.size == np.prod(shape) and v.min() < v.max(), "whole shape"),
+        (lambda v, shape: v.shape == (10, 32, 32) and v.min() < v.max(), "the given `shape`"),
         (lambda v, shape: v.min() < v.max() and v.shape == shape, "shape first"),
         (lambda v, shape: v.shape == shape and v != v.min(), "one True or False"),
     ],
@@ -208,8 +210,8 @@ WRONG = {
         ([15, 10, 13, 13], "one list for each batch"),
     ],
     "2.2": [
-        (odd_by(np.shape, lambda shapes: shapes[0]), "first sample"),
-        (odd_by(np.shape, max), "smaller or larger"),
+        (odd_by(np.shape, lambda shapes: shapes[0]), "even the first"),
+        (odd_by(np.shape, max), "commonest"),
         (odd_by(len), "every axis"),
         (odd_by(torch.numel), "every axis"),
         (lambda data: [i for i, x in enumerate(data) if [y.shape for y in data].count(x.shape) == 1], "more than once"),
@@ -217,11 +219,11 @@ WRONG = {
         (lambda data: [sample for sample in data if sample.shape != (3,)], "whole numbers"),
     ],
     "2.3": [
-        (default_collate, "(x, y, z), it raises nothing"),
-        (collate_unless(lambda samples: len({*map(len, samples)}) > 1), "(x, z), it raises KeyError"),
-        (collate_unless(lambda samples: any(samples[0].keys() - each.keys() for each in samples)), "(x, y, z)"),
-        (collate_unless(lambda samples: samples[0].keys() != samples[-1].keys()), "(x, y, z), (x, y)"),
-        (collate_unless(lambda samples: len({*map(tuple, samples)}) > 1), "another order"),
+        (default_collate, "Compare the keys"),
+        (collate_unless(lambda samples: len({*map(len, samples)}) > 1), "raises KeyError"),
+        (collate_unless(lambda samples: any(samples[0].keys() - each.keys() for each in samples)), "raises nothing"),
+        (collate_unless(lambda samples: samples[0].keys() != samples[-1].keys()), "Compare the keys"),
+        (collate_unless(lambda samples: len({*map(tuple, samples)}) > 1), "order does not matter"),
         (collate_unless(keys_differ, AssertionError), "raises AssertionError"),
         (collate_unless(keys_differ, collate=list), "what default_collate returns"),
         (collate_unless(keys_differ, collate=lambda s: {k: [each[k] for each in s] for k in s[0]}), "default_collate"),
@@ -232,7 +234,7 @@ WRONG = {
         (lambda rows: (padded(rows), ~mask_of(rows)), "wrong way round"),
         (lambda rows: (pad_sequence(rows), mask_of(rows).T), "transposed"),
         (lambda rows: (padded(rows), torch.tensor([*map(len, rows)])), "shape of the tokens"),
-        (lambda rows: (torch.stack([pad(r, (0, len(rows[0]) - len(r))) for r in rows]), mask_of(rows)), "[0, 2, 9, 0]"),
+        (lambda rows: (torch.stack([pad(r, (0, len(rows[0]) - len(r))) for r in rows]), mask_of(rows)), "longest row"),
         (lambda rows: filled_by_loop(rows, torch.float32), "dtype"),
         (padded, "two tensors"),
     ],
@@ -256,12 +258,12 @@ WRONG = {
         ((16, (4, 128, 128, 2)), "down and across"),
     ],
     "4.2": [
-        (tile_at(lambda i, down, across, size: (i // down * size, i % down * size)), "row 0, column 4"),
-        (tile_at(lambda i, down, across, size: (i % down * size, i // down * size)), "row 0, column 2"),
+        (tile_at(lambda i, down, across, size: (i // down * size, i % down * size)), "row 0, column 2"),
+        (tile_at(lambda i, down, across, size: (i % down * size, i // down * size)), "row 0, column 4"),
         (tile_at(lambda i, down, across, size: divmod(i, across)), "row 0, column 2"),
-        (tile_at(lambda i, down, across, size: (i // 3 * size, i % 3 * size)), "row 3, column 0"),
-        (lambda grid, index, size: grid.reshape(-1, size, size, grid.shape[2])[index], "row 0, column 0"),
-        (lambda grid, index, size: grid[index * size : (index + 1) * size], "has shape (2, 2, 2)"),
+        (tile_at(lambda i, down, across, size: (i // 3 * size, i % 3 * size)), "row 2, column 0"),
+        (lambda grid, index, size: grid.reshape(-1, size, size, grid.shape[2])[index], "starts at"),
+        (lambda grid, index, size: grid[index * size : (index + 1) * size], "has shape (2, 2, 1)"),
     ],
     "4.3": [(2, "one layer"), (3, "two tiles"), (7, "smaller overlap"), (4, "one cell further")],
     "5.1": [
@@ -281,9 +283,9 @@ WRONG = {
     "5.3": [
         (torch.stack, "is a column"),
         (torch.tensor, "is a column"),
-        (lambda batch: torch.cat(batch).reshape(len(batch[0]), -1), "came back as"),
-        (lambda batch: torch.stack(batch, 1).squeeze(), "came back as [7, 8, 9]"),
-        (lambda batch: torch.stack(batch, 1).long(), "0.5"),
+        (lambda batch: torch.cat(batch).reshape(len(batch[0]), -1), "wrong places"),
+        (lambda batch: torch.stack(batch, 1).squeeze(), "one row for each"),
+        (lambda batch: torch.stack(batch, 1).long(), "need not be whole"),
         (lambda batch: list(zip(*batch, strict=True)), "one tensor"),
     ],
     "6.1": [
@@ -301,15 +303,15 @@ WRONG = {
         (lambda hu, width, level: (hu - level) / width + 0.5, "clip"),
         (lambda hu, width, level: hu.clip(level - width / 2, level + width / 2), "from 0 to 1"),
         (lambda hu, w, level: ((c := hu.clip(level - w / 2, level + w / 2)) - c.min()) / np.ptp(c), "own range"),
-        (lambda hu, width, level: np.subtract(hu, level, out=hu) / width, "changes the array"),
+        (lambda hu, width, level: np.subtract(hu, level, out=hu) / width, "changes the `hu`"),
     ],
     "6.3": [
-        (lambda z: (abs(np.diff(z) / np.median(np.diff(z)) - 1) > 0.1).any(), "Sort them"),
-        (lambda z: len(set(steps(z))) > 1, "rounded"),
+        (lambda z: (abs(np.diff(z) / np.median(np.diff(z)) - 1) > 0.1).any(), "sort them"),
+        (lambda z: len(set(steps(z))) > 1, "Allow 10%"),
         (lambda z: steps(z).max() > 1.1 * np.median(steps(z)), "too short"),
         (lambda z: (abs(steps(z) - np.median(steps(z))) > 0.1).any(), "10% of the median"),
-        (lambda z: (abs(steps(z) / np.median(steps(z)) - 1) > 0.5).any(), "12.5%"),
-        (gap_by(lambda sizes: sizes[0]), "not of another one"),
+        (lambda z: (abs(steps(z) / np.median(steps(z)) - 1) > 0.5).any(), "Allow 10%"),
+        (gap_by(lambda sizes: sizes[0]), "median step"),
         (gap_by(np.mean), "median step"),
         (lambda z: abs(steps(z) / np.median(steps(z)) - 1) > 0.1, "one True or False"),
     ],
@@ -318,7 +320,7 @@ WRONG = {
         (lambda files, worker, n: range(worker, len(files), n), "positions"),
         (lambda files, worker, n: files[worker::2], "exactly one"),
         (lambda files, worker, n: files, "exactly one"),
-        (lambda files, worker, n: files[worker], "list of files"),
+        (lambda files, worker, n: files[worker % len(files)], "list of files"),
         (lambda files, worker, n: files[worker * (k := len(files) // n) : (worker + 1) * k], "exactly one"),
         (lambda files, worker, n: files[worker * (k := -(-len(files) // n)) : (worker + 1) * k], "at most one"),
     ],
@@ -326,12 +328,13 @@ WRONG = {
         (z_score, "NaN"),
         (lambda image: z_score(image, 1e-6), "magnifies"),
         (lambda image: (image - image.mean()) / image.std().clamp(min=1e-6), "magnifies"),
-        (lambda image: z_score(image) if image.any() else image, "image of 1.0"),
+        (lambda image: z_score(image) if image.any() else image, "A blank image"),
         (lambda image: z_score(image) if image.min() < image.max() else image, "return zeros"),
-        (lambda image: z_score(image) if image.max() > 0 else image * 0, "all equal"),
+        (lambda image: unless_blank(z_score)(image) * (image.max() > 0), "all equal"),
         (lambda image: z_score(image) if image.std() > 0.01 else image * 0, "faint"),
+        (lambda image: image * 0 if image.flatten()[0] == image.flatten()[-1] else z_score(image), "not blank"),
         (unless_blank(lambda image: image.sub_(image.mean()) / image.std()), "changes"),
-        (unless_blank(lambda image: (image - image.min()) / (image.max() - image.min())), "mean 0"),
+        (unless_blank(lambda image: (image - image.min()) / (image.max() - image.min())), "Subtract the mean"),
         (unless_blank(lambda image: (image - image.mean(0)) / image.std(0)), "whole image"),
         (lambda image: None, "`return` missing"),
     ],
@@ -360,9 +363,35 @@ def split_by(is_held_out):
     return lambda ids: [[i for i in range(len(ids)) if is_held_out(i, ids) == side] for side in (False, True)]
 
 
-def memoised(hand_out):
+def holding_out(choose):
+    def split(ids):
+        held_out = set(choose(ids))
+        return split_by(lambda i, ids: ids[i] in held_out)(ids)
+
+    return split
+
+
+def a_quarter(patients, draw=lambda patients, count: patients[:count]):
+    return draw(patients, len(patients) // 4)
+
+
+def dropping_one(choose):
+    def without_flat(corners, classes):
+        dropped = choose((corners[:, 2:] <= corners[:, :2]).any(1).tolist())
+        keep = torch.arange(len(corners)) != dropped
+        return corners[keep], classes[keep]
+
+    return without_flat
+
+
+def limited_cache(read, size=128):
+    read_once = functools.lru_cache(size)(read)
+    return lambda index: read_once(index).clone()
+
+
+def memoised(hand_out, shared=None):
     def cached(read):
-        known = {}
+        known = {} if shared is None else shared
         return lambda index: hand_out(known[index] if index in known else known.setdefault(index, read(index)))
 
     return cached
@@ -388,26 +417,37 @@ RIGHT |= {
     ],
     "9.3": [
         split_by(lambda i, ids: int(ids[i][1:]) % 4 == 0),
-        split_by(lambda i, ids: ids[i] in sorted(set(ids))[: len(set(ids)) // 4]),
-        split_by(lambda i, ids: ids[i] in list(dict.fromkeys(ids))[-4:]),
+        split_by(lambda i, ids: zlib.crc32(ids[i].encode()) % 4 == 0),
+        holding_out(lambda ids: a_quarter(list(dict.fromkeys(ids)))),
+        holding_out(lambda ids: a_quarter(sorted(set(ids)), random.Random(7).sample)),
+        holding_out(lambda ids: a_quarter(np.random.default_rng(0).permutation(np.unique(ids)))),
     ],
     "10.1": [8, 32 * 20 / 80, np.int64(8)],
     "10.2": [["resize", "decode"], {"decode", "resize"}, ("decode", "resize")],
-    "10.3": [memoised(torch.clone), memoised(lambda tensor: tensor + 0), memoised(copy.deepcopy)],
+    "10.3": [
+        memoised(torch.clone),
+        memoised(lambda tensor: tensor + 0),
+        memoised(copy.deepcopy),
+        lambda read: limited_cache(read, None),
+    ],
 }
 WRONG |= {
     "8.1": [(4, "four classes"), (5, "0 to 4"), (7, "highest label")],
     "8.2": [
-        (lambda mask, n: mask.max() >= n, "255 is ignored"),
-        (lambda mask, n: n <= mask.max() != 255, "hide below"),
-        (lambda mask, n: ((mask > n) & (mask != 255)).any(), "highest is 2"),
+        (lambda mask, n: mask.min() < 0 or mask.max() >= n, "255 is ignored"),
+        (lambda mask, n: mask.min() < 0 or n <= mask.max() != 255, "hide below"),
+        (lambda mask, n: ((mask[mask < 255] >= n) | (mask[mask < 255] < 0)).any(), "what lies above it"),
+        (lambda mask, n: ((mask < 0) | (mask > n) & (mask != 255)).any(), "the highest is"),
         (lambda mask, n: ((mask >= n) & (mask != 255)).any(), "negative"),
-        (lambda mask, n: mask[mask != 255].max() >= n, "raises"),
+        (lambda mask, n: mask.min() < 0 or mask[mask != 255].max() >= n, "raises"),
     ],
     "8.3": [
         (keeping(lambda w, h: w * h > 0), "negative sides"),
         (keeping(lambda w, h: (w >= 0) & (h >= 0)), "not just equal"),
         (keeping(lambda w, h: w > 0), "height"),
+        (keeping(lambda w, h: (w > 0) & (h != 0)), "y2 must be above y1"),
+        (dropping_one(lambda flat: 0), "every good box"),
+        (dropping_one(lambda flat: flat.index(True) if any(flat) else -1), "It keeps a box"),
         (keeping(lambda w, h: (w > 1) & (h > 1)), "small box"),
         (keeping(lambda w, h: (w > 0) & (h > 0), classes_too=False), "no longer match"),
     ],
@@ -417,8 +457,14 @@ WRONG |= {
         (lambda train, val: [val.index(patient) for patient in set(train) & set(val)], "every slice"),
         (lambda train, val: [i for i, patient in enumerate(train) if patient in val], "validation list"),
         (lambda train, val: [patient in train for patient in val], "not True or False"),
+        (lambda train, val: [i for i, one in enumerate(val) for other in train if one == other], "each index once"),
+        (lambda train, val: [i for i, patient in enumerate(val) if patient in " ".join(train)], "not leaked"),
     ],
     "9.3": [
+        (holding_out(lambda ids: sorted(set(ids))[:3]), "about a quarter"),
+        (holding_out(lambda ids: []), "about a quarter"),
+        (holding_out(lambda ids: a_quarter(sorted(set(ids)), random.sample)), "seed the draw"),
+        (holding_out(lambda ids: a_quarter(list(set(ids)))), "After a restart"),
         (split_by(lambda i, ids: i % 4 == 0), "is in both"),
         (split_by(lambda i, ids: i >= 0.75 * len(ids)), "is in both"),
         (split_by(lambda i, ids: int(ids[i][1:]) % 4 > 0), "about a quarter"),
@@ -433,6 +479,8 @@ WRONG |= {
     "10.3": [
         (functools.cache, "copy"),
         (lambda read: read, "once"),
+        (limited_cache, "forget nothing"),
+        (memoised(torch.clone, shared={}), "a new cache"),
         (lambda read: [read(index) for index in range(9)].__getitem__, "before anything"),
     ],
     "M11": [(("labels", [12]), "1 of the 2"), (("healthy", []), "refuse"), (("labels", [38]), "index 38 of")],

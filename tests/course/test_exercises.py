@@ -5,7 +5,7 @@ import nbhelpers as nbh
 from nbhelpers.examples.course import check, practice_loader
 from nbhelpers.examples.course.exercises import GRADERS
 from nbhelpers.examples.course.exercises.mysteries import MYSTERIES
-from tests.course.answers import RIGHT, WRONG
+from tests.course.answers import RIGHT, WRONG, limited_cache
 from tests.course.notebooks import EXERCISES
 
 
@@ -47,6 +47,33 @@ def test_a_wrong_answer_gets_its_nudge(name, mistake):
     answer, nudge = mistake
     feedback = check(name, answer)
     assert feedback.status == "Not yet" and nudge in feedback.advice, feedback
+
+
+def test_a_wrong_function_is_shown_the_smallest_case_with_what_it_printed_there(capsys):
+    def is_refused(mask, classes):
+        print("looking at", mask.numel())
+        counted = mask[mask < 255]
+        return ((counted < 0) | (counted >= classes)).any().item()
+
+    rows = dict(line.split(maxsplit=1) for line in check("8.2", is_refused).advice.splitlines()[2:])
+    assert int(rows["mask"].removeprefix("tensor([[").removesuffix("]])")) > 255
+    assert (rows["yours"], rows["expected"], rows["printed"]) == ("False", "True", "looking at 1")
+    assert capsys.readouterr().out == ""
+
+
+def test_a_large_case_is_shown_in_a_few_short_lines():
+    lines = check("10.3", limited_cache).advice.splitlines()
+    assert len(lines) == 5 and max(map(len, lines)) < 100 and "more" in lines[2]
+
+
+def test_an_answer_that_spoils_its_inputs_does_not_change_the_next_mark():
+    def spoiling(train, val):
+        found = [index for index, patient in enumerate(val) if patient in train]
+        val.clear()
+        return found
+
+    assert check("9.2", spoiling)
+    assert not check("9.2", lambda train, val: [])
 
 
 @pytest.mark.parametrize("name", MYSTERIES)

@@ -257,6 +257,7 @@ def test_users_text_stays_text():
 def test_the_slowest_sample_is_named():
     report = diagnose(loader_of(lambda index: time.sleep(0.3 * (index == 7)) or 1.0))
     assert report.timing.slowest[0][0] == 7
+    assert report.ok and "slow at index 7" in report.verdict
     assert "Reading takes most" in repr(report.timing)
     assert "far behind the rest: index 7" in " ".join(str(report).split())
 

@@ -1,7 +1,6 @@
 """The parts from which an exercise's marking is made."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -59,26 +58,22 @@ def close(got: Any, wanted: Any, tolerance: float = 1e-4) -> bool:
     return got.shape == wanted.shape and np.allclose(got, wanted, atol=tolerance)
 
 
-@contextmanager
-def trying(what: str, advice: str = "") -> Iterator[None]:
-    """Turns an error in the learner's code into a nudge that says what the code was tried on."""
-    try:
-        yield
-    except Exception as error:
-        raise Wrong(
-            f"On {what}, it raises {type(error).__name__}: {str(error).rstrip('.')}. {advice}".strip()
-        ) from error
+def raised(error: Exception) -> str:
+    return f"raises {type(error).__name__}: {str(error).rstrip('.')}."
 
 
-def call(function: Any, *arguments: Any, on: str, advice: str = "") -> Any:
-    """Run the learner's function. `on` describes the arguments, and `advice` follows an error that it raises."""
-    require(callable(function), "Pass the function itself, without calling it.")
-    with trying(on, advice):
-        result = function(*arguments)
+def call(function: Any, *arguments: Any) -> Any:
+    """The result of the learner's function. A generator is run to its end, so that its errors arise here."""
+    result = function(*arguments)
     if result is ...:
         raise Unanswered
-    require(result is not None, f"On {on}, your function returns None. Is a `return` missing?")
-    return result
+    require(result is not None, "Your function returns None. Is a `return` missing?")
+    return list(result) if isinstance(result, Iterator) else result
+
+
+def as_pair(result: Any, nudge: str) -> tuple[Any, Any]:
+    require(isinstance(result, tuple | list) and len(result) == 2, nudge)
+    return result[0], result[1]
 
 
 def as_tensor(result: Any) -> torch.Tensor:

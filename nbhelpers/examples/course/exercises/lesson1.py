@@ -1,12 +1,20 @@
 """The CT loader that dies at index 400."""
 
+from random import Random
 from typing import Any
 
 import numpy as np
 
-from nbhelpers.examples.course.marking import Grader, as_bool, call, equals, index_set, require
-from nbhelpers.examples.course.practice import SMALL_SCAN, practice_loader
-from nbhelpers.examples.phantom import head_phantom
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs, integers
+from nbhelpers.examples.course.marking import (
+    Grader,
+    Wrong,
+    as_bool,
+    equals,
+    index_set,
+    require,
+)
+from nbhelpers.examples.course.practice import practice_loader
 
 
 def _bad_records(answer: Any) -> str:
@@ -21,39 +29,38 @@ def _bad_records(answer: Any) -> str:
     return "An index means something only together with the dataset that it indexes."
 
 
-def _is_usable(function: Any) -> str:
-    def accepts(volume: np.ndarray, what: str, shape: tuple[int, ...] = SMALL_SCAN) -> bool:
-        advice = "" if volume.size else "Test the shape first."
-        return as_bool(call(function, volume.copy(), shape, on=what, advice=advice))
+class IsUsable(FunctionExercise):
+    takeaway = "Run such a test where the data is made, and a fault cannot travel as far as the loader."
+    advice_on_error = "Test the shape first."
 
-    head = head_phantom(0, SMALL_SCAN)
-    require(accepts(head, "a healthy scan"), "It rejects a healthy scan.")
-    require(accepts(head[:6], "a scan of 6 slices", head[:6].shape), "Use the `shape` that is given, not a fixed one.")
-    for what, volume in {
-        "a scan with no slices": head[:0],
-        "a scan that lacks a slice": head[1:],
-        "a scan that lacks a row": head[:, 1:],
-        "a scan that lacks a column": head[..., 1:],
-        "a scan with twice the slices": np.concatenate([head, head]),
-        "a scan with its axes in another order": head.T,
-        "a scan with an extra axis": head[..., None],
-    }.items():
-        require(not accepts(volume, what), f"It accepts {what}. Compare the whole shape.")
+    def solution(self, volume: np.ndarray, shape: tuple[int, ...]) -> bool:
+        return volume.shape == shape and bool(volume.min() < volume.max())
 
-    not_the_value = "What matters is whether any two voxels differ, and not which values they have."
-    for value in (0, -1000, -3024, 37):
-        what = f"a scan that is all {value}"
-        require(not accepts(np.full_like(head, value), what), f"It accepts {what}. {not_the_value}")
-    one_voxel = np.zeros_like(head)
-    one_voxel[3, 5, 7] = 1
-    for what, volume in {
-        "a scan with no value below 0": head + 1100,
-        "a scan with no value above 0": np.minimum(head, -100),
-        "a scan whose slices are all alike": np.broadcast_to(head[5], head.shape),
-        "a scan in which just one voxel differs": one_voxel,
-    }.items():
-        require(accepts(volume, what), f"It rejects {what}, which is not blank. {not_the_value}")
-    return "Run such a test where the data is made, and a fault cannot travel as far as the loader."
+    def draw(self, random: Random, size: int) -> Inputs:
+        shape = tuple(random.randint(2, 3 + size // 2) for _ in range(3))
+        odd, axis = list(shape), random.randrange(3)
+        odd[axis] = random.choice([0, odd[axis] - 1, odd[axis] + 1])
+        actual = random.choice([shape] * 6 + [odd, odd, odd, shape[::-1], (*shape, 1)])
+        level = random.choice([0, -1000, -3024, 37])
+        volume = np.full(actual, level)
+        match random.choice(["blank", "one voxel", "equal slices", "flat slices", "noise"]):
+            case "one voxel" if volume.size:
+                volume.flat[random.randrange(volume.size)] += random.choice([-1, 1])
+            case "equal slices":
+                volume += integers(random, 0, 9, *actual[1:])
+            case "flat slices":
+                volume.T[...] += np.arange(len(volume))
+            case "noise":
+                volume += integers(random, -1000, 1000, *actual)
+        return {"volume": volume.astype(np.int16), "shape": shape}
+
+    def judge(self, got: Any, wanted: bool, volume: np.ndarray, shape: tuple[int, ...]) -> None:
+        if as_bool(got) == wanted:
+            return
+        require(volume.shape == shape, f"It accepts a scan of shape {volume.shape}. Compare the whole shape.")
+        advice = "What matters is whether any two voxels differ, and not which values they have."
+        require(wanted, f"It accepts a blank scan. {advice}")
+        raise Wrong(f"It rejects a scan that has the given `shape` and is not blank. {advice}")
 
 
 GRADERS: dict[str, Grader] = {
@@ -69,5 +76,5 @@ GRADERS: dict[str, Grader] = {
         ((6, 20), "That is where record 212 would be with no split. The loader counts indices."),
     ),
     "1.2": _bad_records,
-    "1.3": _is_usable,
+    "1.3": IsUsable(),
 }

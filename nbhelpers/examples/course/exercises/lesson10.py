@@ -1,10 +1,21 @@
 """Slow loaders."""
 
+from collections.abc import Callable
+from functools import cache
+from random import Random
 from typing import Any
 
 import torch
 
-from nbhelpers.examples.course.marking import Grader, as_lists, as_tensor, call, equals, require
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs
+from nbhelpers.examples.course.marking import (
+    Grader,
+    as_lists,
+    as_tensor,
+    call,
+    equals,
+    require,
+)
 
 
 def _stored(answer: Any) -> str:
@@ -18,23 +29,49 @@ def _stored(answer: Any) -> str:
     return "Store up to the first random step."
 
 
-def _cached(function: Any) -> str:
-    reads: list[int] = []
+class Cached(FunctionExercise):
+    takeaway = "Each sample is read once, and nobody can change the stored one."
+    draws_per_size = 4
 
-    def read(index: int) -> torch.Tensor:
-        reads.append(index)
-        return torch.full((3,), float(index))
+    def solution(self, read: Callable[[int], torch.Tensor]) -> Callable[[int], torch.Tensor]:
+        read_once = cache(read)
+        return lambda index: read_once(index).clone()
 
-    fetch = call(function, read, on="a slow function")
-    require(callable(fetch), "Return a function of the index.")
-    require(not reads, "It reads before anything is asked for.")
-    for index in (4, 0, 4, 0, 4):
-        result = as_tensor(call(fetch, index, on=f"index {index}"))
-        require(not (result < 0).any(), "A change in place has reached the cache. Hand out a copy every time.")
-        require(result.tolist() == [index] * 3, f"For index {index}, it gives another index's tensor.")
-        result.fill_(-1)
-    require(reads == [4, 0], f"For 4, 0, 4, 0 and 4, it reads {reads}. Read each index once.")
-    return "Each sample is read once, and nobody can change the stored one."
+    def draw(self, random: Random, size: int) -> Inputs:
+        if size > 6:  # two epochs, of more samples than a cache with a limit would hold
+            return {"asked_for": 2 * list(range(random.randint(1, 2 * size**2)))}
+        return {"asked_for": random.choices(range(size + 1), k=random.randint(1, 3 * size))}
+
+    def run(self, function: Any, asked_for: list[int]) -> dict[str, list[int]]:
+        """Asks the caches of two datasets in turn, and gives what the first of them read."""
+        datasets = _Storage(start=0), _Storage(start=1000)
+        fetches = [call(function, dataset.read) for dataset in datasets]
+        require(all(map(callable, fetches)), "Return a function of the index.")
+        require(not datasets[0].reads, "It reads before anything is asked for.")
+        for index in asked_for:
+            for dataset, fetch in zip(datasets, fetches, strict=True):
+                result = as_tensor(call(fetch, index))
+                require(not (result < 0).any(), "A change in place has reached the cache. Hand out a copy every time.")
+                require(
+                    result.tolist() == [dataset.start + index] * 3,
+                    "It gives another index's or another dataset's tensor. Each call of `cached` needs a new cache.",
+                )
+                result.fill_(-1)
+        return {"read": datasets[0].reads}
+
+    def judge(self, got: dict[str, list[int]], wanted: dict[str, list[int]], asked_for: list[int]) -> None:
+        require(set(got["read"]) <= set(asked_for), "It reads an index that nobody asked for.")
+        require(got == wanted, "Read each index once, however many there are. The cache must forget nothing.")
+
+
+class _Storage:
+    def __init__(self, start: int) -> None:
+        self.start = start
+        self.reads: list[int] = []
+
+    def read(self, index: int) -> torch.Tensor:
+        self.reads.append(index)
+        return torch.full((3,), float(self.start + index))
 
 
 GRADERS: dict[str, Grader] = {
@@ -47,5 +84,5 @@ GRADERS: dict[str, Grader] = {
         (32, "Workers do not share a batch. Each makes whole batches."),
     ),
     "10.2": _stored,
-    "10.3": _cached,
+    "10.3": Cached(),
 }

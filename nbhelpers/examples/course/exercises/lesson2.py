@@ -1,51 +1,73 @@
 """How a DataLoader makes a batch."""
 
-from copy import deepcopy
+from random import Random
+from statistics import mode
 from typing import Any
 
 import torch
 from torch.utils.data import default_collate
 
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs
 from nbhelpers.examples.course.marking import Grader, Wrong, as_lists, call, equals, index_set, require
 
 
-def _odd_ones(function: Any) -> str:
-    for shapes, odd, advice in (
-        ([(3,), (3,), (2,), (3,), (4,)], [2, 4], "Return the index of every sample that is smaller or larger."),
-        ([(2,), (3,), (3,), (3,)], [0], "The first sample may be the odd one. Compare with the commonest shape."),
-        ([(5,), (5,)], [], "When all shapes agree, none is odd."),
-        ([(4,), (6,), (4,), (6,), (4,)], [1, 3], "An odd shape may occur more than once."),
-        ([(2, 3), (2, 4), (3, 2), (2, 3), (2, 3)], [1, 2], "Compare every axis of the shape."),
-    ):
-        what = f"tensors of shapes {', '.join(map(str, shapes))}"
-        named = index_set(call(function, [torch.ones(shape) for shape in shapes], on=what))
-        require(named == set(odd), f"On {what}, it gives {sorted(named)} and should give {odd}. {advice}")
-    return "These few lines solve most shape errors."
+class OddOnes(FunctionExercise):
+    takeaway = "These few lines solve most shape errors."
+
+    def solution(self, dataset: list[torch.Tensor]) -> list[int]:
+        usual = mode(sample.shape for sample in dataset)
+        return [index for index, sample in enumerate(dataset) if sample.shape != usual]
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        usual = tuple(random.randint(2, 4) for _ in range(random.randint(1, 3)))
+        others = [(*usual[:-1], usual[-1] + 1), (usual[0] - 1, *usual[1:]), usual[::-1], (*usual, 1)]
+        shapes = [usual] * (size + 1) + random.choices(others, k=random.randint(0, size))
+        return {"shapes": random.sample(shapes, len(shapes))}
+
+    def run(self, function: Any, shapes: list[tuple[int, ...]]) -> Any:
+        return call(function, [torch.ones(shape) for shape in shapes])
+
+    def judge(self, got: Any, wanted: list[int], shapes: list[tuple[int, ...]]) -> None:
+        named = index_set(got)
+        require(len(named) == len(as_lists(got)), "List each index once.")
+        require(named <= set(wanted), "Compare with the commonest shape. Any sample may be odd, even the first.")
+        for index in set(wanted) - named:
+            require(shapes.count(shapes[index]) == 1, "An odd shape may occur more than once.")
+            raise Wrong(f"It misses index {index}. Compare every axis: an odd shape may be smaller or larger on any.")
 
 
-def _strict_collate(function: Any) -> str:
-    batches: dict[str, list[Any]] = {
-        "samples with the same keys": [{"x": 1, "y": 2}, {"x": 3, "y": 4}],
-        "samples with the same keys in another order": [{"x": 1, "y": 2}, {"y": 4, "x": 3}],
-        "a batch of one sample": [{"image": torch.ones(2), "name": "a", "label": 0}],
-    }
-    for what, samples in batches.items():
-        batch, wanted = call(function, deepcopy(samples), on=what), default_collate(samples)
-        same = isinstance(batch, dict) and _fields(batch) == _fields(wanted)
-        require(same, f"On {what}, it should return what default_collate returns.")
+class StrictCollate(FunctionExercise):
+    takeaway = "A loud failure is better than a lost field."
+    advice_on_error = "Compare the keys of all samples first, and raise ValueError if they differ."
 
-    for keys in (("xy", "xy", "xyz"), ("xy", "xy", "x"), ("xy", "xy", "xz"), ("xy", "xyz", "xy"), ("x", "xy", "xy")):
-        listed = ", ".join(f"({', '.join(names)})" for names in keys)
+    def solution(self, samples: list[dict[str, Any]]) -> Any:
+        if any(sample.keys() != samples[0].keys() for sample in samples):
+            raise ValueError("The keys differ.")
+        return default_collate(samples)
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        usual = random.sample("xyz", random.randint(1, 3))
+        keys = [random.sample(usual, len(usual)) for _ in range(1 + size // 2)]
+        if random.random() < 0.6:
+            keys[random.randrange(len(keys))] = random.choice([[*usual, "w"], usual[1:] or ["w"], ["w", *usual[1:]]])
+        return {"samples": [{key: _field(key, random.randint(0, 9)) for key in own} for own in keys]}
+
+    def run(self, function: Any, samples: list[dict[str, Any]]) -> Any:
         try:
-            function([dict.fromkeys(names, 1) for names in keys])
+            return call(function, samples)
         except ValueError:
-            continue
-        except Exception as error:
-            outcome = f"raises {type(error).__name__}"
-        else:
-            outcome = "raises nothing"
-        raise Wrong(f"On samples with the keys {listed}, it {outcome}. It should raise ValueError.")
-    return "A loud failure is better than a lost field."
+            return ValueError()
+
+    def judge(self, got: Any, wanted: Any, samples: list[dict[str, Any]]) -> None:
+        if isinstance(wanted, ValueError):
+            require(isinstance(got, ValueError), "The keys differ, and it raises nothing. Look at every sample.")
+            return
+        require(not isinstance(got, ValueError), "These samples have the same keys. Their order does not matter.")
+        require(isinstance(got, dict) and _fields(got) == _fields(wanted), "Return what default_collate returns.")
+
+
+def _field(key: str, number: int) -> Any:
+    return {"y": f"day {number}", "z": torch.tensor([number])}.get(key, number)
 
 
 def _fields(batch: dict[str, Any]) -> dict[str, Any]:
@@ -63,6 +85,6 @@ GRADERS: dict[str, Grader] = {
         ([[10, 11], [12, 13], [14, 15]], "That is the dataset's own order. The sampler chooses the indices."),
         ([15, 10, 13, 13], "Those are the right samples. Group them, with one list for each batch."),
     ),
-    "2.2": _odd_ones,
-    "2.3": _strict_collate,
+    "2.2": OddOnes(),
+    "2.3": StrictCollate(),
 }

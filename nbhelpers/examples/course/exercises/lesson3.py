@@ -1,44 +1,61 @@
 """Samples of different shapes."""
 
 from collections import Counter
+from random import Random
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
-from nbhelpers.examples.course.marking import Grader, Wrong, as_lists, call, equals, require, trying
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs, integers
+from nbhelpers.examples.course.marking import (
+    Grader,
+    Wrong,
+    as_lists,
+    as_pair,
+    equals,
+    raised,
+    require,
+)
 from nbhelpers.examples.course.practice import practice_loader
 
 _BATCH_SIZE = 16
 
 
-def _pad_collate(function: Any) -> str:
-    for rows in ([[4, 0, 6], [7]], [[5], [0, 2, 9, 0], [3, 0]], [[1, 2], [3, 4]]):
-        result = call(function, [torch.tensor(row) for row in rows], on=f"the rows {rows}")
-        is_pair = isinstance(result, tuple | list) and len(result) == 2
-        require(is_pair and all(map(torch.is_tensor, result)), "Return two tensors: tokens and mask.")
-        tokens, mask = result
-        width = max(map(len, rows))
-        padded = torch.tensor([row + [0] * (width - len(row)) for row in rows])
-        real = torch.tensor([[column < len(row) for column in range(width)] for row in rows])
+class PadCollate(FunctionExercise):
+    takeaway = "The lengths tell where padding starts. The values cannot."
 
-        require(tokens.tolist() != padded.T.tolist(), "The tokens are transposed. Each sample should be a row.")
-        require(tokens.tolist() == padded.tolist(), f"{rows} should give {padded.tolist()}, not {tokens.tolist()}.")
+    def solution(self, rows: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+        tokens = pad_sequence(rows, batch_first=True)
+        return tokens, torch.arange(tokens.shape[1]) < torch.tensor([[len(row)] for row in rows])
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        lengths = [random.randint(1, 1 + size) for _ in range(random.randint(2, 2 + size // 2))]
+        return {"rows": [torch.tensor(integers(random, 0, 5, length)) for length in lengths]}
+
+    def judge(self, got: Any, wanted: tuple[torch.Tensor, torch.Tensor], rows: list[torch.Tensor]) -> None:
+        (tokens, mask), (padded, real) = as_pair(got, "Return two tensors: tokens and mask."), wanted
+        require(torch.is_tensor(tokens) and torch.is_tensor(mask), "Return two tensors: tokens and mask.")
+        if tokens.tolist() != padded.tolist():
+            require(tokens.tolist() != padded.T.tolist(), "The tokens are transposed. Each sample should be a row.")
+            raise Wrong("Pad each row at its end with 0, up to the longest row of the batch.")
         require(tokens.dtype == padded.dtype, f"The tokens became {tokens.dtype}. Keep the dtype of the rows.")
         require(mask.shape == tokens.shape, "The mask should have the shape of the tokens, with one entry for each.")
-        require(mask.tolist() != (~real).tolist(), "The mask is the wrong way round. True stands for a real token.")
         if mask.tolist() != real.tolist():
-            from_values = mask.tolist() in ((padded != 0).tolist(), (padded == 0).tolist())
+            from_values = mask.tolist() == (padded != 0).tolist()
             require(not from_values, "A real token can be 0. Make the mask from the lengths, not the values.")
-            raise Wrong(f"For {rows} the mask should be {real.tolist()}, not {mask.tolist()}.")
-    return "The lengths tell where padding starts. The values cannot."
+            require(mask.tolist() != (~real).tolist(), "The mask is the wrong way round. True stands for a real token.")
+            raise Wrong("Row by row, the mask is True for as many tokens as that row had, and then False.")
 
 
 def _bucketed_loader(loader: Any) -> str:
     require(isinstance(loader, DataLoader), "Answer with a DataLoader.")
-    with trying("an epoch", "Does the loader have a collate_fn that pads?"):
+    try:
         batches = list(loader)
+    except Exception as error:
+        raise Wrong(f"An epoch {raised(error)} Does the loader have a collate_fn that pads?") from error
     require(batches, "The loader gives no batch. If its batch_sampler is a generator, make that a list.")
     is_table = all(torch.is_tensor(batch) and batch.ndim == 2 for batch in batches)
     require(is_table, "Each batch should be one padded tensor of shape (sentences, tokens), with no mask or lengths.")
@@ -84,6 +101,6 @@ GRADERS: dict[str, Grader] = {
         ((12, 0), "Sorted, the batches are (2, 3) and (8, 9). Each still needs a little padding."),
         ((2, 12), "Give the count for the original order first."),
     ),
-    "3.2": _pad_collate,
+    "3.2": PadCollate(),
     "3.3": _bucketed_loader,
 }

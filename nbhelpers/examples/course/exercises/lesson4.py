@@ -1,24 +1,36 @@
 """Mini-batches from a grid."""
 
-import itertools
+import math
+from random import Random
 from typing import Any
 
 import torch
 
-from nbhelpers.examples.course.marking import Grader, as_tensor, call, equals, require
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs
+from nbhelpers.examples.course.marking import Grader, as_tensor, equals, require
 
 
-def _cut_tile(function: Any) -> str:
-    for rows, columns, channels, size in ((4, 6, 2, 2), (12, 6, 1, 3), (4, 16, 5, 4)):
-        grid = torch.arange(rows * columns * channels).reshape(rows, columns, channels)
-        for index, (top, left) in enumerate(itertools.product(range(0, rows, size), range(0, columns, size))):
-            what = f"tile {index} of a {tuple(grid.shape)} grid with size {size}"
-            tile = as_tensor(call(function, grid.clone(), index, size, on=what))
-            wanted = grid[top : top + size, left : left + size]
-            start = f"It is wrong for {what}. That tile starts at row {top}, column {left}"
-            require(tile.shape == wanted.shape, f"{start}, and has shape {(*wanted.shape,)}, not {(*tile.shape,)}.")
-            require(tile.tolist() == wanted.tolist(), f"{start}.")
-    return "With a __len__, that is a whole tile dataset."
+class CutTile(FunctionExercise):
+    takeaway = "With a __len__, that is a whole tile dataset."
+
+    def solution(self, grid: torch.Tensor, index: int, size: int) -> torch.Tensor:
+        row, column = divmod(index, grid.shape[1] // size)
+        return grid[row * size : (row + 1) * size, column * size : (column + 1) * size]
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        down, across = (random.randint(1, 2 + size // 3) for _ in range(2))
+        side = random.randint(2, 2 + size // 4)
+        shape = (down * side, across * side, random.randint(1, 3))
+        grid = torch.arange(math.prod(shape)).reshape(shape)
+        return {"grid": grid, "index": random.randrange(down * across), "size": side}
+
+    def judge(self, got: Any, wanted: torch.Tensor, grid: torch.Tensor, index: int, size: int) -> None:
+        top, left, _ = (grid == wanted[0, 0, 0]).nonzero()[0].tolist()
+        require(
+            as_tensor(got).shape == wanted.shape and got.tolist() == wanted.tolist(),
+            f"In a {tuple(grid.shape)} grid, this tile starts at row {top}, column {left}, "
+            f"and has shape {tuple(wanted.shape)}.",
+        )
 
 
 GRADERS: dict[str, Grader] = {
@@ -32,7 +44,7 @@ GRADERS: dict[str, Grader] = {
         ((8, (4, 2, 128, 256)), "The loader moves no axis. The channels stay where the grid has them."),
         ((8, (4, 256, 128, 2)), "Rows come before columns."),
     ),
-    "4.2": _cut_tile,
+    "4.2": CutTile(),
     "4.3": equals(
         6,
         "The overlap has to be twice as wide as the network sees in one direction.",

@@ -1,31 +1,56 @@
 """Why is my batch a list?"""
 
+from random import Random
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, TensorDataset, default_collate
 
-from nbhelpers.examples.course.marking import Grader, as_tensor, call, close, equals, require
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs, integers
+from nbhelpers.examples.course.marking import (
+    Grader,
+    as_tensor,
+    call,
+    close,
+    equals,
+    require,
+)
 
 
-def _column_sums(function: Any) -> str:
-    for rows, batch_size in ((5, 2), (9, 4)):
-        table = torch.arange(3.0 * rows).reshape(rows, 3) * 1.25 - 4
-        loader, what = DataLoader(TensorDataset(table), batch_size), f"{rows} rows in batches of {batch_size}"
-        advice = "Each batch is a list of one tensor, and the last one may be short."
-        sums = as_tensor(call(function, loader, on=what, advice=advice))
-        require(sums.shape == (3,), f"Three columns should give shape (3,), not {tuple(sums.shape)}.")
-        wrong = f"On {what}, it gives {sums.tolist()} and should give {table.sum(0).tolist()}."
-        require(close(sums, table.sum(0)), f"{wrong} Start from zero, and add up every row of every batch.")
-    return "One comma does it, with no dummy column."
+class ColumnSums(FunctionExercise):
+    takeaway = "One comma does it, with no dummy column."
+    advice_on_error = "Each batch is a list of one tensor, and the last one may be short."
+    draws_per_size = 10
+
+    def solution(self, loader: DataLoader) -> Any:
+        return sum(rows.sum(dim=0) for (rows,) in loader)
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        return {"table": torch.tensor(integers(random, -9, 9, size, 3)) / 2, "batch_size": random.randint(1, 5)}
+
+    def run(self, function: Any, table: torch.Tensor, batch_size: int) -> Any:
+        return call(function, DataLoader(TensorDataset(table), batch_size))
+
+    def judge(self, got: Any, wanted: torch.Tensor, table: torch.Tensor, batch_size: int) -> None:
+        require(as_tensor(got).shape == (3,), f"Three columns should give shape (3,), not {tuple(got.shape)}.")
+        require(close(got, wanted), "Start from zero, and add up every row of every batch.")
 
 
-def _as_rows(function: Any) -> str:
-    for samples in ([[1, 2], [3, 4]], [[1, 2, 3], [4, 5, 6]], [[0.5, 1.5], [2.5, 3.5], [4.5, 5.5]], [[7, 8, 9]]):
-        what, advice = f"the batch of the samples {samples}", "Each tensor in the list is a column."
-        rows = as_tensor(call(function, default_collate(samples), on=what, advice=advice)).tolist()
-        require(rows == samples, f"The samples {samples} came back as {rows}. {advice}")
-    return "Better still, have the dataset return a tensor in the first place."
+class AsRows(FunctionExercise):
+    takeaway = "Better still, have the dataset return a tensor in the first place."
+    advice_on_error = "Each tensor in the list is a column."
+
+    def solution(self, batch: list[torch.Tensor]) -> torch.Tensor:
+        return torch.stack(batch, dim=1)
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        samples = integers(random, 0, 9, random.randint(1, 1 + size // 2), random.randint(2, 2 + size // 2))
+        return {"batch": default_collate((samples + random.choice([0, 0.5])).tolist())}
+
+    def judge(self, got: Any, wanted: torch.Tensor, batch: list[torch.Tensor]) -> None:
+        require(as_tensor(got).shape == wanted.shape, f"Give one row for each sample. {self.advice_on_error}")
+        require(got.is_floating_point() or not wanted.is_floating_point(), "The numbers need not be whole.")
+        require(got.tolist() == wanted.tolist(), f"The numbers are in the wrong places. {self.advice_on_error}")
 
 
 GRADERS: dict[str, Grader] = {
@@ -38,6 +63,6 @@ GRADERS: dict[str, Grader] = {
         ([(100, 3), (100,)], "Those are the shapes of the whole data. A batch holds 8 samples."),
         ([(3,), ()], "Those are the shapes in one sample. A batch has one more axis."),
     ),
-    "5.2": _column_sums,
-    "5.3": _as_rows,
+    "5.2": ColumnSums(),
+    "5.3": AsRows(),
 }

@@ -1,66 +1,93 @@
 """Hounsfield units."""
 
+from random import Random
 from typing import Any
 
 import numpy as np
 
-from nbhelpers.examples.course.marking import Grader, as_bool, call, close, require
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs, integers
+from nbhelpers.examples.course.marking import (
+    Grader,
+    Wrong,
+    as_bool,
+    as_lists,
+    close,
+    require,
+)
 
 
-def _to_hu(function: Any) -> str:
-    convert = "Convert the stored values to float32 before any arithmetic."
-    for values, dtype, slope, intercept in (
-        ([0, 1024, 3001], "int16", 1, -1024),
-        ([0, 1024, 3001], "int16", 2, -1000),
-        ([0, 1024, 3001], "uint16", 1, -1024),
-        ([-2000, 1, 3001], "int16", 0.5, -1000.25),
-        ([[0, 40000], [1024, 65535]], "uint16", 2, -1000),
-    ):
-        stored = np.array(values, dtype)
-        what = f"the {dtype} values {values} with {slope=} and {intercept=}"
-        hu = np.asarray(call(function, stored.copy(), slope, intercept, on=what, advice=convert))
-        wanted = stored.astype(float) * slope + intercept
-        advice = "Multiply by the slope first, and then add the intercept."
-        if dtype == "uint16" or slope < 1 or hu.dtype == np.float16:
-            advice = f"The type must hold every result, negative, fractional or large. {convert}"
-        require(close(hu, wanted, 0.01), f"On {what}, it gives {hu.tolist()}, not {wanted.tolist()}. {advice}")
-    return "Convert first, then multiply, then add."
+class ToHU(FunctionExercise):
+    takeaway = "Convert first, then multiply, then add."
+    advice_on_error = "Convert the stored values to float32 before any arithmetic."
+
+    def solution(self, stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+        return stored.astype(np.float32) * slope + intercept
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        dtype, low, high = random.choice([("int16", -2000, 3000), ("uint16", 0, 2000), ("uint16", 0, 65535)])
+        stored = integers(random, low, high, *random.choice([(size,), (size, 2)])).astype(dtype)
+        slope, intercept = random.choice([1, 2, 0.5]), random.choice([-1024, -1000, 0, -1000.25])
+        return {"stored": stored, "slope": slope, "intercept": intercept}
+
+    def judge(self, got: Any, wanted: np.ndarray, stored: np.ndarray, slope: float, intercept: float) -> None:
+        if close(got, wanted, 0.01):
+            return
+        has_room = np.asarray(got).dtype.name in ("float32", "float64")
+        require(has_room, f"The type must hold every result, negative, fractional or large. {self.advice_on_error}")
+        raise Wrong("Convert, multiply by the slope first, and then add the intercept.")
 
 
-def _window(function: Any) -> str:
-    ends = "The bottom of the window is level - width / 2, and the top is level + width / 2."
-    for width, level, values, advice in (
-        (80, 40, [-1000, 0, 20, 40, 60, 80, 1000], ends),
-        (400, 50, [-1000, -150, -50, 50, 150, 250, 1000], ends),
-        (1500, -600, [[-975, -600], [-450, -225]], "Scale by the window, and not by the array's own range."),
-    ):
-        hu, what = np.array(values, np.int16), f"the int16 values {values} with {width=} and {level=}"
-        grey = np.asarray(call(function, given := hu.copy(), width, level, on=what))
-        require(np.array_equal(given, hu), "It changes the array that it is given. Make a new one.")
-        require(grey.min() >= 0 and grey.max() <= 1, "Every result should lie from 0 to 1. Scale, then clip.")
-        wanted = np.clip((hu - level) / width + 0.5, 0, 1)
+class ApplyWindow(FunctionExercise):
+    takeaway = "A fixed window gives a tissue the same number in every scan."
+    keeps_inputs = True
+
+    def solution(self, hu: np.ndarray, width: int, level: int) -> np.ndarray:
+        return np.clip((hu - level) / width + 0.5, 0, 1)
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        width, level = random.choice([80, 160, 400, 1500]), random.choice([-600, 40, 50, 400])
+        hu = level + integers(random, -8, 8, *random.choice([(size + 1,), (size, 2)])) * width // 8
+        return {"hu": hu.astype(random.choice(["int16", "float32"])), "width": width, "level": level}
+
+    def judge(self, got: Any, wanted: np.ndarray, hu: np.ndarray, width: int, level: int) -> None:
+        grey = np.asarray(as_lists(got))
+        require(not ((grey < 0) | (grey > 1)).any(), "Every result should lie from 0 to 1. Scale, then clip.")
         # The tolerance admits the DICOM standard's formula, which is shifted by up to one HU.
-        gives = f"it gives {grey.astype(float).round(2).tolist()}, not {wanted.round(2).tolist()}"
-        require(close(grey, wanted, tolerance=0.02), f"On {what}, {gives}. {advice}")
-    return "A fixed window gives a tissue the same number in every scan."
+        require(
+            close(grey, wanted, tolerance=0.02),
+            "The window runs from level - width / 2 to level + width / 2. Scale by that, not by the array's own range.",
+        )
 
 
-def _has_gap(function: Any) -> str:
-    for positions, gap, advice in (
-        ([0.0, 5.0, 10.0, 15.0], False, "All its steps are equal."),
-        ([0.0, 1.0, 2.0, 4.0, 5.0], True, "One step is twice the others."),
-        ([0.0, 15.0, 5.0, 20.0, 10.0], False, "The positions may come in any order. Sort them."),
-        ([5.0, -10.0, 0.0, -5.0], False, "Positions may be negative. Sort them as they are."),
-        ([0.0, 0.7, 1.401, 2.1], False, "Headers are rounded. Allow 10% either way."),
-        ([0.0, 2.0, 3.0, 4.0, 5.0], True, "The odd step may come first. Compare each with the median step."),
-        ([0.0, 1.0, 2.0, 3.0, 5.0], True, "The odd step may come last."),
-        ([0.0, 5.0, 10.0, 12.0, 17.0, 22.0], True, "A step may also be too short."),
-        ([0.0, 5.375, 10.375, 15.375, 20.375, 25.0], False, "Allow 10% of the median step, not of another one."),
-        ([0.0, 0.5, 1.0, 1.5625], True, "The last step is 12.5% above the median step, and the limit is 10% of that."),
-    ):
-        found = as_bool(call(function, list(positions), on=f"the positions {positions}"))
-        require(found == gap, f"On {positions}, it should return {gap}. {advice}")
-    return "Only the positions can show this. The array cannot."
+class HasGap(FunctionExercise):
+    takeaway = "Only the positions can show this. The array cannot."
+    draws_per_size = 40
+
+    def solution(self, positions: list[float]) -> bool:
+        return bool((abs(_relative_steps(positions) - 1) > 0.1).any())
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        # Fewer than half of the steps are off, so that the median is plain and no step lies on the limit.
+        steps = [1.0] * (2 + size // 2)
+        steps += random.choices([0.925, 0.925, 1.075, 1.075, 0.875, 1.125, 0.5, 2], k=random.randrange(len(steps)))
+        random.shuffle(steps)
+        heights = random.choice([0, -10, 100]) + random.choice([0.4, 1, 8]) * np.cumsum([0, *steps])
+        positions = heights.round(3).tolist()
+        return {"positions": random.choice([positions, positions, random.sample(positions, len(positions))])}
+
+    def judge(self, got: Any, wanted: bool, positions: list[float]) -> None:
+        if as_bool(got) == wanted:
+            return
+        worst = max(_relative_steps(positions) - 1, key=abs)
+        found = f"One step is {abs(worst):.1%} too {'long' if worst > 0 else 'short'}." if abs(worst) > 0.01 else ""
+        order = "" if positions == sorted(positions) else "The positions may come in any order, so sort them."
+        rule = "Allow 10% of the median step, either way."
+        raise Wrong(" ".join(filter(None, [order, found or "All steps are equal.", rule])))
 
 
-GRADERS: dict[str, Grader] = {"6.1": _to_hu, "6.2": _window, "6.3": _has_gap}
+def _relative_steps(positions: list[float]) -> np.ndarray:
+    steps = np.diff(sorted(positions))
+    return steps / np.median(steps)
+
+
+GRADERS: dict[str, Grader] = {"6.1": ToHU(), "6.2": ApplyWindow(), "6.3": HasGap()}

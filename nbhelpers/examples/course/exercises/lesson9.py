@@ -1,8 +1,20 @@
 """Leaks and shortcuts."""
 
+import math
+from random import Random
 from typing import Any
 
-from nbhelpers.examples.course.marking import Grader, as_lists, call, close, index_set, require
+from nbhelpers.examples.course.function_exercise import FunctionExercise, Inputs
+from nbhelpers.examples.course.marking import (
+    Grader,
+    Wrong,
+    as_lists,
+    as_pair,
+    call,
+    close,
+    index_set,
+    require,
+)
 
 
 def _score(answer: Any) -> str:
@@ -14,34 +26,77 @@ def _score(answer: Any) -> str:
     return "Ten points of that score are not real."
 
 
-def _leaked(function: Any) -> str:
-    for train, val, wanted in (
-        (["a", "b", "c"], ["d", "c", "e", "a"], {1, 3}),
-        (["a", "a", "b"], ["b", "c", "b", "b"], {0, 2, 3}),
-        (["a", "b"], ["c", "d"], set()),
-    ):
-        what = f"{train} and {val}"
-        result = as_lists(call(function, train, val, on=what))
-        require(not isinstance(result, list) or str not in map(type, result), "Those are patients. Return indices.")
-        found = index_set(result)
-        advice = "Name every slice of a leaked patient." if found < wanted else "Count in the validation list."
-        require(found == wanted, f"On {what}, it gives {sorted(found)}, and not {sorted(wanted)}. {advice}")
-    return "It compares patients, and names every one of their slices."
+class Leaked(FunctionExercise):
+    takeaway = "It compares patients, and names every one of their slices."
+
+    def solution(self, train_ids: list[str], val_ids: list[str]) -> list[int]:
+        return [index for index, patient in enumerate(val_ids) if patient in train_ids]
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        patients = ["P1", "P10", "P2", "P21", "P3", "P4", "P5", "P6"][: 2 + size // 2]
+        return {name: random.choices(patients, k=random.randint(1, 1 + size)) for name in ("train_ids", "val_ids")}
+
+    def judge(self, got: Any, wanted: list[int], train_ids: list[str], val_ids: list[str]) -> None:
+        listed = as_lists(got)
+        require(not isinstance(listed, list) or str not in map(type, listed), "Those are patients. Return indices.")
+        named = index_set(listed)
+        require(named <= set(wanted), "It names a slice that is not leaked. Count in the validation list.")
+        require(named == set(wanted), "Name every slice that a leaked patient has in the validation list.")
+        require(len(listed) == len(named), "List each index once, however many slices its patient has in training.")
 
 
-def _split(function: Any) -> str:
-    for ids in [f"P{index // 5}" for index in range(58)], [f"P{index * 7 % 19}" for index in range(90)]:
-        parts = as_lists(call(function, ids.copy(), on=f"{len(ids)} slices"))
-        is_pair = isinstance(parts, list) and len(parts) == 2 and all(isinstance(part, list) for part in parts)
-        require(is_pair, "Return two lists of indices.")
-        train, val = map(index_set, parts)
-        require(sorted(parts[0] + parts[1]) == list(range(len(ids))), "Each slice should be in exactly one list.")
-        patients = [{ids[index] for index in part} for part in (train, val)]
-        both = sorted(patients[0] & patients[1])
-        require(not both, f"{''.join(both[:1])} is in both. Choose patients, and let their slices follow.")
-        share = len(patients[1]) / len(set(ids))
-        require(0.12 <= share <= 0.4, f"The second list has {share:.0%} of the patients, and not about a quarter.")
-    return "No patient is on both sides."
+class Split(FunctionExercise):
+    takeaway = "No patient is on both sides, today or tomorrow."
+    draws_per_size = 6
+    one_right_result = False
+
+    def solution(self, ids: list[str]) -> tuple[list[int], list[int]]:
+        held_out = set(sorted(set(ids))[::4])
+        train = [index for index, patient in enumerate(ids) if patient not in held_out]
+        return train, [index for index, patient in enumerate(ids) if patient in held_out]
+
+    def draw(self, random: Random, size: int) -> Inputs:
+        patients = [f"P{number}" for number in range(3 + size**2 + random.randrange(size))]
+        ids = patients + random.choices(patients, k=random.randint(1, 2 * len(patients)))
+        return {"ids": random.sample(ids, len(ids))}
+
+    def run(self, function: Any, ids: list[str]) -> list[Any]:
+        parts, again = (_parts(function, ids.copy()) for _ in range(2))
+        require(parts == again, "Two calls give two splits. If you draw at random, seed the draw inside the function.")
+        # Some right answers mix these ids with plain texts, which no longer match. They then hold nobody out.
+        restarted = _parts(function, [_AfterRestart(patient) for patient in ids])
+        require(
+            restarted == parts or not all(restarted),
+            "After a restart it would give another split: the order of a set of texts, and their hash(), "
+            "change each time that Python starts. Sort the patients first.",
+        )
+        return parts
+
+    def judge(self, got: list[Any], _wanted: Any, ids: list[str]) -> None:
+        require(sorted(got[0] + got[1]) == list(range(len(ids))), "Each slice should be in exactly one list.")
+        train, val = ({ids[index] for index in part} for part in got)
+        if both := train & val:
+            raise Wrong(f"{min(both)} is in both. Choose patients, and let their slices follow.")
+        # To draw lots for each patient is right too, so allow four standard deviations of such a draw.
+        count = len(set(ids))
+        require(
+            abs(len(val) - count / 4) <= 4 * math.sqrt(count * 3 / 16),
+            f"The second list has {len(val)} of the {count} patients, and not about a quarter.",
+        )
 
 
-GRADERS: dict[str, Grader] = {"9.1": _score, "9.2": _leaked, "9.3": _split}
+class _AfterRestart(str):
+    """The same text with another hash, as it would have in another run of Python."""
+
+    def __hash__(self) -> int:
+        return hash((str(self), 1))
+
+
+def _parts(function: Any, ids: list[str]) -> list[list[int]]:
+    parts = as_pair(as_lists(call(function, ids)), "Return two lists of indices.")
+    for part in parts:
+        index_set(part)
+    return [sorted(part) for part in parts]
+
+
+GRADERS: dict[str, Grader] = {"9.1": _score, "9.2": Leaked(), "9.3": Split()}
