@@ -36,14 +36,17 @@ class Margins:
         ):
             return True
         for depth in (share * self.typical for share in (CLEAR, 0.8, 1)):
-            found, expected = self._count_below(-depth), float(self._hard_below(np.array([-depth]), 0)[0])
-            if found >= 2 * expected and _poisson_tail(found, expected) < FALSE_ALARM_CHANCE:
+            # The tail is fitted without them, or a few wrong labels in a small set would pass for a wide overlap.
+            found = self._count_below(-depth)
+            expected = float(self._hard_below(np.array([-depth]), found)[0])
+            if found >= max(3 * expected, 3) and _poisson_tail(found, expected) < FALSE_ALARM_CHANCE:
                 return True
         return False
 
     def wrong_labels(self) -> float:
-        """Their number. It is taken to be 0 at first, which makes the overlap look widest."""
-        wrong, depth = 0.0, float(np.quantile(self._right, 0.25))
+        """Their number, which depends on the tail as the tail depends on it."""
+        depth = float(np.quantile(self._right, 0.25))
+        wrong = float(self._count_below(-depth))
         for _ in range(_ROUNDS):
             wrong = max(self._count_below(-depth) - float(self._hard_below(np.array([-depth]), wrong)[0]), 0) / 0.75
         return wrong

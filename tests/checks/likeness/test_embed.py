@@ -75,6 +75,13 @@ def test_overlapping_classes_stay_quiet(apart):
     assert diagnose(points(torch.arange(500) % 3, apart=apart, seed=apart), embed=first_field).findings == []
 
 
+def test_a_few_wrong_labels_in_a_small_set_do_not_pass_for_an_overlap():
+    classes, wrong = torch.arange(150) % 3, torch.arange(5, 150, 25)
+    labels = classes.index_put((wrong,), (classes[wrong] + 1) % 3)
+    culprits = diagnose(points(labels, classes, apart=3.5), embed=first_field).culprits
+    assert set(wrong.tolist()) <= set(culprits) and len(culprits) <= 8
+
+
 def test_wrong_labels_are_found_beside_two_classes_that_are_confused():
     report = diagnose(points(classes_with({4: 1, 9: 0}), CLASSES.clamp(max=2)), embed=first_field)
     assert report.culprits == [4, 9]
