@@ -19,6 +19,7 @@ import torch
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.loaders.resources import attributes, resources_of
 from nbhelpers.loaders.spec import LoaderSpec, length_of
+from nbhelpers.measure.as_loaded import LoadObserver
 from nbhelpers.measure.base import Measures, Observer
 from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.measure.hashes import digests_of
@@ -335,6 +336,10 @@ def plan_after(pilot: Pilot, scan: Scan, needs: Needs) -> MeasurePlan:
         for each in needs.measures
         if not isinstance(each, Observer) or each.is_needed([*itertools.chain(*measured.observations(each).values())])
     ]
+    for observer in [each for each in measures if isinstance(each, LoadObserver)]:
+        records = [*itertools.chain(*measured.observations(observer).values())]
+        spared = observer.stands_in_for(records, int(measured.fine.sum()))
+        measures = [each for each in measures if each not in spared]
     return MeasurePlan(measures, roles, sizes_would_collide(measured.files, len(scan.state) or ENDLESS_LIMIT))
 
 
