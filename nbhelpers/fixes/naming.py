@@ -60,7 +60,7 @@ def renamed(code: str, name: str) -> str:
     for node in sorted(uses, key=lambda node: -node.col_offset):
         line = lines[node.lineno - 1]
         lines[node.lineno - 1] = line[: node.col_offset] + name.encode() + line[node.end_col_offset :]
-    hint = f"\n# Put the name of the loader that was checked in place of {name}." * bool(uses and is_placeholder(name))
+    hint = f"\n# Put the name of your DataLoader in place of {name}." * bool(uses and is_placeholder(name))
     return b"\n".join(lines).decode() + hint
 
 

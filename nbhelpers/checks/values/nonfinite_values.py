@@ -37,11 +37,13 @@ def _step_copes(evidence: Evidence, rows: np.ndarray) -> bool:
     return not np.isin(rows, np.concatenate([rows[:0], *failed])).any()
 
 
-def _columns(evidence: Evidence, field: Field) -> str:
+def _columns(evidence: Evidence, field: Field, samples: int) -> str:
     if (table := table_of(evidence, field)) is None:
         return ""
     columns = np.flatnonzero(table.totals["missing"])
-    return named(columns) if len(columns) < table.width else "every column"
+    if len(columns) < table.width:
+        return named(columns)
+    return f"all {table.width:,} columns of that sample" if samples == 1 else "no column in particular"
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -52,7 +54,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         total = len(outliers.rows) + len(outliers.agreeing)
         place = "" if field is None else f"{words.named(field)} of "
         found = f"There is {what} in {place}{len(outliers.rows):,} of {words.count(total, 'sample')}."
-        columns = _columns(evidence, field)
+        columns = _columns(evidence, field, len(outliers.rows))
         found += f" It is in {columns}." * bool(columns)
         message = f"{found} One such value is enough to make the loss and the weights NaN."
         if _step_copes(evidence, outliers.rows):
