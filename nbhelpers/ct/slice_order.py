@@ -76,6 +76,8 @@ def _sorted_by_name(distances: np.ndarray) -> bool:
     paths, steps = _name_orders(len(distances)), np.diagonal(distances, 1)
     restored = distances[paths[:, :-1], paths[:, 1:]]
     best = int(restored.sum(axis=1).argmin())
+    if restored[best].mean() >= min(0.8 * distances.mean(), steps.mean()):
+        return False
     is_new = np.abs(np.diff(paths[best])) > 1
     is_removed = ~np.isin(np.arange(len(steps)), np.minimum(paths[best, :-1], paths[best, 1:])[~is_new])
     removed, added = np.sort(steps[is_removed]), np.sort(restored[best, is_new])
@@ -83,9 +85,8 @@ def _sorted_by_name(distances: np.ndarray) -> bool:
         return False
     if len(removed) == 1:  # one large step may be a sudden change in the anatomy, so it must stand far out
         return bool(removed[0] > 2.5 * restored[best].max())
-    is_smooth = restored[best].mean() < 0.8 * distances.mean()
     is_shorter = removed.sum() > 1.5 * added.sum() + 0.04 * steps.sum()
-    return bool(is_smooth and is_shorter and (removed > 1.25 * added).mean() > 0.7)
+    return bool(is_shorter and (removed > 1.25 * added).mean() > 0.7)
 
 
 @lru_cache(maxsize=64)

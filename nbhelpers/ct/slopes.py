@@ -12,6 +12,7 @@ import numpy as np
 GRID = 32
 MIN_SLICES, MIN_SIDE, MIN_SOLID_POINTS, MIN_CONTRAST = 8, 16, 16, 400
 OTHER_SLOPE, OTHER_INTERCEPT = np.log(1.15), 250
+PADDING_UP_TO = -1100
 MIN_CORRELATION, MAX_UNCHANGED = 0.45, 0.06
 REMEDY = "Each DICOM slice has its own RescaleSlope and RescaleIntercept. Check them, and convert the series again."
 
@@ -32,15 +33,13 @@ def rescaled_band(volume: np.ndarray, axis: int) -> tuple[int, int] | None:
     volume = np.moveaxis(volume, axis, 0)
     if len(volume) < MIN_SLICES or min(volume.shape[1:]) < MIN_SIDE:
         return None
-    down, across = (max(round(size / GRID), 1) for size in volume.shape[1:])
-    slices = volume[:, down // 2 :: down, across // 2 :: across].astype(np.float32).reshape(len(volume), -1)
-    # Padding is no part of the anatomy. It lies at the same place in every slice, or else it is the lowest value.
-    is_usable = ((slices < -1100).mean(axis=0) < 0.75) & np.isfinite(slices).all(axis=0)
-    slices = np.where(slices == min(slices.min(), -1100), -1000, slices)[:, is_usable]
-    if slices.shape[1] < 4 * MIN_SOLID_POINTS:
+    unsure = np.flatnonzero(~_plainly_calm(_points(volume, GRID // 2)))
+    if not len(unsure) or (slices := _points(volume, GRID)).shape[1] < 4 * MIN_SOLID_POINTS:
         return None
+    steps = _Steps(np.zeros((2, len(volume) - 1)), np.zeros(len(volume) - 1, bool), np.zeros(len(volume) - 1))
     with np.errstate(all="ignore"):
-        steps = _steps(slices[:-1], slices[1:])
+        for whole, part in zip(steps, _steps(slices[unsure], slices[unsure + 1]), strict=True):
+            whole[..., unsure] = part
     changes, sizes = steps.changes, np.abs(steps.changes).max(axis=0)
     is_large, is_calm = sizes > 1, sizes < 0.4
     if is_calm.mean() < 0.6:
@@ -65,6 +64,31 @@ def describe(band: tuple[int, int]) -> str:
     first, last = band
     slices = f"slices {first} to {last}" if last > first else f"slice {first}"
     return f"the anatomy goes on from slice to slice, but all values jump at {slices}"
+
+
+def _points(volume: np.ndarray, grid: int) -> np.ndarray:
+    """A row for each slice, with its values on a grid."""
+    down, across = (max(round(size / grid), 1) for size in volume.shape[1:])
+    slices = volume[:, down // 2 :: down, across // 2 :: across].astype(np.float32, order="C").reshape(len(volume), -1)
+    if (lowest := slices.min()) > PADDING_UP_TO and slices.max() < np.inf:
+        return slices
+    # Padding is no part of the anatomy. It lies at the same place in every slice, or else it is the lowest value.
+    is_usable = ((slices < PADDING_UP_TO).mean(axis=0) < 0.75) & np.isfinite(slices).all(axis=0)
+    return np.where(slices == min(lowest, PADDING_UP_TO), -1000, slices)[:, is_usable]
+
+
+def _plainly_calm(slices: np.ndarray) -> np.ndarray:
+    """The steps at which air stays, and most solid voxels neither rise nor fall. They need no closer look."""
+    if slices.shape[1] < 4 * MIN_SOLID_POINTS:
+        return np.zeros(len(slices) - 1, bool)
+    ordered = np.sort(slices, axis=1)
+    air, brightest = ordered[:, slices.shape[1] // 20], ordered[:, -MIN_SOLID_POINTS // 4]
+    heights, contrast = slices - air[:, None], brightest - air
+    solid = heights > np.where(contrast > MIN_CONTRAST, 0.35 * contrast, np.inf)[:, None]
+    solid, raised = solid[:-1] & solid[1:], 1.04 * heights
+    rising, falling = solid & (heights[1:] > raised[:-1]), solid & (heights[:-1] > raised[1:])
+    counts, moved = solid.sum(axis=1), np.maximum(rising.sum(axis=1), falling.sum(axis=1))
+    return (counts >= MIN_SOLID_POINTS) & (moved < 0.4 * counts) & (np.abs(np.diff(air)) < 0.2 * OTHER_INTERCEPT)
 
 
 def _steps(before: np.ndarray, after: np.ndarray) -> _Steps:
