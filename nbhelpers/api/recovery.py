@@ -96,7 +96,7 @@ def _in_order(plan: Plan, spec: LoaderSpec, order: list[Any] | None) -> Iterator
         size = len(order)
     rows = [plan.keys.row(key) for key in (order or [])[:size]]
     if rows and len(rows) == size and None not in rows:
-        others, step = np.setdiff1d(np.arange(len(plan.keys)), np.array(rows)), int(plan.sizes.max())
+        others, step = np.delete(np.arange(len(plan.keys)), np.array(rows, int)), int(plan.sizes.max())
         ends = np.minimum(np.arange(step, len(others) + step, step), len(others))
         yield replace(plan, draws=np.concatenate([np.array(rows), others]), starts=np.append(starts, size + ends))
 

@@ -22,6 +22,7 @@ from nbhelpers.fixes.apply import (
 from nbhelpers.fixes.naming import renamed
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.unique import unique
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import WIDTH, printable
 from nbhelpers.scan.table import Scan
@@ -145,7 +146,7 @@ class _Work:
 
 
 def _repeats(before: Scan, after: Scan) -> Iterator[tuple[str, str]]:
-    old, new = (len(scan.plan.epoch_draws) - len(np.unique(scan.plan.epoch_draws)) for scan in (before, after))
+    old, new = (len(scan.plan.epoch_draws) - len(unique(scan.plan.epoch_draws)) for scan in (before, after))
     if new and not old and not before.plan.cut:
         why = "Kept the length of the epoch, as the sampler is distributed or draws other samples in each epoch."
         yield why, f"Repeats {words.count(new, 'sample')} in the next epoch."

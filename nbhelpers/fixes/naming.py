@@ -40,8 +40,8 @@ def name_of(loader: Any) -> str:
     """A variable, item or attribute of the caller's that holds this very loader, or else a name that is not in use."""
     scopes, loader = _scopes(), unwatched(loader)
     for places in (_variables, _members):
-        for variable, name, value in (place for scope in scopes for place in places(scope)):
-            if _holds(value, loader) and not _is_ambiguous(variable, scopes):
+        for variable, name in (place for scope in scopes for place in places(scope, loader)):
+            if not _is_ambiguous(variable, scopes):
                 return name
     unused = (UNNAMED + f"_{number}" * (number > 1) for number in itertools.count(1))
     return next(name for name in unused if not any(name in scope for scope in scopes))
@@ -98,17 +98,20 @@ def _is_public(name: Any) -> bool:
     return all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))
 
 
-def _variables(scope: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
-    return ((name, name, value) for name, value in scope.items() if _is_public(name))
+def _variables(scope: dict[str, Any], loader: Any) -> Iterator[tuple[str, str]]:
+    return ((name, name) for name, value in scope.items() if _holds(value, loader) and _is_public(name))
 
 
-def _members(scope: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
-    """(variable, expression, value) for what can be assigned to, as `loaders["val"]` and `self.val_loader` can."""
-    for name, _, holder in _variables(scope):
+def _members(scope: dict[str, Any], loader: Any) -> Iterator[tuple[str, str]]:
+    """(variable, expression) for what can be assigned to, as `loaders["val"]` and `self.val_loader` can."""
+    for name, holder in scope.items():
+        if not _is_public(name):
+            continue
         if type(holder) in (list, dict) and len(holder) <= MAX_ITEMS:
             items = list(holder.items() if type(holder) is dict else enumerate(holder))
-            yield from ((name, f"{name}[{key!r}]", value) for key, value in items if type(key) in (int, str))
+            keys = (key for key, value in items if type(key) in (int, str) and _holds(value, loader))
+            yield from ((name, f"{name}[{key!r}]") for key in keys)
         elif not issubclass(type(holder), type):
             with contextlib.suppress(AttributeError):
                 attributes = dict(object.__getattribute__(holder, "__dict__"))
-                yield from ((name, f"{name}.{key}", value) for key, _, value in _variables(attributes))
+                yield from ((name, f"{name}.{key}") for key, _ in _variables(attributes, loader))

@@ -43,7 +43,9 @@ def ragged_rows(values: Sequence[Any]) -> tuple[Form, list[np.ndarray]] | None:
     if type(first) not in _KINDS or first.ndim != 1 or len({*map(type, values)}) > 1:
         return None
     form = form_of(first)
-    if form.dtype not in _MIN_LENGTHS or form.flaw or len({*map(_KINDS[type(first)], values)}) > 1:
+    if form.dtype not in _MIN_LENGTHS or form.flaw or form.shape[0] < _MIN_LENGTHS[form.dtype]:
+        return None
+    if len({*map(_KINDS[type(first)], values)}) > 1:
         return None
     lengths = {each.shape[0] for each in values}
     if min(lengths) < _MIN_LENGTHS[form.dtype] or max(lengths) > MAX_LENGTH or (len(lengths) == 1 and len(values) > 1):

@@ -11,6 +11,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Anatomy, State
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.needs import Pair
 
 MIN_KEPT = 0.5
@@ -45,7 +46,7 @@ def _axes_of(anatomy: Anatomy) -> dict[tuple[str | None, int], int]:
 
 
 def _rows_in(evidence: Evidence, batches: np.ndarray) -> np.ndarray:
-    return np.unique(evidence.plan.draws[np.repeat(batches, np.diff(evidence.plan.starts))])
+    return unique(evidence.plan.draws[np.repeat(batches, np.diff(evidence.plan.starts))])
 
 
 def rereads(evidence: Evidence) -> Iterator[Pair]:
@@ -116,7 +117,7 @@ def _empty_batch(evidence: Evidence, dropped: np.ndarray) -> str:
     if not is_dropped.any() or (plan.order == "fixed" and not at_random):
         return ""
     count, total = int(is_dropped.sum()), int(np.count_nonzero(scan.state[plan.epoch_draws]))
-    if at_random or len(np.unique(plan.epoch_draws)) < len(plan.epoch_draws):  # each draw is anew
+    if at_random or len(unique(plan.epoch_draws)) < len(plan.epoch_draws):  # each draw is anew
         chances = {size: (count / total) ** size for size in set(sizes.tolist())}
     else:
         chances = {size: math.comb(count, size) / max(math.comb(total, size), 1) for size in set(sizes.tolist())}

@@ -9,6 +9,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.ranks.run import run_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.shares import hold_the_same_data
 
 
@@ -19,10 +20,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(hold_the_same_data([*run.in_order, *others]), "The two splits are not parts of one dataset.")
     if run.same_indices and len({share.routes for share in others}) == 1:  # one split, which the check leaks has seen
         return
-    ours, theirs = (
-        np.unique(np.concatenate([share.items["index"] for share in each])) for each in (run.in_order, others)
-    )
-    if leaked := len(np.intersect1d(ours, theirs)):
+    ours, theirs = (unique(np.concatenate([share.items["index"] for share in each])) for each in (run.in_order, others))
+    if leaked := len(np.intersect1d(ours, theirs, assume_unique=True)):
         yield Finding(
             "leak",
             "warning",

@@ -10,6 +10,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.measure.hashes import digest
 from nbhelpers.model.records import Fault
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.shares import Share, have_the_same_indices, hold_the_same_data
 
 MIN_DISTINCT = 0.9
@@ -73,8 +74,8 @@ def run_of(evidence: Evidence) -> Run:
 
 
 def _overlap(items: list[np.ndarray]) -> Overlap:
-    own = [np.unique(each) for each in items]
-    distinct, shorter = len(np.unique(np.concatenate(own))), min(map(len, items[:2]))
+    own = [unique(each) for each in items]
+    distinct, shorter = len(unique(np.concatenate(own))), min(map(len, items[:2]))
     in_step = float(np.mean(items[0][:shorter] == items[1][:shorter])) if shorter and len(own[0]) > 1 else 0.0
     varied = all(len(kinds) >= MIN_DISTINCT * len(each) for kinds, each in zip(own, items, strict=True))
     return Overlap(sum(map(len, items)), distinct, sum(map(len, own)) - distinct, in_step, varied)

@@ -14,6 +14,7 @@ from nbhelpers.checks.splits.matching import Keyed
 from nbhelpers.measure.base import Draw, DrawMeasure
 from nbhelpers.measure.forms import numbers_of, walk
 from nbhelpers.measure.hashes import digest
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.needs import Draws
 
 FALSE_ALARM_CHANCE = 0.002
@@ -47,7 +48,7 @@ class AsRow(DrawMeasure[np.ndarray]):
 
 def rows_to_compare(evidence: Evidence, other: Evidence, ours: Keyed, theirs: Keyed) -> Iterator[Draws]:
     """Some distinct rows, those with a twin first. A scan keeps no columns, so they are read again."""
-    twins = np.intersect1d(ours.keys, theirs.keys)
+    twins = np.intersect1d(unique(ours.keys), unique(theirs.keys), assume_unique=True)
     if not len(twins) or matching.is_rich(evidence) or matching.is_rich(other):
         return
     keys, places = np.unique(ours.keys, return_index=True)
@@ -103,7 +104,7 @@ def _unlike_the_rest(
     if (np.ptp(table, axis=0) > 0).sum() > 2:
         # Chance makes two rows equal less often than it makes them nearly equal, or equal in any one column.
         chance = (min((differing <= 2).sum(), agreeing.min()) + 2) / pairs
-        if _is_far_above(len(np.unique(keys)), chance * len(ours.rows) * len(theirs.rows)):
+        if _is_far_above(len(unique(keys)), chance * len(ours.rows) * len(theirs.rows)):
             return np.ones(len(keys), bool)
     is_far = differing.min(axis=1) >= FAR
     return np.isin(keys, np.array(list(read), np.uint64)[is_far & (is_far.mean() >= MIN_FAR)])

@@ -17,6 +17,7 @@ from nbhelpers.measure.signatures import NO_INPUTS
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.files.table import Flag
 from nbhelpers.scan.needs import Draws, WholeFiles
 
@@ -177,7 +178,7 @@ def is_rich(evidence: Evidence) -> bool:
         elif role in SIGNALS or (role is Role.TOKENS and size >= MIN_RICH / 2):
             return True
         elif (ranges := column.results(RANGE)) is not None and size > 1 and "float" in column.commonest().dtype:
-            distinct = len(np.unique(keys_in(evidence, [field])[rows]))
+            distinct = len(unique(keys_in(evidence, [field])[rows]))
             if distinct >= 8 and min(len(np.unique(ranges[end][rows])) for end in ("low", "high")) >= 0.95 * distinct:
                 return True
     return False

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
@@ -13,6 +11,7 @@ from nbhelpers.model.file_names import Content, content_of
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
 from nbhelpers.model.roles import Role
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.needs import Draws, WholeFiles
 
 MIN_SAMPLES = 8
@@ -21,7 +20,7 @@ MAX_TURNS = 8
 
 
 def draws(evidence: Evidence) -> Iterator[Draws | WholeFiles]:
-    if matching.has_sampled_keys(evidence) and len(np.unique((served := matching.as_served(evidence)).keys)) == 1:
+    if matching.has_sampled_keys(evidence) and len(unique((served := matching.as_served(evidence)).keys)) == 1:
         yield from matching.to_confirm(served)
 
 
@@ -39,7 +38,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     # A constant row may be all that a model is meant to get, unless it is asked for different answers.
     if not is_signal and not _targets_vary(evidence):
         return
-    sure = is_same or len(np.unique(served.keys)) <= min(MAX_TURNS, total / 4)
+    sure = is_same or len(unique(served.keys)) <= min(MAX_TURNS, total / 4)
     if sure or (is_signal and _targets_vary(evidence) and not _reads_a_store(evidence)):
         how = "" if is_same else ", before the random transforms"
         yield Finding(

@@ -18,6 +18,7 @@ from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import Counterpart, Counterparts
 from nbhelpers.model.records import Field
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.table import Scan
 
 MIN_OVERLAPPING = 0.1
@@ -43,10 +44,10 @@ class Stretches(NamedTuple):
 
     @property
     def _placed(self) -> int:
-        return len(np.unique(self.keys * np.uint64(5) + self.places.astype(np.uint64)))
+        return len(unique(self.keys * np.uint64(5) + self.places.astype(np.uint64)))
 
     def are_of_windows(self) -> bool:
-        return 0 < MIN_OVERLAPPING * (placed := self._placed) <= placed - len(np.unique(self.keys))
+        return 0 < MIN_OVERLAPPING * (placed := self._placed) <= placed - len(unique(self.keys))
 
     def are_periodic(self) -> bool:
         return len(self.keys) > MAX_REPEATS * self._placed

@@ -35,6 +35,7 @@ def _targets(evidence: Evidence) -> Iterator[tuple[Field, np.ndarray]]:
             yield field, ranges["low"]
 
 
+@np.errstate(all="ignore")
 def _copies_of(target: np.ndarray, values: np.ndarray, residual: float) -> np.ndarray:
     """The columns that are the target, its logarithm or its exponential, shifted and scaled in any way."""
     values, found = values - values.mean(axis=0), np.zeros(values.shape[1], bool)
@@ -49,18 +50,16 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     for field, table in required_tables(evidence):
         rows, values = table.in_order()
         has_steps = len(evidence.scan.columns[field].commonest().shape) > 1
-        are_steps = not has_steps and Stretches.of(evidence.scan, field).are_of_windows()
         for name, of_row in _targets(evidence):
             known = np.isfinite(of_row[rows])
             target = of_row[rows][known]
             if len(target) < MIN_ROWS or len(target) - np.unique(target, return_counts=True)[1].max() < MIN_UNLIKE:
                 continue
             compared = True
-            with np.errstate(all="ignore"):
-                copies = _copies_of(
-                    target, values[known], MAX_RESIDUAL_IN_TIME if has_steps or are_steps else MAX_RESIDUAL
-                )
-            copies = copies[copies == table.width - 1] if are_steps else copies  # a wave repeats its earlier steps
+            copies = _copies_of(target, values[known], MAX_RESIDUAL_IN_TIME if has_steps else MAX_RESIDUAL)
+            if len(copies) and not has_steps and Stretches.of(evidence.scan, field).are_of_windows():
+                copies = _copies_of(target, values[known], MAX_RESIDUAL_IN_TIME)
+                copies = copies[copies == table.width - 1]  # a wave repeats its earlier steps
             if 0 < len(copies) <= min(MAX_COPIES, table.width / 2):
                 is_same = np.allclose(values[known][:, copies[0]], target)
                 yield Finding(

@@ -19,6 +19,7 @@ from nbhelpers.loaders.adapters.huggingface import TrainedModel
 from nbhelpers.measure.base import Measures
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Kind, Severity
+from nbhelpers.model.unique import unique
 from nbhelpers.scan.table import Scan
 
 MAX_TAGS = 500
@@ -187,7 +188,7 @@ class Texts:
 
     def count(self, chosen: np.ndarray) -> int:
         """In samples, of which a pair has two sequences."""
-        return len(np.unique(self.rows[chosen])) if (self.rows >= 0).all() else int(np.count_nonzero(chosen))
+        return len(unique(self.rows[chosen])) if (self.rows >= 0).all() else int(np.count_nonzero(chosen))
 
     def share(self, chosen: np.ndarray) -> str:
         noun = "sample" if (self.rows >= 0).all() else "sequence"
@@ -209,7 +210,7 @@ class Texts:
         repair: actions.Action | None = None,
     ) -> Finding:
         """It blames the samples unless more than the share `most` has the fault, or it may strike at random."""
-        rows, total = np.unique(self.rows[chosen]), self.count(np.ones(len(self), bool))
+        rows, total = unique(self.rows[chosen]), self.count(np.ones(len(self), bool))
         is_random = {self.names.ids, self.names.labels}.intersection(evidence.scan.probe.varying)
         if rows[0] >= 0 and len(rows) <= most * total and not is_random:
             if skips and severity != "note":

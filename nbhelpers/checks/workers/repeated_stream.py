@@ -8,6 +8,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.model import actions
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.unique import unique
 
 MIN_SAMPLES = 4
 SHARE = 0.9
@@ -36,7 +37,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def _repeats(one: np.ndarray, other: np.ndarray) -> bool:
     """Whether two workers yield the same hashes. Hashes that repeat within one worker, as of labels, prove nothing."""
     shorter, longer = sorted((one, other), key=len)
-    distinct = len(np.unique(shorter))
+    distinct = len(unique(shorter))
     return distinct >= max(MIN_SAMPLES, SHARE * len(shorter)) and np.isin(shorter, longer).mean() >= SHARE
 
 
