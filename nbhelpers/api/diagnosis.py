@@ -86,6 +86,9 @@ class Diagnosis:
             if progress:
                 followers.append(stack.enter_context(ProgressBar(self.scanner, self.so_far)).follow)
             results = with_excerpts(self.judge(self.scanner.run(followers, **known), raised))
+        if results.summary.partial and (awaited := self.scanner.awaited):
+            verdict = f"{results.summary.verdict} The scan was stopped while it waited for {awaited}, which may hang."
+            results = replace(results, summary=replace(results.summary, verdict=verdict))
         if self._checkpoint and (failure := self._checkpoint.save(results)):
             results = replace(results, summary=replace(results.summary, coverage=(*results.summary.coverage, failure)))
         return results

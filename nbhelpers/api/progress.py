@@ -16,10 +16,12 @@ from nbhelpers.scan.scanner import Scanner
 DRAW_SECONDS, JUDGE_SECONDS, SAVE_SECONDS = 0.2, 2.0, 20.0
 SHARE_FOR_JUDGING = 0.03
 """Of the scan's time, at most. Judging a million samples takes a while."""
+_WITH_TOTAL = "{desc}: {n:,} of {total:,} samples |{bar}| {remaining} left{postfix}"
+_WITHOUT_TOTAL = "{desc}: {n:,} samples read in {elapsed}{postfix}"
 
 
 class _NotebookLine:
-    """A file for tqdm that is one output of the cell. What goes to stderr is red, and cannot be taken back."""
+    """A file for tqdm that is one output of the cell. What goes to stderr is red, and leaves an empty red line."""
 
     encoding = "utf-8"
 
@@ -53,9 +55,8 @@ class Bar(tqdm):
 
 class ProgressBar(Bar):
     def __init__(self, scanner: Scanner, so_far: Callable[[], Results]) -> None:
-        layout = "{desc}: {n:,} of {total:,} samples |{bar}| {remaining} left{postfix}"
-        super().__init__(desc=scanner.stage, unit=" samples", smoothing=0)
-        self._scanner, self._so_far, self._layout = scanner, so_far, layout
+        super().__init__(desc=scanner.stage, bar_format=_WITHOUT_TOTAL, smoothing=0)
+        self._scanner, self._so_far = scanner, so_far
         self._draw_at, self._judge_at, self._stage = 0.0, time.monotonic() + JUDGE_SECONDS, scanner.stage
 
     def follow(self) -> None:
@@ -64,14 +65,15 @@ class ProgressBar(Bar):
             return
         read, planned = scanner.progress
         if scanner.stage != self._stage:  # the time left comes from this stage's rate, and not from resumed samples
-            self._stage, self.initial, self.start_t = scanner.stage, read, time.time()
+            self._stage, self.initial = scanner.stage, read
+            self.start_t = self.last_print_t = time.time()  # tqdm does not clear a bar whose last print came before
         if read and now >= self._judge_at:
             found = sum(finding.fails for finding in self._so_far().findings)
             self.set_postfix_str(f"{words.count(found, 'finding')} so far", refresh=False)
             self._judge_at = time.monotonic() + max(JUDGE_SECONDS, (time.monotonic() - now) / SHARE_FOR_JUDGING)
         self.n, self.total, self._draw_at = read, planned, time.monotonic() + DRAW_SECONDS
-        self.bar_format = self._layout if planned and read <= planned and scanner.stage == "reading" else None
-        self.set_description_str(scanner.stage)
+        self.bar_format = _WITH_TOTAL if planned and read <= planned and scanner.stage == "reading" else _WITHOUT_TOTAL
+        self.set_description_str(f"waiting for {awaited}" if (awaited := scanner.awaited) else scanner.stage)
 
 
 class Checkpoint:

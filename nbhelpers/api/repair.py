@@ -1,8 +1,9 @@
 """Turns findings into a new loader, and proves it by diagnosing that loader."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from torch.utils.data import DataLoader
@@ -25,6 +26,7 @@ from nbhelpers.model.findings import Finding
 from nbhelpers.model.unique import unique
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import WIDTH, printable
+from nbhelpers.scan.scanner import Scanner
 from nbhelpers.scan.table import Scan
 
 MAX_ROUNDS = 4
@@ -56,7 +58,13 @@ class Repair:
         return printable("\n".join(lines))
 
 
-def repair(report: Results, only: Finding | None = None) -> Repair:
+def repair(
+    report: Results,
+    only: Finding | None = None,
+    progress: bool = False,
+    follow: Callable[[Scanner], None] = lambda _: None,
+) -> Repair:
+    """`follow` is called many times a second while the new loader is read."""
     if report.scan.ranks:
         raise NoFix(
             "Each rank's loader existed only in that rank's process. Paste a finding's code into your function, just "
@@ -82,7 +90,7 @@ def repair(report: Results, only: Finding | None = None) -> Repair:
             raise _by_hand(wanted)
         diagnosis = Diagnosis(work.loader, options, source.given, other=other)
         diagnosis.name = report.summary.loader_name
-        after = diagnosis.run(progress=False)
+        after = diagnosis.run(progress, follow=partial(follow, diagnosis.scanner))
         if after.summary.partial:
             raise NoFix("The new loader could not be verified, because its diagnosis was interrupted.")
         wanted = [

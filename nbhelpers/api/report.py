@@ -195,7 +195,7 @@ class Report(BaseReport):
 
         Prints what changed and what that costs, unless `quiet`. Raises `NoFix` where there is no sound repair.
         """
-        result = repair(self._results, finding)
+        result = repair(self._results, finding, progress=not quiet)
         if not quiet:
             print(result)
         return result.loader

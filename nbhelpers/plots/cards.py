@@ -15,6 +15,7 @@ from nbhelpers.ct.windows import WindowLike
 from nbhelpers.loaders.adapters import torch_loader
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
+from nbhelpers.model.highlights import Counterparts
 from nbhelpers.model.records import Fault, Field
 from nbhelpers.plots.fetching import sample_of
 from nbhelpers.plots.fields import layout_of, usual_range
@@ -174,7 +175,11 @@ def fields_html(cards: Sequence[Card], chosen: Field, among: Collection[Field] |
     names.sort(key=lambda name: name != chosen)
     heads = "".join(f"<th>{shortened(card.caption, 240)}</th>" for card in cards)
     lines = [f"<tr><td></td>{heads}</tr>"] * (layout.kind == "text")
-    at_fault = {cards[0].results.fields.at_fault(finding, cards[0].row) for finding in cards[0].findings}
+    at_fault = {
+        cards[0].results.fields.at_fault(finding, cards[0].row)
+        for finding in cards[0].findings
+        if not isinstance(finding.highlight, Counterparts)
+    }
     for name in names[:MOST_FIELDS]:
         first, *others = (_written(sample, name, name == chosen and name != layout.mask) for sample in values)
         cells = "".join(f"<td>{cell}</td>" for cell in others)

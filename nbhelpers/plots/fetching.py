@@ -13,12 +13,14 @@ from nbhelpers.plots.fields import CORNERS, Layout, kind_of
 from nbhelpers.plots.previews import Preview, preview_of, reduced
 from nbhelpers.plots.texts import decoded
 from nbhelpers.plots.values import Sample, leaves_of
+from nbhelpers.report.passages import as_text, passages_of
 from nbhelpers.report.results import Results
 from nbhelpers.scan.fetch import Cancelled, never, reseed_for
 from nbhelpers.scan.reader import Key, Reader, attempt
 from nbhelpers.scan.steps import traced
 
 OTHER_SPLIT = "Its picture needs the other split's loader. Pass that loader as against=."
+EXCERPT_CHARACTERS, EXCERPT_SPANS = 40, 10
 
 
 class StepPreview(NamedTuple):
@@ -40,6 +42,16 @@ def thumbnails_of(
 ) -> dict[int, Preview]:
     fetched = results.fetch(rows, partial(_thumbnail, layout, side), draw, cancelled)
     return {row: each if isinstance(each, Preview) else preview_of(each, layout) for row, each in fetched.items()}
+
+
+def excerpts_of(results: Results, rows: Sequence[int], cancelled: Cancelled = never) -> dict[int, Preview]:
+    """What stands for a thumbnail where the samples are tokens."""
+    texts = {}
+    for row in rows:
+        passages = passages_of(results, row, cancelled)
+        text = as_text(passages, EXCERPT_CHARACTERS, EXCERPT_SPANS)
+        texts[row] = text.removeprefix(f"{passages[0].title}: ") if len(passages) == 1 else text
+    return {row: Preview("text", text=text or "It could not be decoded.") for row, text in texts.items()}
 
 
 def _thumbnail(layout: Layout, side: int, sample: Any) -> Preview:
@@ -68,7 +80,7 @@ def steps_of(
 
 def _traced(layout: Layout, side: int, draw: int, reader: Reader, key: Key) -> list[Any]:
     reseed_for(reader, key, draw)
-    return traced(reader, key, partial(_step, layout, side))
+    return traced(reader, key, partial(_step, layout, side), lone_too=True)
 
 
 def _step(layout: Layout, side: int, name: str, result: Any) -> StepPreview:

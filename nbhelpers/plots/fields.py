@@ -46,6 +46,8 @@ class Layout:
     keypoints: Field = None
     band_axis: int | None = None
     """Of an image with more than four channels."""
+    own_scales: bool = False
+    """Whether its signals are the columns of a table, which have units of their own, unlike a recording's channels."""
     labels: tuple[Field, ...] = ()
     """The fields to write under the picture."""
     highlights: tuple[tuple[Field, Highlight], ...] = ()
@@ -69,8 +71,16 @@ def _layout(results: Results, chosen: Field) -> Layout:
     unknown = [name for name in forms if side and roles[name].role is Role.UNKNOWN]
     keypoints = [name for name in unknown if are_keypoints(results.scan, name, forms[name], side)]
     pictures = [name for name in forms if kinds[name] != "text" and name not in keypoints]
-    if not pictures:
-        return Layout(chosen, "text")
+    single = [
+        name for name in forms if not forms[name].shape and (roles[name].is_target or roles[name].role == Role.CLASS)
+    ]
+    single = [
+        name for name in single if not results.fields.is_prose(name) and (name == chosen or varies(results, name))
+    ]
+    labels = tuple(sorted(single, key=lambda name: (name != chosen, not roles[name].is_target))[:MOST_LABELS])
+    if not pictures:  # a label is shown with its text, as it is with its picture
+        has_text = chosen in labels and results.fields.is_prose(results.fields.largest)
+        return Layout(results.fields.largest if has_text else chosen, "text", labels=labels)
     field = next((name for name in roles.get(chosen, FieldRole()).belongs_to if name in pictures), chosen)
     if field not in pictures:
         field = max(pictures, key=lambda name: (roles[name].role in _KINDS, math.prod(forms[name].shape)))
@@ -80,10 +90,6 @@ def _layout(results: Results, chosen: Field) -> Layout:
         return chosen if chosen in found else next(iter(found), None)
 
     mask, boxes = belonging(Role.MASK, field), belonging(Role.BOXES, field)
-    single = [
-        name for name in forms if not forms[name].shape and (roles[name].is_target or roles[name].role == Role.CLASS)
-    ]
-    single = [name for name in single if name == chosen or varies(results, name)]
     has_bands = kinds[field] == "image" and band_axis(forms[field].shape) is not None
     return Layout(
         field,
@@ -95,7 +101,10 @@ def _layout(results: Results, chosen: Field) -> Layout:
         box_labels=None if boxes is None else belonging(Role.CLASS, boxes),
         keypoints=chosen if chosen in keypoints else next(iter(keypoints), None),
         band_axis=roles[field].channel_axis if has_bands else None,
-        labels=tuple(sorted(single, key=lambda name: (name != chosen, not roles[name].is_target))[:MOST_LABELS]),
+        own_scales=kinds[field] == "signal"
+        and roles[field].role is not Role.AUDIO
+        and sum(size > 1 for size in forms[field].shape) > 1,
+        labels=labels,
         highlights=tuple(
             (each.field, each.highlight)
             for each in results.findings

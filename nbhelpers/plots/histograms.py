@@ -29,7 +29,9 @@ class Histogram:
     bars: np.ndarray
     """For each row, its bar; -1 where it is in none."""
     ends: tuple[str, str] | None = None
-    """The least and the greatest value, where the bars are bins."""
+    """Where the bars are bins, the least and the greatest value in those."""
+    outer: tuple[bool, bool] = (False, False)
+    """Whether the first bar, and the last, lie beyond the bins. The axis is broken there."""
     subject: Literal["types", "shapes", "values"] = "values"
     blamed: np.ndarray | None = None
     """For each row, whether it is blamed for this field."""
@@ -56,7 +58,7 @@ def histograms_of(results: Results, field: Field) -> list[Histogram]:
         return []
     findings = [each for each in results.findings if results.fields.at_fault(each) == field and each.severity != "note"]
     blamed = np.zeros(len(results.scan.state), bool)
-    for finding in findings:
+    for finding in (each for each in findings if each.fails):
         blamed[results.plan.keys.rows(finding.indices)] = True
     wants_values = any(finding.kind in ("values", "step") for finding in findings)
     histograms = _histograms(results.scan.columns[field], results.scan.fine, wants_values)
@@ -104,8 +106,11 @@ def _histograms(column: Column, fine: np.ndarray, wants_values: bool) -> Iterato
         present = fine & (column.ids > 0) & ~(low > high)
         if (present & ~finite).any():
             yield Histogram("values", ["finite", "NaN or inf"], np.where(present, ~finite, -1).astype(np.int8))
-        if (present & np.isfinite(high)).any():
-            yield _binned("highest value" if axes else "value", np.where(present, high, np.nan))
+        elif axes and present.any():
+            yield _binned("lowest value", np.where(present, low, np.nan))
+            yield _binned("highest value", np.where(present, high, np.nan))
+        if not axes and (present & finite).any():
+            yield _binned("value", np.where(present, high, np.nan))
 
 
 def histogram_of(measurement: Measurement, most_named: int = MOST_NAMED, usual: np.ndarray | None = None) -> Histogram:
@@ -129,11 +134,8 @@ def _with_outer_bars(measurement: Measurement, most_named: int, usual: np.ndarra
             label = " to ".join(distinct_labels(np.unique([values[outside].min(), values[outside].max()])))
             bars[bars >= 0] += first
             bars[outside], labels = (0, [label, *labels]) if first else (len(labels), [*labels, label])
-    ends = inner.ends
-    if ends and labels != inner.labels:
-        least, greatest = distinct_labels(np.array([np.nanmin(values), np.nanmax(values)]))
-        ends = least, greatest
-    return replace(inner, labels=labels, bars=bars, ends=ends)
+    outer = (bool((values < low).any()), bool((values > high).any())) if inner.ends else (False, False)
+    return replace(inner, labels=labels, bars=bars, outer=outer)
 
 
 def _binned(title: str, values: np.ndarray, most_named: int = MOST_NAMED) -> Histogram:

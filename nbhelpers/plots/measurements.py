@@ -1,5 +1,7 @@
 """What a scan knows of each sample, as columns to count, group and sort by."""
 
+import itertools
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,10 +16,13 @@ from nbhelpers.model.findings import SEVERITIES
 from nbhelpers.model.records import Field, State
 from nbhelpers.report.results import Results
 from nbhelpers.scan.columns import Column
+from nbhelpers.scan.files.own import OwnFiles
 
 MOST_AXES = 6
 MOST_CATEGORIES = 1000
-READ_TIME = "seconds to read"
+MOST_PATHS = 200_000
+"""Looking up more would hold the explorer up."""
+READ_TIME, FOLDER = "seconds to read", "folder"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +61,25 @@ def measurements_of(results: Results) -> list[Measurement]:
     found = [each for field in results.fields.names for each in _of_field(field, scan.columns[field], scan.fine)]
     found.sort(key=lambda each: bool(each.name))
     return [
+        *folders_of(results),
         *found,
         *of_subjects(results),
         Measurement(None, READ_TIME, lambda: np.where(scan.state, scan.seconds, np.nan)),
     ]
+
+
+def folders_of(results: Results) -> Iterator[Measurement]:
+    """The outermost folder in which the samples' files differ, which often stands for a site or a class."""
+    scan = results.scan
+    if not scan.files or len(scan.state) > MOST_PATHS or FOLDER in results.fields.names:
+        return
+    rows, numbers = OwnFiles(scan).flat()
+    rows, firsts = np.unique(rows, return_index=True)
+    folders = [os.path.dirname(scan.files.name(number).path).split(os.sep) for number in numbers[firsts].tolist()]
+    depth = sum(1 for _ in itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
+    names = [folder[depth] if depth < len(folder) else "." for folder in folders]
+    if 1 < len(set(names)) <= min(MOST_CATEGORIES, len(names) / 2):
+        yield _of_names(None, rows, names, len(scan.state), FOLDER)
 
 
 def of_subjects(results: Results) -> Iterator[Measurement]:
@@ -95,11 +115,14 @@ def _of_texts(field: Field, column: Column, fine: np.ndarray) -> Iterator[Measur
     spread = rows[:: max(len(rows) // (2 * MOST_CATEGORIES), 1)].tolist()
     if not 0 < len({*map(column.text_at, spread)}) <= min(MOST_CATEGORIES, len(spread) / 2):
         return
-    texts = [*map(column.text_at, rows.tolist())]
-    codes = {text: code for code, (text, _) in enumerate(Counter(texts).most_common())}
-    values = np.full(len(fine), np.nan)
-    values[rows] = [*map(codes.__getitem__, texts)]
-    yield Measurement(field, "", values.view, tuple(codes))
+    yield _of_names(field, rows, [*map(column.text_at, rows.tolist())], len(fine))
+
+
+def _of_names(field: Field, rows: np.ndarray, names: list[str], size: int, title: str = "") -> Measurement:
+    codes = {name: code for code, (name, _) in enumerate(Counter(names).most_common())}
+    values = np.full(size, np.nan)
+    values[rows] = [*map(codes.__getitem__, names)]
+    return Measurement(field, title, values.view, tuple(codes))
 
 
 def sizes_on(column: Column, axis: int) -> np.ndarray:

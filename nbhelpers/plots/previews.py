@@ -50,6 +50,8 @@ class Preview:
     """What is drawn over it, and what was assumed."""
     placed: AffineImage | Volume | None = None
     """A volume with its spacing and orientation, where those are known."""
+    own_scales: bool = False
+    """As in its layout."""
     aspect: float = 1
     """A pixel's height over its width."""
 
@@ -82,7 +84,10 @@ def preview_of(sample: Sample | Fault | str, layout: Layout) -> Preview:
         return Preview("problem", field, f"It is empty: {leaf.form}.")
     if kind == "signal":
         rows = np.atleast_2d(data.squeeze())
-        return Preview(kind, field, summary_of(leaf), rows.T if len(rows) > rows.shape[1] else rows)
+        rows = rows.T if len(rows) > rows.shape[1] else rows
+        notes = [f"the first {MOST_TRACES} of {len(rows):,} series"] * (len(rows) > MOST_TRACES)
+        notes += ["each line on its own scale"] * layout.own_scales
+        return Preview(kind, field, summary_of(leaf), rows, notes=tuple(notes), own_scales=layout.own_scales)
     if kind == "volume":
         preview = Preview(kind, field, str(leaf.form), data, placed=leaf.affine)
     else:
@@ -140,7 +145,7 @@ def _with_mask(preview: Preview, sample: Sample, layout: Layout) -> Preview:
     notes = [f"{words.named(layout.mask)} overlaid"]
     if len(held := [value for value in layout.ignored if (mask == value).any()]):
         mask = np.where(np.isin(mask, held), np.int16(IGNORED), mask)
-        notes.append(f"{words.listed(held)} taken for 'ignore', and not coloured")
+        notes.append(f"{words.listed(held)} is taken to mean 'ignore', and has no colour")
     if marked is not None and marked.any():
         notes = [f"{words.count(int(marked.sum()), 'pixel')} at fault in red"]
     if preview.kind == "image":  # the viewer lines a volume's mask up by itself

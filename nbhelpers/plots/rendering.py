@@ -109,16 +109,17 @@ def _circle_if_small(draw: ImageDraw.ImageDraw, first: np.ndarray, last: np.ndar
 
 
 def _signal(preview: Preview, width: int, values: Range | None) -> Image.Image:
-    """The channels one below another, on one scale and a clear background. What is not finite is shaded."""
+    """The channels one below another, on a clear background. What is not finite is shaded."""
     assert preview.data is not None
     channels, height = preview.data, round(0.6 * width)
-    low, high = values or _range_of(channels[np.isfinite(channels)])
+    shared = values or _range_of(channels[np.isfinite(channels)])
     picture = Image.new("RGBA", (width, height), (*TRACE, 0))
     draw, track = ImageDraw.Draw(picture), height / len(channels)
     line = 2 if channels.shape[1] > width / 2 else 4
     across = np.linspace(0, width - 1, channels.shape[1])
     for number, channel in enumerate(channels):
         known = np.isfinite(channel)
+        low, high = _range_of(channel[known]) if preview.own_scales else shared
         share = ((channel[known] - low) / (high - low)).clip(0, 1) if high > low else np.full(known.sum(), 0.5)
         for place in np.unique(across[~known].round()):
             draw.line([place, number * track, place, (number + 1) * track], NOT_FINITE, 2)

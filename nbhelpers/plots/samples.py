@@ -137,8 +137,11 @@ def _write(ax: Axes, text: str, width: int) -> None:
 
 def _draw_signal(ax: Axes, preview: Preview, values: Range | None) -> None:
     assert preview.data is not None
-    for signal in preview.data[:MOST_TRACES]:
-        ax.plot(*envelope_of(signal), linewidth=0.8, alpha=0.8)
+    for number, signal in enumerate(preview.data[:MOST_TRACES]):
+        places, heights = envelope_of(signal)
+        if preview.own_scales and (finite := heights[np.isfinite(heights)]).size:
+            heights = 0.8 * (heights - finite.min()) / (np.ptp(finite) or 1) - number
+        ax.plot(places, heights, linewidth=0.8, alpha=0.8)
     ax.set_box_aspect(0.7)
-    if values and values[0] < values[1]:
+    if values and values[0] < values[1] and not preview.own_scales:
         ax.set_ylim(values)

@@ -23,6 +23,7 @@ from nbhelpers.process.jobs import (
     Access,
     Job,
     Phase,
+    Stall,
     Write,
     WriteAttempt,
 )
@@ -78,6 +79,11 @@ class Child:
 
     def is_alive(self) -> bool:
         return self._process is not None and self._process.exitcode is None
+
+    @property
+    def stall(self) -> Stall | None:
+        """As of the last `poll`."""
+        return Stall.at(time.monotonic() - self._since, self._seen)
 
     def poll(self) -> Any | None:
         """The next message, or None if there is none yet. Raises `WriteAttempt` if the guard ended the job."""

@@ -17,7 +17,7 @@ import cloudpickle
 
 from nbhelpers.process import launcher
 from nbhelpers.process.executors import POLL_SECONDS, Children, Heartbeat, Messages, run_alone
-from nbhelpers.process.jobs import Access, Job, Slot
+from nbhelpers.process.jobs import Access, Job, Slot, Stall
 
 JOBS_PER_THREAD = 4
 """Short tasks keep the progress bar moving, and a lost worker takes little work with it."""
@@ -88,6 +88,7 @@ class Cluster:
     width: int
     heartbeat: Heartbeat
     startup_seconds: float = 0.0
+    stall: Stall | None = None
 
     def run(self, jobs: deque[Any], timeout: float) -> Messages:
         import distributed

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from nbhelpers.process import foreground
 from nbhelpers.process.child import Child, ask_to_stop
 from nbhelpers.process.faults import fault_of, hang_of
-from nbhelpers.process.jobs import SLOT_SIZE, WRITE, Aborted, Access, Done, Job, Slot, WriteAttempt
+from nbhelpers.process.jobs import SLOT_SIZE, WRITE, Aborted, Access, Done, Job, Slot, Stall, WriteAttempt
 from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher
 
@@ -28,6 +28,8 @@ Heartbeat = Callable[[], None]
 class Executor(Protocol):
     width: int
     """How many jobs run at once."""
+    stall: Stall | None
+    """The longest read that is going on, or that an interrupt has ended."""
 
     @property
     def startup_seconds(self) -> float: ...
@@ -47,6 +49,7 @@ class Children:
     journal: Journal | None = None
     idle: list[Child] | None = None
     """If given, read-only children wait there for a later job, which saves starting one."""
+    stall: Stall | None = None
 
     @property
     def startup_seconds(self) -> float:
@@ -71,6 +74,7 @@ class Children:
                             child.close()
                     if message is not None and not isinstance(message, Done):
                         yield job, message
+                self.stall = max(filter(None, (child.stall for child in running)), default=None)
         finally:
             try:
                 ask_to_stop(running)
@@ -113,6 +117,7 @@ class InProcess:
     heartbeat: Heartbeat
     width: int = 1
     startup_seconds: float = 0.0
+    stall: Stall | None = None
 
     def run(self, jobs: deque[Any], timeout: float) -> Messages:
         while jobs:
@@ -128,12 +133,14 @@ class InProcess:
             messages: Any = job(argument, slot)
             try:
                 while True:
-                    with _alarm(slot, timeout):
+                    with _alarm(slot, timeout, self):
                         message = next(messages, None)
+                    self.stall = None
                     if message is None or slot[WRITE]:
                         break
                     yield message
             except TimedOut as timed_out:
+                self.stall = None
                 yield Aborted.at(hang_of(timeout, str(timed_out)), slot)
             except Exception as error:
                 yield Aborted.at(fault_of(error), slot)
@@ -148,7 +155,7 @@ def can_time_out() -> bool:
 
 
 @contextlib.contextmanager
-def _alarm(slot: Slot, timeout: float) -> Iterator[None]:
+def _alarm(slot: Slot, timeout: float, executor: Executor) -> Iterator[None]:
     if not can_time_out() or signal.getitimer(signal.ITIMER_REAL)[0]:
         yield
         return
@@ -161,6 +168,7 @@ def _alarm(slot: Slot, timeout: float) -> Iterator[None]:
         elif time.monotonic() - since > timeout:
             since = time.monotonic()
             raise TimedOut("".join(reversed(traceback.format_stack(frame))))
+        executor.stall = Stall.at(time.monotonic() - since, slot)
 
     before = signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS, POLL_SECONDS)

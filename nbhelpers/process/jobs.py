@@ -95,6 +95,17 @@ class Aborted(NamedTuple):
         return cls(fault, slot[PHASE], slot[TASK], slot[ITEM])
 
 
+class Stall(NamedTuple):
+    """The read that a job is in, and for how long."""
+
+    seconds: float
+    item: int
+
+    @classmethod
+    def at(cls, seconds: float, slot: Slot) -> "Stall | None":
+        return cls(seconds, slot[ITEM]) if slot and slot[PHASE] == Phase.READ else None
+
+
 class Done(NamedTuple):
     """The last message of a job that finished."""
 

@@ -65,7 +65,8 @@ class Fields:
     def default(self, row: int | None = None) -> Field:
         """The field to show first: the one at fault (in this row, if it is a culprit), or else the largest."""
         own = [] if row is None else self._samples.findings_on(row)
-        at_fault = (self.at_fault(finding, row if own else None) for finding in own or self._samples.findings)
+        failing = [finding for finding in self._samples.findings if finding.fails]
+        at_fault = (self.at_fault(finding, row if own else None) for finding in own or failing)
         return next((field for field in at_fault if field in self.names), self.largest)
 
     def at_fault(self, finding: Finding, row: int | None = None) -> Field:

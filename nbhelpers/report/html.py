@@ -33,13 +33,14 @@ def attribute(value: str) -> str:
 
 
 def report_html(summary: Summary, picture: str = "") -> str:
-    """`picture` is HTML, and goes above the findings."""
+    """`picture` is HTML, and goes below the worst finding."""
     hidden = len(summary.findings) - MAX_FINDINGS
     parts = [
         verdict_html(summary),
         rows_html(failure_rows(summary.failure)),
+        *map(finding_html, summary.findings[:1]),
         picture,
-        *map(finding_html, summary.findings[:MAX_FINDINGS]),
+        *map(finding_html, summary.findings[1:MAX_FINDINGS]),
         f"<p>{hidden} more are in <code>report.findings</code>.</p>" if hidden > 0 else "",
         anatomy_html(summary),
         coverage_html(summary),

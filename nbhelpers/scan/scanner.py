@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nbhelpers.loaders.spec import LoaderSpec
+from nbhelpers.model import words
 from nbhelpers.model.records import RankShare
 from nbhelpers.process import foreground
 from nbhelpers.process.jobs import WriteAttempt
@@ -25,6 +26,7 @@ from nbhelpers.scan.stages.options import Options
 from nbhelpers.scan.stages.streamed import StreamStages
 from nbhelpers.scan.table import Chunk, Scan
 
+LEAST_STALL_SECONDS, STALL_FACTOR = 2.0, 10
 _GOING_ON = (
     "nbhelpers: a part-filled cache of this dataset would break its next epoch, so the scan goes on until it is full. "
     "Interrupt again to stop now, and then empty the cache before you train."
@@ -67,6 +69,15 @@ class Scanner:
     def progress(self) -> tuple[int, int | None]:
         """Samples read, and planned."""
         return int(np.count_nonzero(self._stages.scan.state)), self._stages.planned or None
+
+    @property
+    def awaited(self) -> str:
+        """The sample that is taking far longer to read than the first ones did, such as "index 7". Or else empty."""
+        scan, executor = self._stages.scan, self._stages.last_executor
+        stall = executor.stall if executor else None
+        if stall is None or stall.seconds < max(LEAST_STALL_SECONDS, STALL_FACTOR * scan.probe.seconds):
+            return ""
+        return "the stream's next sample" if scan.setup.stream else f"index {words.key(scan.index(stall.item))}"
 
     def prepare_for_background(self) -> None:
         """Call this from the user's cell, before `run` is called on a background thread."""

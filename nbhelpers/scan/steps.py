@@ -20,9 +20,10 @@ from nbhelpers.scan.reader import Key, Reader, attempt
 MAX_STEPS = 100
 
 
-def steps_at(dataset: Any, key: Key) -> list[Any]:
-    """The steps of the datasets that this key leads through."""
-    return steps_in(*(inner for inner, _ in hops_to(dataset, key.value)))
+def steps_at(dataset: Any, key: Key, lone_too: bool = False) -> list[Any]:
+    """The steps of the datasets that this key leads through. With `lone_too`, a single transform counts as one."""
+    datasets = [inner for inner, _ in hops_to(dataset, key.value)]
+    return steps_in(*datasets) or (lone_transforms(*datasets) if lone_too else [])
 
 
 def _step(name: str, sample: Any) -> Step:
@@ -30,9 +31,9 @@ def _step(name: str, sample: Any) -> Step:
     return Step(f"{name} (not measured: {fault.type})", {}) if fault else Step(name, values)
 
 
-def traced(reader: Reader, key: Key, record: Callable[[str, Any], Any] = _step) -> list[Any]:
+def traced(reader: Reader, key: Key, record: Callable[[str, Any], Any] = _step, lone_too: bool = False) -> list[Any]:
     """What `record` makes of the sample as loaded and after each step. A step that raises is kept as a `Step`."""
-    with StepProfiler(reader.spec.dataset, key, record) as profiler:
+    with StepProfiler(reader.spec.dataset, key, record, lone_too) as profiler:
         _, fault = reader.read(key)
     if fault and profiler.steps and profiler.returned_nothing:
         profiler.steps[-1] = Step(profiler.steps[-1].name, {}, fault)
@@ -99,8 +100,8 @@ def _input_of(frame: FrameType, first: int) -> Any:
 class StepProfiler(_StepWatcher):
     """Records the sample as loaded and after each step of a composed pipeline, and times the steps."""
 
-    def __init__(self, dataset: Any, key: Key, record: Callable[[str, Any], Any]) -> None:
-        super().__init__(steps_at(dataset, key))
+    def __init__(self, dataset: Any, key: Key, record: Callable[[str, Any], Any], lone_too: bool = False) -> None:
+        super().__init__(steps_at(dataset, key, lone_too))
         self._record = record
         self._last: Any = None
         self._listed = False
@@ -128,8 +129,7 @@ class CallRecorder(_StepWatcher):
     """Records the input and the result of each call, since one sample may go through several pipelines."""
 
     def __init__(self, dataset: Any, key: Key, kept: Callable[[Any], Any]) -> None:
-        datasets = [inner for inner, _ in hops_to(dataset, key.value)]
-        super().__init__(steps_in(*datasets) or lone_transforms(*datasets))
+        super().__init__(steps_at(dataset, key, lone_too=True))
         self._kept = kept
         self._given: Any = None
         self._last_leaves: list[Any] = []

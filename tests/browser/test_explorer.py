@@ -9,7 +9,7 @@ from tests.browser.lab import PATIENCE, needs_chromium, poll
 from tests.explorer.loaders import MARKUP
 
 SETUP = "import nbhelpers as nbh\nfrom tests.explorer.loaders import *"
-OVERFLOWING = """root => [root, ...root.querySelectorAll('.nbx-panel, table, pre:not(.nbx-tile *)')]
+OVERFLOWING = """root => [root, ...root.querySelectorAll('.nbx-panel, table, pre:not(.nbx-code *)')]
   .filter(element => element.scrollWidth > element.clientWidth + 2 && element.clientWidth)
   .map(element => element.className)"""
 MOUSE_ONLY = """root => [...root.querySelectorAll('[data-act]')]
@@ -106,7 +106,8 @@ def test_the_keyboard_reaches_every_control_and_leaves_the_notebook_alone(show, 
         keyboard.press(key)
         expect(selected).to_have_text(index)
     assert notebook.cells.count() == cells
-    for key in "Tab", "Tab", "Enter":
+    explorer.get_by_role("button", name="Batches").focus()
+    for key in "Tab", "Enter":
         keyboard.press(key)
     expect(explorer.get_by_role("button", name="Dataset", pressed=True)).to_be_focused()
     keyboard.press("Tab")
@@ -114,6 +115,10 @@ def test_the_keyboard_reaches_every_control_and_leaves_the_notebook_alone(show, 
     expect(explorer.locator(".nbx-name").first).to_contain_text("Oslo")
     expect(explorer.get_by_label("group by")).to_be_focused()
     assert explorer.evaluate(MOUSE_ONLY) == []
+    keyboard.press("Escape")
+    expect(notebook.cells.last).to_be_focused()
+    keyboard.press("b")
+    expect(notebook.cells).to_have_count(cells + 1)
 
 
 def test_a_bar_of_the_profile_shows_its_samples_and_a_picture_selects_one(show, notebook):
@@ -220,6 +225,56 @@ def test_stop_ends_the_scan_and_so_does_running_its_cell_again(show, notebook):
     expect(explorer.locator(".nbx-legend")).to_contain_text("fine")
     explorer.get_by_role("button", name="Stop").click()
     expect(explorer.locator(".nbx-coverage")).to_contain_text("The scan did not finish")
+
+
+def test_controls_last_while_the_scan_redraws_them_so_a_slow_click_counts(show, notebook):
+    explorer = show("nbh.explore(Endless(), batch_size=4, workers=1)")
+    explorer.get_by_role("button", name="Dataset").click(delay=200)
+    menu, listing = explorer.get_by_label("group by").element_handle(), explorer.locator(".nbx-listing strong")
+    expect(listing).not_to_have_text(listing.inner_text())
+    assert menu.evaluate("menu => menu.isConnected")
+    explorer.get_by_role("button", name="Stop").hover()
+    notebook.page.mouse.down()
+    notebook.page.wait_for_timeout(200)
+    count = explorer.locator(".nbx-working span")
+    expect(count).not_to_have_text(count.inner_text())
+    notebook.page.mouse.up()
+    expect(explorer.locator(".nbx-verdict")).to_contain_text("Partial result")
+    expect(explorer.locator(".nbx-stop")).to_have_count(0)
+
+
+def test_a_repair_counts_its_samples_and_can_be_stopped(show, notebook):
+    notebook.run("gate = Path('open'); gate.touch()")
+    explorer = show("nbh.explore(Gated(gate), batch_size=4, workers=1).wait()")
+    notebook.run("gate.unlink()")
+    explorer.get_by_role("button", name="Repair").click()
+    expect(explorer.locator(".nbx-repair")).to_contain_text(re.compile("Waiting for index 150: .* of 199 samples read"))
+    explorer.get_by_role("button", name="Stop").click(delay=200)
+    expect(explorer.locator(".nbx-repair")).to_be_hidden()
+    notebook.wait_until("not explorer._session.repairs.jobs.running")
+    notebook.run("gate.touch()")
+    explorer.get_by_role("button", name="Repair").click()
+    expect(explorer.locator(".nbx-after")).to_contain_text("No fault found in 199")
+
+
+def test_why_shows_the_culprit_and_leaves_no_progress_bar(notebook):
+    cell = notebook.add_cell(
+        "try:\n    list(scans())\nexcept RuntimeError as error:\n    report = nbh.why(error)\nreport"
+    )
+    expect(cell.locator(".nbx-card").first).to_contain_text("index 10 has no slices")
+    expect(cell.get_by_alt_text("A typical one")).to_be_visible()
+    assert cell.locator(".jp-OutputArea").inner_text().split("✖")[0].strip(" \n[]:0123456789") == ""
+    assert "stream" not in [output["output_type"] for output in notebook.save()["cells"][-1]["outputs"]]
+
+
+def test_a_narrow_pane_keeps_the_fault_in_view(show, notebook):
+    notebook.page.set_viewport_size({"width": 860, "height": 900})
+    try:
+        explorer = show("nbh.explore(scans()).wait()")
+        expect(explorer.locator(".nbh-culprit mark")).to_be_visible()
+        assert explorer.evaluate(OVERFLOWING) == []
+    finally:
+        notebook.page.set_viewport_size({"width": 1280, "height": 900})
 
 
 def test_a_scan_in_the_kernel_itself_shows_once(show, notebook):

@@ -99,6 +99,17 @@ class Gated(Dataset):
         return torch.ones(2 if index == 170 else 3)
 
 
+class Endless(Dataset):
+    """Its scan takes longer than any test."""
+
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, index):
+        time.sleep(0.01)
+        return torch.tensor([1.0, index, -index]), index % 3
+
+
 class Stream(IterableDataset):
     def __iter__(self):
         for number in range(11):

@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -123,7 +124,7 @@ def test_the_parting_step_is_marked_and_any_sample_can_be_traced(explore):
     explorer = explore(loaders.Piped(), batch_size=4).wait()
     assert "▶ 2 Standardize (1, 12, 12) float32, holds NaN" in shown(explorer, "steps")
     explorer.index = 7
-    assert shown(explorer.wait(), "steps") == "Transforms After each transform"
+    assert shown(explorer.wait(), "steps") == "Transforms of index 7 After each transform"
     act(explorer, "steps")
     assert "0 as loaded (1, 12, 12) float32, 0 to 1 1 Halve (1, 12, 12) float32, 0 to 0.5" in shown(
         explorer.wait(), "steps"
@@ -155,8 +156,8 @@ def test_a_report_without_its_dataset_keeps_its_measurements(explore, tmp_path):
     explorer = explore(nbh.Report.load(tmp_path / "report.nbh")).wait()
     assert "holds NaN" in shown(explorer, "table")
     assert "They part at step 2" in shown(explorer, "steps")
-    assert "without its dataset" in shown(explorer, "pictures")
-    assert "Repair, and show" not in shown(explorer, "findings")
+    assert "without its dataset" in shown(explorer, "title")
+    assert "Repair a copy" not in shown(explorer, "findings")
     with pytest.raises(nbh.NoFix):
         explorer.fix()
     assert "Not repaired" in shown(explorer, "repair")
@@ -189,6 +190,20 @@ def test_stop_keeps_what_was_found(explore, tmp_path):
     assert explorer.report.partial
     assert 0 < len(explorer.report.samples) <= 150
     assert not shown(explorer.wait(), "alert")
+
+
+@pytest.mark.parametrize("workers", [1, 0])
+def test_a_stop_during_a_hang_names_the_sample(explore, tmp_path, workers, monkeypatch):
+    monkeypatch.setattr("nbhelpers.scan.scanner.LEAST_STALL_SECONDS", 0.5)
+    explorer = explore(loaders.Hanging(tmp_path / "never"), batch_size=4, workers=workers)
+    scanner = explorer._scanning.scanner
+
+    def stop_once_it_hangs():
+        poll(lambda: scanner.awaited == "index 41", "the hang")
+        return explorer.stop() if workers else os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=stop_once_it_hangs, daemon=True).start()
+    assert explorer.report.verdict.endswith("stopped while it waited for index 41, which may hang.")
 
 
 def test_without_workers_every_read_is_on_the_callers_thread(explore):

@@ -13,8 +13,6 @@ from torch.utils.data import DataLoader, IterableDataset
 
 import nbhelpers as nbh
 from nbhelpers.model.highlights import Counterpart, Counterparts, MarkBoxes, MarkFractions, MarkValues
-from nbhelpers.plots.histograms import histogram_of
-from nbhelpers.plots.measurements import Measurement
 from nbhelpers.report.results import Results
 from tests.browser.lab import REPOSITORY, poll
 from tests.explorer import loaders
@@ -193,8 +191,9 @@ def test_a_script_ends_although_pictures_are_still_to_come():
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=REPOSITORY, timeout=120) == "0\n"
 
 
-def test_the_ends_of_a_profile_include_the_culprits():
-    values = np.array([*range(30), 2500.0])
-    histogram = histogram_of(Measurement("image", "highest value", lambda: values), usual=values < 100)
-    assert histogram.ends == ("0", "2500")
-    assert histogram.counts[-1] == 1
+def test_the_axis_of_a_profile_is_marked_where_it_is_broken(explore):
+    samples = [torch.linspace(0, 2500 if index == 7 else 1 + index / 100, 64) for index in range(41)]
+    explorer = explore(samples).wait()
+    act(explorer, "tab", "dataset")
+    assert "highest value 1 1.4 // 2500" in shown(explorer, "profile")
+    assert "nbx-break" in markup(explorer, "profile")

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -13,6 +15,7 @@ from nbhelpers.plots.previews import envelope_of, preview_of
 from nbhelpers.plots.rendering import pixels_of
 from nbhelpers.report.results import Results
 from tests.explorer import loaders
+from tests.loaders import noise
 
 
 def diagnose(loader, **options):
@@ -137,3 +140,62 @@ def test_pixels_that_are_not_finite_are_magenta_and_leave_the_scale_alone():
     pixels = pixels_of(preview(photo))
     assert pixels[0, :4].tolist() == [[255, 255, 255], [255, 0, 255], [255, 0, 255], [0, 0, 0]]
     assert np.isnan(photo[0, 1, 0])
+
+
+def test_no_title_or_caption_reaches_beyond_its_picture():
+    name = "a_field_with_a_name_that_is_long_enough_to_wrap"
+    samples = [{name: torch.rand(3, 40, 41 if index == 2 else 40), "label": index % 2} for index in range(8)]
+    report = diagnose(samples, batch_size=4)
+    for figure in nbh.plots.sample(report, 2), nbh.plots.batch(report, 0), nbh.plots.draws(report, 2):
+        pixels = np.array(Image.open(io.BytesIO(figure._repr_png_())).convert("L"))
+        assert min(pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) == 255
+        assert not any(ax.get_title().endswith("...") or ax.get_xlabel().endswith("...") for ax in figure.axes)
+
+
+@pytest.mark.parametrize(("values", "is_coloured"), [((1, 255), False), ((1, -100), False), ((0, 255), True)])
+def test_the_ignored_value_of_a_mask_has_no_colour(values, is_coloured):
+    mask = torch.zeros(32, 32, dtype=torch.int64)
+    mask[:8], mask[16:] = values
+    sample = {"image": torch.linspace(0, 1, 1024).reshape(1, 32, 32), "mask": mask}
+    pixels = pixels_of(preview(sample, "image", [sample] * 7))
+    assert np.ptp(pixels[16:], axis=2).any() == is_coloured
+    assert np.ptp(pixels[:8], axis=2).all() == bool(values[0])
+
+
+def test_only_a_head_gets_the_brain_window():
+    head = nbh.examples.head_phantom(0, (8, 48, 48))
+    trunk = np.where(head > 300, -100, head)  # fat in the place of the skull
+    titles = [nbh.plots.volume_slice(volume, hu=True).axes[0].get_title() for volume in (head, trunk)]
+    assert ["brain window" in titles[0], "abdomen window" in titles[1]] == [True, True]
+
+
+def test_values_are_not_called_shapes_and_one_value_makes_no_groups(monkeypatch):
+    report = diagnose([{"x": noise(index, 8), "site": "A", "label": index % 3} for index in range(30)])
+    assert nbh.plots.shapes(report, "label").get_suptitle() == "Values of field 'label'"
+    groupings, profile = [], nbh.plots.profile
+    monkeypatch.setattr(nbh.plots, "profile", lambda results, by: groupings.append(by) or profile(results, by))
+    report.to_html(identifiers=True)
+    assert groupings == [None]
+
+
+def test_the_profile_of_a_table_has_the_range_the_gaps_and_the_drift_of_each_column():
+    train, rows = noise(0, 200, 6), noise(1, 200, 6)
+    rows[:, 1] += 100
+    rows[::4, 3] = float("nan")
+    ranges, missing, drift = nbh.plots.profile(diagnose(rows, against=train)).axes[:3]
+    assert ranges.collections[0].get_segments()[1][:, 0].tolist() == [rows[:, 1].min(), rows[:, 1].max()]
+    assert [bar.get_width() for bar in missing.patches] == [0, 0, 0, 25, 0, 0]
+    assert [bar.get_width() > 0.5 for bar in drift.patches] == [False, True, False, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("collate", "line"),
+    [
+        (list, "for batch in loader:  # a list of samples"),
+        (lambda samples: list(zip(*samples, strict=True)), "for x, y"),
+        (None, "for x, y"),
+    ],
+)
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_list_of_samples_is_not_unpacked_in_the_loops_line(collate, line, size):
+    assert line in repr(diagnose([(noise(index, 3), index) for index in range(8)], batch_size=size, collate_fn=collate))

@@ -49,6 +49,7 @@ class Stages:
     def __post_init__(self) -> None:
         self.spec, self.stage, self.planned = self.placement.spec, "waiting", 0
         self.scan, self.measures = self.new_scan(Probe()), MeasurePlan(self.needs.measures)
+        self.last_executor: Executor | None = None
 
     def run(self) -> None:
         self.read_samples()
@@ -74,7 +75,8 @@ class Stages:
     def executor(self, width: int | None = None, journal: Journal | None = None) -> Executor:
         """Only the sweep gives a width. Other stages read one sample in two processes, which an epoch never does."""
         width = width or (1 if self.placement.may_write else self.placement.width)
-        return self.placement.executor(self.launcher, self.heartbeat, width, journal)
+        self.last_executor = self.placement.executor(self.launcher, self.heartbeat, width, journal)
+        return self.last_executor
 
     def pilot(self) -> Pilot:
         self.stage = "probing"

@@ -8,19 +8,20 @@ from types import MappingProxyType
 from nbhelpers.model import words
 from nbhelpers.model.records import State
 from nbhelpers.plots.cards import picture_html
-from nbhelpers.plots.fetching import thumbnails_of
+from nbhelpers.plots.fetching import excerpts_of, thumbnails_of
 from nbhelpers.plots.fields import aspect_of, label_of, usual_range
 from nbhelpers.plots.markup import shortened
 from nbhelpers.plots.previews import Preview, Range
 from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.passages import is_text
 from nbhelpers.widgets.explorer.background import Job
-from nbhelpers.widgets.explorer.cursor import Cursor
+from nbhelpers.widgets.explorer.cursor import PAGE_ROWS, Cursor
 from nbhelpers.widgets.explorer.pane import Pane, read_key
 from nbhelpers.widgets.explorer.panels.markup import button, slot
 from nbhelpers.widgets.explorer.panels.table import page_buttons
 
 OF_A_BATCH, OF_A_LISTING = 64, 24
-"""Pictures on a page."""
+"""Pictures on a page. Texts share the table's pages."""
 SIDE = 192
 
 
@@ -34,15 +35,20 @@ class Gallery(Pane[dict[int, Preview]]):
 
     def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[dict[int, Preview]]]:
         results, layout = cursor.results, cursor.layout
-        has_pictures = results.source and layout.kind != "text" and (cursor.listing or len(cursor.rows) > 1)
+        has_tokens = layout.kind == "text" and is_text(results)
+        can_show = layout.kind != "text" or has_tokens or results.fields.is_prose(layout.field)
+        has_pictures = results.source and can_show and (cursor.listing or len(cursor.rows) > 1)
         self._rows = cursor.rows[cursor.page(_page_size(cursor))].tolist() if has_pictures else []
-        self._usual = usual_range(results, layout.field) if self._rows and layout.kind != "volume" else None
+        has_scale = layout.kind in ("image", "signal") and not layout.own_scales
+        self._usual = usual_range(results, layout.field) if self._rows and has_scale else None
         # Rows that the scan has not reached come last, since they may hang. A stream is read in one pass.
         rows = sorted(self._rows, key=lambda row: results.scan.state[row] == State.UNREAD)
         groups = [rows] if results.scan.setup.stream and rows else [[row] for row in rows]
         return {
-            (replace(layout, labels=()), *(read_key(results, row) for row in group)): partial(
-                thumbnails_of, results, group, layout, SIDE, 0
+            (replace(layout, labels=()), *(read_key(results, row) for row in group)): (
+                partial(excerpts_of, results, group)
+                if has_tokens
+                else partial(thumbnails_of, results, group, layout, SIDE, 0)
             )
             for group in groups
         }
@@ -71,22 +77,22 @@ class Gallery(Pane[dict[int, Preview]]):
         tiles = "".join(_tile(cursor, row, place) for place, row in enumerate(self._rows))
         about = {
             "volume": "One slice of each, in the viewer's window",
-            "signal": "All on one scale",
+            "signal": "Each line on its own scale" if cursor.layout.own_scales else "All on one scale",
             "image": "One scale for all",
-        }[cursor.layout.kind]
-        parts = [f"<span>{about}{f': {words.span(*values)}' if values else ''}.</span>"]
-        if len(cursor.rows) > size:
+        }.get(cursor.layout.kind)
+        parts = [f"<span>{about}{f': {words.span(*values)}' if values else ''}.</span>"] * bool(about)
+        if about and len(cursor.rows) > size:
             parts += [
                 f"<span>Pictures {page.start + 1:,} to {page.stop:,} of {len(cursor.rows):,}</span>",
                 *page_buttons(cursor, page, size),
             ]
-        classes = "nbx-tiles" + " nbx-many" * (len(self._rows) > OF_A_LISTING)
+        classes = "nbx-tiles" + " nbx-many" * (len(self._rows) > OF_A_LISTING) + " nbx-texts" * (not about)
         style = f"--nbx-aspect:{aspect_of(cursor.results, cursor.layout):.2f}"
         return f'<div class="{classes}" style="{style}">{tiles}</div><div class="nbx-chips">{"".join(parts)}</div>'
 
 
 def _page_size(cursor: Cursor) -> int:
-    return OF_A_LISTING if cursor.listing else OF_A_BATCH
+    return PAGE_ROWS if cursor.layout.kind == "text" else OF_A_LISTING if cursor.listing else OF_A_BATCH
 
 
 def _tile(cursor: Cursor, row: int, place: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from nbhelpers.model import words
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.listing import Listing
 
@@ -23,6 +24,19 @@ def moved(cursor: Cursor, action: str, argument: str) -> Cursor:
         return _BY_TEXT[action](cursor, argument)
     except LookupError as error:
         raise NoSuchPlace(error.args[0]) from None
+
+
+def _at_typed_batch(cursor: Cursor, typed: str) -> Cursor:
+    """Where there are ranks, the number counts the batches of the one on show."""
+    results, number = cursor.results, _parsed(typed)
+    if (rank := results.scan.rank_of(cursor.batch or 0)[0]) is None:
+        return cursor.at_batch(results.batches.checked(number))
+    own = results.scan.ranks[rank].batches
+    if type(number) is not int or not 0 <= number < len(own):
+        raise IndexError(f"Rank {rank} has no batch {words.key(number)}. Choose one from 0 to {len(own) - 1:,}.")
+    if own[number] < 0:
+        raise IndexError("The samples of that batch are those of another rank, and were read there.")
+    return cursor.at_batch(own[number])
 
 
 def _at_typed_index(cursor: Cursor, typed: str) -> Cursor:
@@ -60,7 +74,7 @@ _BY_NUMBER: dict[str, Callable[[Cursor, int], Cursor]] = {
     "down": lambda cursor, _: cursor.stepped_in_table(1),
 }
 _BY_TEXT: dict[str, Callable[[Cursor, str], Cursor]] = {
-    "typed_batch": lambda cursor, typed: cursor.at_batch(cursor.results.batches.checked(_parsed(typed))),
+    "typed_batch": _at_typed_batch,
     "typed_index": _at_typed_index,
     "tab": lambda cursor, tab: cursor.listed(None if tab == "batches" else Listing.whole(cursor.results, tab)),
     "reverse": lambda cursor, _: cursor.listed(

@@ -19,12 +19,18 @@ def _slots(names: str) -> str:
     return "".join(map(slot, names.split()))
 
 
-_ROOT = (
-    _slots("headline progress tabs strip controls profile listing alert table gallery")
-    + f'<div class="nbx-columns"><div class="nbx-side">{_slots("outcome shapes")}</div>'
-    + f'<div class="nbx-sample">{_slots("title pictures neighbours values")}</div></div>'
-    + _slots("steps draws findings repair coverage")
-)
+def root_html(draws_first: bool = False) -> str:
+    """The order of the panels: the verdict and the next step, then the views. An empty panel takes no room."""
+    draws = _slots("steps draws")
+    return (
+        _slots("progress headline findings repair")
+        + draws * draws_first
+        + _slots("tabs strip controls profile listing alert table gallery")
+        + f'<div class="nbx-columns"><div class="nbx-sample">{_slots("title pictures neighbours values")}</div>'
+        + f'<div class="nbx-side">{_slots("outcome shapes")}</div></div>'
+        + draws * (not draws_first)
+        + _slots("coverage")
+    )
 
 
 class Listener(Protocol):
@@ -54,7 +60,7 @@ class Page(recovery.RecoveringWidget):
         self.viewer = VolumeViewer(compact=True)
         super().__init__(_viewer_id=self.viewer.model_id)
         self._listener, self._lock, self._serials = listener, threading.Lock(), itertools.count(1)
-        self._panels = {"root": (next(self._serials), _ROOT)}
+        self._panels = {"root": (next(self._serials), root_html())}
         self.on_msg(self._receive)
 
     def html(self, name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from nbhelpers.ct.planes import PLANES, open_stack
 from nbhelpers.plots.cards import Card, cards_html, fields_html
 from nbhelpers.plots.fetching import sample_of, thumbnails_of
-from nbhelpers.plots.markup import field_name
+from nbhelpers.plots.markup import field_name, quiet
 from nbhelpers.plots.previews import telling_slice
 from nbhelpers.report.doubts import Doubted, doubt_of
 from nbhelpers.report.html import text
@@ -66,7 +66,10 @@ class SamplePane(Pane[Any]):
         panels["neighbours"] = (
             neighbours.neighbours_html(cursor.results, doubt, cursor.layout, previews) if doubt else ""
         )
-        self.page.show(title="" if cursor.row is None else _title(cursor, waiting), **panels)
+        title = "" if cursor.row is None else _title(cursor, waiting)
+        if not waiting and all(isinstance(card.sample, str) for card in self._shown):
+            title, panels["pictures"] = quiet(str(self._shown[0].sample)), ""
+        self.page.show(title=title, **panels)
 
     def still(self) -> str:
         """What is on show, for a notebook that is read without its kernel."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nbhelpers.model import words
+from nbhelpers.model.highlights import ShowDraws
 from nbhelpers.plots.histograms import Histogram, histograms_of, varying
 from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.results import Results
@@ -14,7 +15,7 @@ from nbhelpers.widgets.explorer.gallery import Gallery
 from nbhelpers.widgets.explorer.idle import IdleTimer
 from nbhelpers.widgets.explorer.listing import Listing
 from nbhelpers.widgets.explorer.moves import MOVES, Move, NoSuchPlace, moved
-from nbhelpers.widgets.explorer.page import Page
+from nbhelpers.widgets.explorer.page import Page, root_html
 from nbhelpers.widgets.explorer.panels import controls, header, profile, remedies
 from nbhelpers.widgets.explorer.panels.outcome import outcome_html
 from nbhelpers.widgets.explorer.panels.shapes import shapes_html
@@ -74,7 +75,9 @@ class Session:
         self.page.show(headline=header.verdict_html(results, self.scanning))
         if results:
             self._draw_cursor(before)
+            worst = next(iter(results.findings), None)
             self.page.show(
+                root=root_html(bool(worst and worst.fails and isinstance(worst.highlight, ShowDraws))),
                 findings=remedies.findings_html(results, self.scanning),
                 coverage=remedies.coverage_html(results, self.scanning),
             )
@@ -106,8 +109,8 @@ class Session:
             profile=self._profile.html(listing, self._grouping, self._cards) if listing and in_dataset else "",
             listing=self._profile.listing_html(listing) if listing else "",
             table=table_html(cursor),
-            outcome=outcome_html(cursor),
-            shapes=shapes_html(cursor, self._histograms),
+            outcome="" if in_dataset else outcome_html(cursor),
+            shapes="" if in_dataset else shapes_html(cursor, self._histograms),
             **others,
         )
         if cursor != before:
@@ -205,6 +208,9 @@ class Session:
     def _on_stop(self, _: str) -> None:
         if self._scanner:
             self._scanner.stop()
+
+    def _on_stop_repair(self, _: str) -> None:
+        self.repairs.stop()
 
     def _on_dismiss(self, _: str) -> None:
         self.page.show(alert="")

@@ -43,7 +43,7 @@ class Transforms(Pane[str]):
         trace = _known_trace(cursor)
         self._known = _trace_html(cursor, trace) if trace else ""
         readable = _can_read(cursor)
-        self._can_trace = readable and _has_pipeline(cursor)
+        self._can_trace = readable and _has_steps(cursor, lone_too=cursor.layout.kind != "text")
         self._is_random = readable and bool(probe.random or probe.varying)
         example = example_of(results, row)
         if example and readable and not self._has_opened:  # a finding points here
@@ -53,7 +53,7 @@ class Transforms(Pane[str]):
         if self._can_trace and (self.shows_steps or results.samples.blamed[row]):
             if cursor.layout.kind != "text":
                 jobs["steps"] = partial(_steps_html, cursor, first + 1 if first else example.draw if example else 0)
-            if not trace and (results.samples.blamed[row] or not jobs):
+            if not trace and (results.samples.blamed[row] or not jobs) and _has_steps(cursor, lone_too=False):
                 jobs["trace"] = partial(_traced_html, cursor)
         if self._is_random and self.shows_draws:
             width, level = self.page.viewer.window
@@ -75,11 +75,12 @@ class Transforms(Pane[str]):
         offers += [button("Draw again", "again", 0, "nbx-chip")] * self._is_random
         steps = [
             part or quiet("Running the transforms one by one…")
-            for name, part in parts.items()
-            if name in ("steps", "trace")
+            for job, part in parts.items()
+            if job in ("steps", "trace")
         ]
-        draws = "".join(part or "<figure></figure>" for name, part in parts.items() if name not in ("steps", "trace"))
-        title = heading("Transforms", f'<span class="nbx-chips">{"".join(offers)}</span>')
+        draws = "".join(part or "<figure></figure>" for job, part in parts.items() if job not in ("steps", "trace"))
+        name = "" if cursor.row is None else text(cursor.results.samples.name(cursor.row))
+        title = heading(f"Transforms of {name}", f'<span class="nbx-chips">{"".join(offers)}</span>')
         self.page.show(
             steps=title + "".join(steps) + self._known if offers or steps or self._known else "",
             draws=f'<div class="nbx-sequence">{draws}</div>' if draws else "",
@@ -113,9 +114,10 @@ def _can_read(cursor: Cursor) -> bool:
     return row not in scan.faults or scan.faults[row].kind == "raise"
 
 
-def _has_pipeline(cursor: Cursor) -> bool:
+def _has_steps(cursor: Cursor, lone_too: bool) -> bool:
     assert cursor.results.source and cursor.row is not None
-    return bool(steps_at(torch_loader(cursor.results.source.loader).dataset, *cursor.results.scan.keys([cursor.row])))
+    [key] = cursor.results.scan.keys([cursor.row])
+    return bool(steps_at(torch_loader(cursor.results.source.loader).dataset, key, lone_too))
 
 
 def _steps_html(cursor: Cursor, draw: int, cancelled: Cancelled) -> str:

@@ -15,6 +15,8 @@ _ICONS = {
 
 
 def tabs_html(cursor: Cursor) -> str:
+    if not cursor.results.scan.state.any():
+        return ""
     culprits, shown = int(cursor.results.samples.blamed.sum()), cursor.listing.tab if cursor.listing else "batches"
     labels = {"batches": "Batches", "culprits": f"Culprits <small>{culprits:,}</small>", "dataset": "Dataset"}
     return "".join(
@@ -26,6 +28,8 @@ def tabs_html(cursor: Cursor) -> str:
 
 def controls_html(cursor: Cursor, playing: bool) -> str:
     results = cursor.results
+    if not len(results.scan.state):
+        return ""
     at_start, at_end = (not results.batches.count or cursor.batch == end for end in (0, results.batches.count - 1))
     steps = [
         _icon("first", "first", "First batch", at_start),
@@ -44,11 +48,14 @@ def controls_html(cursor: Cursor, playing: bool) -> str:
         )
         for name, side, direction in (("previous", "earlier", -1), ("next", "later", 1))
     ]
+    has_others = any(cursor.nearest_bad_batch(direction) is not None for direction in (-1, 1))
+    rank, batch = (None, None) if cursor.batch is None else results.scan.rank_of(cursor.batch)
+    whose = "" if rank is None else f"rank {rank}, "
     index = None if cursor.row is None else results.scan.index(cursor.row)
     return (
         f'<div class="nbx-group"{f" data-playing={cursor.batch or 0}" * playing}>{"".join(steps)}</div>'
-        f'<div class="nbx-group">{"".join(failures)}</div>'
-        f'<div class="nbx-entries">{_entry("batch", cursor.batch)}{_entry("index", index)}</div>'
+        f'<div class="nbx-group">{"".join(failures) * has_others}</div>'
+        f'<div class="nbx-entries">{_entry("batch", batch, whose)}{_entry("index", index)}</div>'
     )
 
 
@@ -57,6 +64,6 @@ def _icon(icon: str, act: str, name: str, disabled: bool) -> str:
     return button(picture, act, 0, f"nbx-{act} nbx-button", name, label=name, disabled=disabled)
 
 
-def _entry(name: str, value: object) -> str:
+def _entry(name: str, value: object, lead: str = "") -> str:
     shown = attribute("" if value is None else str(value))
-    return f'<label class="nbx-{name}-entry">{name} <input data-act="typed_{name}" value="{shown}"></label>'
+    return f'<label class="nbx-{name}-entry">{lead}{name} <input data-act="typed_{name}" value="{shown}"></label>'

@@ -9,6 +9,7 @@ from nbhelpers.report.results import Results
 from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer.panels.markup import button
 
+_RUN_OUT = '<i class="nbx-run-out" title="This rank has run out of batches"></i>'
 _STAGES = {
     "planning": "Working out the epoch's order",
     "probing": "Reading the first samples",
@@ -35,20 +36,25 @@ def alert_html(message: str) -> str:
     return f'<div class="nbx-fault nbx-error" role="alert"><span>{MARKS["error"]} {text(message)}</span>{close}</div>'
 
 
-def progress_html(scanner: Scanner) -> str:
-    read, planned = scanner.progress
-    counted = f"{read:,} of {planned:,}" if planned else f"{read:,}"
-    value = f' value="{read}" max="{planned}"' if planned and scanner.stage == "reading" else ""
-    stage = text(_STAGES.get(scanner.stage, scanner.stage))
-    stop = button("Stop", "stop", 0, "nbx-stop nbx-button", "Stop the scan, and keep what it has found")
-    return f"<progress{value}></progress><span>{stage}: {counted} samples read</span>{stop}"
+def progress_html(scanner: Scanner | None, lead: str = "", stop: str = "stop") -> str:
+    """`stop` is the action of its button."""
+    value = state = ""
+    if scanner:
+        read, planned = scanner.progress
+        value = f' value="{read}" max="{planned}"' if planned and scanner.stage == "reading" else ""
+        stage = _STAGES.get(scanner.stage, scanner.stage.capitalize())
+        stage = f"Waiting for {awaited}" if (awaited := scanner.awaited) else stage
+        state = f"{stage}: {read:,}{f' of {planned:,}' if planned else ''} samples read"
+    control = button("Stop", stop, 0, "nbx-stop nbx-button")
+    return f'<div class="nbx-working">{control}<progress{value}></progress><span>{lead}{text(state)}</span></div>'
 
 
 def strip_html(results: Results, current: int | None = None, *, clickable: bool = True) -> str:
     if results.scan.ranks:
         return _ranks_html(results, current, clickable)
-    if not (cells := cells_of(results, MOST_CELLS if clickable else MOST_CELLS // 2)):
+    if results.batches.count < 2:
         return ""
+    cells = cells_of(results, MOST_CELLS if clickable else MOST_CELLS // 2)
     drawn = "".join(_cell(cell, current, cell.worst if clickable else -1) for cell in cells)
     legend = _legend(results, cells[0].end)
     return f'<div class="nbx-cells" role="img" aria-label="The state of each batch">{drawn}</div>{legend}'
@@ -63,7 +69,7 @@ def _ranks_html(results: Results, current: int | None, clickable: bool) -> str:
         drawn = "".join(_cell(cell, marked, share.batches[cell.worst] if clickable else -1) for cell in cells)
         lines.append(
             f'<span>rank {rank}</span><div class="nbx-cells" role="img" aria-label="The batches of rank {rank}">'
-            f"{drawn}{'<i></i>' * (longest - len(cells))}</div><span>{words.count(len(share.batches), 'batch')}</span>"
+            f"{drawn}{_RUN_OUT * (longest - len(cells))}</div><span>{words.count(len(share.batches), 'batch')}</span>"
         )
     return f'<div class="nbx-ranks">{"".join(lines)}</div>'
 

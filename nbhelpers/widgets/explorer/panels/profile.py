@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from nbhelpers.model import words
+from nbhelpers.plots.groups import can_group, groups_by
 from nbhelpers.plots.histograms import BINS, Histogram, histogram_of
-from nbhelpers.plots.markup import quiet, shortened
+from nbhelpers.plots.markup import field_name, quiet, shortened
 from nbhelpers.plots.measurements import READ_TIME, Measurement, measurements_of
 from nbhelpers.report.columns import HEADS, worst_columns
 from nbhelpers.report.html import text
@@ -16,7 +17,7 @@ from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.listing import Listing
 from nbhelpers.widgets.explorer.panels.markup import button, heading, menu
 
-MOST_GROUPS = 10
+MOST_NAMED = 10
 MOST_MEASUREMENTS = 200
 MOST_COLUMNS = 16
 CARDS = 6
@@ -31,28 +32,41 @@ class Profile:
     def __init__(self, results: Results) -> None:
         self.results = results
         self._histograms: dict[int, Histogram] = {}
+        self._grouped: dict[str, Histogram] = {}
 
     @cached_property
     def measurements(self) -> list[Measurement]:
         return measurements_of(self.results)[:MOST_MEASUREMENTS]
 
     @cached_property
-    def groupings(self) -> dict[str, Histogram]:
-        """The fields that split the samples into a few groups."""
-        found = [histogram_of(each, MOST_GROUPS) for each in self.measurements if not each.name]
-        return {each.title: each for each in found if len(each.labels) > 1 and not each.ends}
+    def groupings(self) -> dict[str, Measurement]:
+        return {each.title: each for each in self.measurements if can_group(each)}
+
+    def _groups(self, title: str) -> Histogram | None:
+        if title in self.groupings and title not in self._grouped:
+            self._grouped[title] = groups_by(self.results, self.groupings[title])
+        return self._grouped.get(title)
 
     @cached_property
     def _columns(self) -> str:
         shown, total = worst_columns(self.results, MOST_COLUMNS)
         if not shown:
             return ""
-        width = len(HEADS) - (self.results.evidence.given.against is None)
-        head = "".join(f"<th>{name}</th>" for name in HEADS[:width])
-        lines = ["".join(f"<td>{shortened(cell, 24)}</td>" for cell in each.cells()[:width]) for each in shown]
-        body = "".join(f"<tr>{line}</tr>" for line in lines)
-        rest = f"{len(shown)} of {total:,}; report.columns has all" * (total > len(shown))
-        return f"{heading('Columns', rest)}<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        shares = {"missing": [each.missing for each in shown], "drift": [each.drift for each in shown]}
+        kept = [place for place, name in enumerate(HEADS) if np.nansum(shares.get(name, 1))]
+        one_field = len({each.field for each in shown}) == 1
+        kept = kept[one_field:]
+        head, body = "".join(f"<th>{HEADS[place]}</th>" for place in kept), ""
+        for line, each in enumerate(shown):
+            cells = [shortened(cell, 24) for cell in each.cells()]
+            for name, values in shares.items():
+                cells[HEADS.index(name)] += f'<i style="width:{60 * np.nan_to_num(values[line]):.0f}%"></i>'
+            body += f"<tr>{''.join(f'<td>{cells[place]}</td>' for place in kept)}</tr>"
+        asides = [f"{len(shown)} of {total:,}; report.columns has all"] * (total > len(shown))
+        asides += ["drift from the other split: 0 is alike, 1 is apart"] * (HEADS.index("drift") in kept)
+        title = heading("Columns" + f" of {field_name(shown[0].field)}" * one_field, "; ".join(asides))
+        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        return f'{title}<div class="nbx-table-columns">{table}</div>'
 
     def _menu(self, label: str, act: str, neither: str, offered: Container[str], chosen: str) -> str:
         titles = {number: each.title for number, each in enumerate(self.measurements) if each.title in offered}
@@ -62,7 +76,7 @@ class Profile:
         if number not in self._histograms:
             measurement = self.measurements[number]
             histogram = histogram_of(
-                measurement, BINS if measurement.categories else MOST_GROUPS, ~self.results.samples.blamed
+                measurement, BINS if measurement.categories else MOST_NAMED, ~self.results.samples.blamed
             )
             self._histograms[number] = histogram
         return self._histograms[number]
@@ -72,7 +86,7 @@ class Profile:
         if bar == listing.bar:
             return replace(listing, unsorted=Listing.whole(self.results, "dataset").unsorted, where="", bar="")
         number, group, place = map(int, bar.split())
-        tests = [(self.groupings[grouping], group)] if group != NONE else []
+        tests = [(groups, group)] if group != NONE and (groups := self._groups(grouping)) else []
         tests += [(self._histogram(number), place)] if place != NONE else []
         rows = np.flatnonzero(np.all([histogram.bars == wanted for histogram, wanted in tests], axis=0))
         where = " and ".join(f"{histogram.title} is {histogram.labels[wanted]}" for histogram, wanted in tests)
@@ -91,7 +105,7 @@ class Profile:
                 and histogram.title != grouping
                 and (measurement.name != READ_TIME or most > CARDS)
             ):
-                cards.append(self._card(number, self.groupings.get(grouping), listing.bar))
+                cards.append(self._card(number, self._groups(grouping), listing.bar))
         groups = self._menu("group by", "group", "nothing", self.groupings, grouping) if self.groupings else ""
         alike = [
             f"{words.named(field)} is {form}"
@@ -100,7 +114,8 @@ class Profile:
         ]
         same = quiet(f"In every sample that loads, {words.listed(alike, 4)}.") if alike else "<span></span>"
         spreads = f'<div class="nbx-spreads">{"".join(cards)}</div>'
-        return f'{heading("Profile", groups)}{spreads}<div class="nbx-chips">{same}{more}</div>{self._columns}'
+        title = heading("Profile", groups) if cards or groups else ""
+        return f'{self._columns}{title}{spreads}<div class="nbx-chips">{same}{more}</div>'
 
     def _card(self, number: int, groups: Histogram | None, chosen: str) -> str:
         histogram, lines = self._histogram(number), []
@@ -115,12 +130,10 @@ class Profile:
                 lines.append(button(label, "bar", arg, "nbx-name", hint, pressed=arg == chosen))
             spread = replace(histogram, bars=histogram.bars[inside], blamed=self.results.samples.blamed[inside])
             lines.append(f'<div class="nbx-spread">{"".join(_bars(spread, f"{number} {group}", name, chosen))}</div>')
-        named = not histogram.ends and len(histogram.labels) <= MOST_GROUPS
-        ticks = histogram.labels if named else histogram.ends or (histogram.labels[0], histogram.labels[-1])
-        axis = "".join(f"<span>{shortened(tick, 24)}</span>" for tick in ticks)
-        lines.append(f'<div class="nbx-axis{" nbx-named" * named}">{axis}</div>')
+        lines.append(_axis(histogram))
         caption = f"<figcaption>{shortened(histogram.title, 48)}</figcaption>"
-        return f'<figure class="{"nbx-grouped" * bool(groups)}">{caption}{"".join(lines)}</figure>'
+        classes = f"nbx-grouped{' nbx-dense' * (len(groups.labels) > MOST_NAMED)}" if groups else ""
+        return f'<figure class="{classes}">{caption}{"".join(lines)}</figure>'
 
     def listing_html(self, listing: Listing) -> str:
         noun = "culprit" if listing.tab == "culprits" else "sample"
@@ -135,9 +148,22 @@ class Profile:
         return heading(f"{title} {clear}", orders + direction * bool(listing.order))
 
 
+def _axis(histogram: Histogram) -> str:
+    named = not histogram.ends and len(histogram.labels) <= MOST_NAMED
+    first, last = histogram.labels[0], histogram.labels[-1]
+    ticks = [shortened(tick, 24) for tick in (histogram.labels if named else histogram.ends or (first, last))]
+    if histogram.outer[0]:
+        ticks[0] = f"{text(first)} // {ticks[0]}"
+    if histogram.outer[1]:
+        ticks[-1] = f"{ticks[-1]} // {text(last)}"
+    return f'<div class="nbx-axis{" nbx-named" * named}">{"".join(f"<span>{tick}</span>" for tick in ticks)}</div>'
+
+
 def _bars(histogram: Histogram, prefix: str, group: str, chosen: str) -> Iterator[str]:
     """Each group is scaled to its own tallest bar, so that small groups compare with large ones."""
     for place, (label, count) in enumerate(zip(histogram.labels, histogram.counts, strict=True)):
+        if (place == 1 and histogram.outer[0]) or (place == len(histogram.labels) - 1 and histogram.outer[1]):
+            yield '<b class="nbx-break" title="The axis is broken here"></b>'
         arg, hint = f"{prefix} {place}", f"{histogram.title} {label}: {words.count(count, 'sample')}"
         hint += f" in group {group}" * bool(group)
         bar = f'<i style="height:{100 * count / max(*histogram.counts, 1):.0f}%"></i>'

@@ -5,6 +5,7 @@ from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.plots.markup import quiet, shortened
 from nbhelpers.report.html import DETAIL_TAGS, text, title_html, tone_of
+from nbhelpers.report.passages import DECODED
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import LONG_CODE_LINES, shown_code
 from nbhelpers.widgets.explorer.cursor import Cursor
@@ -12,13 +13,14 @@ from nbhelpers.widgets.explorer.listing import Listing
 from nbhelpers.widgets.explorer.panels.header import strip_html, verdict_html
 from nbhelpers.widgets.explorer.panels.markup import button, heading
 from nbhelpers.widgets.explorer.panels.outcome import batch_html
-from nbhelpers.widgets.explorer.panels.table import origin_text
 
 MOST_FINDINGS = 50
-MOST_CHIPS = 12
-MOST_OPEN = 3
+MOST_CHIPS = 8
+MOST_LISTED = 4
+"""Further findings are folded into one line."""
 ALL = -1
 """In place of a finding's number: every error and warning."""
+_CLOSE = button("Close", "stop_repair", 0, "nbx-chip")
 
 
 def findings_html(results: Results, scanning: bool) -> str:
@@ -27,10 +29,14 @@ def findings_html(results: Results, scanning: bool) -> str:
     cards = [_card(results, number, finding, can_repair) for number, finding in enumerate(findings[:MOST_FINDINGS])]
     if len(findings) > MOST_FINDINGS:
         cards.append(quiet(f"{len(findings) - MOST_FINDINGS} more are in report.findings."))
+    if len(findings) > MOST_LISTED + 1:
+        more = words.count(len(findings) - MOST_LISTED, "more finding")
+        rest = "".join(cards[MOST_LISTED:])
+        cards[MOST_LISTED:] = [
+            f'<details class="nbx-finding" data-key="more"><summary>{more}</summary>{rest}</details>'
+        ]
     several = can_repair and sum(bool(finding.repair) and finding.fails for finding in findings) > 1
-    offer = button("Repair all", "fix", ALL, "nbx-primary") if several else ""
-    title = heading(words.count(len(findings), "finding") + " so far" * scanning, offer) if findings else ""
-    return title + "".join(cards)
+    return "".join(cards) + button("Repair all", "fix", ALL, "nbx-primary") * several
 
 
 def coverage_html(results: Results, scanning: bool) -> str:
@@ -38,23 +44,26 @@ def coverage_html(results: Results, scanning: bool) -> str:
 
 
 def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> str:
+    """Only the worst finding is open. The views below show its sample, with the origin, the transforms and the text."""
+    shown_below = (
+        ("indices", "origin", "transforms", "to see it", DECODED) if results.source else ("indices", "transforms")
+    )
     rows = [("cause", text(finding.message))]
-    shown_elsewhere = {"indices", "transforms"}
-    if culprits := Listing.of_finding(results, finding).rows[:MOST_CHIPS].tolist():
-        if not any(origin_text(results, row) or results.samples.origin(row).names for row in culprits):
-            shown_elsewhere.add("origin")  # it would only repeat the index
-        chips = [_index_chip(results, row) for row in culprits]
-        chips += [button(f"See all {len(finding.indices):,}", "finding", number, "nbx-chip")] * (len(culprits) > 1)
-        rows.append(("index", f'<div class="nbx-chips">{"".join(chips)}</div>'))
-    rows += [(label, _detail(label, value)) for label, value in finding.details if label not in shown_elsewhere]
+    rows += [(label, _detail(label, value)) for label, value in finding.details if label not in shown_below]
     rows.append(("remedy", text(finding.remedy)))
     if finding.has_own_code:
         rows.append(("code", _code(finding.code)))
-    if can_repair and finding.repair:
-        rows.append(("", button("Repair, and show before and after", "fix", number, "nbx-primary")))
-    is_open = " open" * (number < MOST_OPEN)
+    culprits = Listing.of_finding(results, finding).rows[:MOST_CHIPS].tolist()
+    offers = [
+        button("Repair a copy", "fix", number, "nbx-primary", "Shows before and after. Your loader stays as it is.")
+    ]
+    offers *= can_repair and bool(finding.repair)
+    offers += ["<span>Show index</span>", *(_index_chip(results, row) for row in culprits)] * bool(culprits)
+    offers += [button(f"See all {len(finding.indices):,}", "finding", number, "nbx-chip")] * (len(culprits) > 1)
+    rows += [("", f'<div class="nbx-chips">{"".join(offers)}</div>')] * bool(offers)
+    is_open = " open" * (number == 0 and finding.fails)
     return (
-        f'<details class="nbx-finding nbx-{text(tone_of(finding))}" data-key="{number}"{is_open}>'
+        f'<details class="nbx-finding nbx-{text(tone_of(finding))}" data-key="{number}{is_open}"{is_open}>'
         f"<summary>{title_html(finding, 'nbx')}</summary>{_rows(rows)}</details>"
     )
 
@@ -79,13 +88,9 @@ def _rows(rows: list[tuple[str, str]]) -> str:
     return f"<dl>{''.join(f'<dt>{text(label)}</dt><dd>{markup}</dd>' for label, markup in rows)}</dl>"
 
 
-def repairing_html() -> str:
-    return '<div class="nbx-working"><progress></progress><span>Repairing, then reading the new loader…</span></div>'
-
-
 def repair_html(repair: Repair | NoFix, number: int) -> str:
     if isinstance(repair, NoFix):
-        return f'{heading("Not repaired")}<p class="nbx-fault nbx-warning">{text(repair)}</p>'
+        return f'{heading("Not repaired")}<p class="nbx-fault nbx-warning">{text(repair)}</p>{_CLOSE}'
     before = repair.before
     batch = Cursor.opening(before).batch or 0
     sides = "".join(
@@ -99,4 +104,4 @@ def repair_html(repair: Repair | NoFix, number: int) -> str:
     call = f"{name} = explorer.fix({'' if number == ALL else f'explorer.report.findings[{number}]'})"
     advice = f"Your loader is unchanged. Paste this code, or name the explorer and run <code>{call}</code>."
     rows += [("use it", advice), ("code", _code(repair.code))] if repair.code else []
-    return f'<div class="nbx-sides">{sides}</div>{_rows(rows)}'
+    return f'<div class="nbx-sides">{sides}</div>{_rows(rows)}{_CLOSE}'

@@ -10,7 +10,7 @@ from nbhelpers.model.records import Field, Form, State
 from nbhelpers.plots.markup import field_name, quiet, shortened
 from nbhelpers.plots.measurements import Measurement
 from nbhelpers.plots.values import exact
-from nbhelpers.report.html import MARKS, text
+from nbhelpers.report.html import MARKS, text, tone_of
 from nbhelpers.report.results import Results
 from nbhelpers.scan.columns import ABSENT
 from nbhelpers.widgets.explorer.cursor import PAGE_ROWS, Cursor
@@ -18,6 +18,7 @@ from nbhelpers.widgets.explorer.panels.markup import button
 
 MOST_COLUMNS = 4
 MOST_LINKS = 6
+_OF_TYPES = ("dtype", "type", "expectation")
 
 
 def table_html(cursor: Cursor) -> str:
@@ -28,9 +29,9 @@ def table_html(cursor: Cursor) -> str:
     shown = rows[page].tolist()
     origins = [origin_text(results, row) for row in shown]
     fields = _columns(cursor, shown[0], any(origins))
-    names = ["batch" if cursor.listing else "pos", "index", *["origin"] * any(origins), *map(field_name, fields)]
-    names += [shortened(order.title, 32)] if (order := _sorted_by(cursor, fields)) else []
-    head = "".join(f"<th>{name}</th>" for name in names)
+    head = f"<th>{'batch' if cursor.listing else 'pos'}</th><th>index</th>" + "<th>origin</th>" * any(origins)
+    head += "".join(f"<th{_importance(cursor, field)}>{field_name(field)}</th>" for field in fields)
+    head += f"<th>{shortened(order.title, 32)}</th>" if (order := _sorted_by(cursor, fields)) else ""
     failure = None if cursor.batch is None or cursor.listing else results.batches.failure_of(cursor.batch)
     failing_position = failure.position if failure else None
     body = "".join(
@@ -57,7 +58,7 @@ def origin_text(results: Results, row: int) -> str:
 def _columns(cursor: Cursor, row: int, beside_origin: bool) -> list[Field]:
     results, most = cursor.results, MOST_COLUMNS - beside_origin
     in_origin = {name for name, _ in results.samples.origin(row).names if beside_origin}
-    wanted = [cursor.field, *(finding.field for finding in results.findings), results.fields.largest]
+    wanted = [cursor.field, *map(results.fields.at_fault, results.findings), results.fields.largest]
     ranked = [*wanted, *(name for name in results.fields.names if name not in in_origin)]
     chosen = [name for name in dict.fromkeys(ranked) if name in results.fields.names][:most]
     return [name for name in results.fields.names if name in chosen]
@@ -70,43 +71,64 @@ def _row(cursor: Cursor, row: int, position: int, origin: str | None, fields: li
     index = button(
         shortened(words.key(results.scan.index(row)), 24), "row", row, "nbx-plain", current=row == cursor.row
     )
-    place = results.batches.of_row(row) if cursor.listing else None if cursor.batch is None else position
+    place: object = None if cursor.batch is None else position
+    if cursor.listing:
+        batch = results.batches.of_row(row)
+        place = None if batch is None else results.scan.batch_name(batch).removeprefix("batch ")
     cells = [f"<td>{'' if place is None else place}</td><td>{index}</td>"]
     order = _sorted_by(cursor, fields)
-    cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 56)}</td>']
-    remark = f"{MARKS[findings[0].severity]} {shortened(findings[0].predicate, 60)}" if findings else ""
+    cells += [] if origin is None else [f'<td class="nbx-origin">{shortened(origin, 120)}</td>']
     if results.scan.state[row] == State.FINE:
-        cells += [f"<td>{_value(results, field, row, findings, fails_here)}</td>" for field in fields]
+        cells += [
+            f"<td{_importance(cursor, field)}>{_value(cursor, field, row, findings, fails_here)}</td>"
+            for field in fields
+        ]
         cells += [f"<td>{shortened(order.text_at(row), 32)}</td>"] if order else []
-        cells.append(f'<td class="nbx-remark">{remark or ("◂ the loop stops here" if fails_here else "")}</td>')
+        cells.append(f'<td class="nbx-remark">{_remark(results, row, fields, fails_here)}</td>')
     else:
         fault = results.scan.faults.get(row)
-        remark = f"{MARKS['error']} {shortened(fault, 110)}" if fault else "not read"
+        remark = f"{MARKS['error']} {shortened(fault, 240)}" if fault else "not read"
         tone, span = "nbx-remark nbx-error" if fault else "nbx-quiet", len(fields) + bool(order) + 1
         cells.append(f'<td class="{tone}" colspan="{span}">{remark}</td>')
     return f'<tr class="{" ".join(classes)}" data-act="row" data-arg="{row}">{"".join(cells)}</tr>'
 
 
-def _value(results: Results, field: Field, row: int, findings: list[Finding], fails_here: bool) -> str:
-    column = results.scan.columns[field]
+def _importance(cursor: Cursor, field: Field) -> str:
+    """A narrow pane has room only for the chosen field."""
+    return ' class="nbx-minor"' * (field != cursor.field)
+
+
+def _remark(results: Results, row: int, fields: list[Field], fails_here: bool) -> str:
+    """A note, or what the baseline knows, is mentioned where nothing worse holds."""
+    index = results.scan.index(row)
+    milder = (each for each in results.findings if not each.fails and each.predicate and index in each.indices)
+    if finding := next(iter(results.samples.findings_on(row)), None) or (not fails_here and next(milder, None)):
+        # The field's column has the mark, so the remark need not name it.
+        predicate = finding.predicate.removesuffix(words.in_field(finding.field) * (finding.field in fields))
+        return f"{MARKS[tone_of(finding)]} <span>{'known: ' * finding.known}{shortened(predicate, 120)}</span>"
+    return "◂ <span>the loop stops here</span>" * fails_here
+
+
+def _value(cursor: Cursor, field: Field, row: int, findings: list[Finding], fails_here: bool) -> str:
+    results, column = cursor.results, cursor.results.scan.columns[field]
     form, low, high, *_ = column.value(row)
-    on_row = [finding for finding in findings if finding.field == field]
-    on_field = [finding for finding in results.findings if finding.field == field]
+    on_row = [finding for finding in findings if results.fields.at_fault(finding, row) == field]
+    on_field = [finding for finding in results.findings if results.fields.at_fault(finding) == field]
     faults = on_row or [
         finding for finding in on_field if fails_here and not finding.indices and finding.kind == "shape"
     ]
-    kinds = {finding.kind for finding in faults}
+    kinds = {"values" if finding.kind == "step" and not finding.field else finding.kind for finding in faults}
     if form == ABSENT:
         return _marked("missing", True) if faults else '<span class="nbx-quiet">absent</span>'
     if form.family in ("text", "path"):
-        return _marked(shortened(column.text_at(row), 32), bool(faults))
+        return _marked(text(column.text_at(row)), bool(faults))
     if not form.shape and not low > high:
-        dtype = f" {_marked(text(form.dtype), 'dtype' in kinds)}" if on_field else ""
+        dtype = f" {_marked(text(form.dtype), 'dtype' in kinds)}" * any(each.kind in _OF_TYPES for each in on_field)
         return _marked(exact(low, form.dtype), bool(kinds - {"dtype"})) + dtype
-    span = words.span(low, high) if any(finding.kind == "values" for finding in on_field) else ""
-    return _form(form, results.fields.usual_forms[field], faults) + (
-        f", {_marked(span, 'values' in kinds)}" if span else ""
-    )
+    span = words.span(low, high) if any(finding.kind in ("values", "step") for finding in on_field) else ""
+    # Where sizes are ragged, collating compares each sample with the batch's first.
+    usual = column.form(cursor.rows[0]) if faults and not on_row else results.fields.usual_forms[field]
+    return _form(form, usual, faults) + (f", {_marked(span, 'values' in kinds)}" if span else "")
 
 
 def _form(form: Form, usual: Form, faults: list[Finding]) -> str:
@@ -114,8 +136,12 @@ def _form(form: Form, usual: Form, faults: list[Finding]) -> str:
     if not form.is_array or "type" in kinds:
         return _marked(shortened(form, 40), bool(kinds - {"values"}))
     axes = {axis for finding in faults for axis in finding.axes}
-    if faults and not axes and len(form.shape) == len(usual.shape) and kinds & {"shape", "collate"}:
-        axes = {axis for axis, size in enumerate(form.shape) if size != usual.shape[axis]}
+    if len(form.shape) == len(usual.shape) and (axes or kinds & {"shape", "collate"}):
+        # A finding has the axes of all of its samples.
+        differing = {axis for axis, size in enumerate(form.shape) if size != usual.shape[axis]}
+        axes = (axes & differing or axes) if axes else differing
+    elif "expectation" not in kinds:
+        axes = {axis for axis in axes if axis < len(form.shape) and not form.shape[axis]}
     sizes = [_marked(str(size), axis in axes) for axis, size in enumerate(form.shape)]
     shape = f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
     flaw = f", {_marked(text(form.flaw), True)}" if form.flaw else ""

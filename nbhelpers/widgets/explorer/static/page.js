@@ -62,6 +62,7 @@ class View {
     if (!this.elements.has(name)) {
       const element = document.createElement("div");
       element.className = name === "viewer" ? "nbx-volumes" : `nbx-panel nbx-${name}`;
+      element.dataset.panel = name;
       this.elements.set(name, element);
     }
     return this.elements.get(name);
@@ -70,33 +71,43 @@ class View {
   draw(names) {
     const { root } = this;
     const focused = root.contains(document.activeElement) && document.activeElement;
-    for (const name of names) this.fill(this.element(name), this.panels.held.get(name)[1]);
+    for (const name of names) {
+      const wanted = document.createElement("template");
+      wanted.innerHTML = this.panels.held.get(name)[1];
+      this.patch(this.element(name), wanted.content);
+    }
     root.classList.toggle("nbh-live", this.panels.held.has("root"));
-    if (focused && focused !== document.activeElement) this.refocus(focused);
+    if (focused && focused !== document.activeElement) (focused.isConnected ? focused : root).focus({ preventScroll: true });
     if (root.contains(this.element("viewer"))) this.viewer ??= this.embedViewer();
-    if (this.revealed && names.includes(this.revealed)) this.element(this.revealed).scrollIntoView({ block: "nearest" });
+    if (names.includes(this.revealed)) {
+      this.element(this.revealed).scrollIntoView({ block: "nearest" });
+      this.revealed = null;
+    }
     if (names.includes("controls")) this.play();
   }
 
-  fill(element, html) {
-    const folds = () => element.querySelectorAll(":scope > details[data-key]");
-    const open = new Map([...folds()].map((fold) => [fold.dataset.key, fold.open]));
-    element.innerHTML = html;
-    for (const fold of folds()) fold.open = open.get(fold.dataset.key) ?? fold.open;
-    for (const slot of element.querySelectorAll("[data-slot]")) slot.replaceWith(this.element(slot.dataset.slot));
-  }
-
-  /** Focus the control that has taken this one's place, and keep what was being typed into it. */
-  refocus(before) {
-    const { act, arg } = before.dataset;
-    const twins = [...this.root.querySelectorAll(`${before.localName}[data-act]`)].filter(
-      (each) => each.dataset.act === act && each.dataset.arg === arg && each.classList[0] === before.classList[0],
-    );
-    const next = before.isConnected ? before : (twins[0] ?? this.root);
-    next.focus({ preventScroll: true });
-    if (!next.matches("input[data-act]")) return;
-    if (before.value !== before.defaultValue) next.value = before.value;
-    next.setSelectionRange(next.value.length, next.value.length);
+  /** Change the children in place. A control that is replaced loses a click that is under way, or its open menu. */
+  patch(element, wanted) {
+    const unused = new Set(element.childNodes);
+    const children = [...wanted.childNodes].map((node) => {
+      const slot = node.dataset?.slot;
+      const child = slot ? this.element(slot) : ([...unused].find((old) => identity(old) === identity(node)) ?? node.cloneNode());
+      unused.delete(child);
+      if (slot) return child;
+      if (node.nodeType !== Node.ELEMENT_NODE) {
+        if (child.data !== node.data) child.data = node.data;
+        return child;
+      }
+      const wasTyped = child.matches("input:focus") && child.value !== child.defaultValue;
+      copyAttributes(node, child);
+      this.patch(child, node);
+      if (child.matches("input, select:not(:focus)") && !wasTyped && child.value !== node.value) child.value = node.value;
+      return child;
+    });
+    for (const old of unused) old.remove();
+    children.forEach((child, place) => {
+      if (element.childNodes[place] !== child) element.insertBefore(child, element.childNodes[place] ?? null);
+    });
   }
 
   async embedViewer() {
@@ -117,7 +128,7 @@ class View {
     if (target.matches("[data-copy]")) return copy(target);
     const source = target.closest("[data-act]:not(input, select, [aria-disabled=true])");
     if (!source) return;
-    // The findings are at the bottom, so what their buttons show may be out of sight.
+    // The findings may be long, so what their buttons show may be out of sight.
     const fromFindings = source.closest(".nbx-findings");
     this.revealed = fromFindings && (source.dataset.act === "fix" ? "repair" : "table");
     this.panels.act(source.dataset.act, source.dataset.arg);
@@ -141,6 +152,21 @@ class View {
   dispose() {
     clearTimeout(this.playTimer);
     this.viewer?.then((view) => view.remove());
+  }
+}
+
+/** Nodes that agree in this can stand for each other. A panel's own element stands for nothing else. */
+function identity({ nodeName, dataset = {} }) {
+  return [nodeName, dataset.act, dataset.arg, dataset.key, dataset.panel].join();
+}
+
+/** Whether a fold is open is the user's choice. */
+function copyAttributes(from, to) {
+  for (const name of new Set([...from.getAttributeNames(), ...to.getAttributeNames()])) {
+    const value = from.getAttribute(name);
+    if (name === "open" || value === to.getAttribute(name)) continue;
+    if (value === null) to.removeAttribute(name);
+    else to.setAttribute(name, value);
   }
 }
 
