@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
 from nbhelpers.examples.course import practice_loader
 from nbhelpers.fixes import BucketSampler, Collate, Crop, Pad
@@ -490,4 +490,171 @@ WRONG |= {
         (("duplicates", []), "particular"),
     ],
     "M13": [(("slow", []), "particular"), (("healthy", []), "How long"), (("slow", [2, 6]), "index 2 of")],
+}
+
+
+def mirrored(order, last=lambda width: width):
+    def flip_boxes(boxes, width):
+        flipped = boxes.clone()
+        flipped[:, [0, 2]] = last(width) - boxes[:, order]
+        return flipped
+
+    return flip_boxes
+
+
+def flip_in_place(boxes, width):
+    boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+    return boxes
+
+
+def cropping(corner, again=False):
+    def random_crop(image, mask, size):
+        def cut(tensor, top, left):
+            return tensor[..., top : top + size, left : left + size]
+
+        room = [side - size for side in mask.shape]
+        first = corner(*room)
+        return cut(image, *first), cut(mask, *(corner(*room) if again else first))
+
+    return random_crop
+
+
+def anywhere(down, across):
+    return random.randint(0, down), random.randint(0, across)
+
+
+def hiding(is_hidden, copy=torch.clone):
+    def make_labels(ids, lengths):
+        labels = copy(ids)
+        for row, length in zip(labels, lengths, strict=True):
+            row[is_hidden(row, length)] = -100
+        return labels
+
+    return make_labels
+
+
+def joined(cut, end=(0,), hidden=lambda prompt: [-100] * len(prompt)):
+    return lambda prompt, answer, limit: [cut([*start, *answer, *end], limit) for start in (prompt, hidden(prompt))]
+
+
+def from_the_end(items, limit):
+    return items[max(len(items) - limit, 0) :]
+
+
+def dealing(shuffled, keep=lambda count, ranks: count // ranks * ranks):
+    return lambda count, rank, ranks, epoch: shuffled(count, rank, epoch)[: keep(count, ranks)][rank::ranks]
+
+
+def by_epoch(count, rank, epoch):
+    return np.random.default_rng(epoch).permutation(count)
+
+
+def by_sampler(drop_last):
+    def my_indices(count, rank, ranks, epoch):
+        sampler = DistributedSampler(range(count), ranks, rank, drop_last=drop_last)
+        sampler.set_epoch(epoch)
+        return sampler
+
+    return my_indices
+
+
+def pooled(results):
+    return [pair for share in results for pair in share]
+
+
+RIGHT |= {
+    "11.1": [68, 100 * (0.2 * 0.2 + 0.8 * 0.8), torch.tensor(68)],
+    "11.2": [
+        mirrored([2, 0]),
+        lambda boxes, width: (torch.tensor([width, 0, width, 0]) - boxes[:, [2, 1, 0, 3]]).abs(),
+        lambda boxes, width: torch.tensor([[width - c, b, width - a, d] for a, b, c, d in boxes]).reshape(-1, 4),
+    ],
+    "11.3": [
+        cropping(anywhere),
+        cropping(lambda down, across: np.random.default_rng().integers([down + 1, across + 1])),
+        cropping(lambda down, across: divmod(random.randrange((down + 1) * (across + 1)), across + 1)),
+    ],
+    "12.1": [8, 6 + 2.0, np.int64(8)],
+    "12.2": [
+        hiding(lambda row, length: slice(length, None)),
+        lambda ids, lengths: torch.where(torch.ones_like(ids).cumsum(1) <= lengths.view(-1, 1), ids, -100),
+        lambda ids, lengths: pad_sequence([row[:n] for row, n in zip(ids, lengths, strict=True)], True, -100),
+    ],
+    "12.3": [
+        joined(from_the_end),
+        joined(lambda items, limit: torch.tensor(items)[-limit:]),
+        joined(lambda items, limit: tuple(reversed(items[::-1][:limit]))),
+    ],
+    "13.1": [(4, 104), [4.0, 26 * 4], np.array([4, 104])],
+    "13.2": [
+        dealing(by_epoch),
+        by_sampler(drop_last=True),
+        lambda count, rank, ranks, epoch: by_epoch(count, rank, epoch)[rank * (n := count // ranks) : (rank + 1) * n],
+    ],
+    "13.3": [
+        lambda results: statistics.mean(right for _, right in set(pooled(results))),
+        lambda results: np.unique(pooled(results), axis=0)[:, 1].mean(),
+        lambda results: torch.tensor([*dict(pooled(results)).values()]).float().mean(),
+    ],
+}
+WRONG |= {
+    "11.1": [(64, "both are"), (0.68, "per cent"), (80, "of its own"), (50, "Add the chance")],
+    "11.2": [
+        (mirrored([0, 2]), "swaps its two edges"),
+        (mirrored([2, 0], lambda width: width - 1), "one pixel off"),
+        (mirrored([2, 0], lambda width: 100), "from the right"),
+        (lambda boxes, width: width - boxes[:, [2, 3, 0, 1]], "changes no y"),
+        (flip_in_place, "changes the `boxes`"),
+    ],
+    "11.3": [
+        (cropping(anywhere, again=True), "different places"),
+        (cropping(lambda down, across: (down // 2, across // 2)), "never came up"),
+        (cropping(lambda down, across: anywhere(max(down - 1, 0), max(across - 1, 0))), "Include the last"),
+        (cropping(lambda down, across: (random.randrange(down), random.randrange(across))), "as large as the image"),
+        (cropping(lambda down, across: anywhere(across, down)), "The shapes should be"),
+        (
+            cropping(
+                lambda down, across: [int(at * (room + 1)) for at in [random.random()] for room in (down, across)]
+            ),
+            "a number for each",
+        ),
+    ],
+    "12.1": [(10, "first token"), (12, "padding"), (6, "end tokens"), (7, "Count the labels")],
+    "12.2": [
+        (hiding(lambda row, length: row == 0), "real end token"),
+        (hiding(lambda row, length: (row == 0).cumsum(0) > 1), "Some padding"),
+        (hiding(lambda row, length: slice(length + 1, None)), "Some padding"),
+        (hiding(lambda row, length: slice(length, None), copy=lambda ids: ids), "changes the `ids`"),
+        (lambda ids, lengths: ids[:, 1:], "shifting"),
+    ],
+    "12.3": [
+        (joined(lambda items, limit: items[:limit]), "whole answer"),
+        (joined(from_the_end, end=()), "end token"),
+        (joined(lambda items, limit: items), "than the limit"),
+        (joined(lambda items, limit: items[len(items) - limit :]), "whole answer"),
+        (joined(from_the_end, hidden=list), "prompt is no target"),
+    ],
+    "13.1": [((4, 101), "equal"), ((3, 104), "short last"), ((13, 101), "own share")],
+    "13.2": [
+        (dealing(lambda count, rank, epoch: by_epoch(count, rank, epoch + rank)), "same shuffle"),
+        (dealing(lambda count, rank, epoch: np.random.permutation(count)), "Seed the shuffle"),
+        (dealing(lambda count, rank, epoch: by_epoch(count, rank, 0)), "every epoch"),
+        (dealing(by_epoch, lambda count, ranks: count), "can hang"),
+        (dealing(by_epoch, lambda count, ranks: (count // ranks - 1) * ranks), "more samples than"),
+        (lambda count, rank, ranks, epoch: by_epoch(count - count % ranks, rank, epoch)[rank::ranks], "before you cut"),
+        (by_sampler(drop_last=False), "read twice"),
+    ],
+    "13.3": [
+        (lambda results: statistics.mean(right for _, right in pooled(results)), "each index once"),
+        (lambda results: sum(right for _, right in pooled(results)) / len(dict(pooled(results))), "each index once"),
+        (lambda results: statistics.mean(dict(results[0]).values()), "all ranks"),
+        (lambda results: 100 * statistics.mean(dict(pooled(results)).values()), "per cent"),
+    ],
+    "M14": [(("misplaced", [0]), "no sample"), (("labels", []), "several times"), (("boxes", []), "one of these")],
+    "M15": [(("labels", [14]), "1 of the 3"), (("values", [14, 61, 62]), "mean of"), (("labels", []), "particular")],
+    "M16": [(("overlap", []), "different ones"), (("healthy", []), "How many"), (("unread", [1]), "no sample")],
+    "M17": [(("leak", [9, 40, 71]), "index 9 of"), (("healthy", []), "same place"), (("leak", [5]), "1 of the 3")],
+    "M18": [(("labels", [31, 32]), "index 32 of"), (("values", [31]), "agree"), (("labels", []), "particular")],
+    "M19": [(("leak", [120, 121, 122]), "index 120 of"), (("healthy", []), "recognise"), (("leak", [0]), "1 of the 5")],
+    "M20": [(("columns", [1, 2]), "no sample"), (("values", []), "one column"), (("drift", []), "one of these")],
 }

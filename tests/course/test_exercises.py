@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 
@@ -6,7 +8,10 @@ from nbhelpers.examples.course import check, practice_loader
 from nbhelpers.examples.course.exercises import GRADERS
 from nbhelpers.examples.course.exercises.mysteries import MYSTERIES
 from tests.course.answers import RIGHT, WRONG, limited_cache
-from tests.course.notebooks import EXERCISES
+from tests.course.notebooks import EXERCISES, NOTEBOOKS
+
+CAUSE_OF_CHECK = {"parted_targets": "misplaced", "unread_by_ranks": "unread", "column_drift": "columns"}
+"""Where a mystery's word is not the kind of the finding."""
 
 
 def numbered(answers):
@@ -90,13 +95,25 @@ def test_nonsense_neither_passes_nor_raises(name):
         assert not check(name, answer), answer
 
 
-@pytest.mark.parametrize("name", MYSTERIES)
+def second_opinion(name):
+    """The report from the call that the notebook's table gives for this mystery, or from the plain call."""
+    table = "".join(cell.source for cell in NOTEBOOKS["mysteries"].cells if "## A second opinion" in cell.source)
+    calls = [call for numbers, call in re.findall(r"\| (\d.*?) \| `(.+)`", table) if name[1:] in numbers.split()]
+    [call] = calls or ["nbh.diagnose(loader)"]
+    training = practice_loader(name, training=True) if "training" in call else None
+    names = {"nbh": nbh, "torch": torch, "practice_loader": practice_loader}
+    return eval(call, names | {"loader": practice_loader(name), "training": training})
+
+
+@pytest.mark.parametrize("name", [name for name in MYSTERIES if MYSTERIES[name].cause != "slow"])
 def test_a_diagnosis_agrees_with_the_mysterys_answer(name):
-    report, mystery = nbh.diagnose(practice_loader(name), progress=False), MYSTERIES[name]
-    kinds = [finding.kind for finding in report.findings if finding.severity != "note"]
-    slow = sorted(index for index, seconds in report.timing.slowest if seconds >= 0.2 and mystery.cause == "slow")
-    found = (kinds, report.culprits) if kinds else (["slow" if slow else "healthy"], slow)
-    assert found == ([mystery.cause], list(mystery.culprits))
+    report, mystery = second_opinion(name), MYSTERIES[name]
+    causes = [CAUSE_OF_CHECK.get(each.check, each.kind) for each in report.findings if each.severity != "note"]
+    assert (causes or ["healthy"], report.culprits) == ([mystery.cause], list(mystery.culprits))
+
+
+def test_the_verdict_names_the_slow_samples():
+    assert "slow at indices 21 and 50" in second_opinion("M13").verdict
 
 
 def test_an_unknown_name_lists_the_known_ones():

@@ -69,7 +69,8 @@ class FunctionExercise(ABC):
                     require(unchanged, f"It changes the `{name}` that it is given. Work on a copy, or make a new one.")
             self.judge(got, wanted, **inputs)
         except Wrong as nudge:
-            results["expected" if self.one_right_result else "could be"] = wanted
+            if results or (self.one_right_result and nudge.__cause__):  # beside a result, or in place of an error
+                results["expected" if self.one_right_result else "could be"] = wanted
             rows = [(name, _shown(value)) for name, value in (*inputs.items(), *results.items())]
             rows += [("printed", line) for line in printed.getvalue().splitlines()[:_MOST_SHOWN]]
             width = max(len(name) for name, _ in rows)

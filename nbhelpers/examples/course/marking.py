@@ -86,11 +86,18 @@ def as_bool(result: Any) -> bool:
     return bool(result)
 
 
+def _rounded(value: Any) -> Any:
+    """Without the error of floating point, so that 100 * 0.68 is 68."""
+    if isinstance(value, list):
+        return [_rounded(item) for item in value]
+    return round(value, 4) if isinstance(value, float) else value
+
+
 def equals(wanted: Any, takeaway: str, nudge: str, *mistakes: tuple[Any, str]) -> Grader:
     """Marks a question with one answer. `mistakes` pairs likely wrong answers with nudges of their own."""
 
     def mark(answer: Any) -> str:
-        given = as_lists(answer)
+        given = _rounded(as_lists(answer))
         for mistake, its_nudge in mistakes:
             require(given != as_lists(mistake), its_nudge)
         require(given == as_lists(wanted), nudge)

@@ -7,18 +7,31 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorDataset, WeightedRandomSampler
+from torch.utils.data import (
+    ConcatDataset,
+    DataLoader,
+    Dataset,
+    DistributedSampler,
+    Subset,
+    TensorDataset,
+    WeightedRandomSampler,
+)
 
+from nbhelpers.examples.course.pictures import landscapes, spotted_leaves
+from nbhelpers.examples.course.texts import WordTokenizer, field_notes
 from nbhelpers.examples.phantom import head_phantom
 
 SMALL_SCAN = (10, 32, 32)
 
 
-def practice_loader(name: str) -> DataLoader:
-    """A fresh copy of the loader for an exercise such as "1.2", or a mystery such as "M1"."""
+def practice_loader(name: str, **options: Any) -> DataLoader:
+    """A fresh copy of the loader for an exercise such as "1.2", or a mystery such as "M1".
+
+    A mystery with two splits also takes `training=True`, and one with several ranks takes `rank=`.
+    """
     if name not in _BUILDERS:
         raise ValueError(f"There is no practice loader {name!r}. Choose from {', '.join(_BUILDERS)}.")
-    return _BUILDERS[name]()
+    return _BUILDERS[name](**options)
 
 
 class Rows(Dataset):
@@ -145,7 +158,71 @@ def _from_storage(day: int) -> torch.Tensor:
     return torch.rand(24, generator=_seeded(day))
 
 
-_BUILDERS: dict[str, Callable[[], DataLoader]] = {
+def _crop_at_random(sample: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    top, left = torch.randint(9, (2,)).tolist()
+    return {**sample, "image": sample["image"][:, top : top + 40, left : left + 40]}
+
+
+def _boxed_spots() -> DataLoader:
+    samples = []
+    for leaf in spotted_leaves(200, seed=2):
+        pixels = leaf["mask"].nonzero().flip(1)
+        box = torch.cat([pixels.amin(dim=0), pixels.amax(dim=0) + 1])
+        if box.min() >= 8 and box.max() <= 40:  # no crop cuts the spot
+            samples.append({"image": leaf["image"], "boxes": box[None].float()})
+    return DataLoader(Rows(samples[:48], _crop_at_random), batch_size=8)
+
+
+def _answer_only(pair: tuple[list[int], list[int]], limit: int = 32) -> dict[str, torch.Tensor]:
+    prompt, answer = pair
+    ids, labels = prompt + answer, [-100] * len(prompt) + answer
+    return {"input_ids": torch.tensor(ids[:limit]), "labels": torch.tensor(labels[:limit])}
+
+
+def _long_prompts() -> DataLoader:
+    tokenizer = WordTokenizer()
+    prompts, answers = ([tokenizer.encode(text) for text in field_notes(90, seed)] for seed in (1, 2))
+    for index in (14, 61, 62):
+        prompts[index] = tokenizer.encode(" ".join(field_notes(5, seed=index)))
+    pairs = [(prompt, [*answer[:7], tokenizer.eos_token_id]) for prompt, answer in zip(prompts, answers, strict=True)]
+    return DataLoader(Rows(pairs, _answer_only), batch_size=1)
+
+
+def _shared_out_twice(rank: int = 0) -> DataLoader:
+    rows = TensorDataset(torch.rand(320, 6, generator=_seeded()), torch.arange(320) % 2)
+    own = Subset(rows, range(rank, len(rows), 4))
+    return DataLoader(own, batch_size=4, sampler=DistributedSampler(own, num_replicas=4, rank=rank))
+
+
+def _mirrored_views(training: bool = False) -> DataLoader:
+    views = landscapes(110, seed=3)
+    views[[85, 97, 106]] = 0.8 * views[[9, 40, 71]].flip(-1)
+    part = slice(80) if training else slice(80, None)
+    return DataLoader(TensorDataset(views[part]), batch_size=10)
+
+
+def _mislabelled_seeds() -> DataLoader:
+    kinds = torch.arange(240) % 4
+    sizes, labels = 10 * torch.eye(4, 6)[kinds] + torch.randn(240, 6, generator=_seeded()), kinds.clone()
+    labels[[31, 150, 208]] = torch.tensor([0, 1, 2])
+    return DataLoader(TensorDataset(sizes, labels), batch_size=20)
+
+
+def _one_voice_twice(training: bool = False) -> DataLoader:
+    files = [f"voice{clip // 8:02}_take{clip % 8}.wav" for clip in range(160)]
+    sounds = torch.randn(160, 400, generator=_seeded())
+    clips: Any = [{"sound": sounds[clip], "label": clip // 8 % 2, "file": files[clip]} for clip in range(160)]
+    return DataLoader(clips[:123] if training else clips[123:], batch_size=8)
+
+
+def _swapped_columns(training: bool = False) -> DataLoader:
+    usual, spread = torch.tensor([[55.0, 170, 80, 125], [9, 8, 10, 12]])
+    people, ill = usual + spread * torch.randn(400, 4, generator=_seeded()), torch.arange(400) % 2
+    rows = TensorDataset(people[:300], ill[:300]) if training else TensorDataset(people[300:, [0, 2, 1, 3]], ill[300:])
+    return DataLoader(rows, batch_size=20)
+
+
+_BUILDERS: dict[str, Callable[..., DataLoader]] = {
     "1.2": _scans_behind_two_splits,
     "3.3": lambda: DataLoader(_sentences(800), batch_size=16),  # type: ignore[arg-type]
     "M1": _photos,
@@ -161,4 +238,11 @@ _BUILDERS: dict[str, Callable[[], DataLoader]] = {
     "M11": _third_annotator,
     "M12": _filed_twice,
     "M13": lambda: DataLoader(Rows(range(80), _from_storage), batch_size=8),
+    "M14": _boxed_spots,
+    "M15": _long_prompts,
+    "M16": _shared_out_twice,
+    "M17": _mirrored_views,
+    "M18": _mislabelled_seeds,
+    "M19": _one_voice_twice,
+    "M20": _swapped_columns,
 }

@@ -13,11 +13,28 @@ from nbhelpers.examples.course.exercises import (
     lesson8,
     lesson9,
     lesson10,
+    lesson11,
+    lesson12,
+    lesson13,
 )
 from nbhelpers.examples.course.exercises.mysteries import MYSTERIES
 from nbhelpers.examples.course.marking import Feedback, Grader, Unanswered, Wrong
 
-_LESSONS = (lesson1, lesson2, lesson3, lesson4, lesson5, lesson6, lesson7, lesson8, lesson9, lesson10)
+_LESSONS = (
+    lesson1,
+    lesson2,
+    lesson3,
+    lesson4,
+    lesson5,
+    lesson6,
+    lesson7,
+    lesson8,
+    lesson9,
+    lesson10,
+    lesson11,
+    lesson12,
+    lesson13,
+)
 GRADERS: dict[str, Grader] = {name: grader for lesson in _LESSONS for name, grader in lesson.GRADERS.items()}
 GRADERS.update(MYSTERIES)
 

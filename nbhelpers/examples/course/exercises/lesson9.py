@@ -11,19 +11,9 @@ from nbhelpers.examples.course.marking import (
     as_lists,
     as_pair,
     call,
-    close,
     index_set,
     require,
 )
-
-
-def _score(answer: Any) -> str:
-    require(isinstance(as_lists(answer), int | float), "Give one number.")
-    require(not close(answer, 0.7), "That is the share. Give it in per cent.")
-    require(not close(answer, 85), "The 60% holds only for the three quarters that are not leaked.")
-    require(not close(answer, 80), "The two parts are not of equal size.")
-    require(close(answer, 70), "Add the right slices among the leaked ones to the right slices among the rest.")
-    return "Ten points of that score are not real."
 
 
 class Leaked(FunctionExercise):
@@ -99,4 +89,15 @@ def _parts(function: Any, ids: list[str]) -> list[list[int]]:
     return [sorted(part) for part in parts]
 
 
-GRADERS: dict[str, Grader] = {"9.1": _score, "9.2": Leaked(), "9.3": Split()}
+GRADERS: dict[str, Grader] = {
+    "9.1": equals(
+        70,
+        "Ten points of that score are not real.",
+        "Add the right slices among the leaked ones to the right slices among the rest.",
+        (0.7, "That is the share. Give it in per cent."),
+        (85, "The 60% holds only for the three quarters that are not leaked."),
+        (80, "The two parts are not of equal size."),
+    ),
+    "9.2": Leaked(),
+    "9.3": Split(),
+}

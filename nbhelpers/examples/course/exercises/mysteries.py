@@ -5,7 +5,23 @@ from typing import Any
 
 from nbhelpers.examples.course.marking import Wrong, index_set, require
 
-CAUSES = ("shape", "type", "load", "length", "values", "aliasing", "labels", "duplicates", "slow", "healthy")
+CAUSES = (
+    "shape",
+    "type",
+    "load",
+    "length",
+    "values",
+    "aliasing",
+    "labels",
+    "duplicates",
+    "slow",
+    "misplaced",
+    "overlap",
+    "unread",
+    "leak",
+    "columns",
+    "healthy",
+)
 
 
 @dataclass(frozen=True)
@@ -111,5 +127,47 @@ MYSTERIES = {
         (21, 50),
         "The data is right. How long does each sample take?",
         "Two samples take a thousand times as long as the rest.",
+    ),
+    "M14": Mystery(
+        "misplaced",
+        (),
+        "Read one sample several times. What changes, and what does not?",
+        "A random crop moves the picture, and its box stays where it was.",
+    ),
+    "M15": Mystery(
+        "labels",
+        (14, 61, 62),
+        "The ids are fine. What is the loss a mean of?",
+        "Three prompts fill the limit of 32 tokens, so none of their answer is left.",
+    ),
+    "M16": Mystery(
+        "unread",
+        (),
+        "Collect the rows that the four ranks get. How many are there, and how many different ones?",
+        "The dataset takes a quarter of the rows, and the sampler a quarter of that.",
+    ),
+    "M17": Mystery(
+        "leak",
+        (5, 17, 26),
+        "No two pictures are equal. Are any two pictures of the same place?",
+        "Three validation pictures are training pictures, mirrored and darker.",
+    ),
+    "M18": Mystery(
+        "labels",
+        (31, 150, 208),
+        "Every value is valid. Does each seed agree with the seeds that are most like it?",
+        "Three seeds lie in the middle of another kind.",
+    ),
+    "M19": Mystery(
+        "leak",
+        (0, 1, 2, 3, 4),
+        "No clip is in both splits. What else could the model recognise?",
+        "The list was cut in the middle of one speaker's clips.",
+    ),
+    "M20": Mystery(
+        "columns",
+        (),
+        "Every number is plausible. Compare the two splits one column at a time.",
+        "Height and weight have changed places in the new table.",
     ),
 }
