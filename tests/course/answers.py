@@ -598,7 +598,13 @@ RIGHT |= {
     ],
 }
 WRONG |= {
-    "11.1": [(64, "both are"), (0.68, "per cent"), (80, "of its own"), (50, "Add the chance")],
+    "11.1": [
+        (64, "both are"),
+        (0.68, "per cent"),
+        (80, "of its own"),
+        (50, "Add the chance"),
+        ("68%", "in quotes"),
+    ],
     "11.2": [
         (mirrored([0, 2]), "swaps its two edges"),
         (mirrored([2, 0], lambda width: width - 1), "one pixel off"),

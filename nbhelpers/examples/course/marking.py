@@ -97,6 +97,7 @@ def equals(wanted: Any, takeaway: str, nudge: str, *mistakes: tuple[Any, str]) -
     """Marks a question with one answer. `mistakes` pairs likely wrong answers with nudges of their own."""
 
     def mark(answer: Any) -> str:
+        require(not isinstance(answer, str), "Answer with numbers, and not with a text in quotes.")
         given = _rounded(as_lists(answer))
         for mistake, its_nudge in mistakes:
             require(given != as_lists(mistake), its_nudge)

@@ -33,7 +33,7 @@ class MyIndices(FunctionExercise):
                 index_set(share)
             return shares
 
-        first_shares, read = set(), set()
+        first_shares, read = set[frozenset[int]](), set[int]()
         for epoch in range(self._EPOCHS):
             shares = shares_in(epoch)
             require(
@@ -77,7 +77,7 @@ class Accuracy(FunctionExercise):
         ranks = random.randint(2, 2 + size // 3)
         right: Any = [random.random() < 0.5 for _ in range(random.randint(ranks, ranks + 2 * size))]
         order = random.choice([list(range(len(right))), random.sample(range(len(right)), len(right))])
-        shares = [DistributedSampler(right, ranks, rank, shuffle=False) for rank in range(ranks)]
+        shares = [DistributedSampler[int](right, ranks, rank, shuffle=False) for rank in range(ranks)]
         return {"results": [[(order[place], right[place]) for place in share] for share in shares]}
 
     def judge(self, got: Any, wanted: float, results: list[list[tuple[int, bool]]]) -> None:

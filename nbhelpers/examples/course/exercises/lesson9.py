@@ -11,6 +11,7 @@ from nbhelpers.examples.course.marking import (
     as_lists,
     as_pair,
     call,
+    equals,
     index_set,
     require,
 )
