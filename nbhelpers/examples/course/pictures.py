@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import interpolate
 
 SIDE = 48
-_GREEN, _RUST = torch.tensor([[0.25, 0.55, 0.2], [0.75, 0.4, 0.15]])[..., None, None]
+_GREEN, _RUST = torch.tensor([[0.25, 0.55, 0.2], [0.9, 0.7, 0.15]])[..., None, None]
 
 
 def landscapes(count: int, seed: int = 0) -> torch.Tensor:
