@@ -20,6 +20,19 @@ print(sorted({"matplotlib", "ipywidgets", "anywidget", "pandas"} & set(sys.modul
     assert python("-c", script) == "[]\n"
 
 
+def test_each_module_can_be_the_first_to_be_imported():
+    """A spawned worker starts with whichever module its pickle names."""
+    script = """
+import importlib, pkgutil, sys, nbhelpers
+for name in [each.name for each in pkgutil.walk_packages(nbhelpers.__path__, "nbhelpers.")]:
+    if name.count(".") == 2 and name.split(".")[1] in ("api", "fixes"):
+        for loaded in [each for each in sys.modules if each.startswith("nbhelpers")]:
+            del sys.modules[loaded]
+        print(importlib.import_module(name).__name__)
+"""
+    assert "nbhelpers.api.watching" in python("-c", script).split()
+
+
 def test_the_wheel_holds_every_file_and_works_outside_the_checkout(tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     [wheel] = tmp_path.glob("*.whl")

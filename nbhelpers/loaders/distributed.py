@@ -5,8 +5,7 @@ from typing import Any
 
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
 
-from nbhelpers.loaders.adapters.base import is_instance
-from nbhelpers.loaders.resources import attributes
+from nbhelpers.loaders.resources import attributes, is_instance
 
 _INSIDE = "batch_sampler", "sampler", "original"
 _WORLD_SIZES = "num_replicas", "world_size", "_world_size", "num_processes"

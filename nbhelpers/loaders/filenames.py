@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.loaders.adapters import table_adapter
-from nbhelpers.loaders.adapters.base import is_instance
-from nbhelpers.loaders.resources import attributes
+from nbhelpers.loaders.resources import attributes, is_instance
 from nbhelpers.loaders.spec import length_of
 from nbhelpers.model.file_names import Content, content_of
 

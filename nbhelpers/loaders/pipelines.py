@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from nbhelpers.loaders.adapters.base import is_instance
-from nbhelpers.loaders.resources import attributes, reachable
+from nbhelpers.loaders.resources import attributes, is_instance, reachable
 from nbhelpers.loaders.spec import name_of
 
 _PIPELINE_NAME = re.compile(r"transform|augment|tfm|preprocess|pipeline|^_?augs?$")

@@ -119,6 +119,12 @@ def contents(held: Any) -> Iterator[tuple[str, Any]]:
                 yield from _variables_of(function)
 
 
+def is_instance(value: Any, package: str, name: str) -> bool:
+    """`isinstance`, for a class of a package that may not be installed."""
+    kinds = *type(value).__mro__, *value.__class__.__mro__  # a proxy has another `__class__` than its type
+    return any(kind.__name__ == name and kind.__module__.split(".")[0] == package for kind in kinds)
+
+
 def attributes(held: Any) -> dict[str, Any]:
     try:
         return dict(object.__getattribute__(held, "__dict__"))

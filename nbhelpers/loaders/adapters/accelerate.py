@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from nbhelpers.loaders.adapters.base import Adapter, SpecOf, is_instance
+from nbhelpers.loaders.adapters.base import Adapter, SpecOf
 from nbhelpers.loaders.holders import with_loader
+from nbhelpers.loaders.resources import is_instance
 from nbhelpers.loaders.spec import LoaderSpec
 
 

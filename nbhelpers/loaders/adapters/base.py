@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from nbhelpers.loaders.resources import is_instance
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.loaders.torch_internals import Epoch
 
@@ -97,12 +98,6 @@ class Adapter:
     def is_metadata(self, field: str) -> bool:
         """Whether the field describes the data, so that its values are not to be judged."""
         return False
-
-
-def is_instance(value: Any, package: str, name: str) -> bool:
-    """`isinstance`, for a class of a package that may not be installed."""
-    kinds = *type(value).__mro__, *value.__class__.__mro__  # a proxy has another `__class__` than its type
-    return any(kind.__name__ == name and kind.__module__.split(".")[0] == package for kind in kinds)
 
 
 def reads_ahead(loader: Any) -> bool:

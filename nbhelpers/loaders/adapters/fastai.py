@@ -10,7 +10,8 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
-from nbhelpers.loaders.adapters.base import Adapter, SpecOf, is_instance
+from nbhelpers.loaders.adapters.base import Adapter, SpecOf
+from nbhelpers.loaders.resources import is_instance
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.loaders.torch_internals import Epoch
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from nbhelpers.loaders.adapters.base import Adapter, is_instance
+from nbhelpers.loaders.adapters.base import Adapter
+from nbhelpers.loaders.resources import is_instance
 
 
 class Geometric(Adapter):

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from nbhelpers.loaders.adapters.base import Adapter, is_instance
+from nbhelpers.loaders.adapters.base import Adapter
 from nbhelpers.loaders.keys import IDENTIFIER
+from nbhelpers.loaders.resources import is_instance
 from nbhelpers.process.randomness import preserved
 
 

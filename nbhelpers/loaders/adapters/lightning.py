@@ -3,8 +3,9 @@
 import copy
 from typing import Any
 
-from nbhelpers.loaders.adapters.base import Adapter, is_instance
+from nbhelpers.loaders.adapters.base import Adapter
 from nbhelpers.loaders.holders import items_in
+from nbhelpers.loaders.resources import is_instance
 from nbhelpers.process.randomness import preserved
 
 _TRAINING = ".train_dataloader()"

@@ -8,7 +8,8 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from nbhelpers.loaders import torch_internals
-from nbhelpers.loaders.adapters.base import Adapter, SpecOf, is_instance
+from nbhelpers.loaders.adapters.base import Adapter, SpecOf
+from nbhelpers.loaders.resources import is_instance
 from nbhelpers.loaders.spec import LoaderSpec, unchanged
 
 

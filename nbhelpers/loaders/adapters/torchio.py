@@ -5,8 +5,8 @@ from typing import Any
 
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
-from nbhelpers.loaders.adapters.base import Adapter, NarrowSampler, SpecOf, is_instance
-from nbhelpers.loaders.resources import reachable
+from nbhelpers.loaders.adapters.base import Adapter, NarrowSampler, SpecOf
+from nbhelpers.loaders.resources import is_instance, reachable
 from nbhelpers.loaders.spec import LoaderSpec
 
 _QUEUE_SETTINGS = "max_length", "samples_per_volume", "sampler", "num_workers", "shuffle_patches", "verbose"

@@ -4,8 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from nbhelpers.loaders.adapters.base import SpecOf, is_instance
+from nbhelpers.loaders.adapters.base import SpecOf
 from nbhelpers.loaders.adapters.wrappers import Wrapper
+from nbhelpers.loaders.resources import is_instance
 from nbhelpers.loaders.spec import LoaderSpec
 
 

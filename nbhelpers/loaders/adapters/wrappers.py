@@ -8,9 +8,9 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from nbhelpers.loaders import torch_internals
-from nbhelpers.loaders.adapters.base import Adapter, SpecOf, is_instance
+from nbhelpers.loaders.adapters.base import Adapter, SpecOf
 from nbhelpers.loaders.holders import is_iterated, loaders_in, torch_iterator, with_loader
-from nbhelpers.loaders.resources import attributes
+from nbhelpers.loaders.resources import attributes, is_instance
 from nbhelpers.loaders.spec import LoaderSpec, unchanged
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.loaders.adapters.base import is_instance
+from nbhelpers.loaders.resources import is_instance
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _affines: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
