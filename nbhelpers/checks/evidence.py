@@ -158,10 +158,13 @@ class Evidence:
         details = [("origin", str(origin)) for origin in origins]
         if len(rows) > 1:
             details.insert(0, ("indices", words.keys(indices)))
-        others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
         more["details"] = (*details, *more.get("details", ()))
-        headline = f"{self.index(rows[0])}{others} {predicate}"
+        headline = self.headline(rows, predicate)
         return Finding(kind, severity, message, remedy, indices=indices, headline=headline, predicate=predicate, **more)
+
+    def headline(self, rows: Any, predicate: str) -> str:
+        others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+        return f"{self.index(rows[0])}{others} {predicate}"
 
     def by_chance(self, kind: Kind, severity: Severity, rows: Any, what: str, **more: Any) -> Finding:
         """For a fault that went away when its samples were read again."""

@@ -1318,7 +1318,7 @@ FAULTS += [
     Fault(
         "late",
         "overlapping_windows",
-        lambda: windows([151, *range(200, 260)]),
+        lambda: windows([151, *range(200, 259)]),
         "leak",
         [0],
         "0",

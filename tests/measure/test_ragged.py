@@ -25,7 +25,7 @@ def test_rows_of_several_lengths_give_what_each_gives_alone(convert, monkeypatch
     rows = [{"input_ids": random.integers(0, 9000, n), "labels": random.integers(-1, 5, n)} for n in LENGTHS]
     samples = [{key: convert(value) for key, value in row.items()} for row in rows]
     together = columns_of(samples)
-    monkeypatch.setattr(measurer, "integer_rows", lambda values: None)
+    monkeypatch.setattr(measurer, "ragged_rows", lambda values: None)
     for field, alone in columns_of(samples).items():
         assert [*map(together[field].form, range(len(rows)))] == [*map(alone.form, range(len(rows)))]
         assert together[field].by_measure.keys() == alone.by_measure.keys()
@@ -36,4 +36,4 @@ def test_rows_of_several_lengths_give_what_each_gives_alone(convert, monkeypatch
 
 @pytest.mark.parametrize("odd", [0.5, None, 2**63, "a"])
 def test_a_list_with_anything_but_integers_is_no_such_row(odd):
-    assert measurer.integer_rows([[1] * 9, [1] * 9 + [odd]]) is None
+    assert measurer.ragged_rows([[1] * 9, [1] * 9 + [odd]]) is None

@@ -225,7 +225,7 @@ CHECK = Check(
     "samples on which the loader's own collate function fails",
     Stage.COLLATE_FUNCTION,
     find,
-    kinds=("collate",),
+    kinds=("collate", "crash", "hang"),
     finds_errors=True,
     rereads=rereads,
 )

@@ -50,7 +50,7 @@ def _finding(evidence: Evidence, found: Judged) -> Finding:
         f"correct the labels there. fix() never changes a label. It can {words.skip(rows)}.",
         field=found.field,
         indices=indices,
-        headline=f"{words.and_more(evidence.index(rows[0]), len(rows))} {predicate}",
+        headline=evidence.headline(rows, predicate),
         predicate=predicate,
         details=(("origin", str(evidence.origin(rows[0]))), *(("doubt", line) for line in lines[1:])),
         repair=actions.Skip(),

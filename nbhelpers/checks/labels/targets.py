@@ -130,7 +130,7 @@ class Suspects:
         """It blames the samples and offers to skip them, unless most have the fault or it strikes at random."""
         more["field"], predicate = self.field, predicate + words.in_field(self.field)
         if self.are_most:
-            who = "every sample" if len(self.rows) == self.total else "more than every second sample"
+            who = "every sample" if len(self.rows) == self.total else "the typical sample"
             return Finding(kind, severity, message, remedy, headline=f"{who} {predicate}", **more)
         if not len(rows := self.confirmed(evidence)):
             message += " They were mostly fine when read again, so a random transform does this and none is to blame."

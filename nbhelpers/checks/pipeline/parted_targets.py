@@ -76,7 +76,9 @@ def _finding(
     partings = [(row, each) for row, each in partings if row in rows]
     steps = list(dict.fromkeys(each.step for _, each in partings if each.step))
     row, first = next((pair for pair in partings if pair[1].step), partings[0])
-    stays |= bool(first.step and first.step.target_type and first.comparison.outcome == "stays")
+    at_step = {each.comparison.outcome for _, each in partings if each.step == first.step}
+    if first.step and first.step.target_type:
+        stays = "strays" not in at_step
     motion, picture = first.comparison.motion, f"the picture in {words.named(subject.picture)}"
     is_alone = first.comparison.outcome == "strays" and not motion
     if first.step and is_alone:

@@ -17,6 +17,8 @@ from nbhelpers.model.tables import Table
 
 DWARFS = 100
 MIN_PIXELS = 64
+MIN_FEATURES = 5
+"""A shorter row is mostly a size, a spacing or a place, of which a part is often the same."""
 
 
 def _constant(evidence: Evidence, field: Field, table: Table) -> Iterator[Finding]:
@@ -27,7 +29,8 @@ def _constant(evidence: Evidence, field: Field, table: Table) -> Iterator[Findin
     is_picture = table.width >= MIN_PIXELS and math.sqrt(table.width) % 1 == 0  # flattened, with a blank margin
     is_whole = evidence.scan.is_whole and evidence.scan.state.all()
     # A validation split is small, and may cover a single year.
-    if is_whole and not evidence.given.against and not is_picture and 0 < constant.sum() <= table.width / 2:
+    is_of_features = table.width >= MIN_FEATURES and not is_picture
+    if is_whole and is_of_features and not evidence.given.against and 0 < constant.sum() <= table.width / 2:
         columns = np.flatnonzero(constant)
         yield Finding(
             "values",

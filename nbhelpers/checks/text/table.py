@@ -218,7 +218,7 @@ class Texts:
             return evidence.blame(kind, severity, rows, predicate, message, remedy, field=field, repair=repair)
         count = self.count(chosen)
         who = "every sample" if count == total else "nearly every sample" if count > 0.9 * total else ""
-        who = who or ("more than every second sample" if count > total / 2 else "")
+        who = who or ("the typical sample" if count > total / 2 else "")
         who = who or f"a sample in batch {self.batches[chosen][0]}" + f" (and {count - 1:,} more)" * (count > 1)
         return Finding(kind, severity, message, remedy, field=field, headline=f"{who} {predicate}", repair=repair)
 

@@ -97,7 +97,7 @@ def test_a_file_that_is_not_in_hu_counts_unless_the_dataset_corrects_it(tmp_path
 )
 def test_a_mask_of_another_size_behind_a_crop(tmp_path, change, expected):
     loader = study(tmp_path, {5: change}, count=8)
-    cropped = Made(lambda i: {key: loader.dataset[i][key][:16] for key in ("image", "mask")}, 8)
+    cropped = Made(lambda i: {key: each[:16] for key, each in loader.dataset[i].items() if np.ndim(each) == 3}, 8)
     finding = only(diagnose(DataLoader(cropped, 2)))
     assert (finding.check, finding.indices, finding.severity) == ("loaded_masks", [5], expected)
 

@@ -58,7 +58,7 @@ def test_edited_pictures_are_found_behind_random_crops_and_in_a_saved_report(tmp
     train.save(tmp_path / "train.nbh")
     assert not train.findings
     for against in train, tmp_path / "train.nbh":
-        report = diagnose(val, against=against)
+        report = diagnose(val, against=against, ignore=["augmented_validation"])
         assert pairs_of(report, "near_leaks") == {place: 10 + place for place in range(len(EDITS))}
         assert ("signatures" in only(report).message) == (against is not train)
 
