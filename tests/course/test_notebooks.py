@@ -18,7 +18,9 @@ def test_a_notebook_is_saved_clean_and_exempts_nothing(name):
     notebook = NOTEBOOKS[name]
     cells = code_cells(notebook)
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1)), "run tools/course.py refresh"
-    assert not re.search(r"nbval|raises-exception|jupyter\.widget", json.dumps(notebook), re.IGNORECASE)
+    written = json.dumps([(cell.source, cell.metadata) for cell in cells])  # a picture's base64 can spell any word
+    assert not re.search("nbval|raises-exception", written, re.IGNORECASE)
+    assert "jupyter.widget" not in json.dumps(notebook)
     for output in (output for cell in cells for output in cell.outputs):
         assert output.output_type != "error" and output.get("name") != "stderr"
         texts = [text for kind, text in output.get("data", {}).items() if kind.startswith("text/")]
