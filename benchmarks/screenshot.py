@@ -6,13 +6,13 @@ from PIL import Image
 
 from tests.browser.lab import REPOSITORY, jupyter_lab
 
-CELL = "import nbhelpers as nbh\n\nexplorer = nbh.explore(nbh.examples.head_ct_loader())\nexplorer"
+CELL = "import nbhelpers as nbh\n\nloader = nbh.examples.head_ct_loader()\nexplorer = nbh.explore(loader)\nexplorer"
 
 
 def main() -> None:
     with jupyter_lab() as lab, lab.notebook([CELL], viewport=(1400, 1500)) as notebook:
         notebook.wait_for_cells()
-        notebook.run("explorer.viewer.window = 'brain'")
+        notebook.run("explorer.wait()")
         explorer = notebook.cells.first.locator(".nbh-explorer")
         explorer.locator(".nbh-slice:visible").wait_for()
         notebook.page.wait_for_timeout(1000)

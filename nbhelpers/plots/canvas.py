@@ -20,7 +20,8 @@ class InlineFigure(Figure):
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         """Around axes of a fixed aspect, the layout may leave titles and captions beyond the figure's edge."""
-        super().savefig(*arguments, **{"bbox_inches": "tight"} | options)
+        options.setdefault("bbox_inches", "tight")
+        super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         file = io.BytesIO()

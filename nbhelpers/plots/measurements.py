@@ -20,7 +20,7 @@ from nbhelpers.scan.files.own import OwnFiles
 
 MOST_AXES = 6
 MOST_CATEGORIES = 1000
-MOST_PATHS = 200_000
+MOST_PATHS = 100_000
 """Looking up more would hold the explorer up."""
 READ_TIME, FOLDER = "seconds to read", "folder"
 

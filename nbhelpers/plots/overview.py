@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.plots.canvas import InlineFigure, canvas, explain, wrapped
-from nbhelpers.plots.histograms import Histogram, histograms_of, subject_of
+from nbhelpers.plots.histograms import Histogram, histograms_of, subject_of, varying
 from nbhelpers.plots.strip import STATUS_WORDS, cells_of
 from nbhelpers.report.batches import BatchStatus
 from nbhelpers.report.results import ReportLike, Results
@@ -54,6 +54,8 @@ def shapes(report: ReportLike, field: Field = None) -> Figure:
     field = results.fields.default() if field is None else results.fields.checked(field)
     if not (histograms := histograms_of(results, field)):
         return explain(*canvas(None, (6, 1.2)), "No sample could be read, so there are no shapes.")
+    if any(histogram.subject == "values" for histogram in histograms):  # sizes that all agree would only distract
+        histograms = varying(histograms) or histograms
     columns = min(len(histograms), 4)
     rows = math.ceil(len(histograms) / columns)
     figure = InlineFigure(figsize=(min(8, 1.5 + 3 * columns), 0.4 + 2.1 * rows), layout="constrained")

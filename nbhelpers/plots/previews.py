@@ -145,7 +145,7 @@ def _with_mask(preview: Preview, sample: Sample, layout: Layout) -> Preview:
     notes = [f"{words.named(layout.mask)} overlaid"]
     if len(held := [value for value in layout.ignored if (mask == value).any()]):
         mask = np.where(np.isin(mask, held), np.int16(IGNORED), mask)
-        notes.append(f"{words.listed(held)} is taken to mean 'ignore', and has no colour")
+        notes.append(f"stripes where it is {words.listed(held)}, which is taken to mean 'ignore'")
     if marked is not None and marked.any():
         notes = [f"{words.count(int(marked.sum()), 'pixel')} at fault in red"]
     if preview.kind == "image":  # the viewer lines a volume's mask up by itself

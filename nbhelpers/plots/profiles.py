@@ -20,12 +20,15 @@ from nbhelpers.model.roles import Role
 from nbhelpers.plots.canvas import InlineFigure, canvas, explain, wrapped
 from nbhelpers.plots.groups import MOST_GROUPS, groups_by, groups_of
 from nbhelpers.plots.measurements import FOLDER, folders_of, of_subjects, sizes_on
+from nbhelpers.plots.overview import RED
 from nbhelpers.report.columns import ColumnProfile, worst_columns
 from nbhelpers.report.profile import class_counts, label_shares
 from nbhelpers.report.results import ReportLike, Results
 
 MOST_PANELS, MOST_CLASSES, MOST_COLUMNS, MOST_DOTS = 12, 12, 12, 300
 COLUMNS = 3
+FAR_SPANS = 10
+"""How many times the range of the other samples a culprit may lie from them, and still be drawn."""
 COLOURS = colormaps["tab20"]([*range(0, MOST_GROUPS, 2), *range(1, MOST_GROUPS, 2)])  # the strong ones first
 
 Groups = dict[str, np.ndarray]
@@ -53,7 +56,9 @@ def profile(report: ReportLike, by: Field | int = None) -> Figure:
         for each in _of_field(results, name, field)
     ]
     panels += [
-        (each.title, partial(_draw_values, each.values)) for each in of_subjects(results) if _varies(each.values)
+        (each.title, partial(_draw_values, results.samples.blamed, each.values))
+        for each in of_subjects(results)
+        if _varies(each.values)
     ]
     if not (panels := panels[:MOST_PANELS]):
         return explain(*canvas(None, (6, 1.2)), "The samples hold no numbers or classes that differ.")
@@ -101,14 +106,15 @@ def _of_field(results: Results, name: Field, field: Field) -> Iterator[Panel]:
     scan, role = results.scan, results.roles[field].role
     label = "sample" if name is None else f"field {name}" if name.isdigit() else name
     if role is Role.CLASS:
-        yield f"{label}: share of samples", partial(_draw_shares, lambda inside: _class_shares(results, field, inside))
+        if len(class_counts(results, field)) > 1:
+            yield f"{label}: share of samples", partial(_draw_shares, partial(_class_shares, results, field))
     elif role is Role.MASK:
         yield f"{label}: share of each label", partial(_draw_shares, lambda inside: _foreground(results, field, inside))
     elif role is not Role.IDENTIFIER:
         shape = scan.columns[field].commonest().shape
         for axis in range(len(shape)):
             if _varies(sizes := sizes_on(scan.columns[field], axis)):
-                yield f"{label}: size of axis {axis}", partial(_draw_values, sizes)
+                yield f"{label}: size of axis {axis}", partial(_draw_values, results.samples.blamed, sizes)
         if role in (Role.TOKENS, Role.BOXES) or not (values := intensities_of(scan, field)):
             return
         ends = {"mean": values.mean, "lowest": values.low, "highest": values.high}
@@ -116,7 +122,10 @@ def _of_field(results: Results, name: Field, field: Field) -> Iterator[Panel]:
             by_row = np.full(len(scan.state), np.nan)
             by_row[values.rows] = measured
             if _varies(by_row):
-                yield f"{label}: {title} value" if shape else label, partial(_draw_values, by_row)
+                yield (
+                    f"{label}: {title} value" if shape else label,
+                    partial(_draw_values, results.samples.blamed, by_row),
+                )
 
 
 def _of_columns(columns: list[ColumnProfile], total: int) -> Iterator[Panel]:
@@ -142,7 +151,7 @@ def _draw_ranges(names: list[str], columns: list[ColumnProfile], ax: Axes, _: Gr
     ax.scatter(medians, range(len(names)), 12, "black", zorder=3)
     if len(spans := (highs - lows)[highs > lows]) and spans.max() > 100 * spans.min():
         ax.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(spans.min())))
-        ax.xaxis.get_major_locator().set_params(numticks=5)
+        ax.locator_params("x", numticks=5)
         ax.set_xlabel("log scale", fontsize=8)
     _name_lines(ax, names)
 
@@ -166,8 +175,14 @@ def _foreground(results: Results, field: Field, inside: np.ndarray) -> dict[Any,
     return {label: share for label, share in label_shares(results, field, inside).items() if label}
 
 
-def _draw_values(values: np.ndarray, ax: Axes, groups: Groups) -> None:
+def _draw_values(blamed: np.ndarray, values: np.ndarray, ax: Axes, groups: Groups) -> None:
     """A row of dots for each group, with a mark at its median. Of many, the extremes are among those drawn."""
+    if len(usual := values[~blamed & np.isfinite(values)]) and (span := np.ptp(usual)):
+        far = np.isfinite(values) & (np.abs(values - usual.mean()) > FAR_SPANS * span)
+        if far.any():  # they would squeeze all others into a line
+            beyond = words.span(values[far].min(), values[far].max())
+            ax.set_xlabel(f"not drawn: {words.count(int(far.sum()), 'culprit')} at {beyond}", fontsize=8, color=RED)
+            values = np.where(far, np.nan, values)
     for place, inside in enumerate(groups.values()):
         if len(own := np.sort(values[inside & np.isfinite(values)])):
             dots = own[np.linspace(0, len(own) - 1, min(len(own), MOST_DOTS)).astype(int)]

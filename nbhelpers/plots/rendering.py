@@ -9,6 +9,7 @@ from nbhelpers.plots.previews import IGNORED, Boxes, Preview, Range, reduced
 FAULT, NOT_FINITE, BOX, TRACE, MARGIN = (255, 40, 40), (255, 0, 255), (255, 215, 64), (66, 142, 220), (128, 128, 128)
 PALETTE = np.array([colour for colour in LABEL_COLOURS if colour[1] > 100])
 """For boxes: without the reds, which would be taken for a fault."""
+STRIPE = (200, 200, 200)
 SHARP_FROM = 3
 """An image that is enlarged this many times is not smoothed."""
 MOST_ASPECT = 6
@@ -67,7 +68,8 @@ def pixels_of(preview: Preview, values: Range | None = None) -> np.ndarray:
         opacity = np.where(on_outline, 0.9, 0.35)  # an outline shows on any image
         rgb[inside] = ((1 - opacity) * rgb[inside] + opacity * colours[(labels[inside] - 1) % len(colours)]).round()
         stripes = np.indices(labels.shape).sum(axis=0) // max(max(labels.shape) // 64, 1) % 3 == 0
-        rgb[(preview.mask == IGNORED) & stripes] = MARGIN
+        ignored = preview.mask == IGNORED
+        rgb[ignored] = np.where(stripes[ignored, None], STRIPE, rgb[ignored] // 2)  # shows on any grey
     if preview.marked is not None:
         rgb[preview.marked] = FAULT
     return rgb

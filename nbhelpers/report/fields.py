@@ -17,6 +17,7 @@ from nbhelpers.report.samples import Samples
 class Fields:
     def __init__(self, samples: Samples) -> None:
         self._scan, self._samples = samples.scan, samples
+        self._unusual: dict[int, Field] = {}
 
     @cached_property
     def names(self) -> list[Field]:
@@ -77,9 +78,11 @@ class Fields:
 
     def _most_unusual(self, row: int) -> Field:
         """The field whose range lies farthest from that of every healthy sample."""
-        distances = {field: self._distance(field, row) for field in self.names}
-        farthest = max(distances, key=distances.__getitem__)
-        return farthest if distances[farthest] > 0 else self.largest
+        if row not in self._unusual:
+            distances = {field: self._distance(field, row) for field in self.names}
+            farthest = max(distances, key=distances.__getitem__, default=None)
+            self._unusual[row] = farthest if distances.get(farthest, 0) > 0 else self.largest
+        return self._unusual[row]
 
     def _distance(self, field: Field, row: int) -> float:
         """As a share of the healthy samples' whole range."""

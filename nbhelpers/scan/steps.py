@@ -20,7 +20,7 @@ from nbhelpers.scan.reader import Key, Reader, attempt
 MAX_STEPS = 100
 
 
-def steps_at(dataset: Any, key: Key, lone_too: bool = False) -> list[Any]:
+def steps_at(dataset: Any, key: Key, *, lone_too: bool = False) -> list[Any]:
     """The steps of the datasets that this key leads through. With `lone_too`, a single transform counts as one."""
     datasets = [inner for inner, _ in hops_to(dataset, key.value)]
     return steps_in(*datasets) or (lone_transforms(*datasets) if lone_too else [])
@@ -101,7 +101,7 @@ class StepProfiler(_StepWatcher):
     """Records the sample as loaded and after each step of a composed pipeline, and times the steps."""
 
     def __init__(self, dataset: Any, key: Key, record: Callable[[str, Any], Any], lone_too: bool = False) -> None:
-        super().__init__(steps_at(dataset, key, lone_too))
+        super().__init__(steps_at(dataset, key, lone_too=lone_too))
         self._record = record
         self._last: Any = None
         self._listed = False

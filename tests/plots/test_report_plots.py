@@ -178,6 +178,13 @@ def test_values_are_not_called_shapes_and_one_value_makes_no_groups(monkeypatch)
     assert groupings == [None]
 
 
+def test_a_far_culprit_is_named_below_a_profile_and_does_not_squeeze_it():
+    report = diagnose([noise(index, 1, 16, 16) * (255 if index == 3 else 1) for index in range(40)], batch_size=4)
+    means = nbh.plots.profile(report).axes[0]
+    assert means.get_xlim()[1] < 1
+    assert means.get_xlabel().startswith("not drawn: 1 culprit at 1")
+
+
 def test_the_profile_of_a_table_has_the_range_the_gaps_and_the_drift_of_each_column():
     train, rows = noise(0, 200, 6), noise(1, 200, 6)
     rows[:, 1] += 100

@@ -10,7 +10,7 @@ from nbhelpers.ct.planes import PLANES, open_stack
 from nbhelpers.plots.cards import Card, cards_html, fields_html
 from nbhelpers.plots.fetching import sample_of, thumbnails_of
 from nbhelpers.plots.markup import field_name, quiet
-from nbhelpers.plots.previews import telling_slice
+from nbhelpers.plots.previews import IGNORED, telling_slice
 from nbhelpers.report.doubts import Doubted, doubt_of
 from nbhelpers.report.html import text
 from nbhelpers.report.results import Reference
@@ -107,7 +107,9 @@ def _viewer_caption(card: Card) -> str:
 def _mask(card: Card) -> np.ndarray | None:
     """The viewer draws label 1 in red, so that is given to the voxels at fault, and 2 to the rest of the mask."""
     mask, marked = card.preview.mask, card.preview.marked
-    return mask if mask is None or marked is None else np.where(marked, np.uint8(1), (mask > 0) * np.uint8(2))
+    if mask is None or marked is None:
+        return mask
+    return np.select([marked, mask > 0, mask < 0], [*np.array([1, 2, IGNORED], np.int8)], np.int8(0))
 
 
 def _as_in(viewer: VolumeViewer, volumes: list[Card], card: Card) -> Card:

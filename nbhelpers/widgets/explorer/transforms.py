@@ -117,7 +117,7 @@ def _can_read(cursor: Cursor) -> bool:
 def _has_steps(cursor: Cursor, lone_too: bool) -> bool:
     assert cursor.results.source and cursor.row is not None
     [key] = cursor.results.scan.keys([cursor.row])
-    return bool(steps_at(torch_loader(cursor.results.source.loader).dataset, key, lone_too))
+    return bool(steps_at(torch_loader(cursor.results.source.loader).dataset, key, lone_too=lone_too))
 
 
 def _steps_html(cursor: Cursor, draw: int, cancelled: Cancelled) -> str:
