@@ -88,6 +88,7 @@ class Columns(Measure):
             first = np.argsort(~held, axis=1, kind="stable")[:, :CODES_KEPT]
             results["coded"][:, : first.shape[1]] = (suspects[first] + 1) * np.take_along_axis(held, first, axis=1)
         chosen = chosen_among(rows, steps.shape[2])
+        chosen = chosen[np.unique(rows[chosen], return_index=True)[1]]  # a sampler may draw a row twice
         return results, Table(totals, rows[chosen], steps[chosen, -1].astype(np.float64))
 
 

@@ -103,3 +103,11 @@ def test_the_profile_of_columns_in_every_view(train, tmp_path):
     explorer.close()
     report.save(tmp_path / "report.nbh")
     assert nbh.Report.load(tmp_path / "report.nbh").columns["missing"].equals(report.columns["missing"])
+
+
+def test_a_row_that_is_drawn_twice_is_compared_once():
+    features, classes = torch.randn(60, 6), torch.arange(60) % 2
+    features[:, 2] = classes
+    report = diagnose(DataLoader(list(zip(features, classes, strict=True)), 16, sampler=[*range(60), *range(60)]))
+    [finding] = [each for each in report.findings if each.check == "target_column"]
+    assert "In all 60 samples" in finding.message

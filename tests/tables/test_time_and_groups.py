@@ -45,6 +45,14 @@ def test_inputs_may_reach_back(settings):
     assert not alarms(compared(windows(WALK, 400 - 48, 600, **settings), windows(WALK, 0, 400, **settings)))
 
 
+def test_the_time_stamps_after_a_target_that_repeats_its_input_are_no_target():
+    def stamped(start, stop):
+        parts = (windows(series, start, stop, future=24, lead=24) for series in (WALK, torch.arange(3000.0) / 3000))
+        return [(*values, *stamps) for values, stamps in zip(*parts, strict=True)]
+
+    assert not alarms(compared(stamped(400 - 48, 600), stamped(0, 400)))
+
+
 @pytest.mark.parametrize(
     "series",
     [torch.arange(900).remainder(25).float().sin(), torch.poisson(torch.ones(900), torch.Generator().manual_seed(0))],

@@ -88,11 +88,10 @@ def _seen(evidence: Evidence, other: Evidence) -> Iterator[tuple[Field, dict[int
     evidence.require(pairs, "The other split's samples are no overlapping windows of a series that never repeats.")
     (source, ours, theirs), *later = pairs
     yield source, _matches(ours, theirs, only_later=True)
-    for field, ours, theirs in later:
-        is_target = hint_of(field) in (Hint.TARGET, Hint.LATER) or "future" in (field or "")
-        if is_target and not _repeats_input(evidence.scan, field, source):
+    targets = [each for each in later if hint_of(each[0]) in (Hint.TARGET, Hint.LATER) or "future" in (each[0] or "")]
+    for field, ours, theirs in targets[:1]:  # further ones are calendars and the like
+        if not _repeats_input(evidence.scan, field, source):
             yield field, _matches(ours, theirs, only_later=False)
-            return  # further ones are calendars and the like
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
