@@ -13,6 +13,8 @@ from nbhelpers.measure.thumbnails import along_axes, centres, equalised, orienta
 
 SIDE = 64
 MAX_ZOOM, MAX_SHIFT = 0.3, 0.15
+SAME_FRAME = 0.02
+"""A smaller zoom or shift is an error of the alignment, and no crop."""
 FAINT = 0.006
 """As a share of the range of values. Weaker detail is lost to compression, and counts for little."""
 EDGE, MIN_TEXTURE = 0.07, 0.03
@@ -29,6 +31,7 @@ class Agreement(NamedTuple):
     is_outline: bool = True
     """Whether there is nothing to see but sharp edges, as in a digit or a plain shape."""
     is_turned: bool = False
+    is_cropped: bool = False
 
 
 def thumbnail(grey: np.ndarray) -> np.ndarray | None:
@@ -92,7 +95,8 @@ def _aligned_agreement(ours: np.ndarray, theirs: np.ndarray) -> Agreement:
             return best
     # Another window or brightness clips values. Giving one the other's histogram clips the same ones.
     versions += [(_with_histogram(ours, theirs), theirs), (ours, _with_histogram(theirs, ours))]
-    return max(best, *(_compared(*_overlaid(*pair, warp, SIDE)) for pair in versions))
+    aligned = max(_compared(*_overlaid(*pair, warp, SIDE)) for pair in versions)
+    return max(best, aligned._replace(is_cropped=bool(np.abs(warp).max() > SAME_FRAME)))
 
 
 def _sampling(size: int, places: np.ndarray, width: float) -> np.ndarray:

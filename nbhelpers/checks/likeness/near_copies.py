@@ -55,8 +55,8 @@ def _note(evidence: Evidence, matches: list[Match], predicate: str, relation: st
 
 
 def _conflict(evidence: Evidence, comparison: Comparison, matches: list[Match]) -> Finding | None:
-    """A turn can rightly change the class of a picture, and one word that of a text."""
-    matches = [match for match in matches if match.score >= SURE and not match.is_turned]
+    """A turn or a crop can rightly change the class of a picture, and one word that of a text."""
+    matches = [match for match in matches if match.score >= SURE and not (match.is_turned or match.is_cropped)]
     for field, role in targets.fields_with(evidence, Role.CLASS) if matches else ():
         if (
             comparison.medium is Medium.TEXT

@@ -48,6 +48,7 @@ class Match(NamedTuple):
     match: int
     score: float
     is_turned: bool = False
+    is_cropped: bool = False
 
 
 class CloseUp(DrawMeasure[Any]):
@@ -171,7 +172,7 @@ class Comparison:
         return frozenset().union(*(texts.template_of(each[0] for each in side.close_ups(side.panel)) for side in sides))
 
     def _confirmed(self, pair: Pair) -> Match | None:
-        ours, theirs, is_turned = self.ours.close_up(pair.row), self.theirs.close_up(pair.match), False
+        ours, theirs, edits = self.ours.close_up(pair.row), self.theirs.close_up(pair.match), (False, False)
         rivals = self.theirs.close_ups(pair.rivals)
         if ours is None or (theirs is None and self.theirs.is_at_hand):
             return None
@@ -187,8 +188,8 @@ class Comparison:
             score = pictures.score_by_signature(ours, self.theirs.signature(pair.match), others)
         else:
             found = pictures.confirmed(ours, theirs, rivals, pair.ratio, in_chain=not self.is_within)
-            score, is_turned = (found.score, found.is_turned) if found else (0, False)
-        return Match(pair.row, pair.match, round(min(score, 1), 3), is_turned) if score else None
+            score, edits = (found.score, (found.is_turned, found.is_cropped)) if found else (0, edits)
+        return Match(pair.row, pair.match, round(min(score, 1), 3), *edits) if score else None
 
 
 def comparisons(evidence: Evidence, other: Evidence | None = None) -> list[Comparison]:

@@ -30,6 +30,6 @@ def counterparts(evidence: Evidence, other: Evidence, matches: list[Match]) -> C
         Counterpart(
             evidence.scan.index(row), other.scan.index(match), str(other.origin(match)) if is_other else "", score
         )
-        for row, match, score, _ in sorted(matches, key=lambda match: -match.score)[:MAX_PAIRS]
+        for row, match, score, *_ in sorted(matches, key=lambda match: -match.score)[:MAX_PAIRS]
     )
     return Counterparts(tuple(pairs), is_other)

@@ -117,6 +117,13 @@ def test_a_near_copy_with_another_class_is_a_warning_also_in_a_stream():
     assert (finding.severity, finding.indices) == ("warning", [3, 10])
 
 
+def test_overlapping_tiles_may_have_different_classes():
+    samples = [(field(index, 68, 68)[:64, :64], index % 2) for index in range(16)]
+    samples[10] = field(3, 68, 68)[4:, 3:-1], 0
+    finding = only(diagnose(listed(samples)))
+    assert (finding.severity, finding.indices) == ("note", [10])
+
+
 def test_the_vectors_find_near_copies_among_rows_and_serve_from_a_saved_report(tmp_path):
     diagnose(loader_of(lambda i: (noise(i, 24),), 80), embed=first_field).save(tmp_path / "train.nbh")
     val = loader_of(lambda i: (noise(9, 24) + noise(0, 24) / 100 if i == 4 else noise(100 + i, 24),))
