@@ -95,8 +95,8 @@ def _finding(
     else:
         at = f", first at {first.step.name}" if first.step else ""
         cause = (
-            f"From one draw to the next, {picture} and {named(target)} move in different ways{at}. Each "
-            "gets random numbers of its own."
+            f"From one draw to the next, {picture} and {named(target)} move in different ways{at}, as when "
+            "each gets random numbers of its own, or a step moves only one of them."
         )
     if others := list(dict.fromkeys(step.name for step in steps if first.step and step.name != first.step.name)):
         cause += f" They also part at {words.listed(others)}."
@@ -137,7 +137,8 @@ def _remedy(target: Target, picture_key: str, step: StepSeen | None, stays: bool
     if stays:
         return f"Apply every flip, crop, turn and resize to the {noun} too, with the same random numbers. {together}"
     return (
-        f"Draw the random numbers once, and use them for both: each call of a random transform draws anew. {together}"
+        "Draw the random numbers once, and use them for both in every step: each call of a random transform draws "
+        f"anew. {together}"
     )
 
 

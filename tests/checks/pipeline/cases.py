@@ -150,6 +150,10 @@ def flip_image(sample):
     return {**sample, "image": np.flip(sample["image"], -1).copy() if random.random() < 0.5 else sample["image"]}
 
 
+def to_fractions(sample):
+    return sample | {"boxes": sample["boxes"] / SIDE}
+
+
 def resize_image(sample):
     return {**sample, "image": np.array(Image.fromarray(sample["image"]).resize((96, 96)))}
 
@@ -237,6 +241,13 @@ FAULTY = {
         PARTED,
         "resize_image has resized",
         pictures(resize_image, load=lambda i: {"image": scene(i)[0], "boxes": scene(i)[2]}),
+    ),
+    "boxes are not flipped before they become fractions": (
+        PARTED,
+        "flip_image has flipped",
+        pictures(
+            flip_image, to_fractions, load=lambda i: {"image": scene(i)[0].transpose(2, 0, 1), "boxes": scene(i)[2]}
+        ),
     ),
     "keypoints are not flipped": (PARTED, "keypoints", points(lambda x, p: (*flip(x), p))),
     "label map is not flipped": (PARTED, "flip_image has flipped", volumes(same, window, flip_image)),

@@ -207,10 +207,10 @@ def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, se
             found.append((call, before, after, comparison))
     # A second step may move the target alone in the same way, and so may the code after the pipeline.
     alone = sum(
-        changes and before.picture.equals(after.picture)
+        changes and before.picture.equals(after.picture) and not _is_at_same_place(target, before, after)
         for (_, before, after), changes in zip(steps, changes_target, strict=True)
     )
-    is_last = not steps or is_unchanged(steps[-1][2].target, served.target)
+    is_last = not steps or _is_at_same_place(target, steps[-1][2], served)
     partings = []
     for call, before, after, comparison in found:
         is_proof = is_last and alone <= (comparison.outcome == "strays")
@@ -223,6 +223,14 @@ def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, se
             is_proof &= sum(each[3].outcome not in ("follows", comparison.outcome) for each in found) == 0
         partings.append(Parting(comparison, seen_step(call, target.field), is_proof))
     return partings
+
+
+def _is_at_same_place(target: Target, first: Pair, second: Pair) -> bool:
+    """Coordinates may have gone from pixels to fractions of the picture, or have got a column of classes."""
+    if is_unchanged(first.target, second.target) or target.kind == "mask":
+        return is_unchanged(first.target, second.target)
+    ours, theirs = (readings_of(target, each.target, each.picture.size)[:1] for each in (first, second))
+    return bool(ours) and np.shape(ours) == np.shape(theirs) and np.allclose(ours, theirs, atol=1e-4, equal_nan=True)
 
 
 def _may_have_sides(target: Target, before: Pair, after: Pair) -> bool:
