@@ -79,7 +79,7 @@ class Scale:
 
 def measure_scale(voxels: np.ndarray, hu: bool | None = None, *, header_hu: bool = False) -> Scale:
     """Sample a (z, y, x) array. `hu` overrules the values. `header_hu` decides only where they give no verdict."""
-    sample = _sample(voxels)
+    sample = sample_voxels(voxels)
     values = sample[np.isfinite(sample)].astype(np.float64).clip(-1e300, 1e300)
     verdict = judge(sample) if hu is None and values.size else Verdict.UNKNOWN
     if header_hu and verdict is Verdict.UNKNOWN and (values < 0).any():  # a phantom or a crop lacks air or tissue
@@ -95,7 +95,7 @@ def measure_scale(voxels: np.ndarray, hu: bool | None = None, *, header_hu: bool
     )
 
 
-def _sample(voxels: np.ndarray) -> np.ndarray:
+def sample_voxels(voxels: np.ndarray) -> np.ndarray:
     """Read a few slabs that are each contiguous in memory, so that most of a memory map is never touched."""
     if voxels.size <= SAMPLED_VOXELS:
         return np.array(voxels)

@@ -10,8 +10,10 @@ from fastai.vision.augment import FlipItem
 from fastai.vision.data import ImageBlock
 
 import nbhelpers as nbh
+from nbhelpers.ct.planes import open_stack
 from nbhelpers.loaders.adapters import served
 from tests.libraries.checking import assert_healthy, assert_traced, diagnosed, with_and_without_workers
+from tests.viewer.scans import body, write_nifti
 
 VALID = range(20, 24)
 
@@ -57,3 +59,15 @@ def test_a_batch_is_served_normalised_and_watch_refuses(photos):
     assert served(loader, collated)[0].min() < -1
     with pytest.raises(TypeError, match=r"nbh\.why\(\) after a failure"):
         nbh.watch(loader)
+
+
+def test_a_monai_affine_that_fastai_erases_is_explained_and_the_advice_works(tmp_path):
+    transforms = pytest.importorskip("monai.transforms")
+    image = transforms.LoadImage(ensure_channel_first=True)(write_nifti(tmp_path / "scan.nii", body(), "RAS"))
+    for kept in (transforms.Flip(0)(image.clone()), image):
+        stack = open_stack(kept)
+        assert (stack.oriented, stack.notes) == (True, ())
+    transforms.Flip(0)(image)
+    for erased in (image, transforms.Flip(0)(image)):
+        stack = open_stack(erased)
+        assert not stack.oriented and "image.clone()" in stack.notes[-1]

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from nbhelpers.ct.axes import arrange, as_array, check_axes, guess_axes
+from nbhelpers.ct.planes.labelling import Labelling
 from nbhelpers.ct.planes.masks import ARRAY_ORDERS, Fit, Image, Loaded, array_of, fit_mask
+from nbhelpers.ct.planes.monai_history import may_be_erased
 from nbhelpers.ct.planes.orientation import AffineImage, is_simpleitk_image, is_torchio_image, simpleitk_array, turn
 from nbhelpers.ct.planes.stack import Stack, check_index
 from nbhelpers.ct.scale import Scale, measure_scale
@@ -31,6 +33,8 @@ class VolumeInput:
     caption: str = ""
     affine_unused: bool = False
     """Whether the scan is a MONAI tensor from a file, whose affine does not fit it."""
+    affine_erased: bool = False
+    """Whether the scan is a MONAI tensor that may have lost its affine to fastai."""
 
     @classmethod
     def read(cls, scan: Any, mask: Any = None, **options: Any) -> "VolumeInput":
@@ -43,7 +47,8 @@ class VolumeInput:
             and loaded.ndim > 2
             and "original_affine" in (getattr(scan, "meta", None) or ())
         )
-        return cls(loaded, None if mask is None else _load(mask, hu=False), from_path, affine_unused=unused, **options)
+        mask = None if mask is None else _load(mask, hu=False)
+        return cls(loaded, mask, from_path, affine_unused=unused, affine_erased=may_be_erased(scan), **options)
 
     def open(self, channel: int = 0, item: int = 0) -> Stack:
         """Prepare one channel for display. Only a sample of its voxels is read."""
@@ -73,17 +78,20 @@ class VolumeInput:
                 "The tensor's affine no longer fits its shape, as after permute, interpolate or slicing. It is shown "
                 f"as a plain array with the axes {axes!r}, so the names of the planes are a guess."
             )
+        if self.affine_erased and self.axes is None and len(voxels) > 1 and not (header and header.oriented):
+            notes.append(
+                "If this tensor came from a file, it has lost its affine: once fastai is imported, MONAI transforms "
+                "such as Flip and Orientation erase that of their input. Load it again, and give them image.clone()."
+            )
         fit = Fit(None, [])
         if self.mask is not None and not problem:
             fit = fit_mask(self.mask, Image(scan, axes, item, upright), self.array_order, self.from_path)
-        notes += fit.notes
-        if fit.labels is not None and len(fit.labels) > 1:
-            notes.append(
-                f"The mask's {len(fit.labels)} channels are read as one-hot, with channel 0 as the background."
-            )
+        labelling = Labelling() if fit.labels is None else Labelling.of(fit.labels)
+        notes += filter(None, [*fit.notes, labelling.note])
         return Stack(
             voxels=voxels,
-            labels=fit.labels,
+            labels=fit.labels if labelling.drawable else None,
+            labelling=labelling,
             spacing=_check_spacing(header.spacing if self.spacing is None and header else self.spacing),
             oriented=header is not None and header.oriented,
             scale=scale,

@@ -10,6 +10,17 @@ from typing import Any
 import numpy as np
 
 
+def may_be_erased(tensor: Any) -> bool:
+    """Whether a MONAI tensor has no file's metadata, and fastai may be why.
+
+    fastai gives every tensor `set_meta`, and with it makes `as_subclass` share the attributes of the tensor that it
+    casts. A transform that builds its result from `as_tensor()` then resets the metadata of its input.
+    """
+    return (
+        hasattr(tensor, "applied_operations") and hasattr(tensor, "set_meta") and "original_affine" not in tensor.meta
+    )
+
+
 def affine_fits(tensor: Any, spatial_axes: slice) -> bool | None:
     """None if a transform changed the shape in a way that its record does not state."""
     meta, histories = tensor.meta, tensor.applied_operations

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbhelpers.ct.planes.labelling import IGNORED, Labelling
 from nbhelpers.ct.scale import Scale
 from nbhelpers.ct.windows import Window, apply_window
 
@@ -12,6 +13,7 @@ LABEL_COLOURS = [
     (255, 82, 82), (64, 196, 255), (105, 240, 174), (255, 215, 64), (255, 145, 0), (224, 64, 251),
     (24, 255, 255), (178, 255, 89), (255, 128, 171), (124, 77, 255), (0, 191, 165),
 ]  # fmt: skip
+IGNORED_COLOUR = (128, 128, 128)
 
 
 class Plane(NamedTuple):
@@ -45,6 +47,7 @@ class Stack:
 
     voxels: np.ndarray  # (z, y, x); a view of the user's array
     labels: np.ndarray | None  # the mask, as (channel, z, y, x)
+    labelling: Labelling
     spacing: tuple[float, ...] | None
     oriented: bool
     scale: Scale
@@ -64,12 +67,10 @@ class Stack:
         return self.spacing[down] / self.spacing[across] if self.spacing else 1.0
 
     def cut_labels(self, plane: str, index: int) -> np.ndarray | None:
-        """The mask's labels in one slice. A one-hot mask gives its strongest channel, and fractions are rounded."""
+        """The mask's labels in one slice."""
         if self.labels is None:
             return None
-        channels = np.nan_to_num(np.stack([cut(channel, plane, index) for channel in self.labels]))
-        labels = channels.argmax(0) if len(channels) > 1 else channels[0]
-        return (labels.clip(-1, 2e9).round() if labels.dtype.kind == "f" else labels).astype(np.int32)
+        return self.labelling.apply(np.stack([cut(channel, plane, index) for channel in self.labels]))
 
     def picture(self, plane: str, index: int, window: Window, opacity: float = 0.35) -> np.ndarray:
         """One slice as (rows, columns, 3) bytes: windowed, under its mask, with NaN in magenta."""
@@ -80,7 +81,14 @@ class Stack:
             inside = labels > 0
             colours = np.array(LABEL_COLOURS)[(labels[inside] - 1) % len(LABEL_COLOURS)]
             rgb[inside] = (rgb[inside] * (1 - opacity) + colours * opacity).round()
+            if opacity and (ignored := labels == IGNORED).any():
+                rgb[ignored & stripes(labels.shape)] = IGNORED_COLOUR
         return rgb
+
+
+def stripes(shape: tuple[int, ...]) -> np.ndarray:
+    """Which pixels of a picture are drawn where its mask is ignored. `paintLabels` in the viewer has the same."""
+    return np.indices(shape).sum(axis=0) // max(max(shape) // 64, 1) % 3 == 0
 
 
 def check_index(index: int, count: int, name: str) -> int:
