@@ -38,6 +38,7 @@ class VolumeViewer(Controls):
         self._pushing = True
         self._pushed: dict[str, tuple[int, int, bool]] = {}
         super().__init__(**controls)
+        self._copy.serve(self)
         self.on_msg(self._answer)
         self.observe(self._on_change, [*Controls.class_own_traits(), "_description"])
 
@@ -291,7 +292,8 @@ def view_volume(scan: Any, window: WindowLike | None = None, mask: Any = None, *
             A MONAI, TorchIO, nibabel or SimpleITK image is turned upright by its affine.
         window: A preset such as "brain" or "lung", or (width, level). By default soft tissue for HU, and
             the data's own range for anything else.
-        mask: Labels to draw over the scan, in any of the same forms. 0 is the background.
+        mask: Labels to draw over the scan, in any of the same forms. 0 is the background. Logits and
+            probabilities are drawn as the labels that they predict.
         caption: A title.
         spacing: A voxel's size in mm as (z, y, x), for arrays.
         axes: One letter for each axis of an array, such as "xyz" or "czyx", where the guess on show is wrong.
