@@ -1,4 +1,4 @@
-"""From a key press to the next slice on the screen in a real JupyterLab, beside `interact` with `imshow`.
+"""From a key press to the next slice on the screen in a real JupyterLab, in each plane, beside `interact`.
 
 The middle of each slice has a grey level that encodes its number. The clock runs in the page, from the key press to the
 first animation frame after that level is drawn.
@@ -11,13 +11,17 @@ from tests.browser.lab import jupyter_lab, missing_requirement
 SETUP = """
 import ipywidgets, matplotlib.pyplot as plt, nbhelpers as nbh
 volume = nbh.examples.head_phantom(0, (300, 512, 512))
-for number, plane in enumerate(volume):
-    plane[192:320, 192:320] = round(-160 + (4 + 8 * (number % 32)) / 255 * 400)
+for number in range(32):
+    level = round(-160 + (4 + 8 * number) / 255 * 400)
+    volume[number, 192:320, 192:320] = volume[140:160, number, 192:320] = volume[140:160, 192:320, number] = level
 def draw(z):
     plt.imshow(volume[z], cmap="gray", vmin=-160, vmax=240); plt.show()
 """
 VIEWERS = {  # the cell, its picture, and what takes the key press
-    "view_volume": ("nbh.view_volume(volume, (400, 40), slice=0)", ".nbh-slice", ".nbh-slice"),
+    **{
+        plane: (f"nbh.view_volume(volume, (400, 40), plane={plane!r}, slice=0)", ".nbh-slice", ".nbh-slice")
+        for plane in ("axial", "coronal", "sagittal")
+    },
     "interact": ("ipywidgets.interactive(draw, z=ipywidgets.IntSlider(0, 0, 299))", "img", ".noUi-handle"),
 }
 ROUNDS, STEPS = 3, 10
@@ -60,8 +64,10 @@ def main() -> None:
                     page.keyboard.press("ArrowRight")
                     times[name].append(page.evaluate("window.elapsed"))
                     page.wait_for_timeout(60)
-    ours, theirs = map(statistics.median, times.values())
-    print(f"next slice: {ours:.0f} ms, against {theirs:.0f} ms with interact; {theirs / ours:.1f} times as fast")
+    theirs = statistics.median(times.pop("interact"))
+    print(f"interact with imshow: {theirs:.0f} ms")
+    for plane, ours in zip(times, map(statistics.median, times.values()), strict=True):
+        print(f"view_volume, {plane}: {ours:.0f} ms, {theirs / ours:.1f} times as fast")
 
 
 if __name__ == "__main__":

@@ -4,20 +4,22 @@ function isForNotebook({ key, ctrlKey, metaKey, shiftKey }) {
   return key === "Escape" || (key === "Enter" && (shiftKey || command)) || (key === "s" && command);
 }
 
-/** The notebook takes keys only while the cell itself has the focus. */
-function leaveWidget(element) {
-  element.blur();
-  element.closest(".jp-Cell")?.focus({ preventScroll: true });
+/** Drop what was typed but not applied, and give the keyboard to the cell, where the notebook's shortcuts work. */
+function leaveWidget(control) {
+  if (control.matches("input:is([type=number], [type=text], [type=search], :not([type]))")) {
+    control.value = control.defaultValue;
+  }
+  control.closest(".jp-Cell")?.focus({ preventScroll: true });
+  control.blur(); // for front ends with other cells
 }
 
-// Notebook 7 takes its shortcuts before a key reaches the widget, unless the focused element has this attribute.
-if (!window.nbhelpersKeepsKeys) {
-  window.nbhelpersKeepsKeys = true;
-  const mark = (event) => {
-    if (event.target.closest?.(".nbh-explorer, .nbh-viewer")) {
-      event.target.toggleAttribute("data-lm-suppress-shortcuts", !isForNotebook(event));
-      if (event.key === "Escape") setTimeout(leaveWidget, 0, event.target); // once the widget has seen the key
-    }
+if (!window.nbhelpersHandlesKeys) {
+  window.nbhelpersHandlesKeys = true;
+  const onKey = (event) => {
+    if (!event.target.closest?.(".nbh-explorer, .nbh-viewer")) return;
+    // Notebook 7 takes its shortcuts before a key reaches the widget, unless the focused element has this attribute.
+    event.target.toggleAttribute("data-lm-suppress-shortcuts", !isForNotebook(event));
+    if (event.key === "Escape") leaveWidget(event.target);
   };
-  window.addEventListener("keydown", mark, { capture: true });
+  window.addEventListener("keydown", onKey, { capture: true });
 }

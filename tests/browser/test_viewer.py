@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nbhelpers.ct.planes import stripes
 from nbhelpers.ct.windows import PRESETS, apply_window
 from tests.viewer.scans import body
 
@@ -199,6 +200,41 @@ def test_a_mask_is_drawn_and_named(notebook, show):
     assert not pixels(overlay).any()
 
 
+def test_an_ignored_value_is_striped_as_in_the_still_picture(notebook, show):
+    cell = show("scan, mask=np.where(scan < -500, 255, scan > 500)")
+    notebook.page.mouse.move(*point(picture(cell), 0, 0))
+    expect(cell.locator(".nbv-label").first).to_have_text("ignored")
+    overlay, outside = pixels(cell.locator(".nbv-mask").first), SCAN[12] < -500
+    assert np.array_equal(overlay[outside, 3] > 0, stripes(outside.shape)[outside])
+    assert not np.ptp(overlay[outside, :3], axis=1).any()
+
+
+def test_an_item_out_of_range_goes_to_the_nearest(notebook, show):
+    cell = show("np.stack([scan] * 3)[:, None]")
+    item = cell.locator(".nbv-item")
+    for typed, shown in [("9", 2), ("", 2), ("-1", 0), ("0.8", 1)]:
+        item.fill(typed)
+        item.press("Enter")
+        expect(item).to_have_value(str(shown))
+        notebook.wait_until(f"viewer.item == {shown}")
+    assert notebook.run("viewer.error") == "''"
+
+
+def test_escape_drops_what_was_typed_and_gives_the_keyboard_back(notebook, show):
+    cell, page = show("scan, (400, 40)"), notebook.page
+    level = cell.locator(".nbv-level")
+    level.click()
+    page.keyboard.type("7")
+    page.keyboard.press("Escape")
+    expect(level).to_have_value("40")
+    picture(cell).click()
+    page.keyboard.press("Escape")
+    cells = notebook.cells.count()
+    page.keyboard.press("b")
+    expect(notebook.cells).to_have_count(cells + 1)
+    assert notebook.run("tuple(viewer.window) == (400, 40)") == "True"
+
+
 def test_floats_have_their_own_scale_and_channels_and_axes_can_be_chosen(notebook, show):
     notebook.run("floats = np.stack([scan / 4000, -scan / 4000]); floats[0, :, 0, 0] = np.nan")
     cell = show("floats, 'brain'")
@@ -352,6 +388,9 @@ def test_every_control_has_a_name_and_takes_the_tab_key_and_none_overlap_at_600_
         notebook.page.keyboard.press("Tab")
     expect(cell.get_by_role("img", name=re.compile("olume: .* slice|Histogram"))).to_have_count(8)
     assert cell.locator(".nbh-viewer").evaluate(OVERLAPS) == []
+    for pane in cell.locator(".nbv-pane").all():
+        title, stage = (pane.locator(part).bounding_box() for part in (".nbv-plane-title", ".nbv-stage"))
+        assert title["y"] + title["height"] <= stage["y"]
     picture(cell).press("Shift+ArrowRight")
     picture(cell, "coronal").press("Enter")
     notebook.wait_until("viewer.pan[2] > 0 and viewer.plane == 'coronal'")
@@ -361,6 +400,32 @@ def test_plots_show_inline_without_pyplot(notebook):
     cell = notebook.add_cell("from nbhelpers import plots\nplots.montage(scan)")
     expect(cell.locator(".jp-OutputArea img")).to_have_count(1)
     assert notebook.run("import sys; 'matplotlib.pyplot' in sys.modules") == "False"
+
+
+def saved_slices(notebook, place):
+    """Save, and list the slices that one cell's pictures show."""
+    outputs = notebook.save()["cells"][place]["outputs"]
+    html = "".join("".join(output.get("data", {}).get("text/html", "")) for output in outputs)
+    return [int(number) for number in re.findall(r'alt="Volume: axial slice (\d+)', html)]
+
+
+def test_a_save_holds_the_slices_on_screen_at_once_in_a_box_and_in_a_reopened_tab(notebook, show):
+    page, place = notebook.page, notebook.cells.count()
+    alone = show("scan, slice=3")
+    boxed = notebook.add_cell(
+        "pair = [nbh.view_volume(scan, slice=at, compact=True) for at in (7, 9)]\n"
+        "display(ipywidgets.VBox([ipywidgets.HBox(pair)]))\nprint('below')"
+    )
+    picture(alone, index=3).press("ArrowRight")
+    assert saved_slices(notebook, place) == [4]
+    picture(boxed, index=7).press("ArrowRight")
+    assert saved_slices(notebook, place + 1) == [8, 9]
+    expect(boxed.locator(".nbh-boxed")).to_be_hidden()
+
+    page.reload()  # like a closed tab, it forgets where the kernel's updates belong
+    picture(alone, index=4).press("ArrowRight")
+    picture(boxed, index=9, column=2).press("ArrowRight")
+    assert (saved_slices(notebook, place), saved_slices(notebook, place + 1)) == ([5], [8, 10])
 
 
 def test_a_reopened_notebook_shows_the_last_picture_and_nothing_else(notebook, show):
@@ -378,6 +443,8 @@ def test_a_reopened_notebook_shows_the_last_picture_and_nothing_else(notebook, s
     page.reload()
     expect(cell.get_by_text("model not found")).to_be_attached()
     expect(still).to_be_visible()
+    expect(page.locator(".jp-OutputArea-child:has(.nbh-boxed):not(:visible)")).to_have_count(0)
+    expect(page.locator(".jp-OutputArea:has(.nbh-boxed) :text('model not found'):visible")).to_have_count(0)
     assert cell.locator(".jp-OutputArea").inner_text().strip() == (
         "(25, 8, 8) int64, own scale; axial slice 15 of 25, window 256/128"
     )

@@ -5,6 +5,7 @@ import re
 import weakref
 from pathlib import Path
 
+import ipywidgets
 import numpy as np
 import pytest
 import torch
@@ -116,6 +117,14 @@ def test_volumes_are_let_go(release):
     assert alive() is None
 
 
+def test_a_box_still_has_a_state_after_its_viewer_is_closed():
+    viewer = view_volume(SCAN)
+    box = ipywidgets.HBox([viewer])
+    before = box.get_state()
+    viewer.close()
+    assert box.get_state() == before
+
+
 def test_a_large_volume_puts_one_slice_into_the_widget():
     state = view_volume(np.broadcast_to(np.int16(0), (1000, 512, 512))).get_state()
     frames = state["_axial"] + state["_coronal"] + state["_sagittal"]
@@ -165,6 +174,17 @@ def test_each_volume_has_its_own_options():
     assert [", HU" in line for line in repr(viewer).splitlines()[1:]] == [False, True]
     viewer.axes = "yxz"
     assert viewer.compare_axes == "xyz"
+
+
+def test_other_axes_keep_the_item_and_the_channel_where_they_still_exist():
+    batch = np.stack([SCAN, SCAN + 1, SCAN + 2])[:, None].repeat(2, axis=1)
+    viewer = view_volume(batch, compare=batch[:2], item=2, channel=1)
+    assert "This volume has no item 2, so item 1 is shown." in repr(viewer)
+    viewer.compare_axes = "bcxyz"
+    assert (viewer.item, viewer.channel) == (2, 1)
+    viewer.show(batch[:, 0], axes="bzyx", item=2)
+    viewer.axes = "czyx"
+    assert (viewer.item, viewer.channel) == (0, 0)
 
 
 def test_the_still_picture_has_the_plane_zoom_and_pan_on_screen():

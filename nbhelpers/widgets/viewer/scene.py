@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.ct.planes import LABEL_COLOURS, PLANES, Stack, VolumeInput, check_index, cut
+from nbhelpers.ct.planes import IGNORED, IGNORED_COLOUR, LABEL_COLOURS, PLANES, Stack, VolumeInput, check_index, cut
 from nbhelpers.ct.volume import millimetres
 from nbhelpers.ct.windows import PRESETS, TISSUES
 
@@ -32,15 +32,18 @@ class Scene:
         channel, item = check_index(channel, first.count("c"), "channel"), check_index(item, first.count("b"), "item")
         if channel == item == 0:
             return first
-        stacks = tuple(
-            source.open(min(channel, stack.count("c") - 1), min(item, stack.count("b") - 1))
-            for source, stack in zip(sources, first.stacks, strict=True)
+        stacks = (
+            _open_nearest(source, stack, channel, item) for source, stack in zip(sources, first.stacks, strict=True)
         )
-        return cls(sources, stacks, channel, item)
+        return cls(sources, tuple(stacks), channel, item)
 
     def with_axes(self, slot: int, axes: str | None) -> "Scene":
-        sources = (replace(source, axes=axes) if at == slot else source for at, source in enumerate(self.sources))
-        return self.open(tuple(sources), 0, 0)
+        """The channel and the item stay, where a volume still has them."""
+        sources = tuple(replace(source, axes=axes) if at == slot else source for at, source in enumerate(self.sources))
+        first = self.open(sources, 0, 0)
+        channel = self.channel if self.channel < first.count("c") else 0
+        item = self.item if self.item < first.count("b") else 0
+        return self.open(sources, channel, item) if channel or item else first
 
     @property
     def primary(self) -> Stack | None:
@@ -71,8 +74,8 @@ class Scene:
         """One slice with its true values, so that the browser can window it and read it out."""
         stack = self.stacks[slot]
         labels = stack.cut_labels(plane, index)
-        if labels is not None and labels.min() >= 0 and labels.max() < 256:
-            labels = labels.astype(np.uint8)
+        if labels is not None and labels.max() < 128:
+            labels = labels.astype(np.int8)
         return {
             "serial": self.serial,
             "slot": slot,
@@ -101,6 +104,7 @@ class Scene:
             "presets": {name: list(window) for name, window in PRESETS.items()},
             "tissues": TISSUES,
             "colours": LABEL_COLOURS,
+            "ignored": {"label": IGNORED, "colour": IGNORED_COLOUR},
         }
 
 
@@ -112,6 +116,18 @@ def summary(stack: Stack) -> str:
     if stack.spacing:
         parts.append(millimetres(stack.spacing))
     return ", ".join(parts)
+
+
+def _open_nearest(source: VolumeInput, first: Stack, channel: int, item: int) -> Stack:
+    """One of a pair may have fewer channels or items than the other. It then shows its last, and says so."""
+    last_channel, last_item = first.count("c") - 1, first.count("b") - 1
+    stack = source.open(min(channel, last_channel), min(item, last_item))
+    notes = [
+        f"This volume has no {name} {wanted}, so {name} {last} is shown."
+        for name, wanted, last in [("channel", channel, last_channel), ("item", item, last_item)]
+        if 0 < last < wanted
+    ]
+    return replace(stack, notes=(*stack.notes, *notes))
 
 
 def _rescale(index: int, size: int, new_size: int) -> int:

@@ -21,7 +21,7 @@ export class Column {
     this.grid = h("div", "nbv-panes", {}, ...this.panes.map((pane) => pane.element), this.problem);
     [this.value, this.voxel, this.label] = ["value", "voxel", "label"].map((name) => h("span", `nbv-${name}`));
     this.notes = h("div", "nbv-notes");
-    const readout = h("div", "nbv-readout", {}, this.value, this.voxel, this.label);
+    const readout = h("div", "nbv-readout", {}, h("div", "nbv-isolated", {}, this.value, this.voxel, this.label));
     this.element = h("div", "nbv-column", {}, this.header, this.grid, readout, this.histogram.element, this.notes);
   }
 
@@ -56,13 +56,20 @@ export class Column {
     return h("label", "nbv-assumption", { title }, "assumed", select);
   }
 
-  update() {
+  /** Follow the settings. */
+  arrange() {
     const { state } = this;
     const planes = state.planesOf(this.slot);
     this.grid.classList.toggle("nbv-three", planes.length === 3);
-    this.panes.forEach((pane, at) => pane.update(planes[at]));
+    this.panes.forEach((pane, at) => pane.arrange(planes[at]));
     this.histogram.element.hidden = !planes.length || !state.get("histogram");
     if (planes.length) this.histogram.update();
+  }
+
+  /** Follow the position, and the slices that have arrived. */
+  update() {
+    if (!this.volume) return;
+    for (const pane of this.panes) if (pane.plane) pane.update();
     this.updateReadout();
   }
 
@@ -75,10 +82,12 @@ export class Column {
     setText(this.value, found ? shortNumber(found.value, 7) + (volume.hu ? " HU" : "") : "");
     const names = found ? ["z", "y", "x"].map((name, axis) => `${name} ${voxel[axis]}`) : [];
     setText(this.voxel, names.slice(volume?.shape[0] === 1 ? 1 : 0).join(", "));
-    this.label.hidden = !(found?.label > 0);
-    if (this.label.hidden) return;
-    setText(this.label, `label ${found.label}`);
-    this.label.style.setProperty("--nbv-swatch", `rgb(${labelColour(found.label, state.scene.colours)})`);
+    this.label.toggleAttribute("hidden", !found?.label);
+    if (!found?.label) return;
+    const { ignored, colours } = state.scene;
+    const isIgnored = found.label === ignored.label;
+    setText(this.label, isIgnored ? "ignored" : `label ${found.label}`);
+    this.label.style.setProperty("--nbv-swatch", `rgb(${isIgnored ? ignored.colour : labelColour(found.label, colours)})`);
   }
 
   dispose() {

@@ -6,8 +6,17 @@ export function h(tag, className, properties = {}, ...children) {
   return element;
 }
 
+/** Change the text node that is there, since a new one would make the browser match its styles again. */
 export function setText(element, text) {
-  if (element.textContent !== text) element.textContent = text;
+  if (element.textContent === text) return;
+  if (text && element.firstChild) element.firstChild.data = text;
+  else element.textContent = text;
+}
+
+/** Returns a function that says whether its arguments differ from those of its last call. */
+export function changeDetector() {
+  let before;
+  return (...values) => before !== (before = JSON.stringify(values));
 }
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -9,7 +9,7 @@ const PANS = { ArrowRight: [-20, 0], ArrowLeft: [20, 0], ArrowUp: [0, 20], Arrow
 
 export const GESTURES = [
   ["Slice", "Click a picture, then use the wheel, arrow keys, Page Up and Down, Home or End"],
-  ["Leave", "Escape gives the wheel back to the notebook"],
+  ["Leave", "Escape gives the wheel and the keyboard back to the notebook"],
   ["Window", "Drag the picture: sideways for width, up and down for level. Or drag over the histogram"],
   ["Crosshair", "Click, or drag its centre. Or Tab to another picture and change its slice"],
   ["Zoom", "Ctrl + wheel, pinch, or + and -. 0 resets"],

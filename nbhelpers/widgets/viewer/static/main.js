@@ -1,19 +1,20 @@
 import { Column } from "./column.js";
-import { h, setText } from "./dom.js";
+import { changeDetector, h, setText } from "./dom.js";
 import { Frames } from "./frames.js";
 import { State } from "./state.js";
 import { Toolbar } from "./toolbar.js";
 
 const PUSHED = ["_axial", "_coronal", "_sagittal"];
-const WATCHED = [
-  ...PUSHED, "_description", "window", "compare_window", "plane", "position", "zoom", "pan",
-  "mask_opacity", "compact", "crosshair", "histogram", "error", "_applied", "_chosen_voxels",
+const SETTINGS = [
+  "window", "compare_window", "plane", "zoom", "pan", "mask_opacity", "compact", "crosshair", "histogram", "error",
 ];
+const WATCHED = [...PUSHED, ...SETTINGS, "_description", "position", "_chosen_voxels", "_applied"];
 
 class Viewer {
   constructor(model) {
     const state = (this.state = new State(model, () => this.invalidate()));
     this.frames = new Frames(state);
+    this.settingsChanged = changeDetector();
     this.toolbar = new Toolbar(state);
     this.columns = [0, 1].map((slot) => new Column(state, this.frames, slot));
     this.error = h("button", "nbv-error", { type: "button", title: "Dismiss", onclick: () => state.set({ error: "" }) });
@@ -21,7 +22,6 @@ class Viewer {
     const columns = h("div", "nbv-columns", {}, ...this.columns.map((column) => column.element));
     this.element = h("div", "nbh-viewer nbh-live", {}, this.toolbar.element, this.toolbar.help, alert, columns);
     this.element.onkeydown = (event) => {
-      if (event.key === "Escape") state.takeWheel(false);
       if (isForNotebook(event)) state.sync();
       else event.stopPropagation();
     };
@@ -54,18 +54,25 @@ class Viewer {
     for (const column of this.columns) column.prepare();
   }
 
+  arrange() {
+    const { state } = this;
+    this.element.classList.toggle("nbv-compact", state.get("compact"));
+    this.element.classList.toggle("nbv-takes-wheel", state.takesWheel);
+    for (const column of this.columns) column.arrange();
+    this.toolbar.update();
+    setText(this.error, state.get("error"));
+  }
+
   update() {
     const { state, frames } = this;
     if (this.serial !== state.scene.serial) this.prepare();
     const pushed = PUSHED.flatMap((name) => state.get(name));
     for (const frame of pushed) if (!this.pushed?.includes(frame)) frames.add(frame);
     this.pushed = pushed;
-    this.element.classList.toggle("nbv-compact", state.get("compact"));
-    this.element.classList.toggle("nbv-takes-wheel", state.takesWheel);
+    // A step to another slice changes no setting, and has to fit into one frame.
+    if (this.settingsChanged(this.serial, state.takesWheel, ...SETTINGS.map((name) => state.get(name)))) this.arrange();
     for (const column of this.columns) column.update();
-    this.toolbar.update();
-    setText(this.error, state.get("error"));
-    this.element.dataset.cachedBytes = frames.bytes;
+    if (this.cachedBytes !== frames.bytes) this.element.dataset.cachedBytes = this.cachedBytes = frames.bytes;
     // In the explorer most volumes are only glanced at, and fetching their neighbours would slow each step.
     frames.prefetches = !state.get("compact") || this.element.matches(":hover, :focus-within");
     frames.fetch();
@@ -84,6 +91,7 @@ function render({ model, el }) {
   const listeners = WATCHED.map((name) => [`change:${name}`, () => viewer.invalidate()]);
   listeners.push(
     ["change:_applied", () => viewer.state.acknowledge()],
+    ["change:_copy_request", () => viewer.state.sync()],
     ["change:position", () => (viewer.frames.failed = false)],
     ["msg:custom", (message, buffers) => {
       viewer.frames.receive(message, buffers);
@@ -100,4 +108,9 @@ function render({ model, el }) {
   };
 }
 
-export default { initialize: ({ model }) => void recoverFromMissedStart(model), render };
+function initialize({ model }) {
+  recoverFromMissedStart(model);
+  refreshCopiesOnSave(model); // for explorers too, each of which holds a viewer
+}
+
+export default { initialize, render };

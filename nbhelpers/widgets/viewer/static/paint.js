@@ -31,18 +31,23 @@ function applyWindow(pixels, values, [width, level], exact) {
 
 export const labelColour = (label, colours) => colours[(label - 1) % colours.length];
 
-/** Fill each label with its colour, and draw its edge more strongly. */
-export function paintLabels(image, labels, colours, opacity) {
-  const { data, width } = image;
-  data.fill(0);
-  const edgeOpacity = Math.min(1, opacity * 2);
+const packed = ([red, green, blue]) => red | (green << 8) | (blue << 16);
+
+/** Fill each label with its colour and draw its edge more strongly. What is ignored gets the `stripes` of stack.py. */
+export function paintLabels(image, labels, { colours, ignored }, opacity) {
+  const { width, height } = image;
+  const pixels = new Uint32Array(image.data.buffer).fill(0);
+  const palette = colours.map(packed);
+  const [fill, edge] = [opacity, Math.min(1, opacity * 2)].map((share) => Math.round(255 * share) << 24);
+  const stripe = Math.max(Math.max(width, height) >> 6, 1);
   for (let at = 0; at < labels.length; at++) {
     const label = labels[at];
-    if (label <= 0) continue;
-    const inside =
-      labels[at - 1] === label && labels[at + 1] === label && labels[at - width] === label && labels[at + width] === label;
-    const colour = labelColour(label, colours);
-    for (let part = 0; part < 3; part++) data[4 * at + part] = colour[part];
-    data[4 * at + 3] = 255 * (inside ? opacity : edgeOpacity);
+    if (label > 0) {
+      const inside =
+        labels[at - 1] === label && labels[at + 1] === label && labels[at - width] === label && labels[at + width] === label;
+      pixels[at] = labelColour(label, palette) | (inside ? fill : edge);
+    } else if (label < 0 && Math.floor((Math.floor(at / width) + (at % width)) / stripe) % 3 === 0) {
+      pixels[at] = packed(ignored.colour) | edge;
+    }
   }
 }

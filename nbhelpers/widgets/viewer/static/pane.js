@@ -11,18 +11,21 @@ export class Pane {
     this.canvas = h("canvas", "", { tabIndex: 0, role: "img", width: 0, height: 0 });
     this.mask = h("canvas", "nbv-mask", { hidden: true, ariaHidden: true });
     this.crosshair = h("div", "nbv-crosshair");
+    this.canvas.onfocus = () => (frames.browsing = this.plane); // so that the first step finds its slice fetched
     this.sheet = h("div", "nbv-sheet", {}, this.canvas, this.mask, this.crosshair);
     this.title = h("span", "nbv-plane-title");
     this.sides = ["left", "right", "top", "bottom"].map((side) => h("span", `nbv-side nbv-side-${side}`));
     this.hint = h("span", "nbv-hint", { ariaHidden: true });
     const waiting = h("span", "nbv-waiting", {}, "Waiting for the kernel");
-    this.stage = h("div", "nbv-stage", {}, this.sheet, this.title, ...this.sides, waiting, this.hint);
+    this.stage = h("div", "nbv-stage", {}, this.sheet, ...this.sides, waiting, this.hint);
     this.slider = h("input", "nbv-slice-slider", { type: "range", min: 0 });
     this.slider.oninput = () => {
       frames.browsing = this.plane;
       state.moveTo(slot, { [this.axes.through]: this.slider.valueAsNumber });
     };
-    this.element = h("div", main ? "nbv-pane nbv-main" : "nbv-pane", {}, this.stage, this.slider);
+    this.slider.onfocus = this.canvas.onfocus;
+    const content = h("div", "nbv-isolated", {}, this.title, this.stage, this.slider);
+    this.element = h("div", main ? "nbv-pane nbv-main" : "nbv-pane", {}, content);
     this.resizes = new ResizeObserver(([{ contentRect }]) => {
       this.stageSize = contentRect;
       if (this.plane) this.place();
@@ -58,7 +61,7 @@ export class Pane {
   }
 
   /** Show `plane`, or nothing if it is undefined. */
-  update(plane) {
+  arrange(plane) {
     const contentKey = `${this.state.scene.serial}/${plane}`;
     if (contentKey !== this.contentKey) this.frame = this.painted = this.pointer = null;
     this.plane = plane;
@@ -68,14 +71,18 @@ export class Pane {
     else if (contentKey !== this.contentKey) this.prepare();
     this.contentKey = contentKey;
     if (!plane) return;
-
-    const index = this.state.voxel(this.slot)[this.axes.through];
-    this.frame = this.frames.get(this.slot, plane, index) ?? this.frame;
-    this.stage.classList.toggle("nbv-stale", this.frame?.index !== index);
-    this.slider.value = index;
     setText(this.hint, !this.scrolls ? "" : this.state.takesWheel ? "Esc to scroll the page" : "Click to scroll slices");
-    if (this.frame) this.paint();
+    this.crosshair.hidden = !this.state.get("crosshair") || this.state.planesOf(this.slot).length === 1;
     this.place();
+  }
+
+  update() {
+    const index = this.state.voxel(this.slot)[this.axes.through];
+    this.frame = this.frames.get(this.slot, this.plane, index) ?? this.frame;
+    this.stage.classList.toggle("nbv-stale", this.frame?.index !== index);
+    if (this.slider.valueAsNumber !== index) this.slider.value = index;
+    if (this.frame) this.paint();
+    this.placeCrosshair();
   }
 
   prepare() {
@@ -86,7 +93,8 @@ export class Pane {
       Object.assign(canvas, { width: this.image.width, height: this.image.height });
     }
     this.sides.forEach((side, at) => setText(side, volume.oriented ? axes.sides[at] : ""));
-    Object.assign(this.slider, { max: this.count - 1, hidden: this.count < 2 });
+    this.slider.max = this.count - 1;
+    this.element.classList.toggle("nbv-flat", this.count < 2);
     this.element.dataset.plane = this.canvas.dataset.plane = plane;
     delete this.canvas.dataset.index;
     this.name = `${volume.caption || (this.slot ? "Second volume" : "Volume")}: ${plane} slice`;
@@ -104,13 +112,14 @@ export class Pane {
       this.canvas.getContext("2d", { alpha: false }).putImageData(image, 0, 0);
     }
     if (frame.labels && before.opacity !== opacity) {
-      paintLabels(image, frame.labels, state.scene.colours, opacity);
+      paintLabels(image, frame.labels, state.scene, opacity);
       this.mask.getContext("2d").putImageData(image, 0, 0);
     }
     if (before.frame) return;
     this.canvas.dataset.index = frame.index;
     this.canvas.ariaLabel = `${this.name} ${frame.index} of ${this.count}`;
-    setText(this.title, this.count > 1 ? `${this.plane} ${frame.index} of ${this.count}` : "");
+    // In a narrow pane, the count wraps out of sight as a whole.
+    setText(this.title, this.count > 1 ? `${this.plane} ${frame.index} of\u00a0${this.count}` : "");
   }
 
   /** Fit the picture to the pane at its true aspect ratio, then zoom and pan it. */
@@ -120,18 +129,28 @@ export class Pane {
     const extent = (axis) => shape[axis] * (spacing?.[axis] ?? 1);
     const scale = Math.min(stageSize.width / extent(axes.across), stageSize.height / extent(axes.down)) * state.get("zoom");
     const [width, height] = [extent(axes.across) * scale, extent(axes.down) * scale];
-    const downwards = (share) => (this.flipped ? 1 - share : share);
-    const [pan, voxel] = [state.get("pan"), state.voxel(this.slot)];
+    const pan = state.get("pan");
     const left = stageSize.width / 2 - (0.5 + pan[axes.across]) * width;
-    const top = stageSize.height / 2 - downwards(0.5 + pan[axes.down]) * height;
+    const top = stageSize.height / 2 - this.downwards(0.5 + pan[axes.down]) * height;
     this.box = { left, top, width, height };
     for (const [name, length] of Object.entries(this.box)) this.sheet.style[name] = `${length}px`;
     this.sheet.classList.toggle("nbv-sharp", width / shape[axes.across] >= SHARP_FROM);
+    this.placeCrosshair();
+  }
 
-    const share = (axis) => (voxel[axis] + 0.5) / shape[axis];
-    this.crosshair.hidden = !state.get("crosshair") || state.planesOf(this.slot).length === 1;
-    this.crosshair.style.left = `${100 * share(axes.across)}%`;
-    this.crosshair.style.top = `${100 * downwards(share(axes.down))}%`;
+  /** It is moved by a transform, which needs neither layout nor paint. */
+  placeCrosshair() {
+    if (!this.box) return;
+    const { axes, box } = this;
+    const voxel = this.state.voxel(this.slot);
+    const share = (axis) => (voxel[axis] + 0.5) / this.volume.shape[axis];
+    const [x, y] = [box.width * share(axes.across), box.height * this.downwards(share(axes.down))].map(Math.floor);
+    this.crosshair.style.transform = `translate(${x}px, ${y}px)`;
+  }
+
+  /** From a share of the vertical axis to a share of the picture's height. */
+  downwards(share) {
+    return this.flipped ? 1 - share : share;
   }
 
   /** The pointer's place as {axis: index}, which may lie outside the volume. */

@@ -1,13 +1,14 @@
-import { h, setText, shortNumber } from "./dom.js";
+import { clamp, h, setText, shortNumber } from "./dom.js";
 import { GESTURES } from "./gestures.js";
 
 const field = (text, control) => h("label", "nbv-field", {}, h("span", "", {}, text), control);
 const button = (text, title, onclick) => h("button", "", { type: "button", title, onclick }, text);
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
-/** Do not overwrite what the user is typing. */
-function showNumber(input, value) {
-  if (!input.matches(":focus") && input.value !== shortNumber(value)) input.value = shortNumber(value);
+/** A field's `defaultValue` is the number in force, which Escape brings back. What is being typed stays. */
+function showNumber(input, value, overwrite = input.value === input.defaultValue) {
+  input.defaultValue = shortNumber(value);
+  if (overwrite) input.value = input.defaultValue;
 }
 
 /** The preset, width and level of one volume's window, or of the window that both share. */
@@ -26,7 +27,7 @@ class WindowFields {
   apply(window) {
     const { state, slot } = this;
     if (window[0] > 0 && window.every(Number.isFinite)) state.set({ [state.windowName(slot)]: window });
-    else [this.width.value, this.level.value] = state.window(slot);
+    [this.width, this.level].forEach((input, at) => showNumber(input, state.window(slot)[at], true));
   }
 
   /** `separate` says that each volume has a window of its own. */
@@ -73,7 +74,12 @@ export class Toolbar {
     this.opacity.oninput = () => state.set({ mask_opacity: this.opacity.valueAsNumber });
     this.choices = ["item", "channel"].map((name) => {
       const input = h("input", `nbv-${name}`, { type: "number", min: 0, name });
-      input.onchange = () => state.choose(name, input.valueAsNumber);
+      input.onchange = () => {
+        const { index, count } = state.scene[name];
+        const wanted = input.value ? clamp(Math.round(input.valueAsNumber), 0, count - 1) : index;
+        showNumber(input, wanted, true);
+        state.choose(name, wanted);
+      };
       return input;
     });
     this.help = h("dl", "nbv-help", { hidden: true },
@@ -110,7 +116,7 @@ export class Toolbar {
     this.opacity.parentElement.hidden = !volumes.some((volume) => volume.masked);
     for (const input of this.choices) {
       const { index, count } = state.scene[input.name];
-      input.max = count - 1;
+      Object.assign(input, { max: count - 1, title: `From 0 to ${count - 1}` });
       input.parentElement.hidden = count < 2;
       showNumber(input, index);
     }
