@@ -245,7 +245,7 @@ FAULTY = {
     "boxes are not flipped before they become fractions": (
         PARTED,
         "flip_image has flipped",
-        pictures(flip_image, to_fractions, load=lambda i: {"image": chw(scene(i)[0] / 255), "boxes": scene(i)[2]}),
+        pictures(flip_image, to_fractions, load=lambda i: {"image": chw(scene(i)[0]).numpy(), "boxes": scene(i)[2]}),
     ),
     "keypoints are not flipped": (PARTED, "keypoints", points(lambda x, p: (*flip(x), p))),
     "label map is not flipped": (PARTED, "flip_image has flipped", volumes(same, window, flip_image)),
