@@ -659,7 +659,7 @@ WRONG |= {
     "M14": [(("misplaced", [0]), "no sample"), (("labels", []), "several times"), (("boxes", []), "one of these")],
     "M15": [(("labels", [14]), "1 of the 3"), (("values", [14, 61, 62]), "mean of"), (("labels", []), "particular")],
     "M16": [(("overlap", []), "different ones"), (("healthy", []), "How many"), (("unread", [1]), "no sample")],
-    "M17": [(("leak", [9, 40, 71]), "index 9 of"), (("healthy", []), "same place"), (("leak", [5]), "1 of the 3")],
+    "M17": [(("leak", [9, 40, 71]), "index 9 of"), (("healthy", []), "same stone"), (("leak", [5]), "1 of the 3")],
     "M18": [(("labels", [31, 32]), "index 32 of"), (("values", [31]), "agree"), (("labels", []), "particular")],
     "M19": [(("leak", [120, 121, 122]), "index 120 of"), (("healthy", []), "recognise"), (("leak", [0]), "1 of the 5")],
     "M20": [(("columns", [1, 2]), "no sample"), (("values", []), "one column"), (("drift", []), "one of these")],

@@ -3,7 +3,7 @@
 from nbhelpers.examples.course.data_files import data_folder
 from nbhelpers.examples.course.error_display import show_error
 from nbhelpers.examples.course.exercises import check
-from nbhelpers.examples.course.pictures import landscapes, spotted_leaves
+from nbhelpers.examples.course.pictures import spotted_leaves, stones
 from nbhelpers.examples.course.practice import practice_loader
 from nbhelpers.examples.course.study import bleed_study
 from nbhelpers.examples.course.texts import WordTokenizer, field_notes
@@ -14,8 +14,8 @@ __all__ = [
     "check",
     "data_folder",
     "field_notes",
-    "landscapes",
     "practice_loader",
     "show_error",
     "spotted_leaves",
+    "stones",
 ]

@@ -7,8 +7,8 @@ SIDE = 48
 _GREEN, _RUST = torch.tensor([[0.25, 0.55, 0.2], [0.9, 0.7, 0.15]])[..., None, None]
 
 
-def landscapes(count: int, seed: int = 0) -> torch.Tensor:
-    """Views from above, as (count, 3, SIDE, SIDE) from 0 to 1."""
+def stones(count: int, seed: int = 0) -> torch.Tensor:
+    """Close-ups of stone, as (count, 3, SIDE, SIDE) from 0 to 1."""
     generator = torch.Generator().manual_seed(seed)
     return (0.45 + 0.12 * _texture(count, 1, generator) + 0.04 * _texture(count, 3, generator)).clamp(0, 1)
 

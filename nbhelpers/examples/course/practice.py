@@ -17,7 +17,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from nbhelpers.examples.course.pictures import landscapes, spotted_leaves
+from nbhelpers.examples.course.pictures import spotted_leaves, stones
 from nbhelpers.examples.course.texts import WordTokenizer, field_notes
 from nbhelpers.examples.phantom import head_phantom
 
@@ -194,11 +194,11 @@ def _shared_out_twice(rank: int = 0) -> DataLoader:
     return DataLoader(own, batch_size=4, sampler=DistributedSampler(own, num_replicas=4, rank=rank))
 
 
-def _mirrored_views(training: bool = False) -> DataLoader:
-    views = landscapes(110, seed=3)
-    views[[85, 97, 106]] = 0.8 * views[[9, 40, 71]].flip(-1)
+def _mirrored_stones(training: bool = False) -> DataLoader:
+    pictures = stones(110, seed=3)
+    pictures[[85, 97, 106]] = 0.8 * pictures[[9, 40, 71]].flip(-1)
     part = slice(80) if training else slice(80, None)
-    return DataLoader(TensorDataset(views[part]), batch_size=10)
+    return DataLoader(TensorDataset(pictures[part]), batch_size=10)
 
 
 def _mislabelled_seeds() -> DataLoader:
@@ -241,7 +241,7 @@ _BUILDERS: dict[str, Callable[..., DataLoader]] = {
     "M14": _boxed_spots,
     "M15": _long_prompts,
     "M16": _shared_out_twice,
-    "M17": _mirrored_views,
+    "M17": _mirrored_stones,
     "M18": _mislabelled_seeds,
     "M19": _one_voice_twice,
     "M20": _swapped_columns,

@@ -149,7 +149,7 @@ MYSTERIES = {
     "M17": Mystery(
         "leak",
         (5, 17, 26),
-        "No two pictures are equal. Are any two pictures of the same place?",
+        "No two pictures are equal. Are any two of the same stone?",
         "Three validation pictures are training pictures, mirrored and darker.",
     ),
     "M18": Mystery(
