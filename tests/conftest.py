@@ -2,9 +2,11 @@ import gc
 import importlib
 import multiprocessing
 import os
+import random
 import signal
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -34,6 +36,13 @@ def pytest_configure(config):
 def pytest_collection_finish():
     # Spares each garbage collection, and each search of the heap by why(), the objects of all imported modules.
     gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """A test draws the same numbers in every run, whichever tests came before it."""
+    for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+        seed(0)
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -50,7 +50,11 @@ class Confirmer:
         # Where a read changes the data, only the first read of a fresh process counts.
         once = self.scan.probe.changes_data
         first = {suspicion.topic: self._chosen(suspicion, FIRST_READS, 32) for suspicion in suspicions}
-        self._read({row: 1 if once or topic[0] == "hang" else FIRST_READS for topic in first for row in first[topic]})
+        times: dict[int, int] = {}
+        for suspicion in suspicions:
+            reads = 1 if once else self._first_reads(suspicion, len(first[suspicion.topic]))
+            times |= {row: max(reads, times.get(row, 0)) for row in first[suspicion.topic]}
+        self._read(times)
         chance = {}
         for suspicion in suspicions:
             checked = first[suspicion.topic]
@@ -61,6 +65,20 @@ class Confirmer:
                 self._read({row: MORE_READS - len(self.readings[row]) for row in checked})
             chance[suspicion.topic] = self._cleared(suspicion, checked)
         return chance
+
+    def _first_reads(self, suspicion: Suspicion, suspects: int) -> int:
+        """So many that a fault which strikes at random will hardly show in all of them."""
+        if suspicion.topic[0] == "hang":
+            return 1
+        if suspicion.topic[0] in MOST_SUSPECTS or not self.scan.probe.is_random:
+            return FIRST_READS
+        chance = self._rate(suspicion) ** suspects
+        enough = (reads for reads in range(FIRST_READS, MORE_READS) if chance**reads < FALSE_BLAME_CHANCE)
+        return next(enough, FIRST_READS)
+
+    def _rate(self, suspicion: Suspicion) -> float:
+        """A high estimate of how often the fault would strike, if it were random."""
+        return min(1.0, (len(suspicion.rows) + 2) / np.count_nonzero(self.scan.state))
 
     def _chosen(self, suspicion: Suspicion, reads: int, most: int) -> list[int]:
         seconds = max(float(self.scan.seconds[suspicion.rows].mean()), 1e-6)
@@ -75,8 +93,7 @@ class Confirmer:
 
     def _cleared(self, suspicion: Suspicion, checked: list[int]) -> set[int]:
         """A sample is to blame if it has the fault every time, or far more often than the dataset as a whole."""
-        rate = min(1.0, (len(suspicion.rows) + 2) / np.count_nonzero(self.scan.state))
-        blamed = set()
+        rate, blamed = self._rate(suspicion), set()
         for row in checked:
             hits, reads = self._hits(suspicion, row), len(self.readings[row])
             tail = sum(math.comb(reads, k) * rate**k * (1 - rate) ** (reads - k) for k in range(hits, reads + 1))

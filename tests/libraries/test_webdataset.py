@@ -50,8 +50,13 @@ def test_with_epoch_counts_the_batches_after_rebatching(photos):
 def test_a_cut_shard_that_a_handler_passes_over(photos, workers, handler):
     paths = shards(photos)
     with tarfile.open(paths[1]) as shard:
-        os.truncate(paths[1], shard.getmembers()[9].offset_data + 10)
-    stages = wds.split_by_worker, wds.tarfile_to_samples(handler=handler), wds.decode("torchrgb"), wds.to_tuple("png")
+        os.truncate(paths[1], shard.getmembers()[8].offset_data)
+    stages = (
+        wds.split_by_worker,
+        wds.tarfile_to_samples(handler=handler),
+        wds.decode("torchrgb"),
+        wds.to_tuple("png", "cls"),
+    )
     loader = wds.WebLoader(wds.DataPipeline(wds.SimpleShardList(paths), *stages), batch_size=4, num_workers=workers)
     report = diagnosed(loader)
     assert [finding.check for finding in report.findings] == ["hidden_errors"] and "shard1.tar" in str(report)

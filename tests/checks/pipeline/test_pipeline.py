@@ -28,7 +28,8 @@ def test_a_faulty_pipeline_is_blamed_and_no_sample(name):
 
 @pytest.mark.parametrize("name", [name for name, build in HEALTHY.items() if build not in IN_CATALOGUE])
 def test_a_healthy_pipeline_is_quiet(name):
-    assert diagnose(HEALTHY[name]()).findings == []
+    # The pictures are cuts of one photo, and some of them overlap.
+    assert diagnose(HEALTHY[name](), ignore=["near_copies"]).findings == []
 
 
 def outcome(report, check):

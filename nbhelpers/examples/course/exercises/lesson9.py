@@ -52,8 +52,12 @@ class Split(FunctionExercise):
         return {"ids": random.sample(ids, len(ids))}
 
     def run(self, function: Any, ids: list[str]) -> list[Any]:
-        parts, again = (_parts(function, ids.copy()) for _ in range(2))
-        require(parts == again, "Two calls give two splits. If you draw at random, seed the draw inside the function.")
+        # With three patients, two unseeded draws often agree by chance.
+        parts, *again = (_parts(function, ids.copy()) for _ in range(12 if len(set(ids)) < 10 else 3))
+        require(
+            all(each == parts for each in again),
+            "Two calls give two splits. If you draw at random, seed the draw inside the function.",
+        )
         # Some right answers mix these ids with plain texts, which no longer match. They then hold nobody out.
         restarted = _parts(function, [_AfterRestart(patient) for patient in ids])
         require(
