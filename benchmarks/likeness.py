@@ -1,6 +1,5 @@
 """The search among a million signatures, and what near copies add to a diagnosis of JPEGs."""
 
-import os
 import resource
 import statistics
 import tempfile
@@ -52,15 +51,15 @@ class Photos(Dataset):
 
 
 def cost() -> None:
-    def processor_seconds(**options: object) -> float:
-        before = sum(os.times()[:4])
+    def seconds(**options: object) -> float:
+        start = time.perf_counter()
         nbh.diagnose(loader, progress=False, **options)
-        return sum(os.times()[:4]) - before
+        return time.perf_counter() - start
 
     with tempfile.TemporaryDirectory() as folder:
         loader = DataLoader(Photos(Path(folder)), 32, shuffle=True)
-        ratios = [processor_seconds() / processor_seconds(ignore=["near_copies", "near_leaks"]) for _ in range(7)]
-    print(f"near copies add {statistics.median(ratios) - 1:.0%} to the processor time of a diagnosis of JPEGs")
+        ratios = [seconds() / seconds(ignore=["near_copies", "near_leaks"]) for _ in range(11)]
+    print(f"near copies add {statistics.median(ratios) - 1:.0%} to a diagnosis of JPEGs")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Runs a list of checks: gathers what they need from the scan, and then their findings, one for each cause."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -24,9 +25,13 @@ Checks = Mapping[str, Check]
 def causes_first(checks: Checks) -> list[Check]:
     """By stage, then each check before those that it explains, then by name. How they were listed has no effect."""
 
+    causes = defaultdict[str, list[Check]](list)
+    for cause in checks.values():
+        for name in set(cause.explains) - {cause.name}:
+            causes[name].append(cause)
+
     def causes_above(check: Check) -> int:
-        causes = [each for each in checks.values() if check.name in each.explains and each is not check]
-        return max((1 + causes_above(each) for each in causes if each.stage == check.stage), default=0)
+        return max((1 + causes_above(each) for each in causes[check.name] if each.stage == check.stage), default=0)
 
     return sorted(checks.values(), key=lambda check: (check.stage, causes_above(check), check.name))
 

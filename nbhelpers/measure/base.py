@@ -85,6 +85,10 @@ class Observer(Recording[Record], ABC):
         """What to keep for a read that has notes."""
         return notes
 
+    def finished(self, by_row: dict[int, tuple[Any, ...]]) -> dict[int, tuple[Record, ...]]:
+        """The records of many reads, before they are sent. Work that is quicker on all of them together goes here."""
+        return by_row
+
     def is_needed(self, pilot: list[Record]) -> bool:
         """Whether to observe the sweep, given the records of the pilot's samples."""
         return True

@@ -12,13 +12,14 @@ from PIL import ImageFile
 from nbhelpers.loaders.loading.hooks import Stage
 from nbhelpers.measure.arrays import Arrays
 from nbhelpers.measure.as_loaded import Loaded, LoadObserver
+from nbhelpers.measure.axes import Shape
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.thumbnails import (
     SIGNATURE,
     grey_points,
     grey_stack,
-    signature_bytes,
+    shrunk,
     signatures_of,
     spatial_axes,
 )
@@ -34,6 +35,7 @@ _DECODERS = (
     ("cv2", "imread"), ("cv2", "imdecode"), ("torchvision.io", "read_image"), ("torchvision.io", "decode_image"),
     ("tifffile", "imread"),
 )  # fmt: skip
+_AS_BYTES = f"V{SIGNATURE.itemsize}"
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -60,7 +62,7 @@ class _Note(NamedTuple):
     stage: Stage
     size: int
     value: Any
-    """Grey points, or a PIL image that has just been decoded."""
+    """Grey points, or a PIL image."""
 
 
 class _PicturesAsLoaded(LoadObserver[_Note, Any]):
@@ -71,19 +73,20 @@ class _PicturesAsLoaded(LoadObserver[_Note, Any]):
     def note(self, loaded: Loaded) -> _Note | None:
         if loaded.is_label or not (axes := spatial_axes(loaded.form.shape)):
             return None
-        value = loaded.value if loaded.form.family == "image" else loaded.array
-        if value is None:
+        if loaded.form.family == "image":
+            return _Note(loaded.stage, math.prod(loaded.form.shape), shrunk(loaded.value, self.points[2]))
+        if loaded.array is None:
             return None
-        return _Note(loaded.stage, math.prod(loaded.form.shape), grey_points(value, self.points[axes]))
+        return _Note(loaded.stage, math.prod(loaded.form.shape), grey_points(loaded.array, self.points[axes]))
 
-    def grey(self, notes: list[_Note]) -> np.ndarray | None:
+    def chosen(self, notes: list[_Note]) -> list[Any]:
         piped = [note for note in notes if note.stage is Stage.PIPELINE]
-        if not piped and len(notes) > MAX_FILES:
-            return None
-        value = max(piped or notes, key=lambda note: note.size).value
+        return [max(piped or notes, key=lambda note: note.size).value] if piped or len(notes) <= MAX_FILES else []
+
+    def grey(self, value: Any) -> np.ndarray | None:
         try:
             return value if isinstance(value, np.ndarray) else grey_points(value, self.points[2])
-        except ValueError:  # the dataset has closed the image, or its mode has no grey
+        except ValueError:  # its mode has no grey
             return None
 
     @contextlib.contextmanager
@@ -95,7 +98,9 @@ class _PicturesAsLoaded(LoadObserver[_Note, Any]):
             def loading(image: Any) -> Any:
                 decodes, result = image.tile, load(image)
                 if decodes and min(image.size) >= 16 and threading.get_ident() == thread:
-                    notes.append(_Note(Stage.FILE, image.width * image.height * len(image.getbands()), image))
+                    size = image.width * image.height * len(image.getbands())
+                    with contextlib.suppress(Exception):  # the dataset's own call has succeeded
+                        notes.append(_Note(Stage.FILE, size, shrunk(image, self.points[2])))
                 return result
 
             return loading
@@ -132,10 +137,19 @@ class LoadedSignature(_PicturesAsLoaded):
         """Where each sample loads a picture of its own, that need not be signed a second time as served."""
         return (PICTURE_SIGNATURE,) if len(set(pilot)) == samples else ()
 
-    def records(self, notes: list[_Note], sample: Any) -> list[int]:
-        if (grey := self.grey(notes)) is None:
-            return []
-        return [int.from_bytes(signature_bytes(grey), "little")]
+    def records(self, notes: list[_Note], sample: Any) -> list[Any]:
+        return self.chosen(notes)
+
+    def finished(self, by_row: dict[int, tuple[Any, ...]]) -> dict[int, tuple[int, ...]]:
+        by_shape: dict[Shape, dict[int, np.ndarray]] = {}
+        for row, (value,) in by_row.items():
+            if (grey := self.grey(value)) is not None:
+                by_shape.setdefault(grey.shape, {})[row] = grey
+        records = {}
+        for greys in by_shape.values():
+            signatures = signatures_of(np.array([*greys.values()])).view(_AS_BYTES).tolist()
+            records |= {row: (int.from_bytes(each, "little"),) for row, each in zip(greys, signatures, strict=True)}
+        return records
 
     @staticmethod
     def unpacked(records: list[int]) -> np.ndarray:
@@ -152,7 +166,7 @@ class LoadedThumbnail(_PicturesAsLoaded):
     points = {2: 256, 3: 40}  # noqa: RUF012
 
     def records(self, notes: list[_Note], sample: Any) -> list[np.ndarray]:
-        return [] if (grey := self.grey(notes)) is None else [grey]
+        return [grey for grey in map(self.grey, self.chosen(notes)) if grey is not None]
 
 
 class TextSignature(Measure):

@@ -33,13 +33,18 @@ def grey_points(value: Any, points: int | None = None) -> np.ndarray:
     """A PIL image or an array as one channel, with about so many evenly spaced points along each long axis."""
     if not isinstance(value, Image.Image):
         return grey_stack(value[None], points)[0]
-    points = points or _POINTS[2]
-    if max(value.size) >= 2 * points:
-        value = value.resize((min(value.width, points), min(value.height, points)), Image.Resampling.NEAREST)
+    value = shrunk(value, points)
     if value.mode == "P":
         value = value.convert("RGBA")  # straight to grey, a transparent palette draws a warning
     is_deep = value.mode[0] in "IF"
     return np.asarray(value if is_deep else value.convert("L"), np.float32)
+
+
+def shrunk(image: Image.Image, points: int | None = None) -> Image.Image:
+    """A copy with the pixels that `grey_points` takes."""
+    points = points or _POINTS[2]
+    size = image.size if max(image.size) < 2 * points else (min(image.width, points), min(image.height, points))
+    return image.resize(size, Image.Resampling.NEAREST)
 
 
 def grey_stack(stack: np.ndarray, points: int | None = None) -> np.ndarray:
@@ -106,18 +111,6 @@ def signatures_of(greys: np.ndarray) -> np.ndarray:
         found["coarse"] = np.rint(weighted * (127 / peaks[:, None]))
     found["fine"][:, : spectra.shape[1] // 8] = np.packbits(spectra > 0, axis=1)
     return found
-
-
-def signature_bytes(grey: np.ndarray) -> bytes:
-    """The same for one picture, in fewer calls of NumPy, which cost more than their arithmetic."""
-    if grey.ndim != 2 or not np.isfinite(grey).all():
-        return signatures_of(grey[None]).tobytes()
-    (coarse, weights), kept = _coarse(2), _FREQUENCIES[2][1]
-    spectrum = _cosines(grey.shape[0], kept).dot(grey).dot(_cosines(grey.shape[1], kept).T).ravel()
-    weighted = spectrum[coarse] * weights
-    if not (peak := max(map(abs, weighted.tolist()))) > 1e-5 * abs(spectrum.item(0)):
-        return bytes(SIGNATURE.itemsize)
-    return b"\x02" + np.rint(weighted * (127 / peak)).astype(np.int8).tobytes() + np.packbits(spectrum > 0).tobytes()
 
 
 def fine_signs(signature: Any) -> np.ndarray:

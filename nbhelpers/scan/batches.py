@@ -166,6 +166,9 @@ class BatchRecorder:
             yield self.take()
 
     def take(self) -> Chunk:
+        for name in self._observers.keys() & (observed := self.chunk.observed):
+            problem = f"For some samples, the observer {name!r} failed"
+            observed[name] = self._or_gap(problem, self._observers[name].finished, observed[name]) or {}
         chunk, self.chunk = self.chunk, Chunk()
         chunk.blocks, chunk.gaps = self._measurer.take(), chunk.gaps | self._measurer.gaps
         chunk.files, chunk.caught = self.files.take()

@@ -36,21 +36,25 @@ class Column:
         self.table: Table | None = None
         """If the field holds rows of features."""
         self.id_of = {ABSENT: 0}
+        self.id_of_length: dict[Form, dict[int, int]] = {}
+        """The ids of rows that differ only in length. Making the form of each row would slow a scan of texts."""
         self._blanks: dict[str, np.ndarray] = {}
 
     def absorb(self, block: Block) -> None:
         if block.lengths is None:
             self.ids[block.rows] = self._id(block.form)
         else:
-            lengths, places = np.unique(block.lengths, return_inverse=True)
-            ids = [self._id(block.form._replace(shape=(length,))) for length in lengths.tolist()]
-            self.ids[block.rows] = np.array(ids)[places]
+            by_length, lengths = self.id_of_length.setdefault(block.form._replace(shape=()), {}), block.lengths.tolist()
+            for length in sorted(set(lengths).difference(by_length)):
+                by_length[length] = self._id(block.form._replace(shape=(length,)))
+            self.ids[block.rows] = [*map(by_length.get, lengths)]
         for name, results in block.results.items():
             self._blanks[name] = results.blank
             if name not in self.by_measure:
                 self.by_measure[name] = results.blank.repeat(len(self.ids))
-            # put and take copy whole records. Indexing goes column by column, and takes many times as long.
-            self.by_measure[name].put(np.asarray(results.rows), np.frombuffer(results.data, results.blank.dtype))
+            # As raw bytes, since NumPy would copy records column by column, which takes many times as long.
+            raw = np.dtype((np.void, results.blank.itemsize))
+            self.by_measure[name].view(raw)[np.asarray(results.rows)] = np.frombuffer(results.data, raw)
             self.table = joined(self.table, results.table)
             if results.fault:
                 self.faults.setdefault(name, results.fault)
@@ -106,6 +110,7 @@ class Column:
     def selected(self, rows: Any) -> "Column":
         other = copy.copy(self)
         other.forms, other.id_of, other.ids = list(self.forms), dict(self.id_of), self.ids[rows]
+        other.id_of_length = {}
         other.by_measure = {name: results[rows] for name, results in self.by_measure.items()}
         other.faults, other.table = dict(self.faults), self.table and self.table.selected(rows)
         other.texts = None if self.texts is None else self.texts[rows]

@@ -29,10 +29,10 @@ def extent_of(ids: np.ndarray, chosen: np.ndarray) -> Extent:
     stop = (width - chosen[:, ::-1].argmax(axis=1)) * is_filled
     first, last, size = ids[rows, start], ids[rows, stop - 1], stop - start
     first_run = last_run = is_filled.astype(int)
-    if (ids[rows, np.minimum(start + 1, width - 1)] == first).any():
+    if np.count_nonzero(ids[rows, np.minimum(start + 1, width - 1)] == first):
         differs = (ids != first[:, None]) & chosen
         first_run = np.where(differs.any(axis=1), differs.argmax(axis=1) - start, size)
-    if (ids[rows, np.maximum(stop - 2, 0)] == last).any():
+    if np.count_nonzero(ids[rows, np.maximum(stop - 2, 0)] == last):
         differs = (ids != last[:, None]) & chosen
         last_run = np.where(differs.any(axis=1), stop - width + differs[:, ::-1].argmax(axis=1), size)
     return Extent(start, stop, first, last, first_run, last_run)
@@ -61,9 +61,10 @@ class Text(NamedTuple):
 
 def text_in(ids: np.ndarray, attended: np.ndarray, vocabulary: Vocabulary) -> Text:
     extent = extent_of(ids, attended)
+    may_be_padding = (extent.first == vocabulary.pad) | (extent.last == vocabulary.pad) | (extent.last_run > 2)
+    if not np.count_nonzero(may_be_padding):
+        return Text(extent, extent.start, extent.stop, attended)
     before, behind = leading_padding(extent, vocabulary), trailing_padding(extent.last, extent.last_run, vocabulary)
     behind = behind * ((extent.stop == ids.shape[1]) | (extent.last == vocabulary.pad))  # else the text repeats itself
-    if not (before.any() or behind.any()):
-        return Text(extent, extent.start, extent.stop, attended)
     start, stop, places = extent.start + before, extent.stop - behind, np.arange(ids.shape[1])
     return Text(extent, start, stop, attended & (places >= start[:, None]) & (places < stop[:, None]))

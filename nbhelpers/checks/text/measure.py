@@ -126,7 +126,7 @@ class _Counter:
         counts["owner"], counts["length"] = found.owners, self.lengths
         counts["width"] = extent.stop if found.was_flat else ids.shape[1] * bool(found.names.ids)
         counts["first"], counts["last"] = extent.first, extent.last
-        counts["low"], counts["high"] = (np.clip(each, -(2**31), 2**31 - 1) for each in (ids.min(1), ids.max(1)))
+        counts["low"], counts["high"] = np.maximum(np.minimum([ids.min(1), ids.max(1)], 2**31 - 1), -(2**31))
         counts["unmasked"] = extent.stop - extent.start - (self.text.stop - self.text.start)
         if found.lengths is not None:
             counts["cut"] = np.maximum(found.lengths - counts["width"], 0)

@@ -1,5 +1,6 @@
 """Finds the ids, the mask and the labels in a batch, and gives each sample its own row, however it was collated."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from nbhelpers.checks.roles import IGNORE_INDEX
 from nbhelpers.measure.forms import numbers_of, walk
-from nbhelpers.model.records import Form, Part
+from nbhelpers.model.records import Anatomy, Form, Part
 
 NOBODY = -1
 _IDS = ("source_ids", "token_ids", "input_tokens", "tokens", "ids", "inputs", "input", "text", "x")
@@ -68,9 +69,9 @@ def _is_matrix(form: Form) -> bool:
     return form.is_array and len(form.shape) >= 2 and set(form.shape[1:-1]) <= {1} and 0 not in form.shape
 
 
-def names_in(parts: Iterable[Part], has_tokenizer: bool) -> Names | None:
+@functools.lru_cache(2048)
+def names_in(parts: Anatomy, has_tokenizer: bool) -> Names | None:
     """None for a batch without tokens."""
-    parts = list(parts)
     matrices = {part.key: part for part in reversed(parts) if _is_matrix(part.form)}
     whole = {key: part for key, part in matrices.items() if part.form.dtype in _INTEGERS}
     if not whole:
@@ -104,7 +105,7 @@ def names_in(parts: Iterable[Part], has_tokenizer: bool) -> Names | None:
 
 def sequences_in(batch: Any, samples: list[Any], has_tokenizer: bool) -> Sequences | None:
     walked = list(walk(batch, positions=6, gathers=False))
-    if not (names := names_in((part for part, _ in walked), has_tokenizer)):
+    if not (names := names_in(tuple(part for part, _ in walked), has_tokenizer)):
         return None
     arrays = {
         part.field or "": numbers.reshape(len(numbers), -1)
@@ -193,12 +194,13 @@ def _with_owners(found: Sequences, samples: list[Any]) -> Sequences:
     sizes = found.attended.sum(axis=1)
     if lengths is None:
         return replace(found, may_be_sorted=_is_sorted(sizes) and not _is_sorted([*map(_text_size, samples)]))
-    may_be_sorted = _is_sorted(sizes) and not _is_sorted(np.minimum(lengths, sizes.max()))
-    is_moved = _is_sorted(sizes) and (sizes != np.minimum(lengths, sizes.max())).any()
+    is_sorted = _is_sorted(sizes)
+    may_be_sorted = is_sorted and not _is_sorted(np.minimum(lengths, sizes.max()))
+    is_moved = is_sorted and (sizes != np.minimum(lengths, sizes.max())).any()
     if is_moved and NOBODY not in (owners := _matched(found, given, int(sizes.max()))):
         found, lengths, given = replace(found, owners=owners), lengths[owners], [given[each] for each in owners]
         may_be_sorted = False
-    if (lengths > found.ids.shape[1]).any():  # padding that the collate function trims is no loss
+    if max(lengths.tolist()) > found.ids.shape[1]:  # padding that the collate function trims is no loss
         lengths = np.array([len(ids) if len(ids) < 2 or ids[-1] != ids[-2] else 0 for ids in given])
     return replace(found, lengths=lengths, may_be_sorted=may_be_sorted)
 

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import nbhelpers as nbh
 from nbhelpers.checks.likeness.neighbours import nearest
-from nbhelpers.measure.thumbnails import orientations, signature_bytes, signatures_of, turns
+from nbhelpers.measure.thumbnails import orientations, signatures_of, turns
 from tests.checks.likeness.data import body, field, first_field, picture, sentence
 from tests.loaders import Streamed, diagnose, loader_of, needs_fork, noise, only
 
@@ -136,7 +136,6 @@ def test_the_vectors_find_near_copies_among_rows_and_serve_from_a_saved_report(t
 def test_a_signature_turns_with_its_picture(shape):
     grey = field(0, *shape).numpy()
     signature = signatures_of(grey[None])
-    assert signature_bytes(grey) == signature.tobytes()
     for (order, flipped), turn in zip(orientations(len(shape)), turns(len(shape)), strict=True):
         turned = signatures_of(np.flip(grey.transpose(order), flipped)[None])
         assert np.abs(signature["coarse"] @ turn - turned["coarse"]).max() <= 1
