@@ -17,6 +17,7 @@ from nbhelpers.measure.base import Measure
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.thumbnails import (
     SIGNATURE,
+    grey_pixels,
     grey_points,
     grey_stack,
     shrunk,
@@ -62,7 +63,7 @@ class _Note(NamedTuple):
     stage: Stage
     size: int
     value: Any
-    """Grey points, or a PIL image."""
+    """Grey points, or a shrunk PIL image."""
 
 
 class _PicturesAsLoaded(LoadObserver[_Note, Any]):
@@ -85,7 +86,7 @@ class _PicturesAsLoaded(LoadObserver[_Note, Any]):
 
     def grey(self, value: Any) -> np.ndarray | None:
         try:
-            return value if isinstance(value, np.ndarray) else grey_points(value, self.points[2])
+            return value if isinstance(value, np.ndarray) else grey_pixels(value)
         except ValueError:  # its mode has no grey
             return None
 

@@ -29,19 +29,20 @@ def spatial_axes(shape: Shape) -> int:
     return len(sizes) if len(sizes) in (2, 3) and sizes[-2] >= MIN_SIDE and len(shape) <= 5 else 0
 
 
-def grey_points(value: Any, points: int | None = None) -> np.ndarray:
-    """A PIL image or an array as one channel, with about so many evenly spaced points along each long axis."""
-    if not isinstance(value, Image.Image):
-        return grey_stack(value[None], points)[0]
-    value = shrunk(value, points)
-    if value.mode == "P":
-        value = value.convert("RGBA")  # straight to grey, a transparent palette draws a warning
-    is_deep = value.mode[0] in "IF"
-    return np.asarray(value if is_deep else value.convert("L"), np.float32)
+def grey_points(array: np.ndarray, points: int | None = None) -> np.ndarray:
+    """As one channel, with about so many evenly spaced points along each long axis."""
+    return grey_stack(array[None], points)[0]
+
+
+def grey_pixels(image: Image.Image) -> np.ndarray:
+    if image.mode == "P":
+        image = image.convert("RGBA")  # straight to grey, a transparent palette draws a warning
+    is_deep = image.mode[0] in "IF"
+    return np.asarray(image if is_deep else image.convert("L"), np.float32)
 
 
 def shrunk(image: Image.Image, points: int | None = None) -> Image.Image:
-    """A copy with the pixels that `grey_points` takes."""
+    """A copy with about so many evenly spaced pixels along each side."""
     points = points or _POINTS[2]
     size = image.size if max(image.size) < 2 * points else (min(image.width, points), min(image.height, points))
     return image.resize(size, Image.Resampling.NEAREST)

@@ -198,7 +198,7 @@ def input_files(evidence: Evidence, common_too: bool = False) -> tuple[np.ndarra
     rows, starts, counts = np.unique(rows, return_index=True, return_counts=True)
     for place in range(min(counts.max(initial=0), 4)):
         chosen = numbers[(starts + place)[counts > place]]
-        names = [table.name(number) for number in chosen[:: max(len(chosen) // 20, 1)].tolist()]
+        names = [table.name(number) for number in chosen[:: max(len(chosen) // 5, 1)].tolist()]
         if np.mean([is_annotation(name) for name in names]) < 0.5:
             return rows[counts > place], chosen
     return rows[:0], numbers[:0]
