@@ -52,7 +52,7 @@ def joint_report(run: Run, reports: dict[int, Results], given: Given) -> Results
         coverage.append("Rank 0 reads every batch and sends each rank its part, so the batches are counted there.")
     elif not scan.ranks:
         scan.ranks = tuple(_row_of(reports.get(rank), rank == shown) for rank in range(run.size))
-        coverage.append(f"Each rank holds other data. The indices and the counts below are those of rank {shown}.")
+        coverage.append(f"Each rank holds other data. The indices and the counts of samples are those of rank {shown}.")
         others = [
             _on(rank, each) for rank in sorted(reports.keys() - {shown}) for each in _news(reports[rank], results)
         ]

@@ -141,7 +141,7 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
         yield f"Stopped at the limit of {limit}, before the {setup.ordered_by} ended; limit= sets it."
     elif scan.finished and not setup.stream and not scan.is_spread:
         if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
-            yield f"That includes {words.count(extra, 'sample')} that this epoch leaves out."
+            yield f"The count includes {words.count(extra, 'sample')} that this epoch leaves out."
         if total and len(plan.keys) < (setup.length or 0) and not plan.fault:
             yield "The sampler does not draw the other samples."
     if setup.ranks > 1 and not is_our_rank():

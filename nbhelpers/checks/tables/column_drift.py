@@ -83,7 +83,7 @@ def _compared(field: Field, table: Table, other: Table) -> Iterator[Finding]:
         yield Finding(
             "drift",
             "warning",
-            f"{contrast(column)} It looks like column {match} there. The same goes for {named(list(moved))}.",
+            f"{contrast(column)} It looks like column {match} there. Out of place are {named(list(moved))}.",
             "Pick the columns by name from one list in both splits, as in frame[columns]. After pd.get_dummies, use "
             "reindex(columns=...).",
             field=field,

@@ -189,7 +189,7 @@ def _long_prompts() -> DataLoader:
 
 
 def _shared_out_twice(rank: int = 0) -> DataLoader:
-    rows = TensorDataset(torch.rand(320, 6, generator=_seeded()), torch.arange(320) % 2)
+    rows = TensorDataset(torch.rand(320, 6, generator=_seeded()), torch.arange(320) // 4 % 2)
     own = Subset(rows, range(rank, len(rows), 4))
     return DataLoader(own, batch_size=4, sampler=DistributedSampler(own, num_replicas=4, rank=rank))
 

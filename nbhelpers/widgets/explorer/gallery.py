@@ -18,6 +18,7 @@ from nbhelpers.widgets.explorer.background import Job
 from nbhelpers.widgets.explorer.cursor import PAGE_ROWS, Cursor
 from nbhelpers.widgets.explorer.pane import Pane, read_key
 from nbhelpers.widgets.explorer.panels.markup import button, slot
+from nbhelpers.widgets.explorer.panels.neighbours import has_tiles
 from nbhelpers.widgets.explorer.panels.table import page_buttons
 
 OF_A_BATCH, OF_A_LISTING = 64, 24
@@ -36,8 +37,7 @@ class Gallery(Pane[dict[int, Preview]]):
     def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[dict[int, Preview]]]:
         results, layout = cursor.results, cursor.layout
         has_tokens = layout.kind == "text" and is_text(results)
-        can_show = layout.kind != "text" or has_tokens or results.fields.is_prose(layout.field)
-        has_pictures = results.source and can_show and (cursor.listing or len(cursor.rows) > 1)
+        has_pictures = results.source and has_tiles(results, layout) and (cursor.listing or len(cursor.rows) > 1)
         self._rows = cursor.rows[cursor.page(_page_size(cursor))].tolist() if has_pictures else []
         has_scale = layout.kind in ("image", "signal") and not layout.own_scales
         self._usual = usual_range(results, layout.field) if self._rows and has_scale else None

@@ -9,10 +9,16 @@ from nbhelpers.plots.markup import shortened
 from nbhelpers.plots.previews import Preview
 from nbhelpers.report.doubts import Doubted
 from nbhelpers.report.html import text
+from nbhelpers.report.passages import is_text
 from nbhelpers.report.results import Results
 from nbhelpers.widgets.explorer.panels.markup import button, heading
 
 SIDE = 192
+
+
+def has_tiles(results: Results, layout: Layout) -> bool:
+    """A label or a short row of numbers says nothing as a small picture."""
+    return layout.kind != "text" or is_text(results) or results.fields.is_prose(layout.field)
 
 
 def neighbours_html(results: Results, doubt: Doubted, layout: Layout, previews: Mapping[int, Preview]) -> str:
@@ -26,7 +32,8 @@ def neighbours_html(results: Results, doubt: Doubted, layout: Layout, previews: 
         caption = (
             f"<span><small>{shortened(words.key(results.scan.index(row)), 16)}</small><b>{text(labels)}</b></span>"
         )
-        tiles.append(button(f'<div class="nbx-panel">{picture}</div>{caption}', "row", row, "nbx-tile", name))
+        panel = f'<div class="nbx-panel">{picture}</div>' if has_tiles(results, layout) else ""
+        tiles.append(button(panel + caption, "row", row, "nbx-tile", name))
     aspect = 1 if layout.kind == "text" else aspect_of(results, layout)
     style = f"--nbx-aspect:{aspect:.2f};grid-template-columns:repeat({len(tiles)},minmax(0,1fr))"
     title = heading("Nearest neighbours", text(doubt.verdict))
