@@ -1,5 +1,6 @@
 """Pickles what goes to another process, without the data that it does not need."""
 
+import contextlib
 import io
 import mmap
 import os
@@ -26,6 +27,10 @@ class _SamplePickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """A row of a large tensor would be sent with all the other rows."""
         is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+        if is_dense and type(value) is torch.Tensor and not vars(value) and value.is_contiguous():
+            # torch takes ten times as long as NumPy to unpickle a small tensor. numpy() refuses all that it would lose.
+            with contextlib.suppress(TypeError, RuntimeError):
+                return _tensor_from, (value.numpy(),)
         if is_dense and value.untyped_storage().nbytes() > value.nbytes:
             return value.detach().clone().__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         return super().reducer_override(value)
@@ -40,6 +45,10 @@ def pickled_dataset(value: Any, classes_by_name: bool = False) -> bytes:
 def pickled_sample(sample: Any) -> bytes:
     _SamplePickler(file := io.BytesIO()).dump(sample)
     return file.getvalue()
+
+
+def _tensor_from(array: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(array).clone()
 
 
 def _by_file_name(array: Any) -> Any:
