@@ -45,10 +45,10 @@ def main() -> None:
     print("| Files | read_volume | Target | SimpleITK |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        compare("200 DICOM slices", write_series(folder / "plain", hu), read_series, 0.6)
+        compare("200 DICOM slices", write_series(folder / "plain", hu), read_series, 0.5)
         lossless = write_series(folder / "lossless", hu[70:130], "JPEGLosslessProcess14_1")
-        compare("60 JPEG Lossless slices", lossless, read_series, 1.0)
-        compare("200 slices in a .nii.gz", nifti(folder / "scan.nii.gz", hu, axes="RAS"), SimpleITK.ReadImage, 0.9)
+        compare("60 JPEG Lossless slices", lossless, read_series, 0.8)
+        compare("200 slices in a .nii.gz", nifti(folder / "scan.nii.gz", hu, axes="RAS"), SimpleITK.ReadImage, 0.7)
 
 
 if __name__ == "__main__":

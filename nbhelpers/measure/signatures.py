@@ -146,7 +146,7 @@ class LoadedSignature(_PicturesAsLoaded):
         for row, (value,) in by_row.items():
             if (grey := self.grey(value)) is not None:
                 by_shape.setdefault(grey.shape, {})[row] = grey
-        records = {}
+        records: dict[int, tuple[int, ...]] = {}
         for greys in by_shape.values():
             signatures = signatures_of(np.array([*greys.values()])).view(_AS_BYTES).tolist()
             records |= {row: (int.from_bytes(each, "little"),) for row, each in zip(greys, signatures, strict=True)}

@@ -47,7 +47,7 @@ class Column:
             by_length, lengths = self.id_of_length.setdefault(block.form._replace(shape=()), {}), block.lengths.tolist()
             for length in sorted(set(lengths).difference(by_length)):
                 by_length[length] = self._id(block.form._replace(shape=(length,)))
-            self.ids[block.rows] = [*map(by_length.get, lengths)]
+            self.ids[block.rows] = [by_length[length] for length in lengths]
         for name, results in block.results.items():
             self._blanks[name] = results.blank
             if name not in self.by_measure:

@@ -148,9 +148,12 @@ class Comparison:
             yield from () if self.is_within else self.theirs.draws(others)
 
     def matches(self) -> list[Match]:
-        if self.pairs:
-            was_read = self.ours.close_ups(pair.row for pair in self.pairs)
-            self.ours.evidence.require(was_read, "The samples with close signatures could not be read again.")
+        if not self.pairs:
+            return []
+        was_read = self.ours.close_ups(pair.row for pair in self.pairs)
+        self.ours.evidence.require(was_read, "The samples with close signatures could not be read again.")
+        if self._is_one_template():
+            return []
         found: dict[int, Match] = {}
         misses = 0
         for pair in self.pairs:
@@ -159,12 +162,11 @@ class Comparison:
             elif (misses := misses + 1) >= MAX_MISSES and self.medium is not Medium.TEXT:
                 break
         is_by_design = self.is_within and len(found) > MAX_SHARE * len(self.ours.signed.rows)
-        return [] if not found or is_by_design or self._is_one_template(found) else sorted(found.values())
+        return [] if is_by_design else sorted(found.values())
 
-    def _is_one_template(self, found: dict[int, Match]) -> bool:
+    def _is_one_template(self) -> bool:
         side = self.theirs if self.theirs.is_at_hand else self.ours
-        panel = [row for row in side.panel if not (side is self.ours and row in found)]
-        return self.medium is not Medium.TEXT and pictures.are_one_template(side.close_ups(panel))
+        return self.medium is not Medium.TEXT and pictures.are_one_template(side.close_ups(side.panel))
 
     @cached_property
     def _template(self) -> texts.Shingles:

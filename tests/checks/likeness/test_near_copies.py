@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import nbhelpers as nbh
 from nbhelpers.checks.likeness.neighbours import nearest
+from nbhelpers.examples import head_phantom
 from nbhelpers.measure.thumbnails import orientations, signatures_of, turns
 from tests.checks.likeness.data import body, field, first_field, picture, sentence
 from tests.loaders import Streamed, diagnose, loader_of, needs_fork, noise, only
@@ -78,6 +79,11 @@ def test_texts_of_one_template_are_copies_only_if_their_own_words_agree(served):
     words = texts[5].split()
     texts[50] = " ".join([*words[:70], "other", *words[71:80], *words[81:]])
     assert pairs_of(diagnose(listed([*map(served, texts)])), "near_copies") == {50: 5}
+
+
+def test_shifted_copies_of_one_phantom_are_no_near_copies():
+    heads = [head_phantom(seed, (32, 64, 64)) + np.int16(seed) for seed in range(40)]
+    assert not pairs_of(diagnose(listed(heads)), "near_copies")
 
 
 def test_frames_are_no_fault_within_a_split_and_a_leak_between_two():
