@@ -146,6 +146,11 @@ def monai(*steps, window=("image",), **settings):
     return loader(slab, mt.Compose(steps).set_random_state(0), length=4, **settings)
 
 
+def mirrored_labels():
+    abdomen()  # skips the test here, and not in a read
+    return loader(lambda i: slab(i) | {"label": slab(i)["label"].flip(1)}, None, lambda _, sample: sample)
+
+
 def torchio(*steps, kind=None):
     def subject(i):
         return tio.Subject(
@@ -222,7 +227,7 @@ SLIPS = {
     "MONAI flips patches": (PARTED, "RandFlipd", lambda: monai(*btcv()[:2], mt.RandFlipd("image", 0.3, 1))),
     "MONAI flips the label": (PARTED, "RandFlipd", lambda: monai(mt.RandFlipd("label", 0.5, 0))),
     "MONAI flips each": (PARTED, "RandFlipd", lambda: monai(mt.RandFlipd("image", 0.5, 1), mt.Lambdad("label", mt.RandFlip(0.5, 1).set_random_state(5)))),
-    "MONAI mirrors every label": ("mirrored_targets", "axis -3", lambda: loader(lambda i: slab(i) | {"label": slab(i)["label"].flip(1)}, None, lambda _, sample: sample)),
+    "MONAI mirrors every label": ("mirrored_targets", "axis -3", mirrored_labels),
     "MONAI windows the label": ("rescaled_masks", "keys=['image']", lambda: monai(window=KEYS)),
     "MONAI windows z-scores": (SCALING, "ScaleIntensityRanged", lambda: monai(mt.NormalizeIntensityd("image"), mt.ScaleIntensityRanged("image", -175, 250, 0, 1, True), mt.RandGaussianNoised("image", 0.5))),
     "TorchIO includes the image": (PARTED, "include=['image', 'label']", lambda: torchio(tio.RandomFlip(1, include=["image"]))),
