@@ -36,6 +36,13 @@ def read_values(measures: Sequence[Measure], reader: Reader, draw: tuple[int, Ke
     return None if fault else attempt(values_of, sample, measures)[0] or {}
 
 
+def _fisher_test(hits: int, reads: int, struck: int, total: int) -> float:
+    """The chance of so many hits in a sample's reads, if it is like the `total` of which `struck` had the fault."""
+    faulty, fine = hits + struck, reads + total - hits - struck
+    ways = sum(math.comb(faulty, count) * math.comb(fine, reads - count) for count in range(hits, reads + 1))
+    return ways / math.comb(faulty + fine, reads)
+
+
 class Confirmer:
     def __init__(self, scan: Scan, executor: Executor, timeout: float) -> None:
         self.scan, self.executor, self.timeout = scan, executor, timeout
@@ -93,10 +100,11 @@ class Confirmer:
 
     def _cleared(self, suspicion: Suspicion, checked: list[int]) -> set[int]:
         """A sample is to blame if it has the fault every time, or far more often than the dataset as a whole."""
-        rate, blamed = self._rate(suspicion), set()
+        total, blamed = int(np.count_nonzero(self.scan.state)), set()
+        struck = round(self._rate(suspicion) * total)
         for row in checked:
             hits, reads = self._hits(suspicion, row), len(self.readings[row])
-            tail = sum(math.comb(reads, k) * rate**k * (1 - rate) ** (reads - k) for k in range(hits, reads + 1))
+            tail = _fisher_test(hits, reads, struck, total)
             if hits == reads or (hits >= 3 and tail < FALSE_BLAME_CHANCE / len(checked)):
                 blamed.add(row)
         unchecked_are_like_most = set() if len(blamed) > len(checked) / 2 else set(suspicion.rows.tolist())
