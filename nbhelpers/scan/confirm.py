@@ -48,6 +48,7 @@ class Confirmer:
         self.scan, self.executor, self.timeout = scan, executor, timeout
         self.readings: dict[int, list[Values]] = defaultdict(list)
         self._numbered = 0
+        self._total = int(np.count_nonzero(scan.state))
         self._measures: list[Measure] = []
         self._budget = max(MIN_BUDGET_SECONDS, float(scan.seconds.sum()) / 4)
 
@@ -79,13 +80,13 @@ class Confirmer:
             return 1
         if suspicion.topic[0] in MOST_SUSPECTS or not self.scan.probe.is_random:
             return FIRST_READS
-        chance = self._rate(suspicion) ** suspects
+        chance = (self._struck(suspicion) / self._total) ** suspects
         enough = (reads for reads in range(FIRST_READS, MORE_READS) if chance**reads < FALSE_BLAME_CHANCE)
         return next(enough, FIRST_READS)
 
-    def _rate(self, suspicion: Suspicion) -> float:
-        """A high estimate of how often the fault would strike, if it were random."""
-        return min(1.0, (len(suspicion.rows) + 2) / np.count_nonzero(self.scan.state))
+    def _struck(self, suspicion: Suspicion) -> int:
+        """A high estimate of how many of the samples read the fault would strike, if it were random."""
+        return min(len(suspicion.rows) + 2, self._total)
 
     def _chosen(self, suspicion: Suspicion, reads: int, most: int) -> list[int]:
         seconds = max(float(self.scan.seconds[suspicion.rows].mean()), 1e-6)
@@ -100,11 +101,10 @@ class Confirmer:
 
     def _cleared(self, suspicion: Suspicion, checked: list[int]) -> set[int]:
         """A sample is to blame if it has the fault every time, or far more often than the dataset as a whole."""
-        total, blamed = int(np.count_nonzero(self.scan.state)), set()
-        struck = round(self._rate(suspicion) * total)
+        struck, blamed = self._struck(suspicion), set()
         for row in checked:
             hits, reads = self._hits(suspicion, row), len(self.readings[row])
-            tail = _fisher_test(hits, reads, struck, total)
+            tail = _fisher_test(hits, reads, struck, self._total)
             if hits == reads or (hits >= 3 and tail < FALSE_BLAME_CHANCE / len(checked)):
                 blamed.add(row)
         unchecked_are_like_most = set() if len(blamed) > len(checked) / 2 else set(suspicion.rows.tolist())
