@@ -24,8 +24,8 @@ from nbhelpers.process.faults import fault_of
 from nbhelpers.report.html import report_html
 from nbhelpers.report.results import Results
 from nbhelpers.report.text import printable
+from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.scanner import Options
-from nbhelpers.scan.table import Chunk
 
 MAX_CANDIDATES = 6
 _LIST_ERROR = re.compile(

@@ -106,8 +106,8 @@ class RankJob:
             return Read({})
         found: dict[str, Any] = {"items": share.items | contents_of(results.evidence)}
         if not share.setup.rereadable:
-            counts = [scan.plan.epoch_batches] if scan.is_whole and not scan.batch_faults else []
-            may_change = hasattr(spec.dataset, "set_epoch") or scan.probe.random
+            counts = [scan.plan.epoch_batches] if scan.is_whole and not scan.batches.faults else []
+            may_change = hasattr(spec.dataset, "set_epoch") or scan.randomness.random
             if counts and may_change and not diagnosis.scanner.placement.may_write and not share.is_dispatched:
                 # Without its wrappers, which may wait for ranks that are not in this loop.
                 counts += later_counts(

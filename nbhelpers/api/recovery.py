@@ -23,9 +23,9 @@ from nbhelpers.model.records import BatchFault, Fault
 from nbhelpers.process.jobs import SLOT_SIZE
 from nbhelpers.process.randomness import RandomState, preserved
 from nbhelpers.scan.batches import BatchRecorder
+from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.plan import Plan, Planning, default_limit, is_stock
 from nbhelpers.scan.planner import plan_epoch
-from nbhelpers.scan.table import Chunk
 
 MAX_DRAWS = 2**26
 """How far into a generator's stream to look for the start of the epoch. Each pass takes about a second."""

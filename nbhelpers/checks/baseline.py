@@ -89,7 +89,7 @@ def _matched(rows: list[int], ours: "_Identities", old_rows: list[int], theirs: 
 
 def _content_fields(evidence: Evidence) -> set[Field]:
     """Identifiers may be running numbers, and random fields never match."""
-    varying = evidence.scan.probe.varying
+    varying = evidence.scan.randomness.varying
     return {field for field, role in evidence.roles.items() if role.role is not Role.IDENTIFIER} - {*varying}
 
 

@@ -13,7 +13,8 @@ from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Flaw, Form, Value
 from nbhelpers.scan.columns import ABSENT, Column
 from nbhelpers.scan.needs import Suspicion, Values
-from nbhelpers.scan.table import Scan, Topic
+from nbhelpers.scan.outcomes import Topic
+from nbhelpers.scan.table import Scan
 
 Aspect = Literal["key", "type", "flaw", "ndim", "size", "empty", "dtype"]
 UNCOLLATABLE = ("none", "dataclass", "image", "path", "instance", "object")

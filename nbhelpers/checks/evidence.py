@@ -97,13 +97,13 @@ class Evidence:
     @cached_property
     def uncollated(self) -> np.ndarray:
         """For each row, whether it is in a batch of this epoch on which the collate function failed."""
-        chosen = np.zeros(len(self.scan.batch_state), bool)
-        chosen[[number for number, fault in self.scan.batch_faults.items() if fault.stage == "collate"]] = True
+        chosen = np.zeros(len(self.scan.batches), bool)
+        chosen[[number for number, fault in self.scan.batches.faults.items() if fault.stage == "collate"]] = True
         return self.scan.in_batches(chosen)
 
     @cached_property
     def collated(self) -> np.ndarray:
-        return self.scan.in_batches(self.scan.made)
+        return self.scan.in_batches(self.scan.batches.made)
 
     def require(self, condition: object, reason: str) -> None:
         """End the check as not run, unless the condition holds."""

@@ -13,8 +13,8 @@ from nbhelpers.scan.table import Scan
 def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
     """None also where a StopIteration ends the epoch first, since that raises nothing."""
     scan, plan = evidence.scan, evidence.plan
-    if scan.failed_batch in scan.batch_faults:
-        return scan.failed_batch, scan.batch_faults[scan.failed_batch]
+    if scan.failed_batch in scan.batches.faults:
+        return scan.failed_batch, scan.batches.faults[scan.failed_batch]
     stops = list(scan.epoch_faults().items())[:1]
     if plan.fault:  # workers ask the sampler for batches ahead of the loop
         stops.append((max(plan.epoch_batches - evidence.setup.prefetched, 0), BatchFault("start", plan.fault)))
@@ -28,14 +28,14 @@ def first_stop(evidence: Evidence) -> tuple[int, BatchFault] | None:
 
 def batch_in_loop(scan: Scan, batch: int) -> int:
     """The batch that the loop asks for when this one fails. A wrapper that reads ahead makes it an earlier one."""
-    failed, number = scan.batch_faults.get(batch), scan.rank_of(batch)[1]
+    failed, number = scan.batches.faults.get(batch), scan.rank_of(batch)[1]
     return number if failed and failed.stage == "step" else max(number - scan.setup.reads_ahead, 0)
 
 
 def unexplained_failure(evidence: Evidence) -> list[Finding]:
     """A loader that fails is never reported as fine, even if no check knows why."""
     if (stop := first_stop(evidence)) is None:
-        return [_incomplete(evidence.scan.breakdown)] if evidence.scan.breakdown else []
+        return [_incomplete(evidence.scan.sweep.breakdown)] if evidence.scan.sweep.breakdown else []
     batch, failed = stop
     return [
         Finding(

@@ -51,7 +51,7 @@ def figure_of_draws(
     layout, scan = layout_of(results, field), results.scan
     can_repeat = results.source is not None and scan.setup.rereadable and row not in scan.faults
     drawn: list[tuple[str, Preview, Range | None]] = []
-    for draw in range(count if can_repeat and scan.probe.is_random else 1):
+    for draw in range(count if can_repeat and scan.randomness.is_random else 1):
         preview = preview_of(results.fetch([row], leaves_of, draw)[row], layout)
         drawn.append(
             (f"draw {draw}", *(windowed_slice(preview, window, None) if preview.kind == "volume" else (preview, None)))

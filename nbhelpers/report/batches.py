@@ -41,7 +41,7 @@ class Batches:
 
     @cached_property
     def status(self) -> np.ndarray:
-        state = self._scan.batch_state[: self.count]
+        state = self._scan.batches.state[: self.count]
         status = np.where(state == State.UNREAD, BatchStatus.UNREAD, BatchStatus.FINE).astype(np.uint8)
         places = np.flatnonzero(self._samples.blamed[self._scan.plan.epoch_draws])
         status[np.searchsorted(self._scan.plan.starts, places, side="right") - 1] = BatchStatus.SUSPECT
@@ -68,7 +68,7 @@ class Batches:
         return Locator(self._samples.evidence, self._samples.findings)
 
     def failure_of(self, batch: int) -> Failure | None:
-        first, fault = self._first_failure, self._scan.batch_faults.get(batch)
+        first, fault = self._first_failure, self._scan.batches.faults.get(batch)
         if first and first.batch == batch:
             return first
         return self.locator.locate(batch, fault) if fault else None

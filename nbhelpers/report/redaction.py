@@ -223,8 +223,8 @@ def _structural_fields(scan: Scan) -> set[Field]:
 
 def _batch_keys(scan: Scan) -> set[str]:
     """Those that a collate function gives every batch."""
-    keys = [{part.key for part in anatomy} for anatomy in scan.anatomies if anatomy]
-    return set.intersection(*keys) if keys and np.count_nonzero(scan.made) > 1 else set()
+    keys = [{part.key for part in anatomy} for anatomy in scan.batches.anatomies if anatomy]
+    return set.intersection(*keys) if keys and np.count_nonzero(scan.batches.made) > 1 else set()
 
 
 def _names_of_code(scan: Scan) -> Iterator[str]:
@@ -245,7 +245,7 @@ def _terms_of_code(line: str) -> list[str]:
 
 def _errors(scan: Scan) -> set[str]:
     faults = [*scan.faults.values(), *(each.fault for each in scan.caught.values())]
-    faults += [each.fault for each in (*scan.batch_faults.values(), *scan.rejected.values())]
+    faults += [each.fault for each in (*scan.batches.faults.values(), *scan.rejected.values())]
     return {fault.message for fault in faults}
 
 

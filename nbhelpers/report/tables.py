@@ -68,7 +68,7 @@ def batches_table(scan: Scan, locate: Callable[[int, BatchFault], Failure]) -> "
     table = {
         "batch": np.arange(size),
         "size": plan.sizes,
-        "status": np.array(_STATUS, object)[scan.batch_state[:size]],
+        "status": np.array(_STATUS, object)[scan.batches.state[:size]],
         "indices": _filled(size, {batch: indices[starts[batch] : starts[batch + 1]] for batch in range(size)}),
     }
     for name in ("position", "index", "field", "error"):

@@ -35,8 +35,8 @@ def summarize(
         return Summary(verdict, None, [], (), "", (advice,), True, outcomes)
     stop = first_stop(evidence)
     failure = Locator(evidence, findings).locate(*stop) if stop else None
-    made = np.flatnonzero(scan.made[: scan.plan.epoch_batches])
-    anatomy = scan.anatomy(int(made[0])) if len(made) else ()
+    made = np.flatnonzero(scan.batches.made[: scan.plan.epoch_batches])
+    anatomy = scan.batches.anatomy(int(made[0])) if len(made) else ()
     loop = loop_for(scan, int(made[0])) if len(made) else ""
     coverage = tuple(_coverage(evidence, failure, past=raised is not None))
     verdict = (
@@ -114,7 +114,7 @@ def _scope(evidence: Evidence) -> str:
 
 def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterator[str]:
     scan, plan, setup = evidence.scan, evidence.plan, evidence.setup
-    checked = int(np.count_nonzero(scan.batch_state[: plan.epoch_batches]))
+    checked = int(np.count_nonzero(scan.batches.state[: plan.epoch_batches]))
     failing = sum(not failed.fault.ends_epoch_quietly for failed in scan.epoch_faults().values())
     total = (
         ""
@@ -133,8 +133,8 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
         yield "The scan did not finish, so an earlier batch may fail too, and suspects may not have been read again."
         if not setup.stream:
             yield "To go on from here, run nbh.diagnose(loader, resume=report)."
-    if scan.breakdown:
-        yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.breakdown}")
+    if scan.sweep.breakdown:
+        yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.sweep.breakdown}")
     if plan.cut and not plan.only_extras:
         drawn = evidence.read if setup.stream else len(plan.draws)
         limit = words.count(drawn, setup.unit)
@@ -157,12 +157,12 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
         yield _ORDER_CAVEATS[plan.order]
     if failure and not setup.in_order:
         yield "With in_order=False, batches may arrive in another order."
-    if scan.other_draws and not scan.is_spread:
+    if scan.sweep.other_draws and not scan.is_spread:
         yield (
             "The samples are random, and were read side by side with other draws than the next epoch's, which may "
             f"meet a rare fault that these did not. workers={max(setup.num_workers, 1)} gives the very same draws."
         )
-    elif scan.probe.is_random:
+    elif scan.randomness.is_random:
         yield "The samples are random, so another epoch may meet a fault that this one did not."
     if setup.num_workers:
         tried = scan.trial is not None and (scan.trial.batches or scan.trial.fault)
@@ -196,7 +196,7 @@ def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterat
 
 def loop_for(scan: Scan, batch: int) -> str:
     """The `for` line that unpacks such a batch, with a comment on how to reach a field."""
-    if not (anatomy := scan.anatomy(batch)):
+    if not (anatomy := scan.batches.anatomy(batch)):
         return ""
     if _is_list_of_samples(scan, batch):
         return f"for batch in loader:  # a {anatomy[0].form.type} of samples; then batch[0]"
@@ -211,7 +211,7 @@ def loop_for(scan: Scan, batch: int) -> str:
 
 def _is_list_of_samples(scan: Scan, batch: int) -> bool:
     """As with `collate_fn=list`. Its length is then the batch size, and the last batch would not unpack."""
-    (whole, *parts), rows = scan.anatomy(batch), scan.plan.rows_of(batch)
+    (whole, *parts), rows = scan.batches.anatomy(batch), scan.plan.rows_of(batch)
     if not scan.setup.collate or whole.form.family != "sequence" or whole.form.shape[:1] != (len(rows),):
         return False
     paths = {part: (part.field or "").partition("/") for part in parts}
@@ -230,7 +230,7 @@ def _loop_line(anatomy: Anatomy) -> str:
 
 def timing_of(scan: Scan) -> Timing:
     draws = scan.plan.epoch_draws
-    each = scan.collate_seconds / scan.collated_samples if scan.collated_samples else 0.0
+    each = scan.batches.collate_seconds / scan.batches.collated_samples if scan.batches.collated_samples else 0.0
     rows = np.argpartition(-scan.seconds, range(min(5, len(scan.seconds))))[:5].tolist() if len(scan.seconds) else []
     slowest = tuple((scan.index(row), float(scan.seconds[row])) for row in rows if scan.state[row])
     reading = float(scan.seconds[draws].sum(dtype=np.float64))

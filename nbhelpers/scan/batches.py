@@ -16,9 +16,9 @@ from nbhelpers.measure.statistics import values_of
 from nbhelpers.model.records import Anatomy, BatchFault, Fault
 from nbhelpers.process.jobs import ITEM, PHASE, STOP, TICK, Phase, Slot
 from nbhelpers.scan.blame import rejected_by, where_default_trips
+from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.files.recorder import FileRecorder
 from nbhelpers.scan.reader import attempt, own_copy
-from nbhelpers.scan.table import Chunk
 
 SEND_EVERY_SECONDS = 0.1
 MAX_WITHOUT_CULPRIT = 20

@@ -20,6 +20,11 @@ def resized(array: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
     return np.concatenate([array, np.full((size - len(array), *array.shape[1:]), fill, array.dtype)])
 
 
+def renumbered(by_number: dict[int, Any], kept: np.ndarray) -> dict[int, Any]:
+    numbers = np.intersect1d(np.fromiter(by_number, int, len(by_number)), kept).tolist() if by_number else []
+    return dict(zip(np.searchsorted(kept, numbers).tolist(), map(by_number.get, numbers), strict=True))
+
+
 class Column:
     """One field. Row `r` has the form `forms[ids[r]]`, and id 0 stands for a row without this field."""
 

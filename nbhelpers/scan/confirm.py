@@ -14,11 +14,12 @@ from nbhelpers.measure.statistics import values_of
 from nbhelpers.process.executors import Executor
 from nbhelpers.process.jobs import Aborted, Phase
 from nbhelpers.scan.needs import Rereads, Suspicion, Values
+from nbhelpers.scan.outcomes import Topic
 from nbhelpers.scan.pairing import PairWith
 from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt
 from nbhelpers.scan.reading import Reading, readings, results_of
 from nbhelpers.scan.steps import steps_at, traced
-from nbhelpers.scan.table import Scan, Topic
+from nbhelpers.scan.table import Scan
 from nbhelpers.scan.timing import seconds_if_slow, slow_rows, step_shares
 
 FIRST_READS, MORE_READS = 2, 24
@@ -56,7 +57,7 @@ class Confirmer:
         """The rows of each topic that are not to blame."""
         self._measures = list({each.name: each for suspicion in suspicions for each in suspicion.measures}.values())
         # Where a read changes the data, only the first read of a fresh process counts.
-        once = self.scan.probe.changes_data
+        once = self.scan.side_effects.changes_data
         first = {suspicion.topic: self._chosen(suspicion, FIRST_READS, 32) for suspicion in suspicions}
         times: dict[int, int] = {}
         for suspicion in suspicions:
@@ -78,7 +79,7 @@ class Confirmer:
         """So many that a fault which strikes at random will hardly show in all of them."""
         if suspicion.topic[0] == "hang":
             return 1
-        if suspicion.topic[0] in MOST_SUSPECTS or not self.scan.probe.is_random:
+        if suspicion.topic[0] in MOST_SUSPECTS or not self.scan.randomness.is_random:
             return FIRST_READS
         chance = (self._struck(suspicion) / self._total) ** suspects
         enough = (reads for reads in range(FIRST_READS, MORE_READS) if chance**reads < FALSE_BLAME_CHANCE)

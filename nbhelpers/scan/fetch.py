@@ -79,9 +79,9 @@ class Fetcher:
         if not rows:
             return {}
         jobs, placement = readings(scan, rows, function), self.placement
-        if scan.probe.changes_data:  # a used child would show data that its earlier reads have changed
+        if scan.side_effects.changes_data:  # a used child would show data that its earlier reads have changed
             jobs = [replace(job, tasks=[key]) for job in jobs for key in job.tasks]
-        reuses = keeps_child and scan.setup.rereadable and not scan.probe.changes_data
+        reuses = keeps_child and scan.setup.rereadable and not scan.side_effects.changes_data
         # A pass that writes has to be finished, which may take long, so for a stream a read-only one is tried first.
         if not (placement.may_write if scan.setup.rereadable else placement.in_process):
             try:

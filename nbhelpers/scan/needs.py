@@ -9,7 +9,8 @@ import numpy as np
 from nbhelpers.measure.base import DrawMeasure, Measure, Measures
 from nbhelpers.model.records import Field, Value
 from nbhelpers.model.roles import Roles
-from nbhelpers.scan.table import Scan, Topic
+from nbhelpers.scan.outcomes import Topic
+from nbhelpers.scan.table import Scan
 
 Values = Mapping[Field, Value] | None
 """The fields of a sample that was read again. None where the read failed."""

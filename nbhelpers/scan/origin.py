@@ -16,9 +16,10 @@ from nbhelpers.loaders.spec import length_of
 from nbhelpers.measure.hashes import digest
 from nbhelpers.measure.measurer import Measurer
 from nbhelpers.model.records import Origin
+from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.files.own import OwnFiles
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.table import Scan
 
 MAX_HOPS = 32
 MAX_NAMES = 2

@@ -10,7 +10,7 @@ import os
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,19 +25,20 @@ from nbhelpers.measure.forms import anatomy_of
 from nbhelpers.measure.hashes import digests_of
 from nbhelpers.measure.plan import MeasurePlan, outline
 from nbhelpers.measure.statistics import RANGE
-from nbhelpers.model.records import Fault, Field, Probe, Setup
+from nbhelpers.model.records import Fault, Field, Randomness, ReadCost, Setup, SideEffects
 from nbhelpers.process import files
 from nbhelpers.process.executors import Children, Executor
 from nbhelpers.process.jobs import PHASE, Phase, Slot
 from nbhelpers.process.randomness import RandomState, draws_between, preserved
 from nbhelpers.scan.batches import BatchRecorder
+from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.columns import Column
 from nbhelpers.scan.files.fingerprints import sizes_would_collide
 from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.origin import hops_to
 from nbhelpers.scan.plan import ENDLESS_LIMIT, Plan
 from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt
-from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.table import Scan
 
 SAMPLES = 6
 SECONDS = 0.05
@@ -59,7 +60,9 @@ class FirstRead(NamedTuple):
 
 
 class Probed(NamedTuple):
-    probe: Probe
+    cost: ReadCost
+    randomness: Randomness
+    side_effects: SideEffects
     draws: list[tuple[int, Digests]]
     """(row, digests) of each read of a random dataset, in order, to compare with another worker's."""
 
@@ -89,8 +92,9 @@ class Piloting:
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[FirstRead | Probed | Chunk | CollateTime]:
         with self.context.entered(spec, slot) as reader:
-            probe = yield from _Prober(reader, self.keys).run(self.compares_workers)
-            if self.measured and probe.seconds * LEAST_IN_A_PILOT < PILOT_SECONDS and not probe.changes_data:
+            probed = yield from _Prober(reader, self.keys).run(self.compares_workers)
+            is_quick = probed.cost.seconds * LEAST_IN_A_PILOT < PILOT_SECONDS
+            if self.measured and is_quick and not probed.side_effects.changes_data:
                 yield self._measure(reader)
                 yield from self._time_collating(reader) if self.times_collating else ()
 
@@ -116,6 +120,12 @@ class Piloting:
         return recorder.take()
 
 
+class _SecondRead(NamedTuple):
+    varying: Sequence[Field] = ()
+    drifting: Sequence[Field] = ()
+    fault: Fault | None = None
+
+
 class _Prober:
     def __init__(self, reader: Reader, keys: dict[int, Any]) -> None:
         self.spec, self.reader, self.keys = reader.spec, reader, keys
@@ -124,7 +134,7 @@ class _Prober:
     def read(self, row: int) -> tuple[Any, Fault | None]:
         return self.reader.read(Key(row, self.keys[row]))
 
-    def run(self, compares_workers: bool) -> Generator[FirstRead | Probed, None, Probe]:
+    def run(self, compares_workers: bool) -> Generator[FirstRead | Probed, None, Probed]:
         before = RandomState.capture(self.resources.generators)
         held: dict[int, tuple[Any, Digests, Digests]] = {}
         seconds: list[float] = []
@@ -146,42 +156,50 @@ class _Prober:
             if len(held) >= 2 and sum(seconds) > SECONDS and not compares_workers:
                 break
         overwritten = [name for sample, first, _ in held.values() for name in _changed(first, _digests(sample))]
-        probe = Probe(
+        cost = ReadCost(
             seconds=float(np.median(seconds)) if seconds else 0.0,
             waits=min(seconds, default=0) > WAIT_SECONDS and bool(np.median(busy) < BUSY_SHARE * np.median(seconds)),
             sample_bytes=max((attempt(_bytes_in, sample)[0] or 0 for sample, _, _ in held.values()), default=0),
-            random=RandomState.capture(generators) != before,
-            draws=next(iter(draws)) if len(draws) == 1 else None,
-            overwritten=tuple(dict.fromkeys(overwritten)),
-            moved_files=() if self.resources.process_locks else files.moved_since_fork(),
         )
-        if not self.spec.setup.stream:
-            open_before = Counter(files.open_paths())
-            for row, (sample, first, stored) in held.items():
-                probe = self._again(probe, row, sample, first, stored)
-            if held and len(reopened := _opened_again(open_before)) >= len(held):
-                leaked = tuple(reopened[: len(reopened) // len(held)])
-                probe = replace(probe, leaked_files=leaked, file_limit=files.open_file_limit())
-        if probe.varying and len(resources_of(self.spec.dataset).generators) > len(self.resources.generators):
-            probe = replace(probe, random=True, draws=None)  # the dataset made its generator at its first read
-        random = not self.spec.setup.stream and probe.is_random
-        yield Probed(probe, self._draws(list(held)) if random and compares_workers else [])
-        return probe
+        randomness = Randomness(RandomState.capture(generators) != before, draws.pop() if len(draws) == 1 else None)
+        moved = () if self.resources.process_locks else files.moved_since_fork()
+        probed = Probed(cost, randomness, SideEffects(tuple(dict.fromkeys(overwritten)), moved_files=moved), [])
+        if self.spec.setup.rereadable:
+            probed = self._read_again(probed, held)
+            if probed.randomness.is_random and compares_workers:
+                probed = probed._replace(draws=self._draws(list(held)))
+        yield probed
+        return probed
 
-    def _again(self, probe: Probe, row: int, sample: Any, first: Digests, stored: Digests) -> Probe:
+    def _read_again(self, probed: Probed, held: dict[int, tuple[Any, Digests, Digests]]) -> Probed:
+        open_before = Counter(files.open_paths())
+        seconds = [self._second_read(row, *first) for row, first in held.items()]
+        varying = tuple(dict.fromkeys(name for second in seconds for name in second.varying))
+        randomness = replace(probed.randomness, varying=varying)
+        if varying and len(resources_of(self.spec.dataset).generators) > len(self.resources.generators):
+            randomness = replace(randomness, random=True, draws=None)  # the first read has made a generator
+        effects = replace(
+            probed.side_effects,
+            drifting=tuple(dict.fromkeys(name for second in seconds for name in second.drifting)),
+            second_read=next((second.fault for second in reversed(seconds) if second.fault), None),
+        )
+        if held and len(reopened := _opened_again(open_before)) >= len(held):
+            leaked = tuple(reopened[: len(reopened) // len(held)])
+            effects = replace(effects, leaked_files=leaked, file_limit=files.open_file_limit())
+        return probed._replace(randomness=randomness, side_effects=effects)
+
+    def _second_read(self, row: int, sample: Any, first: Digests, stored: Digests) -> _SecondRead:
         held_before, stored_before = _digests(sample), self._stored(row)
         second, fault = self.read(row)
         if fault:
-            return replace(probe, second_read=fault) if stored != stored_before else probe
+            return _SecondRead(fault=fault if stored != stored_before else None)
         varying = _changed(first, _digests(second))
-        probe = replace(probe, varying=tuple(dict.fromkeys([*probe.varying, *varying])))
         if not varying or (_digests(sample) == held_before and self._stored(row) == stored_before):
-            return probe
+            return _SecondRead(varying)
         # A cache or a scratch buffer also changes the dataset. Only drift goes on with the random state held fixed.
         with preserved(self.resources.generators):
             third = _digests(self.read(row)[0])
-        drifting = _changed(third, _digests(self.read(row)[0]))
-        return replace(probe, drifting=tuple(dict.fromkeys([*probe.drifting, *drifting])))
+        return _SecondRead(varying, _changed(third, _digests(self.read(row)[0])))
 
     def _draws(self, rows: list[int]) -> list[tuple[int, Digests]]:
         deadline = time.monotonic() + DRAW_SECONDS
@@ -234,7 +252,7 @@ def _changed(before: Digests, after: Digests) -> list[Field]:
 def cloned_fields(one: Probed, other: Probed) -> tuple[Field, ...]:
     """Random fields for which two processes drew the very same sequence."""
     pairs = list(zip(one.draws, other.draws, strict=False))
-    if not pairs or not one.probe.random:
+    if not pairs or not one.randomness.random:
         return ()
     cloned = []
     for name in pairs[0][0][1]:
@@ -251,10 +269,15 @@ def cloned_fields(one: Probed, other: Probed) -> tuple[Field, ...]:
 class Pilot:
     """How the first few reads went."""
 
-    probe: Probe
-    faults: dict[int, Fault]
-    readable: bool
+    cost: ReadCost = field(default_factory=ReadCost)
+    randomness: Randomness = field(default_factory=Randomness)
+    side_effects: SideEffects = field(default_factory=SideEffects)
+    faults: dict[int, Fault] = field(default_factory=dict)
+    readable: bool = False
     measured: Chunk | None = None
+
+    def copy_to(self, scan: Scan) -> None:
+        scan.cost, scan.randomness, scan.side_effects = self.cost, self.randomness, self.side_effects
 
     @property
     def deaths(self) -> dict[int, Fault]:
@@ -289,7 +312,7 @@ def run_pilot(executor: Executor, setup: Setup, plan: Plan, timeout: float, meas
         if keys
         else []
     )
-    result, finished, collate_seconds = Pilot(Probe(), {}, False), {}, 0.0
+    result, finished, collate_seconds = Pilot(), {}, 0.0
     for job, message in executor.run(jobs, timeout):
         if isinstance(message, Probed):
             finished[job.context] = message
@@ -314,9 +337,9 @@ def run_pilot(executor: Executor, setup: Setup, plan: Plan, timeout: float, meas
             cloned_fields(finished[context], finished[other]) if other in finished else ()
             for other in (other_worker, other_epoch)
         )
-        result.probe = replace(
-            finished[first.context].probe, cloned=cloned, repeated=repeated, collate_seconds=collate_seconds
-        )
+        cost, randomness, result.side_effects, _ = finished[context]
+        result.cost = replace(cost, collate_seconds=collate_seconds)
+        result.randomness = replace(randomness, cloned=cloned, repeated=repeated)
     return result
 
 

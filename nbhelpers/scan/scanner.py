@@ -12,6 +12,7 @@ from nbhelpers.model import words
 from nbhelpers.model.records import RankShare
 from nbhelpers.process import foreground
 from nbhelpers.process.jobs import WriteAttempt
+from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.draws import Split, measure_draws
 from nbhelpers.scan.fetch import Fetcher
 from nbhelpers.scan.files.fingerprints import hash_files
@@ -24,7 +25,7 @@ from nbhelpers.scan.stages.common import Stages, StartAgain
 from nbhelpers.scan.stages.indexed import IndexedStages
 from nbhelpers.scan.stages.options import Options
 from nbhelpers.scan.stages.streamed import StreamStages
-from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.table import Scan
 
 LEAST_STALL_SECONDS, STALL_FACTOR = 2.0, 10
 _GOING_ON = (
@@ -75,7 +76,7 @@ class Scanner:
         """The sample that is taking far longer to read than the first ones did, such as "index 7". Or else empty."""
         scan, executor = self._stages.scan, self._stages.last_executor
         stall = executor.stall if executor else None
-        if stall is None or stall.seconds < max(LEAST_STALL_SECONDS, STALL_FACTOR * scan.probe.seconds):
+        if stall is None or stall.seconds < max(LEAST_STALL_SECONDS, STALL_FACTOR * scan.cost.seconds):
             return ""
         return "the stream's next sample" if scan.setup.stream else f"index {words.key(scan.index(stall.item))}"
 

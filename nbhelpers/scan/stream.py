@@ -22,8 +22,9 @@ from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files, status
 from nbhelpers.process.jobs import ITEM, PHASE, STOP, TASK, Aborted, Phase, Slot
 from nbhelpers.scan.batches import BatchRecorder
+from nbhelpers.scan.chunk import Chunk, ShardEnd
 from nbhelpers.scan.reader import END, Key, StreamReader, WorkerContext, attempt
-from nbhelpers.scan.table import Chunk, Scan, ShardEnd
+from nbhelpers.scan.table import Scan
 
 MAX_FAULTS_IN_A_ROW = 10
 DRAIN_SECONDS = 10
@@ -116,9 +117,9 @@ class StreamShard:
 
     def after(self, death: Aborted, scan: Scan) -> "StreamShard | None":
         """A stream cannot be resumed, so its successor reads it again and stops short of what killed this one."""
-        reported = death.task < len(scan.batch_state) and scan.batch_state[death.task] != State.UNREAD
+        reported = death.task < len(scan.batches) and scan.batches.state[death.task] != State.UNREAD
         if not self.read_only:  # the next pass may be another one, from a cache that the first has left
-            scan.breakdown = death.fault
+            scan.sweep.breakdown = death.fault
         if not (self.fatal or self.fatal_batch or reported):
             if death.phase == Phase.READ:
                 return replace(self, fatal=(death.item, death.fault))
@@ -126,7 +127,7 @@ class StreamShard:
                 return replace(self, fatal_batch=(death.task, BatchFault("collate", death.fault)))
         if death.phase == Phase.START:
             absorb(scan, Chunk(batches={self.context.worker: BatchFault("start", death.fault)}))
-        scan.breakdown = death.fault
+        scan.sweep.breakdown = death.fault
         return None
 
 
@@ -163,7 +164,7 @@ def settled(scan: Scan) -> Scan:
     """A copy without gaps, whose plan lists the batches that were read."""
     size, workers = scan.setup.batch_size or 1, max(scan.setup.num_workers, 1)
     rows = np.setdiff1d(np.flatnonzero(scan.state), _after_the_last_fault(scan, size, workers))
-    batches = np.intersect1d(np.flatnonzero(scan.batch_state), np.append(rows // size, _failed_starts(scan))).astype(
+    batches = np.intersect1d(np.flatnonzero(scan.batches.state), np.append(rows // size, _failed_starts(scan))).astype(
         int
     )
     draws = np.flatnonzero(np.isin(rows // size, batches)).astype(np.int32)
@@ -186,4 +187,4 @@ def _after_the_last_fault(scan: Scan, size: int, workers: int) -> list[int]:
 
 
 def _failed_starts(scan: Scan) -> list[int]:
-    return [number for number, failed in scan.batch_faults.items() if failed.stage != "read"]
+    return [number for number, failed in scan.batches.faults.items() if failed.stage != "read"]

@@ -15,8 +15,9 @@ from nbhelpers.process import files
 from nbhelpers.process.jobs import ITEM, PHASE, TASK, Aborted, Phase, Slot
 from nbhelpers.process.randomness import RandomState, reseed, skip
 from nbhelpers.scan.batches import SAMPLE, BatchRecorder
+from nbhelpers.scan.chunk import Chunk, ShardEnd
 from nbhelpers.scan.reader import Reader, WorkerContext, attempt, is_list_of_samples
-from nbhelpers.scan.table import Chunk, Scan, ShardEnd
+from nbhelpers.scan.table import Scan
 
 
 @dataclass(frozen=True)
@@ -110,12 +111,12 @@ class Shard:
 
     def after(self, death: Aborted, scan: Scan) -> "Shard | None":
         """Record the crash or hang that ended this shard, and return the shard that reads what is left."""
-        left = scan.batch_state[self.numbers] == State.UNREAD
+        left = scan.batches.state[self.numbers] == State.UNREAD
         if not left.any():
             return None
         number, rest = death.task, replace(self, skipped=None, **share_of(self.numbers, self.sizes, self.rows, left))
-        if scan.probe.is_random and len(rest.numbers) < len(self.numbers):  # or it would repeat this shard's draws
-            scan.other_draws, rest = True, replace(rest, context=replace(self.context, seed=int(rest.numbers[0])))
+        if scan.randomness.is_random and len(rest.numbers) < len(self.numbers):  # or it would repeat this shard's draws
+            scan.sweep.other_draws, rest = True, replace(rest, context=replace(self.context, seed=int(rest.numbers[0])))
         if death.phase == Phase.READ:
             return replace(rest, fatal_rows=self.fatal_rows | {death.item: death.fault})
         if death.phase == Phase.COLLATE and number not in self.fatal_batches:
@@ -125,7 +126,7 @@ class Shard:
             return replace(rest, one_by_one=self.one_by_one | {number}, fatal_batches=self.fatal_batches | whole)
         if death.phase == Phase.START:
             scan.absorb(Chunk(batches={int(rest.numbers[0]): BatchFault("start", death.fault)}))
-        scan.breakdown = death.fault
+        scan.sweep.breakdown = death.fault
         return None
 
 

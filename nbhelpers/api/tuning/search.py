@@ -71,7 +71,7 @@ class Search:
 
     def _why_nothing_may_change(self) -> str:
         assert self._checked.source
-        placement, probe = self._checked.source.fetcher.placement, self._checked.scan.probe
+        placement = self._checked.source.fetcher.placement
         if reason := placement.in_process or placement.spawned:
             return f"Workers cannot be tried, because {reason}."
         if placement.write:
@@ -79,7 +79,7 @@ class Search:
                 "Reading may write, as to a cache, and other numbers of workers could damage what it writes. "
                 "If it is a cache, fill it with one epoch and tune again."
             )
-        if probe.drifting or probe.second_read:
+        if self._checked.scan.side_effects.changes_data:
             return "Reading changes the dataset, so the data depends on the workers. Run nbh.diagnose(loader)."
         return ""
 
@@ -145,8 +145,8 @@ class Search:
         return True
 
     def _changes_the_data(self, timed: Throughput) -> bool:
-        first, probe = self._timed.get(self.current, timed).first_batch, self._checked.scan.probe
-        if probe.is_random or self._spec.setup.collate or self._spec.setup.stream:  # these may draw at random
+        first, randomness = self._timed.get(self.current, timed).first_batch, self._checked.scan.randomness
+        if randomness.is_random or self._spec.setup.collate or self._spec.setup.stream:  # these may draw at random
             return first.keys() != timed.first_batch.keys()
         return first != timed.first_batch
 
@@ -156,7 +156,7 @@ class Search:
         batches = (scan.setup.length or math.inf) / size if scan.plan.cut else scan.plan.epoch_batches
         start = 0 if setting.persistent_workers else timed.start_seconds
         each = timed.batch_seconds * max(processes / batches, 1) + start / batches
-        ready = setting.num_workers * (setting.prefetch_factor or 0) * size * scan.probe.sample_bytes
+        ready = setting.num_workers * (setting.prefetch_factor or 0) * size * scan.cost.sample_bytes
         return Measured(setting, size / each, timed.worker_bytes + ready)
 
     def _best_with_workers(self) -> Setting | None:

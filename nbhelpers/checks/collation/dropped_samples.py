@@ -24,13 +24,15 @@ EPOCHS, FAIR_CHANCE = 100, 0.05
 def shortfall(evidence: Evidence) -> np.ndarray:
     """For each batch, how many rows it seems to lack. A function that packs samples also gives fewer rows."""
     scan, sizes = evidence.scan, np.diff(evidence.plan.starts)
-    made = scan.batch_state == State.FINE
-    by_anatomy = [_axes_of(anatomy) for anatomy in scan.anatomies]
+    made = scan.batches.state == State.FINE
+    by_anatomy = [_axes_of(anatomy) for anatomy in scan.batches.anatomies]
     keys = dict.fromkeys(key for axes in by_anatomy for key in axes)
     for axis in range(3):
         fitting = []
         for key in (key for key in keys if key[1] == axis):
-            lacking = np.where(made, sizes - np.array([axes.get(key, 0) for axes in by_anatomy])[scan.anatomy_ids], 0)
+            lacking = np.where(
+                made, sizes - np.array([axes.get(key, 0) for axes in by_anatomy])[scan.batches.anatomy_ids], 0
+            )
             if (lacking >= 0).all() and lacking.sum() <= (1 - MIN_KEPT) * sizes[made].sum():
                 fitting.append(lacking)
         if fitting:
@@ -53,7 +55,7 @@ def rereads(evidence: Evidence) -> Iterator[Pair]:
     if not evidence.setup.collate or not evidence.samples_meet or not (short := shortfall(evidence) > 0).any():
         return
     scan = evidence.scan
-    suspects, kept = _rows_in(evidence, short), _rows_in(evidence, ~short & (scan.batch_state == State.FINE))
+    suspects, kept = _rows_in(evidence, short), _rows_in(evidence, ~short & (scan.batches.state == State.FINE))
     beside = None if evidence.typical in kept or not len(kept) else int(kept[0])
     odd = np.concatenate([suspects[:0], *(each.rows for each in evidence.differences if each.clear)])
     suspects = suspects[np.argsort(~np.isin(suspects, odd), kind="stable")]
@@ -129,7 +131,7 @@ def _empty_batch(evidence: Evidence, dropped: np.ndarray) -> str:
 
 def _stacks(evidence: Evidence) -> bool:
     """Whether the batches are made of stacked arrays, and are not the list of samples that the function was given."""
-    whole = [anatomy[0].form for anatomy in evidence.scan.anatomies if anatomy]
+    whole = [anatomy[0].form for anatomy in evidence.scan.batches.anatomies if anatomy]
     return not any(form.family == "sequence" and form.shape[0] == evidence.plan.sizes.max() for form in whole)
 
 

@@ -57,7 +57,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             yield _refused_samples(evidence, listed)
     if failures and (ragged or not found):
         yield _whole_field(evidence, failures, ragged)
-    made = [anatomy for anatomy in scan.anatomies if anatomy]
+    made = [anatomy for anatomy in scan.batches.anatomies if anatomy]
     if made and all(anatomy[0].form.family == "none" for anatomy in made):
         yield Finding(
             "collate",
@@ -110,7 +110,7 @@ def _never_mixed(evidence: Evidence, difference: Difference) -> bool:
     plan, side = evidence.plan, np.zeros(len(evidence.scan.state), np.uint8)
     side[difference.rows], side[difference.agreeing] = 1, 2
     sides = np.bitwise_or.reduceat(side[plan.epoch_draws], plan.starts[: plan.epoch_batches][plan.sizes > 0])
-    return not (evidence.scan.anatomy_ids[: plan.epoch_batches][plan.sizes > 0][sides == 3] > 0).any()
+    return not (evidence.scan.batches.anatomy_ids[: plan.epoch_batches][plan.sizes > 0][sides == 3] > 0).any()
 
 
 def _mostly_cleared(evidence: Evidence) -> bool:
@@ -196,7 +196,9 @@ def _whole_field(evidence: Evidence, failures: list[Fault], ragged: Difference |
     message = f"{name} fails on {len(failures):,} of {words.count(evidence.plan.epoch_batches, 'batch')}"
     by_chance = next((odd for odd in evidence.differences if evidence.scan.confirmation.chance.get(odd.topic)), None)
     # With no pairing, the function fails even on copies of one sample, so no difference is the cause.
-    if cause := ragged or (by_chance if evidence.scan.made.any() or evidence.scan.confirmation.pairings else None):
+    if cause := ragged or (
+        by_chance if evidence.scan.batches.made.any() or evidence.scan.confirmation.pairings else None
+    ):
         one, other = (evidence.form(cause.field, rows[0]) for rows in (cause.agreeing, cause.rows))
         how = "from sample to sample" if ragged else "at random, from read to read"
         message += f", because {words.named(cause.field)} varies {how}, as in {one} and {other}. No sample is to blame."

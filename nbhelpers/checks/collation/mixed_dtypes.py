@@ -58,7 +58,7 @@ def _effect(evidence: Evidence, difference: Difference) -> tuple[Severity, str]:
     names = [difference.usual, *difference.variants]
     common, arrays = _common(names), evidence.form(difference.field, difference.rows[0]).is_array
     seen = any(
-        fault.field == difference.field and fault.stage == "collate" for fault in evidence.scan.batch_faults.values()
+        fault.field == difference.field and fault.stage == "collate" for fault in evidence.scan.batches.faults.values()
     )
     if not evidence.samples_meet:
         return "warning", "The dtype changes from batch to batch."

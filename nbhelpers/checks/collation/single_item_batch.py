@@ -9,7 +9,7 @@ from nbhelpers.model.findings import Finding
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require_default_collate()
-    anatomies = list(evidence.scan.anatomies)[1:]
+    anatomies = list(evidence.scan.batches.anatomies)[1:]
     if not anatomies or len(anatomies[0]) != 2:
         return
     whole, inner = (part.form for part in anatomies[0])

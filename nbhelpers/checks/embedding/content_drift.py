@@ -25,7 +25,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     area = _separation(ours, theirs)
     if area < NOTABLE or area - 0.5 < MIN_DEVIATIONS * np.sqrt((1 / len(ours) + 1 / len(theirs)) / 12):
         return
-    is_augmented = evidence.scan.probe.is_random != other.scan.probe.is_random
+    is_augmented = evidence.scan.randomness.is_random != other.scan.randomness.is_random
     yield Finding(
         "drift",
         "warning" if area >= PLAIN and not is_augmented else "note",

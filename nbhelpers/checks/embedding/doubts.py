@@ -37,7 +37,7 @@ class Judged(NamedTuple):
 
 def judged(evidence: Evidence) -> list[Judged]:
     require_vectors(evidence)
-    fields = [each for each in targets.require_sample_classes(evidence) if each not in evidence.scan.probe.varying]
+    fields = [each for each in targets.require_sample_classes(evidence) if each not in evidence.scan.randomness.varying]
     found = remembered(
         lambda: [*filter(None, (_judge(evidence, each) for each in fields))], evidence, evidence, "labels"
     )

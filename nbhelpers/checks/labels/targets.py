@@ -15,7 +15,8 @@ from nbhelpers.model.findings import Finding, Kind, Severity
 from nbhelpers.model.records import Field, Value
 from nbhelpers.model.roles import FieldRole, Role
 from nbhelpers.scan.needs import Suspicion
-from nbhelpers.scan.table import Scan, Topic
+from nbhelpers.scan.outcomes import Topic
+from nbhelpers.scan.table import Scan
 
 MEASURES = (RANGE, LABEL_COUNTS)
 _PLURALS = {Role.CLASS: "classes", Role.MASK: "masks"}
@@ -145,7 +146,7 @@ def read_whole(evidence: Evidence) -> bool:
 
 
 def is_random(evidence: Evidence) -> bool:
-    return bool(evidence.scan.probe.random or evidence.scan.probe.varying)
+    return evidence.scan.randomness.is_random
 
 
 def rereading(suspects_in: Callable[[Evidence], Iterable[Suspects]]) -> Callable[[Evidence], Iterator[Suspicion]]:

@@ -62,7 +62,7 @@ def _conflict(evidence: Evidence, comparison: Comparison, matches: list[Match]) 
             comparison.medium is Medium.TEXT
             or not role.is_target
             or role.belongs_to
-            or field in evidence.scan.probe.varying
+            or field in evidence.scan.randomness.varying
         ):
             continue
         classes, codes = targets.classes_of(evidence.scan, field)

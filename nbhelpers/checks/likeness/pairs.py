@@ -83,7 +83,7 @@ class Side:
         scan = evidence.scan
         fields = [each for each in matching.inputs_of(evidence) if scan.columns[each].commonest().family == "text"]
         # Both splits start from the same random state, so made-up samples would come out the same in the same draw.
-        draws = 1 + (is_other and scan.probe.is_random)
+        draws = 1 + (is_other and scan.randomness.is_random)
         self._measures = [CloseUp(own, [own.field, *fields], as_loaded, draws) for as_loaded in (False, True)]
         count = min(PANEL[own.medium], len(own.rows))
         self.panel = own.rows[np.unique((np.arange(count) * 0.618 % 1 * len(own.rows)).astype(int))].tolist()

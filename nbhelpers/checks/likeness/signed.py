@@ -57,7 +57,7 @@ def signed(evidence: Evidence) -> dict[Medium, Signed]:
     before = LOADED_SIGNATURE.unpacked([records[0] for records in loaded.values()])
     # Where many samples load the same, it is a shard or a slide, and each sample is its own part of that.
     is_own = matching.exact(rows, keys_of(before["coarse"])).sharing() <= matching.MAX_SHARING
-    chosen = is_own | (fields[0] in scan.probe.varying and not _is_shard(before, signatures[rows], is_own))
+    chosen = is_own | (fields[0] in scan.randomness.varying and not _is_shard(before, signatures[rows], is_own))
     signatures[rows[chosen]], as_loaded[rows[chosen]] = before[chosen], True
     found = {}
     for medium, axes in (Medium.PICTURE, 2), (Medium.VOLUME, 3):

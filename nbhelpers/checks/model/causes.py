@@ -184,7 +184,7 @@ def _wrong_channels(evidence: Evidence, refusal: refusals.WrongChannels) -> Iter
 
 def _wrong_dtype(evidence: Evidence, refusal: refusals.WrongDtype) -> Iterator[Cause]:
     found, wanted = refusal.found, refusal.wanted
-    if not any(part.form.dtype == found for anatomy in evidence.scan.anatomies for part in anatomy):
+    if not any(part.form.dtype == found for anatomy in evidence.scan.batches.anatomies for part in anatomy):
         return
     for field, role in evidence.roles.items():
         rows = _rows_where(evidence, field, lambda form: form.dtype == found)

@@ -10,7 +10,7 @@ from nbhelpers.checks.model.causes import cause_of, same_fault
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.refusals import ModelError
-from nbhelpers.scan.table import StepResults
+from nbhelpers.scan.outcomes import StepResults
 
 _NAN_CAUSES = "Look for the log or the root of a negative number, a division by 0, or a target that is all ignored."
 
@@ -23,7 +23,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         rows = [row for row, fault in step.rejected.items() if step.cause_of(fault) == cause]
         batches = [
             number
-            for number, failed in evidence.scan.batch_faults.items()
+            for number, failed in evidence.scan.batches.faults.items()
             if failed.stage == "step" and step.cause_of(failed.fault) == cause
         ]
         confirmed = np.array(sorted(set(rows) - step.by_chance), np.intp)

@@ -26,21 +26,21 @@ def out_of_files(evidence: Evidence) -> list[int]:
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    probe, setup = evidence.scan.probe, evidence.setup
+    effects, setup = evidence.scan.side_effects, evidence.setup
     if rows := out_of_files(evidence):
         message = (
             f"Reading leaves files open. After about {words.count(evidence.read - len(rows), 'sample')} the system "
             "lets no more be opened, and every later read fails. No sample is to blame."
         )
         yield _finding("error", message, evidence.scan.faults[rows[0]].details)
-    elif probe.leaked_files and probe.file_limit:
+    elif effects.leaked_files and effects.file_limit:
         each_epoch = len(evidence.plan.epoch_draws) if not evidence.plan.cut else setup.length or 0
-        reads = probe.file_limit // len(probe.leaked_files) * max(setup.num_workers, 1)
+        reads = effects.file_limit // len(effects.leaked_files) * max(setup.num_workers, 1)
         epoch = math.ceil(reads / max(each_epoch, 1))
         if epoch == 1 or setup.persistent or not setup.num_workers:  # other workers end with each epoch
             message = (
-                f"Every read leaves a file open, such as {probe.leaked_files[0]}, and a process may hold only "
-                f'{probe.file_limit:,}. The loop will stop with "Too many open files" in about epoch {epoch:,}.'
+                f"Every read leaves a file open, such as {effects.leaked_files[0]}, and a process may hold only "
+                f'{effects.file_limit:,}. The loop will stop with "Too many open files" in about epoch {epoch:,}.'
             )
             yield _finding("warning" if epoch <= MOST_EPOCHS else "note", message, ())
 

@@ -9,19 +9,19 @@ from nbhelpers.model.findings import Finding
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    probe, setup, plan = evidence.scan.probe, evidence.setup, evidence.plan
-    if not probe.drifting and not probe.second_read:
+    effects, setup, plan = evidence.scan.side_effects, evidence.setup, evidence.plan
+    if not effects.changes_data:
         return
-    field = next(iter(probe.drifting), None)
-    if probe.second_read:
-        effect = f"The second read of a sample, as in the second epoch, fails: {probe.second_read}"
+    field = next(iter(effects.drifting), None)
+    if effects.second_read:
+        effect = f"The second read of a sample, as in the second epoch, fails: {effects.second_read}"
     else:
         effect = f"{words.named(field)} is different on every read, and drifts further with each epoch"
     # Workers change their own copy, which ends with the epoch.
     hidden = setup.num_workers > 0 and not setup.persistent and len(plan.epoch_draws) <= len(plan.keys)
     yield Finding(
         "aliasing",
-        "note" if hidden else "error" if probe.second_read else "warning",
+        "note" if hidden else "error" if effects.second_read else "warning",
         f"__getitem__ changes the data that the dataset stores. {words.sentence(effect)}"
         + (" The workers hide this, since they get a fresh copy in each epoch." if hidden else ""),
         "Copy the stored sample before changing it, and avoid in-place operations such as -=, .sub_() and .pop(). "

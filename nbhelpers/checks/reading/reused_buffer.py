@@ -9,7 +9,7 @@ from nbhelpers.model.findings import Finding
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    if not (fields := evidence.scan.probe.overwritten):
+    if not (fields := evidence.scan.side_effects.overwritten):
         return
     effect = (
         "Every row of a batch then holds its last sample."

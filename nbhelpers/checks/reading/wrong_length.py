@@ -26,7 +26,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
     evidence.require(not plan.cut and not plan.fault, "The epoch was not read to its end.")
     # A stream that ends on a fault, or that each worker repeats, has another cause.
-    ends_early = evidence.setup.stream and scan.batch_faults
+    ends_early = evidence.setup.stream and scan.batches.faults
     if (
         not scan.finished
         or not plan.epoch_batches

@@ -90,9 +90,9 @@ def _is_content(evidence: Evidence, field: Field, row: int) -> bool:
 
 
 def _is_steady(evidence: Evidence, field: Field) -> bool:
-    probe = evidence.scan.probe
+    randomness = evidence.scan.randomness
     is_single = not evidence.scan.columns[field].commonest().shape
-    return field not in probe.varying and (is_single or not probe.is_random)
+    return field not in randomness.varying and (is_single or not randomness.is_random)
 
 
 def _differ(evidence: Evidence, field: Field, rows: np.ndarray, firsts: np.ndarray) -> np.ndarray:

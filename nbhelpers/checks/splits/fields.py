@@ -33,7 +33,9 @@ def views_of(evidence: Evidence) -> list[Field]:
     views = [field for field in fields_by_name(evidence).values() if roles[field].role in SIGNALS]
     forms = [scan.columns[field].commonest() for field in views]
     are_alike = len({(form.dtype, len(form.shape), min(form.shape)) for form in forms if min(form.shape) <= 4}) <= 1
-    return views if are_alike and (len(views) == 1 or len(views) >= MIN_FIXED_CROPS or scan.probe.is_random) else []
+    return (
+        views if are_alike and (len(views) == 1 or len(views) >= MIN_FIXED_CROPS or scan.randomness.is_random) else []
+    )
 
 
 def differ_in_views(evidence: Evidence, other: Evidence) -> bool:

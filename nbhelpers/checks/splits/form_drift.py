@@ -107,7 +107,7 @@ def _forms(evidence: Evidence, field: Field) -> list[Form]:
 
 
 def _may_crop(evidence: Evidence) -> bool:
-    return evidence.scan.probe.is_random
+    return evidence.scan.randomness.is_random
 
 
 CHECK = Check(

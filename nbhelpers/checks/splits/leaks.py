@@ -147,7 +147,7 @@ def _same_files(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
 
 def _same_inputs(evidence: Evidence, other: Evidence) -> Iterator[Leak]:
     # Both scans start from the same random state, so made-up samples would come out the same.
-    if all(set(matching.inputs_of(each)) & set(each.scan.probe.varying) for each in (evidence, other)):
+    if all(set(matching.inputs_of(each)) & set(each.scan.randomness.varying) for each in (evidence, other)):
         return
     ours, theirs = matching.as_served(evidence), matching.as_served(other)
     rows, matches = between(ours, theirs)

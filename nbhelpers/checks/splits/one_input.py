@@ -29,7 +29,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(total >= MIN_SAMPLES, f"It needs {MIN_SAMPLES} samples.")
     evidence.require(inputs, "No field was recognised as the input.")
     served = matching.as_served(evidence)
-    if len(served.rows) < total or evidence.scan.probe.overwritten:  # blank_inputs and reused_buffer report those
+    if (
+        len(served.rows) < total or evidence.scan.side_effects.overwritten
+    ):  # blank_inputs and reused_buffer report those
         return
     is_same = bool((served.keys == served.keys[0]).all()) and len(matching.within(served)[0]) == total - 1
     if not (is_same or _loads_one(evidence, total)) or _has_other_content(evidence, inputs):
@@ -53,7 +55,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _loads_one(evidence: Evidence, total: int) -> bool:
-    if not evidence.scan.probe.is_random:
+    if not evidence.scan.randomness.is_random:
         return False
     loaded = matching.as_loaded(evidence)
     return len(loaded.rows) == total and bool((loaded.keys == loaded.keys[0]).all())

@@ -43,7 +43,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         is_training = evidence.plan.order != "fixed" and other.plan.order == "fixed"
         by_design = new.all() or is_training or np.isin(unseen, IGNORE_LABELS if not is_text else ()).all()
         # One epoch's random crops can miss a small organ.
-        maybe_missed = other.roles[theirs].role is Role.MASK and other.scan.probe.is_random
+        maybe_missed = other.roles[theirs].role is Role.MASK and other.scan.randomness.is_random
         sure = not by_design and not maybe_missed and new.sum() > 3 * expected
         yield evidence.blame(
             "drift",

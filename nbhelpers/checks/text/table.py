@@ -211,7 +211,7 @@ class Texts:
     ) -> Finding:
         """It blames the samples unless more than the share `most` has the fault, or it may strike at random."""
         rows, total = unique(self.rows[chosen]), self.count(np.ones(len(self), bool))
-        is_random = {self.names.ids, self.names.labels}.intersection(evidence.scan.probe.varying)
+        is_random = {self.names.ids, self.names.labels}.intersection(evidence.scan.randomness.varying)
         if rows[0] >= 0 and len(rows) <= most * total and not is_random:
             if skips and severity != "note":
                 remedy, repair = f"{remedy} Or {words.skip(rows)}.", actions.Skip()
@@ -231,7 +231,7 @@ def tokenizer_in(given: Given) -> Tokenizer | None:
 
 
 def has_texts(evidence: Evidence) -> bool:
-    return bool(evidence.scan.by_batch.get(TOKEN_COUNTS.name))
+    return bool(evidence.scan.batches.records.get(TOKEN_COUNTS.name))
 
 
 def table_of(evidence: Evidence) -> Texts:

@@ -30,10 +30,10 @@ def outliers_in(evidence: Evidence) -> Iterator[Outliers]:
 
 def _step_copes(evidence: Evidence, rows: np.ndarray) -> bool:
     """`unsteady` counts batches that fail after earlier ones, as when the gradients have made the weights NaN."""
-    step, tried = evidence.scan.step, np.count_nonzero(evidence.scan.made)
+    step, tried = evidence.scan.step, np.count_nonzero(evidence.scan.batches.made)
     if not step or not step.returns_loss or step.unsteady or step.tried < tried:
         return False
-    failed = [evidence.plan.rows_of(number) for number in evidence.scan.batch_faults]
+    failed = [evidence.plan.rows_of(number) for number in evidence.scan.batches.faults]
     return not np.isin(rows, np.concatenate([rows[:0], *failed])).any()
 
 

@@ -47,7 +47,7 @@ def _off_scale(
     usual_peak, usual_level = np.median(peak), np.median(level)
     # The level, which is the median magnitude, shows that the whole sample is scaled and not just one value.
     larger = (peak >= TIMES_LARGER * usual_peak) & (level >= TIMES_LARGER * usual_level)
-    may_be_padded = evidence.scan.probe.is_random and evidence.roles.get(field, FieldRole()).role is Role.MASK
+    may_be_padded = evidence.scan.randomness.is_random and evidence.roles.get(field, FieldRole()).role is Role.MASK
     if (peak % 1 == 0).all() and (may_be_padded or ((peak > 1) & (peak < 255)).any()):
         larger &= peak != 255  # the label that segmentation losses ignore, with which random crops are padded
     if 0 < larger.sum() <= len(rows) / 3 and level[larger].min() >= GAP * np.quantile(level[~larger], 0.99):

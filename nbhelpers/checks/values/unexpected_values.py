@@ -131,7 +131,7 @@ def _unchecked(evidence: Evidence, field: Field) -> Finding:
     names = [name for name in evidence.scan.leaves() if name is not None]
     close = [name for name in difflib.get_close_matches(field or "", names, 1) if name != field]
     made = bool(evidence.setup.collate) and any(
-        part.field == field for each in evidence.scan.anatomies for part in each
+        part.field == field for each in evidence.scan.batches.anatomies for part in each
     )
     return Finding(
         "expectation",

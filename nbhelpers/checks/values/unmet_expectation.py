@@ -101,9 +101,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(stated, "No shape or dtype was given in expect=.")
     scan = evidence.scan
     ids, firsts, counts = np.unique(
-        scan.anatomy_ids[: evidence.plan.epoch_batches], return_index=True, return_counts=True
+        scan.batches.anatomy_ids[: evidence.plan.epoch_batches], return_index=True, return_counts=True
     )
-    anatomies = list(scan.anatomies)
+    anatomies = list(scan.batches.anatomies)
     for field, expected in stated.items():
         wrong = []
         for number, first, count in zip(ids.tolist(), firsts.tolist(), counts.tolist(), strict=True):
@@ -114,7 +114,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             first, _, forms = min(wrong, key=lambda entry: entry[0])
             total = sum(count for _, count, _ in wrong)
             finding = _finding(evidence, field, expected, forms, first, total)
-            failing = np.isin(scan.anatomy_ids, scan.anatomy_ids[[batch for batch, _, _ in wrong]])
+            failing = np.isin(scan.batches.anatomy_ids, scan.batches.anatomy_ids[[batch for batch, _, _ in wrong]])
             yield _out_of_range(evidence, finding, expected, forms.get(field), scan.in_batches(failing))
 
 

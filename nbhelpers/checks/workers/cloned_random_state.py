@@ -38,22 +38,22 @@ SEEDING_CALLS = _SeedingCalls()
 
 
 def draws(evidence: Evidence) -> Iterator[Draws]:
-    if evidence.scan.probe.cloned or evidence.scan.probe.repeated:
+    if evidence.scan.randomness.cloned or evidence.scan.randomness.repeated:
         yield Draws(SEEDING_CALLS, evidence.scan.fine.nonzero()[0][:1].tolist())
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(evidence.setup.num_workers, "The loader has no workers.")
     evidence.require(not evidence.setup.stream, "A sample of a stream cannot be read twice.")
-    probe, setup = evidence.scan.probe, evidence.setup
-    fields = [field for field in (*probe.cloned, *probe.repeated) if field not in probe.drifting]
+    drawn, drifting, setup = evidence.scan.randomness, evidence.scan.side_effects.drifting, evidence.setup
+    fields = [field for field in (*drawn.cloned, *drawn.repeated) if field not in drifting]
     if not fields:
         return
-    repeats = ["in every worker"] * (fields[0] in probe.cloned) + ["in every epoch"] * (fields[0] in probe.repeated)
+    repeats = ["in every worker"] * (fields[0] in drawn.cloned) + ["in every epoch"] * (fields[0] in drawn.repeated)
     cause = (
         "A generator that the dataset holds is copied into each worker with its state, and so is a fixed seed in "
         "worker_init_fn"
-        if fields[0] in probe.cloned or setup.num_workers == 1
+        if fields[0] in drawn.cloned or setup.num_workers == 1
         else "Each epoch starts new workers, so a seed such as 42 + worker_id starts the same draws again"
     )
     remedy = (

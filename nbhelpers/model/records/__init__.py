@@ -3,8 +3,9 @@
 from nbhelpers.model.records.faults import BatchFault, Caught, Fault, State
 from nbhelpers.model.records.forms import Anatomy, Family, Field, Flaw, Form, Part, Value
 from nbhelpers.model.records.origin import Origin
+from nbhelpers.model.records.pilot import Randomness, ReadCost, SideEffects
 from nbhelpers.model.records.setup import RankShare, Setup
-from nbhelpers.model.records.trials import Pairing, Probe, Step, Trial
+from nbhelpers.model.records.trials import Pairing, Step, Trial
 
 __all__ = [
     "Anatomy",
@@ -18,9 +19,11 @@ __all__ = [
     "Origin",
     "Pairing",
     "Part",
-    "Probe",
+    "Randomness",
     "RankShare",
+    "ReadCost",
     "Setup",
+    "SideEffects",
     "State",
     "Step",
     "Trial",

@@ -9,28 +9,42 @@ import numpy as np
 from nbhelpers.loaders.keys import Keys
 from nbhelpers.measure.base import DrawMeasure, Measure, Measures, Recording
 from nbhelpers.measure.statistics import LEVEL, RANGE
-from nbhelpers.model.records import Anatomy, BatchFault, Caught, Fault, Field, Form, Probe, RankShare, Setup, State
+from nbhelpers.model.records import (
+    Anatomy,
+    BatchFault,
+    Caught,
+    Fault,
+    Field,
+    Form,
+    Randomness,
+    RankShare,
+    ReadCost,
+    Setup,
+    SideEffects,
+    State,
+)
 from nbhelpers.model.tables import NO_ROW, TOTALS, Table
 from nbhelpers.report.storage.archive import Archive, require
 from nbhelpers.report.storage.files import dump_files, load_files
 from nbhelpers.report.storage.records import dump_record, load_record
 from nbhelpers.report.storage.values import dump_keys, load_keys
+from nbhelpers.scan.batch_table import BatchTable
 from nbhelpers.scan.columns import ABSENT, Column
+from nbhelpers.scan.outcomes import Confirmation
 from nbhelpers.scan.plan import Plan
-from nbhelpers.scan.table import Confirmation, Scan
+from nbhelpers.scan.table import Scan
 
 _RECORDS = {
     "setup": Setup,
     "confirmation": Confirmation,
-    "probe": Probe,
-    "collate_seconds": float,
-    "collated_samples": int,
     "measures": tuple[str, ...],
     "ranks": tuple[RankShare, ...],
 }
 """Attributes of a `Scan` that are saved as they are."""
-_BY_PLACE = {"faults": Fault, "rejected": BatchFault, "caught": Caught, "batch_faults": BatchFault}
-"""Those that map a row or a batch to a record."""
+_PILOT = {"cost": ReadCost, "randomness": Randomness, "side_effects": SideEffects}
+"""Those whose members are saved together, as `probe`."""
+_BY_ROW = {"faults": Fault, "rejected": BatchFault, "caught": Caught}
+"""Those that map a row to a record."""
 
 
 @dataclass
@@ -50,11 +64,15 @@ def dump_scan(archive: Archive, scan: Scan, measures: Measures) -> None:
     archive.put_array("samples/seconds", scan.seconds, "<f4")
     archive.put_array("batches/rows", plan.draws, "<i4")
     archive.put_array("batches/starts", plan.starts, "<i8")
-    archive.put_array("batches/state", scan.batch_state[:batches], "u1")
-    archive.put_array("batches/anatomy", scan.anatomy_ids[:batches], "<i4")
+    archive.put_array("batches/state", scan.batches.state[:batches], "u1")
+    archive.put_array("batches/anatomy", scan.batches.anatomy_ids[:batches], "<i4")
     content = {
         **{name: dump_record(getattr(scan, name), kind) for name, kind in _RECORDS.items()},
-        **{name: _dump_sparse(archive, name, getattr(scan, name)) for name in _BY_PLACE},
+        **{name: _dump_sparse(archive, name, getattr(scan, name)) for name in _BY_ROW},
+        "batch_faults": _dump_sparse(archive, "batch_faults", scan.batches.faults),
+        "collate_seconds": dump_record(scan.batches.collate_seconds, float),
+        "collated_samples": dump_record(scan.batches.collated_samples, int),
+        "probe": {key: value for name in _PILOT for key, value in dump_record(getattr(scan, name)).items()},
         "keys": dump_keys(archive, "samples/keys", plan.keys.indices),
         "epoch_batches": int(plan.epoch_batches),
         "order": plan.order,
@@ -63,10 +81,10 @@ def dump_scan(archive: Archive, scan: Scan, measures: Measures) -> None:
         "fields": [
             _dump_column(archive, f"fields/{number}", *item) for number, item in enumerate(scan.columns.items())
         ],
-        "anatomies": dump_record(scan.anatomies, list[Anatomy]),
+        "anatomies": dump_record(scan.batches.anatomies, list[Anatomy]),
         **{
             group: {name: dump_record(held[name], kind) for name, kind in _recorded(measures, held)}
-            for group, held in (("observed", scan.observed), ("by_batch", scan.by_batch), ("drawn", scan.drawn))
+            for group, held in (("observed", scan.observed), ("by_batch", scan.batches.records), ("drawn", scan.drawn))
         },
     }
     archive.put_document("scan.json", content)
@@ -79,30 +97,39 @@ def load_scan(archive: Archive, measures: Measures) -> Scan:
         content["setup"]["torch_makes_batches"] = content["setup"].pop("groups_freely")
     state = archive.take_array("samples/state", "u1", below=len(State))
     plan = _load_plan(archive, content, len(state))
-    rows, batches = len(state), len(plan.starts) - 1
+    rows = len(state)
     records = {name: load_record(content[name], kind) for name, kind in _RECORDS.items() if name in content}
     scan = Scan(records["setup"], plan)
-    vars(scan).update(records)
+    vars(scan).update(records, **{name: load_record(content.get("probe", {}), kind) for name, kind in _PILOT.items()})
     scan.state, scan.seconds = state, archive.take_array("samples/seconds", "<f4", rows)
-    scan.anatomies = {each: number for number, each in enumerate(load_record(content["anatomies"], list[Anatomy]))}
-    scan.batch_state = archive.take_array("batches/state", "u1", batches, len(State))
-    scan.anatomy_ids = archive.take_array("batches/anatomy", "<i4", batches, len(scan.anatomies))
+    _load_batches(archive, content, scan.batches, plan)
     dtypes = {each.name: each.blank_result().dtype for each in (RANGE, LEVEL, *measures) if isinstance(each, Measure)}
     for number, saved in enumerate(load_record(content["fields"], list[_Field])):
         placed = saved.name is None or saved.parent in scan.columns
         require(placed and saved.name not in scan.columns, "a field is misplaced")
         scan.columns[saved.name] = _load_column(archive, f"fields/{number}", saved, rows, dtypes)
-    for name in _BY_PLACE:
-        setattr(scan, name, _load_sparse(archive, name, content, batches if name == "batch_faults" else rows))
-    for batch, failed in scan.batch_faults.items():
-        placed = failed.position is not None and failed.stage in ("read", "collate", "step")
-        require(not placed or 0 <= (failed.position or 0) < len(plan.rows_of(batch)), "a position is out of range")
+    for name, kind in _BY_ROW.items():
+        setattr(scan, name, _load_sparse(archive, name, content, kind, rows))
     if content.get("files"):
         scan.files = load_files(archive, rows)
-    for group in "observed", "by_batch", "drawn":
-        held = content.get(group, {})
-        setattr(scan, group, {name: load_record(held[name], kind) for name, kind in _recorded(measures, held)})
+    scan.observed, scan.batches.records, scan.drawn = (
+        {name: load_record(held[name], kind) for name, kind in _recorded(measures, held)}
+        for held in (content.get(group, {}) for group in ("observed", "by_batch", "drawn"))
+    )
     return scan
+
+
+def _load_batches(archive: Archive, content: dict[str, Any], table: BatchTable, plan: Plan) -> None:
+    size = len(table)
+    table.anatomies = {each: number for number, each in enumerate(load_record(content["anatomies"], list[Anatomy]))}
+    table.state = archive.take_array("batches/state", "u1", size, len(State))
+    table.anatomy_ids = archive.take_array("batches/anatomy", "<i4", size, len(table.anatomies))
+    table.faults = _load_sparse(archive, "batch_faults", content, BatchFault, size)
+    table.collate_seconds = load_record(content.get("collate_seconds", 0.0), float)
+    table.collated_samples = load_record(content.get("collated_samples", 0), int)
+    for batch, failed in table.faults.items():
+        placed = failed.position is not None and failed.stage in ("read", "collate", "step")
+        require(not placed or 0 <= (failed.position or 0) < len(plan.rows_of(batch)), "a position is out of range")
 
 
 def _recorded(measures: Measures, names: Any) -> list[tuple[str, Any]]:
@@ -179,8 +206,8 @@ def _dump_sparse(archive: Archive, name: str, by_place: dict[int, Any]) -> list[
     return [*map(dump_record, distinct)]
 
 
-def _load_sparse(archive: Archive, name: str, content: dict[str, Any], size: int) -> dict[int, Any]:
-    distinct = [load_record(data, _BY_PLACE[name]) for data in content[name]]
+def _load_sparse(archive: Archive, name: str, content: dict[str, Any], kind: type, size: int) -> dict[int, Any]:
+    distinct = [load_record(data, kind) for data in content[name]]
     places = archive.take_array(f"{name}/at", "<i4", below=size)
     which = archive.take_array(f"{name}/which", "<i4", len(places), len(distinct))
     return {place: distinct[number] for place, number in zip(places.tolist(), which.tolist(), strict=True)}

@@ -1,1 +1,1 @@
-"""The stages of a scan, in their order: probe, sweep, confirm, try the real workers, and run the step."""
+"""The stages of a scan, in their order: pilot, sweep, confirm, try the real workers, and run the step."""

@@ -8,12 +8,13 @@ from typing import Any
 
 from nbhelpers.loaders.resources import Resources
 from nbhelpers.measure.plan import MeasurePlan
-from nbhelpers.model.records import BatchFault, Fault, Probe, Trial
+from nbhelpers.model.records import BatchFault, Fault, Trial
 from nbhelpers.process import foreground
 from nbhelpers.process.executors import Children, Executor, Heartbeat
 from nbhelpers.process.jobs import Aborted, Access, WriteAttempt
 from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher
+from nbhelpers.scan.chunk import Chunk, ShardEnd
 from nbhelpers.scan.needs import Needs
 from nbhelpers.scan.pilot import Pilot, plan_after, run_pilot
 from nbhelpers.scan.placement import Placement, in_this_process
@@ -21,7 +22,7 @@ from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.stages.embedding import embed_batches
 from nbhelpers.scan.stages.options import Options
 from nbhelpers.scan.stages.stepping import Stepper, describe_as_served
-from nbhelpers.scan.table import Chunk, Scan, ShardEnd
+from nbhelpers.scan.table import Scan
 from nbhelpers.scan.workers import trial
 
 
@@ -48,7 +49,7 @@ class Stages:
 
     def __post_init__(self) -> None:
         self.spec, self.stage, self.planned = self.placement.spec, "waiting", 0
-        self.scan, self.measures = self.new_scan(Probe()), MeasurePlan(self.needs.measures)
+        self.scan, self.measures = self.new_scan(), MeasurePlan(self.needs.measures)
         self.last_executor: Executor | None = None
 
     def run(self) -> None:
@@ -67,9 +68,9 @@ class Stages:
     def snapshot(self) -> Scan:
         raise NotImplementedError
 
-    def new_scan(self, probe: Probe) -> Scan:
+    def new_scan(self) -> Scan:
         scan = Scan(self.spec.setup, self.plan)
-        scan.probe, scan.measures = probe, tuple(measure.name for measure in self.needs.measures)
+        scan.measures = tuple(measure.name for measure in self.needs.measures)
         return scan
 
     def executor(self, width: int | None = None, journal: Journal | None = None) -> Executor:
@@ -84,7 +85,8 @@ class Stages:
         pilot = run_pilot(self.executor(), self.spec.setup, self.plan, self.options.timeout, measures)
         if elsewhere := self.placement.without_fork(pilot.faults.values(), self.launcher):
             raise StartAgain(elsewhere)
-        self.scan.probe, self.measures = pilot.probe, plan_after(pilot, self.scan, self.needs)
+        pilot.copy_to(self.scan)
+        self.measures = plan_after(pilot, self.scan, self.needs)
         return pilot
 
     def read(
@@ -116,7 +118,7 @@ class Stages:
     def add_failed_batch(self, absorb: Callable[[Scan, Chunk], None]) -> None:
         if self.failed_batch and not self._failed_sending:
             [self.scan.failed_batch] = self.failed_batch.batches
-            if len(self.failed_batch.rows) or self.scan.failed_batch not in self.scan.batch_faults:
+            if len(self.failed_batch.rows) or self.scan.failed_batch not in self.scan.batches.faults:
                 absorb(self.scan, self.failed_batch)
 
     @property

@@ -9,6 +9,7 @@ from nbhelpers.model.records import BatchFault, Fault, State
 from nbhelpers.process import files, foreground
 from nbhelpers.process.cluster import LACKS, cannot_read
 from nbhelpers.process.jobs import WriteAttempt
+from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.confirm import confirm, read_values
 from nbhelpers.scan.first_write import FirstWrite, first_write
 from nbhelpers.scan.pilot import MAX_DEATHS
@@ -18,7 +19,7 @@ from nbhelpers.scan.reading import Reading, readings, results_of
 from nbhelpers.scan.stages import resume, sharding
 from nbhelpers.scan.stages.common import Stages, StartAgain
 from nbhelpers.scan.stages.spread import spread_over
-from nbhelpers.scan.table import Chunk, Scan
+from nbhelpers.scan.table import Scan
 
 QUICK_SECONDS, SPREAD_SECONDS, LEAST_SPREAD = 8.0, 3.0, 12
 """`why` reads every sample if that takes under `QUICK_SECONDS`, and else a spread for `SPREAD_SECONDS`."""
@@ -44,8 +45,9 @@ class IndexedStages(Stages):
             self._sweep(self._spread_batches(count))
         else:
             self._sweep()
-            if self._may_mix_hits_and_misses() or (not self.scan.exact and self._needs_the_loops_own_reading()):
-                self.scan = self.new_scan(pilot.probe)
+            if self._may_mix_hits_and_misses() or (not self.scan.sweep.exact and self._needs_the_loops_own_reading()):
+                self.scan = self.new_scan()
+                pilot.copy_to(self.scan)
                 self._sweep(exact=True)
         if self.placement.cluster or not (self.placement.forks or self.placement.starts_as_the_loop_does):
             self._move_here_if_readable(self._one_of_each_cause())
@@ -63,16 +65,16 @@ class IndexedStages(Stages):
 
     def snapshot(self) -> Scan:
         scan = self.scan
-        return scan if scan.finished else scan.selected(np.arange(len(scan.state)), np.arange(len(scan.batch_state)))
+        return scan if scan.finished else scan.selected(np.arange(len(scan.state)), np.arange(len(scan.batches)))
 
     @cached_property
     def _width(self) -> int:
         samples = self.options.spread or len(self.plan.draws)
-        return sharding.width_for(self.placement, self.scan.probe, samples, self.executor().startup_seconds)
+        return sharding.width_for(self.placement, self.scan.cost, samples, self.executor().startup_seconds)
 
     def _spread(self) -> int | None:
         """How many samples to read, if not all."""
-        seconds = self.scan.probe.seconds / self._width
+        seconds = self.scan.cost.seconds / self._width
         if self.placement.fills_cache:
             return None
         if self.options.quick and seconds * len(self.plan.draws) > QUICK_SECONDS:
@@ -88,7 +90,7 @@ class IndexedStages(Stages):
         return np.union1d(batches, failed).astype(int)
 
     def _sweep(self, batches: np.ndarray | None = None, exact: bool = False) -> None:
-        scan, wanted = self.scan, np.full(len(self.scan.batch_state), batches is None)
+        scan, wanted = self.scan, np.full(len(self.scan.batches), batches is None)
         wanted[[] if batches is None else batches] = True
         if batches is None and not self.options.limit and not (wanted := scan.plan.worth_reading()).all():
             self.limits.add(
@@ -105,10 +107,10 @@ class IndexedStages(Stages):
         confirm(scan, self.spec, self.executor(), self.options.timeout, self.needs.rereads(scan))
 
     def _read_batches(self, scan: Scan, wanted: np.ndarray | bool = True, exact: bool = False) -> None:
-        own, unread = self.placement.loader_processes, wanted & (scan.batch_state == State.UNREAD)
+        own, unread = self.placement.loader_processes, wanted & (scan.batches.state == State.UNREAD)
         samples, startup = int(np.diff(scan.plan.starts)[unread].sum()), self.executor().startup_seconds
-        count = own if exact else sharding.shard_count(self.placement, self.scan.probe, samples, self._width, startup)
-        scan.exact &= count == own
+        count = own if exact else sharding.shard_count(self.placement, self.scan, samples, self._width, startup)
+        scan.sweep.exact &= count == own
         shards = sharding.shards_of(scan, unread, count, self._hangs, self.measures)
         self.read(scan, shards, self._width, Scan.absorb)
 
@@ -120,11 +122,11 @@ class IndexedStages(Stages):
     def _needs_the_loops_own_reading(self) -> bool:
         """Whether a fault depends on the random draws or on the process. Parallel readers then misplace it."""
         scan = self.scan
-        left_open = scan.files_left_open // self.placement.loader_processes
+        left_open = scan.sweep.files_left_open // self.placement.loader_processes
         if scan.confirmation.chance or (left_open and left_open + len(files.open_paths()) >= files.open_file_limit()):
             return True
         # A field whose size is random has no suspects, so nothing was read again to show that its faults are random.
-        return scan.other_draws and bool(scan.epoch_faults()) and not self.needs.rereads(scan).suspicions
+        return scan.sweep.other_draws and bool(scan.epoch_faults()) and not self.needs.rereads(scan).suspicions
 
     def _one_of_each_cause(self) -> dict[int, Fault]:
         faults = self.scan.faults

@@ -8,12 +8,13 @@ import numpy as np
 
 from nbhelpers.loaders.spec import LoaderSpec
 from nbhelpers.model import words
-from nbhelpers.model.records import Field, Probe, Setup, State
+from nbhelpers.model.records import Field, Setup, State
 from nbhelpers.scan.files.fingerprints import fingerprint_of
 from nbhelpers.scan.files.table import Flag
 from nbhelpers.scan.needs import Needs
+from nbhelpers.scan.outcomes import Confirmation
 from nbhelpers.scan.plan import Plan, evenly
-from nbhelpers.scan.table import Confirmation, Scan
+from nbhelpers.scan.table import Scan
 
 ORDINARY_SAMPLES, SUSPECTS = 12, 24
 _AFRESH = "Leave out resume=, or delete its file, to scan this loader from the start."
@@ -43,12 +44,14 @@ def obstacle(earlier: Scan, now: Scan, spec: LoaderSpec) -> str:
 
 def carried_over(earlier: Scan, now: Scan, needs: Needs, read: Callable[[Scan], None]) -> Scan:
     """A copy of the earlier scan, to be finished. `read` fills in the batches of a scan."""
-    scan = earlier.selected(np.arange(len(earlier.state)), np.arange(len(earlier.batch_state)))
-    scan.setup, scan.probe, scan.plan, scan.measures = now.setup, now.probe, _plan(earlier.plan, now.plan), now.measures
-    scan.confirmation, scan.limits, scan.exact, scan.finished = Confirmation(), set(), False, False
-    scan.trial = scan.failed_batch = scan.breakdown = scan.step = None
-    scan.batch_state[scan.made] = State.FINE  # the model may be another one now
-    scan.batch_faults = {batch: failed for batch, failed in scan.batch_faults.items() if failed.stage != "step"}
+    scan = earlier.selected(np.arange(len(earlier.state)), np.arange(len(earlier.batches)))
+    scan.setup, scan.plan, scan.measures = now.setup, _plan(earlier.plan, now.plan), now.measures
+    scan.cost, scan.randomness, scan.side_effects = now.cost, now.randomness, now.side_effects
+    scan.sweep = replace(scan.sweep, exact=False, breakdown=None)
+    scan.confirmation, scan.limits, scan.finished = Confirmation(), set(), False
+    scan.trial = scan.failed_batch = scan.step = None
+    scan.batches.state[scan.batches.made] = State.FINE  # the model may be another one now
+    scan.batches.faults = {batch: failed for batch, failed in scan.batches.faults.items() if failed.stage != "step"}
     suspect = scan.state == State.FAILED
     for suspicion in needs.rereads(scan).suspicions:
         suspect[suspicion.rows] = True
@@ -56,11 +59,13 @@ def carried_over(earlier: Scan, now: Scan, needs: Needs, read: Callable[[Scan], 
     rows = np.concatenate([ordinary, suspects]).astype(np.int32)
     again = Scan(now.setup, replace(now.plan, draws=rows, starts=np.arange(len(rows) + 1), epoch_batches=0))
     read(again)
-    changed = [row for row in ordinary.tolist() if _differs(scan, again, row, now.probe)]
-    if len(changed) > (len(ordinary) / 2 if now.probe.is_random else 0):
+    changed = [row for row in ordinary.tolist() if _differs(scan, again, row, now.randomness.varying)]
+    if len(changed) > (len(ordinary) / 2 if now.randomness.is_random else 0):
         index = words.key(scan.index(changed[0]))
         raise ValueError(f"The report to resume is of other data: index {index} is no longer what it was. {_AFRESH}")
-    if any(_differs(scan, again, row, now.probe) for row in suspects.tolist()):  # the user has repaired some
+    if any(
+        _differs(scan, again, row, now.randomness.varying) for row in suspects.tolist()
+    ):  # the user has repaired some
         scan.forget(suspect)
     scan.forget(_with_changed_files(scan))
     return scan
@@ -89,11 +94,11 @@ def _some(chosen: np.ndarray, count: int) -> np.ndarray:
     return rows[evenly(len(rows), count)]
 
 
-def _differs(earlier: Scan, again: Scan, row: int, probe: Probe) -> bool:
+def _differs(earlier: Scan, again: Scan, row: int, varying: tuple[Field, ...]) -> bool:
     if earlier.state[row] != again.state[row]:
         return True
     fields = {*earlier.columns, *again.columns} if again.fine[row] else ()
-    return any(_field_differs(earlier, again, name, row, name in probe.varying) for name in fields)
+    return any(_field_differs(earlier, again, name, row, name in varying) for name in fields)
 
 
 def _field_differs(earlier: Scan, again: Scan, name: Field, row: int, is_random: bool) -> bool:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nbhelpers.measure.plan import MeasurePlan
-from nbhelpers.model.records import Fault, Probe
+from nbhelpers.model.records import Fault, ReadCost
 from nbhelpers.process.machine import usable_memory
 from nbhelpers.scan.placement import Placement
 from nbhelpers.scan.reader import WorkerContext
@@ -21,29 +21,29 @@ PROCESS_BYTES = 2**27
 """What a forked reader comes to own, beside its samples."""
 
 
-def width_for(placement: Placement, probe: Probe, samples: int = 0, startup_seconds: float = 0) -> int:
+def width_for(placement: Placement, cost: ReadCost, samples: int = 0, startup_seconds: float = 0) -> int:
     """How many processes read at once. Reads that wait for storage leave the cores idle, and so get more."""
     setup, width = placement.spec.setup, placement.width
     if placement.may_write or placement.cluster or placement.workers:
         return width
     # Starting one more has to pay for itself, and together they may take half of the memory.
-    worthwhile = int(math.sqrt(probe.seconds * samples / max(startup_seconds, 0.01)))
-    wanted = max(width, setup.num_workers, min(MAX_WAITING_PROCESSES, worthwhile)) if probe.waits else width
-    affordable = usable_memory() / 2 / (PROCESS_BYTES + 2 * probe.sample_bytes * (setup.batch_size or 1))
-    useful = wanted if probe.waits else min(wanted, max(worthwhile, placement.loader_processes, 2))
+    worthwhile = int(math.sqrt(cost.seconds * samples / max(startup_seconds, 0.01)))
+    wanted = max(width, setup.num_workers, min(MAX_WAITING_PROCESSES, worthwhile)) if cost.waits else width
+    affordable = usable_memory() / 2 / (PROCESS_BYTES + 2 * cost.sample_bytes * (setup.batch_size or 1))
+    useful = wanted if cost.waits else min(wanted, max(worthwhile, placement.loader_processes, 2))
     return max(int(min(useful, affordable)), min(width, placement.loader_processes))
 
 
-def shard_count(placement: Placement, probe: Probe, samples: int, width: int, startup_seconds: float) -> int:
+def shard_count(placement: Placement, scan: Scan, samples: int, width: int, startup_seconds: float) -> int:
     """A multiple of the loader's number of workers, so that all batches of a shard are those of one worker."""
-    own, seconds = placement.loader_processes, probe.seconds * samples
-    if (collating := probe.collate_seconds * samples) > EXACT_SECONDS:  # it may be random, as for masked words
+    own, seconds = placement.loader_processes, scan.cost.seconds * samples
+    if (collating := scan.cost.collate_seconds * samples) > EXACT_SECONDS:  # it may be random, as for masked words
         seconds += collating
     if placement.cluster and not placement.may_write:
         width = max(width, math.ceil(seconds / TASK_SECONDS))
     asked = placement.workers is not None or placement.cluster is not None
-    quick = seconds < (max(EXACT_SECONDS, 2 * startup_seconds) if probe.is_random else 2 * startup_seconds)
-    if not asked and (quick or probe.drifting):
+    quick = seconds < (max(EXACT_SECONDS, 2 * startup_seconds) if scan.randomness.is_random else 2 * startup_seconds)
+    if not asked and (quick or scan.side_effects.drifting):
         return own
     return own * max(width // own, 1)
 
@@ -64,8 +64,8 @@ def shards_of(
                 measures,
                 plan.keys,
                 fatal_rows=hangs,
-                skipped=np.diff(by_others[own], prepend=0) if scan.probe.random and by_others[-1] else None,
-                draws=scan.probe.draws,
+                skipped=np.diff(by_others[own], prepend=0) if scan.randomness.random and by_others[-1] else None,
+                draws=scan.randomness.draws,
                 **share_of(numbers, sizes, plan.draws, own),
             )
         )

@@ -22,9 +22,10 @@ from nbhelpers.process.jobs import Aborted
 from nbhelpers.process.randomness import preserved
 from nbhelpers.process.sending import pickled_sample
 from nbhelpers.scan.blame import rejected_among, rejected_by
+from nbhelpers.scan.outcomes import StepResults
 from nbhelpers.scan.reader import Key, Reader, WorkerContext, attempt, is_list_of_samples
 from nbhelpers.scan.reading import Reading, results_of
-from nbhelpers.scan.table import Scan, StepResults
+from nbhelpers.scan.table import Scan
 from nbhelpers.training.refusals import model_error
 from nbhelpers.training.state import guarded, preserved_training
 from nbhelpers.training.tensors import bad_loss, has_loss
@@ -81,18 +82,18 @@ def as_served(spec: LoaderSpec, batch: Batch) -> Any:
 
 def describe_as_served(scan: Scan, spec: LoaderSpec, executor: Executor, timeout: float) -> None:
     """Replace each anatomy by that of its batches after the loader's wrappers, such as a prefetcher that normalises."""
-    ids, firsts = np.unique(scan.anatomy_ids * scan.made, return_index=True)
+    ids, firsts = np.unique(scan.batches.anatomy_ids * scan.batches.made, return_index=True)
     anatomies: dict[Anatomy, int] = {(): 0}
-    new_ids = np.zeros(len(scan.anatomies), np.int32)
+    new_ids = np.zeros(len(scan.batches.anatomies), np.int32)
     for batch in read_batches(scan, sorted(firsts[ids > 0].tolist())[:MAX_SERVED], executor, timeout):
         with preserved():
             anatomy, fault = attempt(lambda each: anatomy_of(as_served(spec, each)), batch)
-        new_ids[scan.anatomy_ids[batch.number]] = anatomies.setdefault(anatomy or (), len(anatomies))
+        new_ids[scan.batches.anatomy_ids[batch.number]] = anatomies.setdefault(anatomy or (), len(anatomies))
         if fault:
             scan.limits.add(f"expect= was not checked on some batches, as {spec.setup.last_step} failed ({fault}).")
     if np.count_nonzero(ids) > MAX_SERVED:
         scan.limits.add(f"expect= was checked only on batches of the first {MAX_SERVED} shapes.")
-    scan.anatomies, scan.anatomy_ids = anatomies, new_ids[scan.anatomy_ids]
+    scan.batches.anatomies, scan.batches.anatomy_ids = anatomies, new_ids[scan.batches.anatomy_ids]
 
 
 class Stepper:
@@ -113,7 +114,7 @@ class Stepper:
             preserved(resources_of(self.spec.collate_fn).generators),
             preserved_training(self.step) as self._restore,
         ):
-            for batch in self._read(np.flatnonzero(scan.batch_state == State.FINE).tolist()):
+            for batch in self._read(np.flatnonzero(scan.batches.state == State.FINE).tolist()):
                 if not (error := self._try_in_turn(batch)):
                     self._keep_passing(batch)
                 elif self._proven or scan.setup.stream:
@@ -126,7 +127,7 @@ class Stepper:
                     self._narrow(batch, error)
                 if self._without_culprit >= MAX_WITHOUT_CULPRIT and not self._passing:
                     break
-            if scan.probe.is_random and not scan.setup.stream:
+            if scan.randomness.is_random and not scan.setup.stream:
                 self._clear_random_faults()
 
     def _read(self, numbers: list[int]) -> Iterator[Batch]:
@@ -145,8 +146,8 @@ class Stepper:
             self._restore()
         if error:
             results.errors.setdefault(results.cause_of(error.fault), error)
-            scan.batch_state[batch.number] = State.FAILED
-            scan.batch_faults[batch.number] = BatchFault("step", error.fault)
+            scan.batches.state[batch.number] = State.FAILED
+            scan.batches.faults[batch.number] = BatchFault("step", error.fault)
         return error
 
     def _try(self, samples: list[bytes], is_whole: bool = False) -> ModelError | None:
@@ -184,8 +185,8 @@ class Stepper:
         for position, own in rejected.items():
             self.results.rejected[rows[position]] = own.fault
             self.results.errors.setdefault(self.results.cause_of(own.fault), own)
-        if batch.number in scan.batch_faults:
-            scan.batch_faults[batch.number] = BatchFault("step", error.fault, min(rejected, default=None))
+        if batch.number in scan.batches.faults:
+            scan.batches.faults[batch.number] = BatchFault("step", error.fault, min(rejected, default=None))
 
     def _rejected(self, batch: Batch) -> dict[int, ModelError]:
         self._uncollated, samples = False, batch.samples

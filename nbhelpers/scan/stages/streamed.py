@@ -24,7 +24,7 @@ NEXT_PASS_UNSEEN = "The stream writes in every pass, so it was not started again
 
 class StreamStages(Stages):
     def read_samples(self) -> None:
-        """A stream that writes gets one pass, and no probe, which would abandon one."""
+        """A stream that writes gets one pass, and no pilot, which would abandon one."""
         placement = self.placement
         if not placement.may_write:
             self._refuse_an_unfit_cluster(self.pilot())
@@ -66,7 +66,7 @@ class StreamStages(Stages):
         limit, writes = self.options.limit or default_limit(self.spec), self.placement.may_write
         self.stage, self.planned = "reading", min(self.spec.setup.length or 0, limit)
         shards = stream.stream_shards(self.scan, limit, self.measures, not writes, drains)
-        ended = self.read(self.scan, shards, width_for(self.placement, self.scan.probe), stream.absorb, journal)
+        ended = self.read(self.scan, shards, width_for(self.placement, self.scan.cost), stream.absorb, journal)
         self.add_failed_batch(stream.absorb)
         self.scan = stream.settled(self.scan)
         return ended == len(shards)
@@ -80,6 +80,6 @@ class StreamStages(Stages):
             except WriteAttempt:
                 self.limits.add(NEXT_PASS_UNSEEN)
                 return
-            scan.probe = pilot.probe
+            pilot.copy_to(scan)
             if pilot.is_empty_stream:
                 scan.plan = replace(scan.plan, single_use=True)

@@ -111,12 +111,12 @@ def try_pickling(scan: Scan, executor: Executor, timeout: float) -> Trial | None
 def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) -> Trial:
     """Batches that are known to fail are left out, since those would tell nothing new."""
     setup, plan, context = scan.setup, scan.plan, WorkerContext.of(scan.plan)
-    compares = bool(scan.probe.moved_files) and setup.num_workers > 1 and setup.start_method == "fork"
+    compares = bool(scan.side_effects.moved_files) and setup.num_workers > 1 and setup.start_method == "fork"
     count = min(setup.num_workers, MAX_WORKERS) * (BATCHES_EACH_WITH_FILES if compares else BATCHES_EACH)
-    fine = scan.batch_state[: plan.epoch_batches] == State.FINE
+    fine = scan.batches.state[: plan.epoch_batches] == State.FINE
     numbers = np.flatnonzero(np.cumprod(fine) if setup.stream else fine)[:count].tolist()
     unfinished_pass = setup.stream and writes
-    if unfinished_pass or (setup.stream and scan.batch_faults):  # in another order, a bad record may come first
+    if unfinished_pass or (setup.stream and scan.batches.faults):  # in another order, a bad record may come first
         numbers = []
     for number in [] if unfinished_pass else _odd_batches(scan, fine):
         keys = scan.keys(plan.rows_of(number))
@@ -130,7 +130,7 @@ def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) ->
     trial, job = Trial(0), Trying(context, batches, compares)
     for result in run_alone(executor, job, timeout + SLOWDOWN * seconds + 1) if batches else []:
         trial = replace(trial, fault=result.fault) if isinstance(result, Aborted) else result
-    known = {(failed.fault.type, failed.fault.where) for failed in scan.batch_faults.values() if failed.fault.where}
+    known = {(failed.fault.type, failed.fault.where) for failed in scan.batches.faults.values() if failed.fault.where}
     if trial.fault and (trial.fault.type, trial.fault.where) in known:  # a random fault, which needs no workers
         trial = replace(trial, fault=None)
     return replace(trial, batch=numbers[trial.batches] if trial.batches < len(numbers) else 0)
@@ -140,8 +140,8 @@ def _odd_batches(scan: Scan, fine: np.ndarray) -> list[int]:
     """The first batch of each anatomy that holds something that may not pickle."""
     doubtful = [
         number
-        for anatomy, number in scan.anatomies.items()
+        for anatomy, number in scan.batches.anatomies.items()
         if any(part.form.flaw == Flaw.GRADIENT or part.form.family in ("instance", "object") for part in anatomy)
     ]
-    ids, firsts = np.unique(scan.anatomy_ids[: len(fine)] * fine, return_index=True)
+    ids, firsts = np.unique(scan.batches.anatomy_ids[: len(fine)] * fine, return_index=True)
     return sorted(firsts[np.isin(ids, doubtful)].tolist())[:2]

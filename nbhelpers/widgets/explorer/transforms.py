@@ -39,12 +39,12 @@ class Transforms(Pane[str]):
         self.shows_draws |= not self.shows_steps
 
     def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[str]]:
-        results, row, probe = cursor.results, cursor.row, cursor.results.scan.probe
+        results, row = cursor.results, cursor.row
         trace = _known_trace(cursor)
         self._known = _trace_html(cursor, trace) if trace else ""
         readable = _can_read(cursor)
         self._can_trace = readable and _has_steps(cursor, lone_too=cursor.layout.kind != "text")
-        self._is_random = readable and bool(probe.random or probe.varying)
+        self._is_random = readable and results.scan.randomness.is_random
         example = example_of(results, row)
         if example and readable and not self._has_opened:  # a finding points here
             self.shows_steps = self.shows_draws = self._has_opened = True

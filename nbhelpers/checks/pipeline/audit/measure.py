@@ -190,11 +190,11 @@ draws = _once(lambda evidence: list(_draws(evidence)))
 
 def _draws(evidence: Evidence) -> Iterator[Draws]:
     scan, subject = evidence.scan, _subject_of(evidence)
-    if subject is None or scan.probe.changes_data:
+    if subject is None or scan.side_effects.changes_data:
         return
-    is_random, rows = scan.probe.is_random and scan.setup.rereadable, _rows(evidence, subject)
+    is_random, rows = scan.randomness.is_random and scan.setup.rereadable, _rows(evidence, subject)
     count = 1 if not is_random else DRAWS_WITH_TARGETS if subject.targets else DRAWS
-    is_large = scan.probe.sample_bytes > LARGE_SAMPLE and not is_random
+    is_large = scan.cost.sample_bytes > LARGE_SAMPLE and not is_random
     most = ROWS_OF_LARGE if is_large else ROWS_WITH_TARGETS if subject.targets else ROWS
     allowed = np.clip(SHARE_OF_SWEEP * scan.seconds.sum(), SECONDS, MOST_SECONDS)
     reads = int(allowed / max(float(np.median(scan.seconds[rows])), 1e-6)) if rows else 0

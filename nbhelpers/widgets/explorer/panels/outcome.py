@@ -27,9 +27,9 @@ def outcome_html(cursor: Cursor) -> str:
 def batch_html(results: Results, batch: int) -> str:
     if failure := results.batches.failure_of(batch):
         return _failure_html(results, failure)
-    if results.scan.batch_state[batch] == State.UNREAD:
+    if results.scan.batches.state[batch] == State.UNREAD:
         return heading(_name(results, batch)) + quiet("The scan has not reached this batch.")
-    anatomy = results.scan.anatomy(batch)
+    anatomy = results.scan.batches.anatomy(batch)
     loop = f'<pre class="nbx-loop">{text(loop_for(results.scan, batch))}</pre>'
     return heading(_name(results, batch), "as the loop gets it") + _tree(anatomy) + loop
 
@@ -40,7 +40,7 @@ def _name(results: Results, batch: int) -> str:
 
 
 def _failure_html(results: Results, failure: Failure) -> str:
-    fault = results.scan.batch_faults.get(failure.batch)
+    fault = results.scan.batches.faults.get(failure.batch)
     title, meaning = f"{_name(results, failure.batch)} fails", failure.meaning
     if fault and fault.fault.ends_epoch_quietly:
         title, meaning = f"The epoch ends at batch {failure.batch:,}", "The loop takes this for the end of the data."
