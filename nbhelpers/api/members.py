@@ -19,8 +19,8 @@ def diagnose_members(members: Members, diagnosis_of: Callable[[Any], Diagnosis],
         done[name] = diagnosis.run(progress)
         if done[name].summary.partial:
             break
-    name = max(done, key=lambda name: (done[name].summary.gravity, done[name].summary.partial))
-    faulty = [other for other in done if other != name and done[other].summary.gravity]
+    name = max(done, key=lambda name: (done[name].summary.severity_rank, done[name].summary.partial))
+    faulty = [other for other in done if other != name and done[other].summary.severity_rank]
     results, owner = done[name], type(members.target).__name__
 
     def put_back(repaired: Any) -> Any:

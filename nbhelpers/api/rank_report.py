@@ -45,7 +45,9 @@ def joint_report(run: Run, reports: dict[int, Results], given: Given) -> Results
     """Its indices are those of the lowest rank with the worst finding."""
     if run.shares[0].is_dispatched:
         reports = {0: reports[0]}
-    shown = max(sorted(reports), key=lambda rank: (bool(reports[rank].summary.failure), reports[rank].summary.gravity))
+    shown = max(
+        sorted(reports), key=lambda rank: (bool(reports[rank].summary.failure), reports[rank].summary.severity_rank)
+    )
     results, coverage = reports[shown], [f"The loader was made on each of {words.count(run.size, 'rank')}."]
     scan, summary, findings = results.scan, results.summary, list(results.findings)
     if run.shares[0].is_dispatched:

@@ -31,8 +31,8 @@ def with_known(findings: list[Finding], evidence: Evidence) -> list[Finding]:
     if baseline is None:
         return findings
     fields = sorted(_content_fields(evidence) & _content_fields(baseline.evidence), key=str)
-    moved = len(evidence.scan.state) != len(baseline.evidence.scan.state)
-    ours, theirs = _Identities(evidence, fields, moved), _Identities(baseline.evidence, fields, moved)
+    may_have_moved = len(evidence.scan.state) != len(baseline.evidence.scan.state)
+    ours, theirs = _Identities(evidence, fields, may_have_moved), _Identities(baseline.evidence, fields, may_have_moved)
     if ours.renames(theirs):
         ours, theirs = replace(ours, has_names=False), replace(theirs, has_names=False)
     return worst_first(part for finding in findings for part in _parts(finding, baseline.findings, ours, theirs))
@@ -40,8 +40,8 @@ def with_known(findings: list[Finding], evidence: Evidence) -> list[Finding]:
 
 def _parts(finding: Finding, earlier: list[Finding], ours: "_Identities", theirs: "_Identities") -> Iterator[Finding]:
     """A finding that holds several faults is known only for the samples that had them all."""
-    as_grave = [each for each in earlier if SEVERITIES.index(each.severity) <= SEVERITIES.index(finding.severity)]
-    alike = [[each for each in as_grave if fault in each.faults] for fault in finding.faults]
+    as_severe = [each for each in earlier if SEVERITIES.index(each.severity) <= SEVERITIES.index(finding.severity)]
+    alike = [[each for each in as_severe if fault in each.faults] for fault in finding.faults]
     if finding.kind == "internal" or not all(alike):
         yield finding
     elif not finding.indices:
@@ -52,13 +52,13 @@ def _parts(finding: Finding, earlier: list[Finding], ours: "_Identities", theirs
         if 0 < len(known) < len(rows):
             new = [row for row in rows if row not in known]
             lead = f"The baseline has this fault in {len(known):,} of these {len(rows):,} samples."
-            yield _narrowed(finding, ours.evidence, new, lead)
-            yield replace(_narrowed(finding, ours.evidence, list(known), lead), known=True)
+            yield _restricted_to(finding, ours.evidence, new, lead)
+            yield replace(_restricted_to(finding, ours.evidence, list(known), lead), known=True)
         else:
             yield replace(finding, known=bool(known))
 
 
-def _narrowed(finding: Finding, evidence: Evidence, rows: list[int], lead: str) -> Finding:
+def _restricted_to(finding: Finding, evidence: Evidence, rows: list[int], lead: str) -> Finding:
     """The details may be of any of the finding's samples, so they are made anew."""
     fault = evidence.scan.faults.get(min(rows))
     part = evidence.blame(
@@ -97,13 +97,13 @@ def _content_fields(evidence: Evidence) -> set[Field]:
 class _Identities:
     evidence: Evidence
     fields: list[Field]
-    moved: bool
+    may_have_moved: bool
     """Whether the two datasets differ in length, so that a sample may have another index."""
     has_names: bool = True
 
     def renames(self, other: "_Identities") -> bool:
         """Whether the same samples have other names here, as they do if the names are running numbers."""
-        rows, other_rows = (np.flatnonzero(each.has_pattern) for each in (self, other))
+        rows, other_rows = (np.flatnonzero(each.is_distinctive) for each in (self, other))
         _, *places = np.intersect1d(self.hashes[rows], other.hashes[other_rows], return_indices=True)
         pairs = zip(rows[places[0][:NAMES_TRIED]].tolist(), other_rows[places[1][:NAMES_TRIED]].tolist(), strict=True)
         changed = [self.name(row) != other.name(other_row) for row, other_row in pairs]
@@ -118,15 +118,15 @@ class _Identities:
         return np.unique(self.evidence.plan.keys.rows(indices)).tolist()
 
     def keys(self, row: int) -> tuple[Hashable | None, ...]:
-        """What to match a sample by, surest first. None where that says too little."""
+        """The keys to match a sample by, most reliable first. None for one that cannot identify it."""
         scan, name = self.evidence.scan, self.name(row)
         texts = tuple(scan.columns[field].text_at(row) for field in self.fields)
         values = (int(self.hashes[row]), texts) if scan.fine[row] and self.fields else None
-        telling, files = values if self.has_pattern[row] else None, self._file_contents(row)
+        distinctive, files = values if self.is_distinctive[row] else None, self._file_contents(row)
         return (
             (self.evidence.origin(row).hops[-1][1], name, values, files),
-            (name, values, files) if name or (values and self.moved) else None,
-            telling,
+            (name, values, files) if name or (values and self.may_have_moved) else None,
+            distinctive,
             files,
             name,
         )
@@ -147,7 +147,7 @@ class _Identities:
         return keys_in(self.evidence, self.fields)
 
     @cached_property
-    def has_pattern(self) -> np.ndarray:
+    def is_distinctive(self) -> np.ndarray:
         """Two samples that hold NaN or only zeros may well be different ones."""
         found = np.zeros(len(self.evidence.scan.state), bool)
         for field in self.fields:

@@ -40,6 +40,11 @@ class Difference:
     def topic(self) -> Topic:
         return self.aspect, self.field, self.axis
 
+    @property
+    def groups(self) -> dict[Any, np.ndarray]:
+        """All rows by value, the usual value first."""
+        return {self.usual: self.agreeing, **self.variants}
+
     def shows_in(self, reading: Values) -> bool:
         if reading is None:
             return False
@@ -175,7 +180,7 @@ def _compare(
 
 
 def _is_clear(counts: np.ndarray, aspect: Aspect) -> bool:
-    """Whether the majority is clear. For sizes it takes more, since box counts too have a commonest value."""
+    """Whether the majority is clear. Sizes need a larger one, since a count of boxes also has a commonest value."""
     total, others = counts.sum(), len(counts) - 1
     share = counts.max() / total
     if aspect != "size":

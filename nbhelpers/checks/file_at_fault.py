@@ -7,13 +7,12 @@ from pathlib import PurePath
 
 from nbhelpers.model.file_names import Content, FileName, content_of
 from nbhelpers.model.records import Field, Origin
-from nbhelpers.model.roles import Role, Roles
+from nbhelpers.model.roles import SIGNALS, Role, Roles
 from nbhelpers.scan.files.own import OwnFiles
 
 _ANNOTATION = re.compile(r"mask|label|lbl|seg|annot|trimap|class|truth|manual|(?<![a-z])gt(?![a-z]{1,3}\b)")
 _ANNOTATION_WORD = re.compile(r"masks?|labels?(t[rs])?|lbl|segs?|segmentation\w*|annot\w*|trimaps?|gt|gtfine|manual\d*")
 _WORD = re.compile(r"[a-z]+")
-_INPUTS = (Role.IMAGE, Role.VOLUME, Role.AUDIO)
 
 
 def narrowed(origin: Origin, own: OwnFiles, row: int, field: Field, roles: Callable[[], Roles]) -> Origin:
@@ -33,9 +32,11 @@ def narrowed(origin: Origin, own: OwnFiles, row: int, field: Field, roles: Calla
     else:
         # A read that fails may have been about to open another file.
         several = len(files) > 1 or (row in scan.faults and not origin.inferred and own.usual_count > 1)
-        return replace(origin, path="", names=_without(origin)) if several and origin.path in files else origin
+        return (
+            replace(origin, path="", names=_names_without_files(origin)) if several and origin.path in files else origin
+        )
     files = files if path in files else (*files, path)
-    return replace(origin, path=path, names=_without(origin), files=files, inferred=inferred)
+    return replace(origin, path=path, names=_names_without_files(origin), files=files, inferred=inferred)
 
 
 def is_annotation(name: FileName) -> bool:
@@ -46,8 +47,7 @@ def is_annotation(name: FileName) -> bool:
     )
 
 
-def _without(origin: Origin) -> tuple[tuple[str, str], ...]:
-    """The names, without those of further files."""
+def _names_without_files(origin: Origin) -> tuple[tuple[str, str], ...]:
     return tuple(name for name in origin.names if name[1] not in origin.files)
 
 
@@ -56,22 +56,20 @@ def _file_of(field: Field, roles: Roles, files: tuple[str, ...]) -> str:
     if field is None or field not in roles:
         return ""
     shared = set.intersection(*(set(_WORD.findall(file.lower())) for file in files))
-    telling = {file: " ".join(word for word in _WORD.findall(file.lower()) if word not in shared) for file in files}
+    own_words = {file: " ".join(word for word in _WORD.findall(file.lower()) if word not in shared) for file in files}
     key = field.rpartition("/")[2].lower()
-    named = [file for file in files if len(key) > 1 and key.isidentifier() and key in telling[file]]
+    named = [file for file in files if len(key) > 1 and key.isidentifier() and key in own_words[file]]
     if len(named) == 1:
         return named[0]
     texts = [file for file in files if content_of(file) == Content.TEXT]
     arrays = [file for file in files if file not in texts]
-    annotations = [file for file in arrays if _ANNOTATION.search(telling[file])]
+    annotations = [file for file in arrays if _ANNOTATION.search(own_words[file])]
     # Each crop in a list of crops has the same input.
-    role, inputs = (
-        roles[field].role,
-        {(name or "").lstrip("0123456789") or name for name, each in roles.items() if each.role in _INPUTS},
-    )
+    inputs = {(name or "").lstrip("0123456789") or name for name, each in roles.items() if each.role in SIGNALS}
+    role = roles[field].role
     if role == Role.MASK:
         fitting = annotations
-    elif role in _INPUTS and len(inputs) == 1:
+    elif role in SIGNALS and len(inputs) == 1:
         fitting = [file for file in arrays if file not in annotations]
     else:
         fitting = texts if role in (Role.BOXES, Role.CLASS, Role.TOKENS) else []

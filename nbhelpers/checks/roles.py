@@ -12,12 +12,11 @@ from nbhelpers.measure.label_counts import LABEL_COUNTS, MOST_VALUES
 from nbhelpers.measure.names import Hint, hint_of, is_of_objects
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field, Form
-from nbhelpers.model.roles import FieldRole, Role, Roles
+from nbhelpers.model.roles import IGNORE_INDEX, FieldRole, Role, Roles
 from nbhelpers.scan.columns import Column
 from nbhelpers.scan.table import Scan
 
 MEASURES = (LABEL_COUNTS, *BOX_MEASURES)
-IGNORE_INDEX = -100
 MAX_OTHER_CLASSES = 50
 """In a field that is not named as a class."""
 MAX_USUAL_BOXES = 100
@@ -45,7 +44,7 @@ def roles_in(scan: Scan) -> Roles:
         roles[field] = (is_list and _boxes(scan, field, forms, _nearest(field, inputs, forms))) or _UNKNOWN
     boxes = [field for field in forms if roles[field].role is Role.BOXES]
     for role in (roles[field] for field in boxes):
-        # Flat boxes beside only one array show that it is a picture of many bands, and no volume.
+        # An array with 2D boxes is an image of many bands, and not a volume.
         image = role.belongs_to[0] if role.box_format and len(role.belongs_to) == 1 else None
         if image is not None and (axis := band_axis(forms[image].shape)) is not None:
             roles[image] = replace(roles[image], role=Role.IMAGE, channel_axis=axis)
@@ -212,7 +211,7 @@ def _are_classes(values: np.ndarray, hint: Hint, form: Form) -> bool:
 
 
 def _is_waveform(ranges: np.ndarray, form: Form) -> bool:
-    """Samples of sound swing about 0, between -1 and 1 or as int16."""
+    """Audio has both signs, and lies between -1 and 1 or is int16."""
     peak = 2**15 if form.dtype == "int16" else 1.001 if "float" in form.dtype else 0
     swings = (ranges["low"] < 0) & (ranges["high"] > 0) & (np.maximum(-ranges["low"], ranges["high"]) <= peak)
     return bool(swings.mean() > 0.8 and math.prod(form.shape) <= 8 * max(form.shape))

@@ -25,7 +25,7 @@ def _find(name: str, evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "custom",
             "warning",
-            f"The rule {name} failed on {len(raised):,} of {words.count(evidence.read, 'sample')}, first on "
+            f"The rule {name} failed on {words.out_of(len(raised), evidence.read)}, first on "
             f"{evidence.index(row)}, so those were not checked by it.",
             "Mend the rule. It gets one sample as the dataset gives it, and returns None, or a sentence on its fault.",
             headline=f"the rule {name} raises {fault.type}",
@@ -37,7 +37,7 @@ def _find(name: str, evidence: Evidence) -> Iterator[Finding]:
             "warning",
             rows,
             f"breaks the rule {name}",
-            f"The rule {name} refuses {len(rows):,} of {words.count(evidence.read, 'sample')}.",
+            f"The rule {name} refuses {words.out_of(len(rows), evidence.read)}.",
             "Correct these samples, or skip them.",
             details=[("it says", f"{evidence.index(row)}: {said[row]}") for row in rows[:SENTENCES_SHOWN]],
             repair=actions.Skip(),

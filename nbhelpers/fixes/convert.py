@@ -1,7 +1,7 @@
 """Turn the values of one field into tensors of one dtype, without changing any of them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,8 +89,10 @@ def _common_dtype(values: Sequence[Any], tensors: list[torch.Tensor]) -> torch.d
 
 def _promote(tensors: list[torch.Tensor]) -> torch.dtype:
     dtypes = {tensor.dtype for tensor in tensors}
-    if len(dtypes) == 1:
-        return dtypes.pop()
+    return dtypes.pop() if len(dtypes) == 1 else promoted(dtypes)
+
+
+def promoted(dtypes: Iterable[torch.dtype]) -> torch.dtype:
     return functools.reduce(torch.promote_types, [_UNSIGNED.get(dtype, dtype) for dtype in dtypes])
 
 

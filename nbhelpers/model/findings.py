@@ -77,6 +77,10 @@ class Finding:
         """Whether `code` does more than open the explorer."""
         return bool(self.code) and not self.code.startswith(_EXPLORE)
 
+    def covers(self, other: "Finding") -> bool:
+        """Whether it blames every sample that the other one blames."""
+        return set(other.indices) <= set(self.indices)
+
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: (finding.known, SEVERITIES.index(finding.severity)))

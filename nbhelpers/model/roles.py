@@ -23,6 +23,9 @@ class Role(StrEnum):
     UNKNOWN = "unknown"
 
 
+SIGNALS = (Role.IMAGE, Role.VOLUME, Role.AUDIO)
+IGNORE_INDEX = -100
+"""The label that torch's cross-entropy ignores by default."""
 Layout = Literal["xyxy", "xywh", "cxcywh"]
 
 
@@ -75,6 +78,11 @@ class FieldRole:
     """Of an image or a volume in its commonest shape, if it has several channels."""
     box_format: BoxFormat | None = None
     """None where it is not known: the boxes are rotated, have a depth, fit no format, or were saved in format 1."""
+
+    @property
+    def is_sample_class(self) -> bool:
+        """Whether it is a target that gives the whole sample one class, unlike the labels of its boxes."""
+        return self.role is Role.CLASS and self.is_target and not self.belongs_to
 
 
 Roles = Mapping[Field, FieldRole]

@@ -30,8 +30,8 @@ class Summary:
         return not any(finding.fails for finding in self.findings)
 
     @property
-    def gravity(self) -> int:
-        """To find the worst of several reports."""
+    def severity_rank(self) -> int:
+        """Higher for a worse report, and 0 for one that is `ok`."""
         return max(
             (len(SEVERITIES) - SEVERITIES.index(each.severity) for each in self.findings if each.fails), default=0
         )

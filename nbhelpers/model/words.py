@@ -1,6 +1,6 @@
 """Small pieces of English that the messages share."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 from nbhelpers.model.records import Field
@@ -12,8 +12,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else _plural(noun)}"
 
 
+def out_of(number: int, total: int, noun: str = "sample") -> str:
+    """Such as "3 of 1,200 samples"."""
+    return f"{number:,} of {count(total, noun)}"
+
+
 def _plural(noun: str) -> str:
-    return "indices" if noun == "index" else noun + ("es" if noun.endswith("ch") else "s")
+    return "indices" if noun == "index" else noun + ("es" if noun.endswith(("ch", "x")) else "s")
 
 
 def named(field: Field) -> str:
@@ -39,6 +44,10 @@ def listed(items: Sequence[Any], most: int = LISTED) -> str:
     if len(items) > most:
         shown.append(f"{len(items) - most:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def quoted(names: Iterable[Any], most: int = LISTED) -> str:
+    return listed([*map(repr, names)], most)
 
 
 def key(index: Any) -> str:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbhelpers.checks.labels.targets import classes_of, held_values, results_of
+from nbhelpers.checks.labels.targets import held_classes, results_of
 from nbhelpers.checks.subjects import subjects
 from nbhelpers.checks.values.intensities import channel_moments, intensities_of, pooled
 from nbhelpers.measure.label_counts import LABEL_COUNTS, listed_values
@@ -52,13 +52,8 @@ def profile_of(results: Results, field: Field) -> dict[str, Any]:
 
 def class_counts(results: Results, field: Field, among: np.ndarray | None = None) -> dict[Any, int]:
     """For each class, the number of samples that hold it. `among` says for each row whether it counts."""
-    if results.scan.columns[field].commonest().family == "text":
-        names, codes = classes_of(results.scan, field)
-        rows = np.flatnonzero(codes >= 0)
-        values = np.array(names, object)[codes[rows]]
-    else:
-        rows, values = held_values(results.scan, field)
-        values = values.astype(np.int64)
+    rows, values = held_classes(results.scan, field)
+    values = values if values.dtype.kind == "U" else values.astype(np.int64)
     classes, counts = np.unique(values if among is None else values[among[rows]], return_counts=True)
     return dict(zip(classes.tolist(), counts.tolist(), strict=True))
 

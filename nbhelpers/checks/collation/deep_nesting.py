@@ -28,7 +28,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _covers(own: Finding, later: Finding) -> Finding | None:
-    return own if later.indices and set(later.indices) <= set(own.indices) else None
+    return own if later.indices and own.covers(later) else None
 
 
 CHECK = Check(

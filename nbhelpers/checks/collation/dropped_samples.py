@@ -15,7 +15,7 @@ from nbhelpers.model.unique import unique
 from nbhelpers.scan.needs import Pair
 
 MIN_KEPT = 0.5
-"""An axis that is usually shorter than this share of the batch counts something else than samples."""
+"""An axis that is usually shorter than this share of the batch size is not the batch axis."""
 FEWEST_TRIED, MOST_TRIED, SECONDS = 16, 2000, 5.0
 EPOCHS, FAIR_CHANCE = 100, 0.05
 """An empty batch is an error if a training of so many epochs meets one at least this often."""
@@ -41,7 +41,7 @@ def shortfall(evidence: Evidence) -> np.ndarray:
 
 
 def _axes_of(anatomy: Anatomy) -> dict[tuple[str | None, int], int]:
-    """The sizes that may count samples. The second axis does where time comes first; a list does if no array does."""
+    """The sizes that may be the batch size: axis 0 of an array, axis 1 if time comes first, or else a list's length."""
     arrays = [part for part in anatomy if part.form.is_array and (part.depth < 2 or not part.key.isdigit())]
     axes = {(part.field, axis): size for part in arrays for axis, size in enumerate(part.form.shape[:2])}
     return axes | {(part.field, 2): part.form.shape[0] for part in anatomy if part.form.family == "sequence"}
@@ -119,7 +119,7 @@ def _empty_batch(evidence: Evidence, dropped: np.ndarray) -> str:
     if not is_dropped.any() or (plan.order == "fixed" and not at_random):
         return ""
     count, total = int(is_dropped.sum()), int(np.count_nonzero(scan.state[plan.epoch_draws]))
-    if at_random or len(unique(plan.epoch_draws)) < len(plan.epoch_draws):  # each draw is anew
+    if at_random or len(unique(plan.epoch_draws)) < len(plan.epoch_draws):  # drawn with replacement
         chances = {size: (count / total) ** size for size in set(sizes.tolist())}
     else:
         chances = {size: math.comb(count, size) / max(math.comb(total, size), 1) for size in set(sizes.tolist())}
@@ -136,15 +136,15 @@ def _stacks(evidence: Evidence) -> bool:
 
 
 def _never_served(own: Finding, later: Finding) -> Finding | None:
-    """What else is wrong with these samples is why they are dropped, and does not reach the model."""
-    if later.severity == "error" or not later.indices or not set(later.indices) <= set(own.indices):
+    """Another fault of these samples is the reason that they are dropped, and never reaches the model."""
+    if later.severity == "error" or not later.indices or not own.covers(later):
         return None
     return replace(own, message=f"{own.message} {words.sentence(later.headline)}")
 
 
 def _emptied(own: Finding, later: Finding) -> Finding | None:
     """The function fails where it is left with no sample."""
-    if own.severity != "error" or not set(later.indices) <= set(own.indices) or (later.field and not later.indices):
+    if own.severity != "error" or not own.covers(later) or (later.field and not later.indices):
         return None
     return replace(own, details=(*own.details, *(each for each in later.details if each[0] in ("error", "in"))))
 

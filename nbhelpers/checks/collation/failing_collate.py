@@ -13,7 +13,7 @@ from nbhelpers.checks.evidence import Evidence
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
-from nbhelpers.model.records import Fault, Field, Form
+from nbhelpers.model.records import Fault, Field
 from nbhelpers.scan.columns import ABSENT
 from nbhelpers.scan.needs import Pair, Suspicion
 
@@ -48,7 +48,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     causes: dict[tuple[str, str], list[int]] = defaultdict(list)
     for row, rejection in sorted(scan.rejected.items()):
         pairing = scan.confirmation.pairings.get(row)
-        confirmed = pairing.fault is not None if pairing else not _mostly_cleared(evidence)
+        confirmed = pairing.fault is not None if pairing else not _most_pairings_pass(evidence)
         if confirmed and not blamed[row] and (rejection.position is not None or not ragged):
             causes[rejection.fault.type, rejection.fault.where].append(row)
     if sum(map(len, causes.values())) <= evidence.read / 2:
@@ -113,7 +113,7 @@ def _never_mixed(evidence: Evidence, difference: Difference) -> bool:
     return not (evidence.scan.batches.anatomy_ids[: plan.epoch_batches][plan.sizes > 0][sides == 3] > 0).any()
 
 
-def _mostly_cleared(evidence: Evidence) -> bool:
+def _most_pairings_pass(evidence: Evidence) -> bool:
     pairings = evidence.scan.confirmation.pairings
     tried = [pairings[row].fault is None for row in evidence.scan.rejected if row in pairings]
     return sum(tried) > len(tried) / 2
@@ -123,15 +123,12 @@ def _remedy(rows: Sized) -> str:
     return f"Handle {words.these(rows)} in the collate function, or {words.skip(rows, named_before=True)}."
 
 
-def _described(form: Form) -> str:
-    return "missing" if form == ABSENT else str(form)
-
-
 def _odd_samples(evidence: Evidence, difference: Difference, rows: np.ndarray, fault: Fault) -> Finding:
     field, name = difference.field, evidence.setup.collate
-    odd, usual = (_described(evidence.form(field, group[0])) for group in (rows, difference.agreeing))
+    forms = [evidence.form(field, group[0]) for group in (rows, difference.agreeing)]
+    odd, usual = ("missing" if form == ABSENT else form for form in forms)
     axis = "" if difference.axis is None else f" They differ on axis {difference.axis}."
-    remedy, forms = _remedy(rows), [evidence.form(field, group[0]) for group in (rows, difference.agreeing)]
+    remedy = _remedy(rows)
     has_colour_axis = difference.aspect == "ndim" and sorted(len(form.shape) for form in forms) == [2, 3]
     if has_colour_axis or counts_channels(evidence, difference):
         remedy = f"{likely_cause(forms[0], forms[1], rows)} Or {words.skip(rows)}."
@@ -178,11 +175,8 @@ def _extreme_field(evidence: Evidence, rows: list[int]) -> tuple[Field, str]:
         for name, values in measures.items():
             rest = values[others & (column.ids > 0)]
             if len(rest) and ((values[rows] > rest.max()) | (values[rows] < rest.min())).all():
-                usual = words.span(float(rest.min()), float(rest.max()))
-                return (
-                    field,
-                    f" The {name} of {words.named(field)} is {values[rows[0]]:g} there, and {usual} elsewhere.",
-                )
+                own, usual = values[rows[0]], words.span(float(rest.min()), float(rest.max()))
+                return field, f" The {name} of {words.named(field)} is {own:g} there, and {usual} elsewhere."
         if column.texts is not None:
             refused = {column.text_at(row) for row in rows}
             known = {column.text_at(row) for row in np.flatnonzero(others)[:2000].tolist()}
@@ -193,7 +187,7 @@ def _extreme_field(evidence: Evidence, rows: list[int]) -> tuple[Field, str]:
 
 def _whole_field(evidence: Evidence, failures: list[Fault], ragged: Difference | None) -> Finding:
     name, fault = evidence.setup.collate, failures[0]
-    message = f"{name} fails on {len(failures):,} of {words.count(evidence.plan.epoch_batches, 'batch')}"
+    message = f"{name} fails on {words.out_of(len(failures), evidence.plan.epoch_batches, 'batch')}"
     by_chance = next((odd for odd in evidence.differences if evidence.scan.confirmation.chance.get(odd.topic)), None)
     # With no pairing, the function fails even on copies of one sample, so no difference is the cause.
     if cause := ragged or (

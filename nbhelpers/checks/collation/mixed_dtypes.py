@@ -1,6 +1,5 @@
 """Samples disagree in dtype. Collation then promotes, wraps round or raises, depending on order and on workers."""
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Difference, suspicions
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.fixes.convert import promoted
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Severity
@@ -19,20 +19,17 @@ _OF_LISTS = {"int": torch.int64, "float": torch.float64}
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     pairings = evidence.scan.confirmation.pairings
-    for difference in evidence.differences:
-        if difference.aspect == "dtype" and _all_numeric(difference):
+    for difference in evidence.differing("dtype"):
+        if _all_numeric(difference):
             reaches_batch = any(
                 row in pairings and pairings[row].changes_dtypes for row in difference.rows[:50].tolist()
             )
             if not evidence.setup.collate or reaches_batch:
                 yield _mixed(evidence, difference)
-    for difference in evidence.differing("flaw"):
-        if (
-            evidence.setup.batched
-            and not evidence.setup.collate
-            and (rows := difference.variants.get(Flaw.OVERFLOW)) is not None
-        ):
-            yield _too_large(evidence, difference, rows)
+    if evidence.setup.batched and not evidence.setup.collate:
+        for difference in evidence.differing("flaw"):
+            if Flaw.OVERFLOW in difference.variants:
+                yield _too_large(evidence, difference, difference.variants[Flaw.OVERFLOW])
 
 
 def _dtype(name: str) -> torch.dtype | None:
@@ -42,20 +39,16 @@ def _dtype(name: str) -> torch.dtype | None:
 
 def _all_numeric(difference: Difference) -> bool:
     """Arrays of strings or objects are a matter of type. Lists of words among lists of numbers are not found there."""
-    return all(_dtype(name) or name in ("str", "RGB", "L") for name in (difference.usual, *difference.variants))
+    return all(_dtype(name) or name in ("str", "RGB", "L") for name in difference.groups)
 
 
 def _common(names: list[str]) -> torch.dtype | None:
     dtypes = [_dtype(name) for name in names]
-    if None in dtypes:
-        return None
-    # torch promotes nothing with these.
-    wider = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
-    return functools.reduce(torch.promote_types, [wider.get(dtype, dtype) for dtype in dtypes])  # type: ignore[arg-type]
+    return None if None in dtypes else promoted(filter(None, dtypes))
 
 
 def _effect(evidence: Evidence, difference: Difference) -> tuple[Severity, str]:
-    names = [difference.usual, *difference.variants]
+    names = list(difference.groups)
     common, arrays = _common(names), evidence.form(difference.field, difference.rows[0]).is_array
     seen = any(
         fault.field == difference.field and fault.stage == "collate" for fault in evidence.scan.batches.faults.values()
@@ -70,18 +63,18 @@ def _effect(evidence: Evidence, difference: Difference) -> tuple[Severity, str]:
         rule = "In a worker, a batch takes the dtype of its first sample"
         if not all(torch.can_cast(common, _dtype(name) or common) for name in names):
             return evidence.severity(difference.rows), f"{rule}, and torch raises if another sample does not fit in it."
-        return "warning", f"{rule}, and the others are cast to it silently{_damage(evidence, difference)}."
+        return "warning", f"{rule}, and the others are cast to it silently{_casting_example(evidence, difference)}."
     if seen and not arrays:
         return "error", "torch cannot put these in one tensor."
     return "warning", "A batch that mixes them is promoted silently, so the dtype changes from batch to batch."
 
 
-def _damage(evidence: Evidence, difference: Difference) -> str:
+def _casting_example(evidence: Evidence, difference: Difference) -> str:
     ranges = evidence.scan.columns[difference.field].results(RANGE)
     if ranges is None:
         return ""
     rows = np.concatenate([difference.rows, difference.agreeing])
-    for name in (difference.usual, *difference.variants):
+    for name in difference.groups:
         for value in (ranges["high"][rows].max(), ranges["low"][rows].min()):
             dtype = _dtype(name)
             if dtype is not None and np.isfinite(value):
@@ -94,14 +87,13 @@ def _damage(evidence: Evidence, difference: Difference) -> str:
 
 def _harmless_dtype(evidence: Evidence, difference: Difference) -> torch.dtype | None:
     """The dtype to cast a field to. It changes no whole number, and does not round the majority's values."""
-    groups = {difference.usual: difference.agreeing, **difference.variants}
-    common, ranges = _common(list(groups)), evidence.scan.columns[difference.field].results(RANGE)
+    common, ranges = _common(list(difference.groups)), evidence.scan.columns[difference.field].results(RANGE)
     if common is None or not common.is_floating_point or ranges is None:
         return common
     # A stray float64 among float32 should not make the whole field float64, which most models refuse.
     narrowest = torch.float32 if difference.usual == "float32" else common
     for dtype in (narrowest, torch.promote_types(narrowest, torch.float32)):
-        cast = [rows for name, rows in groups.items() if _dtype(name) != dtype]
+        cast = [rows for name, rows in difference.groups.items() if _dtype(name) != dtype]
         ends = np.abs([ranges[end][np.concatenate(cast)] for end in ("low", "high")])
         # Past 2 / eps, a float skips whole numbers, such as the seconds of a timestamp.
         if ends[np.isfinite(ends)].max(initial=0) <= 2 / torch.finfo(dtype).eps:
@@ -112,8 +104,7 @@ def _harmless_dtype(evidence: Evidence, difference: Difference) -> torch.dtype |
 def _mixed(evidence: Evidence, difference: Difference) -> Finding:
     field, rows = difference.field, evidence.blamed(difference)
     severity, effect = _effect(evidence, difference)
-    groups = {difference.usual: difference.agreeing, **difference.variants}
-    shares = [f"{name} in {words.count(len(group), 'sample')}" for name, group in groups.items()]
+    shares = [f"{name} in {words.count(len(group), 'sample')}" for name, group in difference.groups.items()]
     message = f"{words.sentence(f'{words.named(field)} is {words.listed(shares)}')} {effect}"
     common = _harmless_dtype(evidence, difference)
     name = str(common).removeprefix("torch.")
@@ -132,10 +123,8 @@ def _too_large(evidence: Evidence, difference: Difference, rows: np.ndarray) -> 
     message = (
         f"In {words.count(len(rows), 'sample')}, {words.named(field)} holds an integer that does not fit in int64."
     )
-    remedy, repair = (
-        "If it is an id or a hash, return it as a string, or keep the field as a list.",
-        actions.Collate.field(field, "Keep"),
-    )
+    remedy = "If it is an id or a hash, return it as a string, or keep the field as a list."
+    repair = actions.Collate.field(field, "Keep")
     if len(blamed := np.intersect1d(rows, evidence.blamed(difference))):
         predicate = f"has too large an integer in {words.named(field)}"
         return evidence.blame("dtype", "error", blamed, predicate, message, remedy, field=field, repair=repair)

@@ -20,8 +20,8 @@ _RULE = (
 
 def _optional_keys(evidence: Evidence, parent: Field, found: list[Difference]) -> Finding:
     fields, rows = [each.field for each in found], np.unique(np.concatenate([each.rows for each in found]))
-    where = "The samples hold" if parent is None else words.sentence(words.named(parent))[:-1] + " holds"
-    counts = f"{where} {len(fields)} keys that only some samples have: {words.listed([*map(repr, fields)], 3)}."
+    where = "The samples hold" if parent is None else f"Field {parent!r} holds"
+    counts = f"{where} {len(fields)} keys that only some samples have: {words.quoted(fields, 3)}."
     message = f"{counts} {_RULE}" if evidence.samples_meet else counts
     remedy = "Give every sample the same keys, or keep what differs as a list, with one item for each sample."
     repair = actions.Collate(
@@ -49,8 +49,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             optional.setdefault(evidence.scan.columns[difference.field].parent, []).append(difference)
     many = {parent: found for parent, found in optional.items() if len(found) >= MANY}
     yield from (_optional_keys(evidence, parent, found) for parent, found in many.items())
-    told = {difference for found in many.values() for difference in found}
-    for difference in (each for each in evidence.differing("key") if each not in told):
+    reported = {difference for found in many.values() for difference in found}
+    for difference in (each for each in evidence.differing("key") if each not in reported):
         field, extra = difference.field, difference.usual is False
         having, lacking = (difference.rows, difference.agreeing)[:: 1 if extra else -1]
         severity = evidence.severity(difference.rows)

@@ -28,8 +28,7 @@ _ADVICE = {
 def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require_default_collate()
     for difference in evidence.differing("type"):
-        kinds = {difference.usual, *difference.variants}
-        if kinds in _COLLATE_ALIKE and not evidence.uncollated[difference.rows].any():
+        if set(difference.groups) in _COLLATE_ALIKE and not evidence.uncollated[difference.rows].any():
             continue
         if not len(difference.agreeing):
             yield from _in_every_sample(evidence, difference.field, difference.rows)
@@ -38,7 +37,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         elif len(rows := evidence.blamed(difference)):
             yield _culprits(evidence, difference, rows)
         else:
-            what = f"{words.named(difference.field)} is {_a(evidence.form(difference.field, difference.rows[0]))}"
+            what = (
+                f"{words.named(difference.field)} is {_type_name(evidence.form(difference.field, difference.rows[0]))}"
+            )
             yield evidence.by_chance(
                 "type", evidence.severity(difference.rows), difference.rows, what, field=difference.field
             )
@@ -48,7 +49,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 yield from _not_numbers(evidence, difference, rows)
 
 
-def _a(form: Form) -> str:
+def _type_name(form: Form) -> str:
     name = "numpy array" if form.family == "array" else form.type
     return "None" if form.family == "none" else f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
@@ -63,20 +64,20 @@ def _in_every_sample(evidence: Evidence, field: Field, rows: np.ndarray) -> Iter
         "type",
         "error" if evidence.setup.batched else "warning",
         words.sentence(
-            f"{words.named(field)} is always {_a(form)}, and torch collates only tensors, numpy arrays, "
+            f"{words.named(field)} is always {_type_name(form)}, and torch collates only tensors, numpy arrays, "
             "numbers, strings, and dicts, lists and tuples of those"
         ),
         "__getitem__ has to return the sample. Look for a missing return, also in the transforms."
         if nothing
         else _ADVICE.get(form.family, "Convert it to a tensor, a number or a string, or keep it as a list."),
         field=field,
-        headline=f"{words.named(field)} is {_a(form)}, which torch cannot collate",
+        headline=f"{words.named(field)} is {_type_name(form)}, which torch cannot collate",
         repair=None if nothing else actions.Collate() if converts else actions.Collate.field(field, "Keep"),
     )
 
 
 def _repair(difference: Difference, rows: np.ndarray) -> tuple[str, actions.Action | None]:
-    kinds, field = {difference.usual, *difference.variants}, difference.field
+    kinds, field = set(difference.groups), difference.field
     if "image" not in kinds and (kinds <= _NUMERIC or kinds == {"text", "path"}):
         return "Return one type everywhere. fixes.Collate converts these without changing a value.", actions.Collate()
     share = len(difference.rows) / (len(difference.rows) + len(difference.agreeing))
@@ -91,10 +92,10 @@ def _repair(difference: Difference, rows: np.ndarray) -> tuple[str, actions.Acti
 def _culprits(evidence: Evidence, difference: Difference, rows: np.ndarray) -> Finding:
     field = difference.field
     odd, usual = evidence.form(field, rows[0]), evidence.form(field, difference.agreeing[0])
-    what = _a(odd) if len(difference.variants) == 1 else "another type"
+    what = _type_name(odd) if len(difference.variants) == 1 else "another type"
     message = (
-        f"At {evidence.index(rows[0])}, {words.named(field)} is {_a(odd)}; "
-        f"in {words.count(len(difference.agreeing), 'other sample')} it is {_a(usual)}."
+        f"At {evidence.index(rows[0])}, {words.named(field)} is {_type_name(odd)}; "
+        f"in {words.count(len(difference.agreeing), 'other sample')} it is {_type_name(usual)}."
     )
     if usual.family == "text" and evidence.samples_meet:
         message += " After a string, torch lets anything into the batch; it raises only if such a sample comes first."
@@ -110,15 +111,15 @@ def _culprits(evidence: Evidence, difference: Difference, rows: np.ndarray) -> F
         message,
         remedy,
         field=field,
-        details=other_kinds(evidence, field, kinds_of(evidence, field, rows, _a), _a),
+        details=other_kinds(evidence, field, kinds_of(evidence, field, rows, _type_name), _type_name),
         repair=repair,
     )
 
 
 def _mixed(evidence: Evidence, difference: Difference) -> Finding:
     field = difference.field
-    groups = [difference.agreeing, *difference.variants.values()]
-    shares = [f"{_a(evidence.form(field, rows[0]))} in {words.count(len(rows), 'sample')}" for rows in groups]
+    groups = difference.groups.values()
+    shares = [f"{_type_name(evidence.form(field, rows[0]))} in {words.count(len(rows), 'sample')}" for rows in groups]
     remedy, repair = _repair(difference, difference.rows)
     return Finding(
         "type",

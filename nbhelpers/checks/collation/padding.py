@@ -7,14 +7,13 @@ import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import held_values, results_of
-from nbhelpers.checks.roles import IGNORE_INDEX
 from nbhelpers.checks.subjects import subjects
 from nbhelpers.measure.forms import join
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.records import Field, Form
-from nbhelpers.model.roles import FieldRole, Role
+from nbhelpers.model.roles import IGNORE_INDEX, FieldRole, Role
 from nbhelpers.scan.table import Scan
 
 PAD_BEFORE_CROP = (

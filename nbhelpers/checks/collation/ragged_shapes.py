@@ -43,8 +43,7 @@ def _axes(differences: list[Difference]) -> tuple[int, ...]:
 
 
 def _range(difference: Difference) -> str:
-    sizes = [difference.usual, *difference.variants]
-    return f"{min(sizes):,} to {max(sizes):,}"
+    return f"{min(difference.groups):,} to {max(difference.groups):,}"
 
 
 def _size(form: Form) -> str:
@@ -67,7 +66,7 @@ def _finding(evidence: Evidence, fields: list[list[Difference]]) -> Finding:
     if companions := [repr(own[0].field) for own in fields if own is not differences]:
         message += f" {words.listed(companions)} {'varies' if len(companions) == 1 else 'vary'} with it."
     message += " No size has a clear majority, so no sample is to blame."
-    remedy, repair = _remedy(evidence, fields, field, bool(boxed))
+    remedy, repair = _remedy(evidence, fields, bool(boxed))
     rows = np.concatenate([each.rows for each in differences])
     return Finding(
         kind_of(one),
@@ -81,15 +80,13 @@ def _finding(evidence: Evidence, fields: list[list[Difference]]) -> Finding:
     )
 
 
-def _remedy(
-    evidence: Evidence, fields: list[list[Difference]], field: Field, boxes: bool
-) -> tuple[str, actions.Action | None]:
+def _remedy(evidence: Evidence, fields: list[list[Difference]], boxes: bool) -> tuple[str, actions.Action | None]:
     repair = actions.Collate()
     for own in fields:
         form = evidence.form(own[0].field, own[0].agreeing[0])
         if own[0].axis is None and not boxes:
             return "Give every sample the same number of axes. Padding cannot add one.", None
-        if not boxes and len(form.shape) >= 3 and any({each.usual, *each.variants} <= {1, 3, 4} for each in own):
+        if not boxes and len(form.shape) >= 3 and any(set(each.groups) <= {1, 3, 4} for each in own):
             return "Open every image in one mode, as with .convert('RGB'). Padding would invent a channel.", None
         if isinstance(padding := padding_for(evidence, own[0].field, _axes(own), boxes), str):
             return padding, None

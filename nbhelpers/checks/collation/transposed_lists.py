@@ -14,9 +14,7 @@ LONG = 8
 def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require_default_collate()
     evidence.require(evidence.setup.batched, "The loader does not batch its samples.")
-    uneven = {
-        difference.field for difference in evidence.differences if difference.aspect == "size" and not difference.clear
-    }
+    uneven = {difference.field for difference in evidence.differing("size") if not difference.clear}
     forms = {
         field: column.commonest()
         for field, column in evidence.scan.columns.items()
@@ -32,7 +30,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
     field, form = fields[0], forms[fields[0]]
     length, piece = form.shape[0], "tuples" if form.dtype == "str" else "tensors"
-    also = f" The same goes for {words.listed([repr(name) for name in fields[1:]])}." if len(fields) > 1 else ""
+    also = f" The same goes for {words.quoted(fields[1:])}." if len(fields) > 1 else ""
     yield Finding(
         "transposed",
         "warning" if length >= LONG and form.dtype != "str" and evidence.samples_meet else "note",

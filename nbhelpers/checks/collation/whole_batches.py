@@ -17,7 +17,7 @@ def fills_whole_batches(evidence: Evidence, difference: Difference) -> bool:
     if not len(difference.agreeing) or counts_channels(evidence, difference):
         return False
     sizes = np.full(len(scan.state), -1)
-    for size, rows in (*difference.variants.items(), (difference.usual, difference.agreeing)):
+    for size, rows in difference.groups.items():
         sizes[rows] = size
     sizes, batches = sizes[plan.epoch_draws], np.repeat(np.arange(plan.epoch_batches), plan.sizes)
     sizes, batches = sizes[sizes >= 0], batches[sizes >= 0]
@@ -32,6 +32,6 @@ def counts_channels(evidence: Evidence, difference: Difference) -> bool:
         return False
     # Beside a height and a width, an axis that is far shorter than both holds bands, also if there are more than four.
     others = [size for axis, size in enumerate(shape) if axis != difference.axis]
-    largest = max(difference.usual, *difference.variants)
+    largest = max(difference.groups)
     is_bands = len(shape) == 3 and difference.axis != 1 and largest <= MAX_BANDS and 2 * largest <= min(others)
     return largest <= MAX_CHANNELS or is_bands

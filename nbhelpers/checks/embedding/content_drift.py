@@ -10,10 +10,9 @@ from nbhelpers.checks.labels import targets
 from nbhelpers.checks.likeness.vectors import Embedded, require_vectors_of_both
 from nbhelpers.checks.splits.fields import other_split, shared_fields
 from nbhelpers.model.findings import Finding
-from nbhelpers.model.roles import Role
 
 MAX_COMPARED = 2000
-NOTABLE, PLAIN = 0.8, 0.95
+NOTABLE, CLEAR = 0.8, 0.95
 """Areas under the ROC curve of telling the splits apart. Guessing gives 0.5."""
 MIN_DEVIATIONS = 4.5
 
@@ -28,7 +27,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     is_augmented = evidence.scan.randomness.is_random != other.scan.randomness.is_random
     yield Finding(
         "drift",
-        "warning" if area >= PLAIN and not is_augmented else "note",
+        "warning" if area >= CLEAR and not is_augmented else "note",
         "Judging by the vectors of embed=, the two splits hold different kinds of samples. A simple rule that is given "
         f"one sample of each says which is which in {area:.0%} of the cases, where guessing gives 50%."
         + " Only one split has random transforms, which may be the whole cause."
@@ -42,8 +41,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def _with_the_same_classes(evidence: Evidence, other: Evidence, ours: Embedded, theirs: Embedded) -> list[Embedded]:
     """Equally many of each class on both sides, since another mix of the same classes is no drift of the samples."""
     for field, other_field in shared_fields(evidence, other):
-        roles = evidence.roles[field], other.roles[other_field]
-        if all(role.role is Role.CLASS and role.is_target and not role.belongs_to for role in roles):
+        if evidence.roles[field].is_sample_class and other.roles[other_field].is_sample_class:
             own, others = _by_class(evidence, field, ours.rows), _by_class(other, other_field, theirs.rows)
             counts = {name: min(len(own[name]), len(others[name])) for name in own if name in others}
             if sum(counts.values()) >= min(len(ours.rows), len(theirs.rows)) / 10:
@@ -61,7 +59,10 @@ def _by_class(evidence: Evidence, field: str | None, rows: np.ndarray) -> dict[o
 
 
 def _separation(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """Along the line between the means, or by the distance from their middle. Each sample is left out of its mean."""
+    """The ROC area of the better of two scores: which split's mean is nearer, and the distance from their midpoint.
+
+    A sample is left out of its own split's mean.
+    """
     if min(len(ours), len(theirs)) < 2:
         return 0.5
     sides, middle = (ours, theirs), (ours.mean(axis=0) + theirs.mean(axis=0)) / 2
@@ -70,15 +71,15 @@ def _separation(ours: np.ndarray, theirs: np.ndarray) -> float:
         _squares(ours - theirs.mean(axis=0)) - _squares(ours - own),
         _squares(theirs - others) - _squares(theirs - ours.mean(axis=0)),
     )
-    spread = _area(*(_squares(side - middle) for side in sides))
-    return max(_area(*along), spread, 1 - spread)
+    spread = _roc_area(*(_squares(side - middle) for side in sides))
+    return max(_roc_area(*along), spread, 1 - spread)
 
 
 def _squares(vectors: np.ndarray) -> np.ndarray:
     return (vectors**2).sum(axis=1)
 
 
-def _area(higher: np.ndarray, lower: np.ndarray) -> float:
+def _roc_area(higher: np.ndarray, lower: np.ndarray) -> float:
     lower = np.sort(lower)
     return float(
         (np.searchsorted(lower, higher, "left") + np.searchsorted(lower, higher, "right")).mean() / 2 / len(lower)

@@ -25,7 +25,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     yield Finding(
         "step",
         "warning" if fault or len(missing) == len(wanted) else "note",
-        f"For {len(missing):,} of {words.count(len(wanted), 'sample')}, such as {evidence.index(missing[0])}, embed= "
+        f"For {words.out_of(len(missing), len(wanted))}, such as {evidence.index(missing[0])}, embed= "
         f"{cause}. Wrong labels, outliers and drift are neither found nor ruled out among those.",
         "embed= gets a batch as your loop does, and returns one vector for each sample, as in embed=lambda batch: "
         "backbone(batch[0]). Move the batch to the model's device inside it.",

@@ -28,8 +28,8 @@ class Margins:
         off = -self._all[: self._count_below(-0.45 * self.typical)]
         nearer = np.searchsorted(np.sort(np.abs(self._all)), np.minimum(off, 0.45 * self.typical))
         if (np.arange(len(off)) >= nearer).any():
-            return True  # an overlap would fill the border first
-        # Where hardly any sample strays, even one that is as far off as most are right is no hard case.
+            return True  # an overlap would put more samples near 0 than beyond
+        # If hardly any sample is misclassified, a margin near minus the median is a wrong label, not a hard sample.
         off_by_far = self._count_below(-0.85 * self.typical)
         if off_by_far > np.count_nonzero((off < 0.85 * self.typical) & (off > 0.55 * self.typical)) and (
             self._count_below(0) - off_by_far < 0.015 * len(self._all)
@@ -44,7 +44,7 @@ class Margins:
         return False
 
     def wrong_labels(self) -> float:
-        """Their number, which depends on the tail as the tail depends on it."""
+        """Estimates their number. It iterates, since the tail is fitted to the samples that are not among them."""
         depth = float(np.quantile(self._right, 0.25))
         wrong = float(self._count_below(-depth))
         for _ in range(_ROUNDS):
@@ -66,10 +66,10 @@ class Margins:
         return int(np.searchsorted(self._all, margin))
 
     def _hard_below(self, margins: np.ndarray, wrong: float) -> np.ndarray:
-        """By a normal distribution through the share of the samples below 0, and the share below a margin near it."""
-        strayed = max(self._count_below(0) - wrong, 0.3)
-        size, further = strayed + len(self._right), int(min(max(3 * strayed, 10), len(self._right) / 2))
-        at_zero, beyond = (_NORMAL.inv_cdf(count / size) for count in (strayed, strayed + further + 0.5))
+        """The expected number of right labels below each margin, by a normal tail fitted to two quantiles near 0."""
+        misclassified = max(self._count_below(0) - wrong, 0.3)
+        size, further = misclassified + len(self._right), int(min(max(3 * misclassified, 10), len(self._right) / 2))
+        at_zero, beyond = (_NORMAL.inv_cdf(count / size) for count in (misclassified, misclassified + further + 0.5))
         slope = (beyond - at_zero) / max(float(self._right[further]), 1e-6)
         return size * np.array([math.erfc(-(at_zero + slope * each) / math.sqrt(2)) / 2 for each in margins.tolist()])
 

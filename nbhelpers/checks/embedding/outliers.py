@@ -13,12 +13,11 @@ from nbhelpers.checks.likeness.vectors import lifted, require_vectors
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import Doubt, Doubts
-from nbhelpers.model.roles import Role
 
 MIN_RATIO, MIN_SPREADS = 1.4, 5
 """How far beyond the usual distance an outlier is: as a ratio, and in standard deviations of the logarithm."""
 MIN_DISTANCE = 0.6
-"""As a share of the typical distance from the middle. In few dimensions, every cloud has thin edges."""
+"""As a share of the typical distance from the middle. In few dimensions, ordinary samples at the edge are sparse."""
 MAX_SHARE = 0.05
 
 
@@ -69,8 +68,8 @@ def _distances(vectors: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> np.
 def _is_of_a_rare_class(evidence: Evidence, rows: np.ndarray, count: int) -> np.ndarray:
     """A class with fewer samples than there are neighbours is bound to look far from them."""
     found = np.zeros(len(rows), bool)
-    for field, role in targets.fields_with(evidence, Role.CLASS):
-        if role.is_target and not role.belongs_to:
+    for field, role in evidence.roles.items():
+        if role.is_sample_class:
             codes = targets.classes_of(evidence.scan, field)[1] + 1
             found |= np.bincount(codes)[codes[rows]] <= count
     return found

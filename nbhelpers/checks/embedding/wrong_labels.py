@@ -43,7 +43,7 @@ def _finding(evidence: Evidence, found: Judged) -> Finding:
     return Finding(
         "labels",
         "warning",
-        f"Judging by the vectors of embed=, {len(rows):,} of {words.count(len(found.rows), 'sample')} probably "
+        f"Judging by the vectors of embed=, {words.out_of(len(rows), len(found.rows))} probably "
         f"{'belongs' if len(rows) == 1 else 'belong'} to another class. Most certain: {lines[0]}. This is inferred "
         "from the classes of similar samples, and may be mistaken.",
         "Look at each beside its neighbours in the explorer, or give report.to_csv(path) to whoever owns the data, and "

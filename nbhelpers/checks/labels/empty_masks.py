@@ -49,7 +49,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 evidence,
                 "warning" if sure and confirmed == len(suspects.rows) else "note",
                 "has an empty mask",
-                f"In {confirmed:,} of {words.count(suspects.total, 'sample')}, {words.named(suspects.field)} holds "
+                f"In {words.out_of(confirmed, suspects.total)}, {words.named(suspects.field)} holds "
                 "only 0. The model is taught that there is nothing to find there.",
                 "Look at the image. If it does show something, its mask was never drawn, or was lost on the way.",
             )

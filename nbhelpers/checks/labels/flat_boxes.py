@@ -1,6 +1,6 @@
 """A box has no area. torchvision then raises "All bounding boxes should have positive height and width"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from nbhelpers.measure.box_extents import BOX_MEASURES, extents_for
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import MarkBoxes
-from nbhelpers.model.records import Field
+from nbhelpers.model.records import Field, Value
 from nbhelpers.model.roles import BoxFormat
 
 
@@ -34,14 +34,11 @@ def _placeholders(evidence: Evidence, field: Field, format: BoxFormat) -> Suspec
     odd = (extents["padding"] > 0) & (len(np.unique(lengths_of(evidence.scan.columns[field])[rows])) > 1)
     if np.mean((extents["padding"] > 0) & (extents["boxes"] > 0)) > 0.2:  # each list is padded, to a few lengths
         odd[:] = False
-    return Suspects(
-        "placeholder",
-        field,
-        rows[odd],
-        len(rows),
-        lambda read: measure.name in read[field].results and read[field].results[measure.name]["padding"] > 0,
-        (measure,),
-    )
+
+    def shows_in(read: Mapping[Field, Value]) -> bool:
+        return measure.name in read[field].results and read[field].results[measure.name]["padding"] > 0
+
+    return Suspects("placeholder", field, rows[odd], len(rows), shows_in, (measure,))
 
 
 def suspects_in(evidence: Evidence) -> Iterator[Suspects]:

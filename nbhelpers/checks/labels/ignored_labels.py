@@ -6,12 +6,11 @@ from functools import partial
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import Suspects, fields_with, require_fields, rereading, results_of
-from nbhelpers.checks.roles import IGNORE_INDEX
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field, Value
-from nbhelpers.model.roles import Role
+from nbhelpers.model.roles import IGNORE_INDEX, Role
 
 
 def suspects_in(evidence: Evidence) -> Iterator[Suspects]:

@@ -12,7 +12,7 @@ from nbhelpers.measure.box_extents import BOX_COLUMNS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Severity
 from nbhelpers.model.records import Field
-from nbhelpers.model.roles import FieldRole, Role
+from nbhelpers.model.roles import IGNORE_INDEX, FieldRole, Role
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -52,7 +52,7 @@ def _odd_values(
         yield strays
     if len(classes) < 2:  # -1 and 1 are two classes
         return
-    negative = (distinct < 0) & (distinct != -100)
+    negative = (distinct < 0) & (distinct != IGNORE_INDEX)
     if are_rare(counts[negative].sum(), total):
         yield distinct[negative], classes, not role.belongs_to  # among boxes, -1 may mark a region to ignore
     if classes[-1] == 255 and classes[-2] < 128 and are_rare(counts[distinct == 255].sum(), total):

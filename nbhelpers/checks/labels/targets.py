@@ -38,8 +38,7 @@ def require_fields(evidence: Evidence, role: Role) -> list[tuple[Field, FieldRol
 
 
 def require_sample_classes(evidence: Evidence) -> list[Field]:
-    """The targets that give a whole sample one class, unlike the labels of its boxes."""
-    fields = [field for field, role in require_fields(evidence, Role.CLASS) if role.is_target and not role.belongs_to]
+    fields = [field for field, role in require_fields(evidence, Role.CLASS) if role.is_sample_class]
     evidence.require(fields, "No field holds the class of a whole sample.")
     return fields
 
@@ -82,6 +81,14 @@ def classes_of(scan: Scan, field: Field) -> tuple[list[Any], np.ndarray]:
     return classes.tolist(), codes
 
 
+def held_classes(scan: Scan, field: Field) -> tuple[np.ndarray, np.ndarray]:
+    """As `held_values`, but also for classes that are texts."""
+    if scan.columns[field].commonest().family != "text":
+        return held_values(scan, field)
+    classes, codes = classes_of(scan, field)
+    return np.flatnonzero(codes >= 0), np.array(classes, str)[codes[codes >= 0]]
+
+
 def listed(values: Iterable[float]) -> str:
     """Sorted values, with a run of them as "0 to 20"."""
     numbers = np.array(sorted(values))
@@ -112,7 +119,7 @@ class Suspects:
 
     @property
     def share(self) -> str:
-        return f"{len(self.rows):,} of {words.count(self.total, 'sample')}"
+        return words.out_of(len(self.rows), self.total)
 
     def confirmed(self, evidence: Evidence) -> np.ndarray:
         """The rows, unless reading them again showed that the fault strikes at random."""
@@ -163,7 +170,7 @@ def rereading(suspects_in: Callable[[Evidence], Iterable[Suspects]]) -> Callable
 
 def in_same_field(own: Finding, later: Finding) -> Finding | None:
     """For `Check.explains`: a later finding on the same field, and on no other samples."""
-    covers = not own.indices or set(later.indices) <= set(own.indices)
+    covers = not own.indices or own.covers(later)
     return own if own.field == later.field and own.severity != "note" and covers else None
 
 

@@ -10,8 +10,7 @@ import numpy as np
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import fields_with, held_values, listed, results_of
 from nbhelpers.checks.values import nonfinite_values
-from nbhelpers.checks.values.fields import numeric_fields
-from nbhelpers.checks.values.intensities import are_finite
+from nbhelpers.checks.values.intensities import are_finite, numeric_fields
 from nbhelpers.measure.box_extents import BOX_EXTENTS, LAYOUTS
 from nbhelpers.model import actions, refusals, words
 from nbhelpers.model.findings import Finding
@@ -315,7 +314,7 @@ def same_fault(own: Finding, later: Finding) -> Finding | None:
         return own if isinstance(own.repair, actions.SetDropLast) else None
     if later.kind not in ("labels", "values", "shape", "dtype", "expectation") or later.severity == "error":
         return None
-    covered = set(later.indices) <= set(own.indices) and bool(later.indices) == bool(own.indices)
+    covered = own.covers(later) and bool(later.indices) == bool(own.indices)
     if own.field is None and covered and own.indices == later.indices != []:
         cause = {"field": later.field, "highlight": later.highlight, "remedy": later.remedy}
         return replace(own, message=f"{own.message} {later.message}", **cause)  # type: ignore[arg-type]

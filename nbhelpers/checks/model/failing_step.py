@@ -80,7 +80,7 @@ def _without_culprit(
     else:
         headline, message = f"every batch {predicate}", "No sample passes, so none is to blame."
         remedy = "The model and the data do not fit, or the step has a bug. Compare its inputs with the batch below."
-    message = f"The step fails on {len(batches):,} of {words.count(step.tried, 'batch')}. {message}"
+    message = f"The step fails on {words.out_of(len(batches), step.tried, 'batch')}. {message}"
     remedy = _NAN_CAUSES if is_loss and not step.passed else remedy
     return Finding("step", "error", message, remedy, headline=headline, details=details)
 

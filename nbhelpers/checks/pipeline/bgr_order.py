@@ -21,10 +21,15 @@ def channel_order(records: Mapping[int, Audited]) -> str:
     reads = [read for record in records.values() for read in record.reads]
     keeps = [read.file_tint * _tint(read) > 0 for read in reads if read.file_tint and abs(read.file_tint) > MIN_TINT]
     if len(keeps) >= MIN_READS:
-        return "BGR" if np.mean(keeps) >= 0.8 else "RGB" if np.mean(keeps) <= 0.2 else ""
+        return _vote(keeps, "BGR", "RGB")
     tints = [(read.effects[0].before, _tint(read)) for read in reads if read.effects and read.file_tint is None]
     keeps = [loaded.tint * tint > 0 for loaded, tint in tints if loaded.is_rgb and abs(loaded.tint) > MIN_TINT]
-    return "" if len(keeps) < MIN_READS else "RGB" if np.mean(keeps) >= 0.8 else "BGR" if np.mean(keeps) <= 0.2 else ""
+    return _vote(keeps, "RGB", "BGR") if len(keeps) >= MIN_READS else ""
+
+
+def _vote(keeps_order: list[bool], as_loaded: str, swapped: str) -> str:
+    share = np.mean(keeps_order)
+    return as_loaded if share >= 0.8 else swapped if share <= 0.2 else ""
 
 
 def _tint(read: Read) -> float:
@@ -55,10 +60,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if order == "BGR" and most(found.values(), len(records), 0.5):
         row, (step, name) = next(iter(found.items()))
         if records[row].reads[0].file_tint is None:
-            cause, remedy = (
-                "The pictures are loaded as RGB, but are BGR",
-                "take out the step that reverses the channels",
-            )
+            cause = "The pictures are loaded as RGB, but are BGR"
+            remedy = "take out the step that reverses the channels"
         else:
             cause = "OpenCV reads the pictures as BGR, and they are still in that order"
             remedy = "convert after reading: image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)"

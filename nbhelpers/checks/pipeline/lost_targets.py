@@ -9,7 +9,7 @@ from nbhelpers.checks.base import Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.pipeline.audit.measure import records_by_target
 from nbhelpers.checks.pipeline.audit.subject import Target
-from nbhelpers.checks.pipeline.audit.targets import Loss, TargetRecord
+from nbhelpers.checks.pipeline.audit.targets import TargetLoss, TargetRecord
 from nbhelpers.checks.pipeline.shared import example, in_same_field, named, pipeline_check
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.findings import Finding
@@ -31,7 +31,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             yield _finding(evidence, target, loss, ShowDraws(row), f"{len(losses)} of {tried} draws")
 
 
-def _from_draws(records: dict[int, TargetRecord], ranges: np.ndarray | None) -> tuple[list[tuple[int, Loss]], int]:
+def _from_draws(
+    records: dict[int, TargetRecord], ranges: np.ndarray | None
+) -> tuple[list[tuple[int, TargetLoss]], int]:
     """With no steps to see, one draw in which a sample has its target shows that it lost it in the others."""
     losses, tried = [], 0
     for row, record in records.items():
@@ -39,20 +41,18 @@ def _from_draws(records: dict[int, TargetRecord], ranges: np.ndarray | None) -> 
         in_sweep = ranges is not None and ranges["low"][row] < ranges["high"][row] and len(intact) > 1
         if in_sweep or any(intact) or any(framing.is_erased for framing in record.framings):
             lost = [framing for framing, is_intact in zip(record.framings, intact, strict=True) if not is_intact]
-            losses += [(row, Loss("", framing.is_erased)) for framing in lost]
+            losses += [(row, TargetLoss("", framing.is_erased)) for framing in lost]
             tried += len(intact) - (any(intact) and not in_sweep)
     # A picture that is always flat there was drawn like that.
     varies = sum(len({each.is_erased for each in record.framings if each.share}) > 1 for record in records.values())
     return [(row, loss) for row, loss in losses if varies >= 2 or not loss.is_erased], tried
 
 
-def _finding(evidence: Evidence, target: Target, loss: Loss, shown: ShowDraws, count: str) -> Finding:
+def _finding(evidence: Evidence, target: Target, loss: TargetLoss, shown: ShowDraws, count: str) -> Finding:
     if loss.is_erased:
         cause = f"{loss.step or 'an erasure'} blanks the picture under {named(target)}"
-        effect, remedy = (
-            "The model is asked for what it cannot see",
-            "Erase less: make the holes smaller or fewer, or lower their probability.",
-        )
+        effect = "The model is asked for what it cannot see"
+        remedy = "Erase less: make the holes smaller or fewer, or lower their probability."
     else:
         cause = f"{loss.step or 'a crop'} leaves nothing of {named(target)}"
         effect = "The model mostly learns that nothing is there"

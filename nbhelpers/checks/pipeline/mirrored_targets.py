@@ -133,12 +133,8 @@ def _always(
             "orientation. x counts from the left, and y from the top."
         )
     # Plain keypoints are often given as (row, column) on purpose.
-    is_convention = (
-        how == "transposed"
-        and (dims == 3 or target.kind == "keypoints")
-        and target.kind != "mask"
-        and not target.is_declared
-    )
+    may_be_rows_first = target.kind == "keypoints" or (target.kind == "boxes" and dims == 3)
+    is_convention = how == "transposed" and may_be_rows_first and not target.is_declared
     return Finding(
         "labels",
         "note" if is_convention else "warning",

@@ -1,6 +1,5 @@
 """The splits differ in normalisation, window or channel order. The steps show that, however alike the values look."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from nbhelpers.checks.base import Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.pipeline.audit.values import Values
 from nbhelpers.checks.pipeline.bgr_order import channel_order
-from nbhelpers.checks.pipeline.shared import is_fixed, normalises, pipeline_check, runs_by_step
+from nbhelpers.checks.pipeline.shared import is_fixed, normalises, pipeline_check, runs_by_step, usual_recipe
 from nbhelpers.checks.pipeline.splits import AuditedSplit, both_splits
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -112,11 +111,8 @@ def _were_loaded_alike(*splits: AuditedSplit) -> bool:
 
 
 def _from_recipe(split: AuditedSplit) -> _Scaling | None:
-    recipes = [read.recipe for record in split.records.values() for read in record.reads]
-    for recipe, count in Counter(filter(None, recipes)).most_common(1):
-        if count >= len(recipes) / 2:
-            return _Scaling(np.array(recipe.gain), np.array(recipe.offset))
-    return None
+    recipe = usual_recipe(split.records)
+    return _Scaling(np.array(recipe.gain), np.array(recipe.offset)) if recipe else None
 
 
 def _differ(ours: _Scaling, theirs: _Scaling, other: AuditedSplit) -> bool:

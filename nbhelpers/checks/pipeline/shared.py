@@ -1,6 +1,6 @@
 """What the checks of the pipeline share: how they are declared, and how they speak of steps."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from nbhelpers.checks.base import Check, Merge, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.pipeline.audit.measure import AUDIT, Audited, Read, draws
+from nbhelpers.checks.pipeline.audit.recipes import Recipe
 from nbhelpers.checks.pipeline.audit.subject import Target
 from nbhelpers.checks.pipeline.audit.values import Effect
 from nbhelpers.model import words
@@ -103,6 +104,13 @@ def normalises(runs: list[StepRun]) -> bool:
         return is_8_bit or has_unit_statistics(effects[0])
     standard = [abs(each.after.mean) < 0.15 and abs(each.after.std - 1) < 0.15 for each in effects]
     return sum(standard) >= max(0.8 * len(runs), 2)
+
+
+def usual_recipe(records: Mapping[int, Audited]) -> Recipe | None:
+    """The normalisation that at least half of the draws show, if there is one."""
+    recipes = [read.recipe for record in records.values() for read in record.reads]
+    commonest = Counter(filter(None, recipes)).most_common(1)
+    return next((recipe for recipe, count in commonest if count >= len(recipes) / 2), None)
 
 
 def most(found: Iterable[object], among: int, share: float = 0.75) -> bool:

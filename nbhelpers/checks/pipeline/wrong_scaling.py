@@ -1,6 +1,5 @@
 """Every picture is normalised twice or without scaling to one, or is squeezed by a step meant for larger values."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,6 +19,7 @@ from nbhelpers.checks.pipeline.shared import (
     normalises,
     pipeline_check,
     runs_by_step,
+    usual_recipe,
 )
 from nbhelpers.checks.values.intensities import intensities_of
 from nbhelpers.model import words
@@ -119,19 +119,14 @@ def _is_stretched(run: StepRun) -> bool:
 
 def _from_values(evidence: Evidence, field: Field, records: dict[int, Audited]) -> tuple[str, str] | None:
     """For code with no list of steps."""
-    recipes = [read.recipe for record in records.values() for read in record.reads]
-    for recipe, count in Counter(filter(None, recipes)).most_common(1):
-        if count >= len(recipes) / 2:
-            return (recipe.slip, _as_cause(recipe)) if recipe.slip in _SLIPS else None
+    if recipe := usual_recipe(records):
+        return (recipe.slip, _as_cause(recipe)) if recipe.slip in _SLIPS else None
     if (values := intensities_of(evidence.scan, field)) is None:
         return None
     channels = next((len(each.gain) for record in records.values() for each in record.reads[0].effects if each.gain), 3)
+    low, high = values.low.min(), values.high.max()
     for recipe in RECIPES:
-        if (
-            recipe.slip in _SLIPS
-            and len(recipe.gain) == 3 == channels
-            and _has_ends(recipe, values.low.min(), values.high.max())
-        ):
+        if recipe.slip in _SLIPS and len(recipe.gain) == 3 == channels and _has_ends(recipe, low, high):
             return recipe.slip, _as_cause(recipe)
     level, spans = np.abs(values.low + values.high) / 2, values.high - values.low
     if np.mean((spans > 0) & (spans < NEARLY_CONSTANT * level) & (level < 3)) > 0.9:
@@ -165,8 +160,8 @@ def _finding(
     run: StepRun | None = None,
 ) -> Finding:
     (what, remedy), served = _SLIPS[slip], records[shown.row].reads[shown.draw].served
-    digits = 3 if served.span > 0.02 * abs(served.high) else 5
-    ends = words.span(served.low, served.high) if digits == 3 else f"{served.low:.5g} to {served.high:.5g}"
+    is_narrow = not served.span > 0.02 * abs(served.high)
+    ends = f"{served.low:.5g} to {served.high:.5g}" if is_narrow else words.span(served.low, served.high)
     if run and slip in ("twice", "window"):
         remedy = f"Remove step {run.place + 1}, {run.effect.name}, or the scaling before it. " + _WINDOW * (
             slip == "window"

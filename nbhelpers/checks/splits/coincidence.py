@@ -14,6 +14,7 @@ from nbhelpers.checks.splits.matching import Keyed
 from nbhelpers.measure.base import Draw, DrawMeasure
 from nbhelpers.measure.forms import numbers_of, walk
 from nbhelpers.measure.hashes import digest
+from nbhelpers.model.roles import SIGNALS
 from nbhelpers.model.unique import unique
 from nbhelpers.scan.needs import Draws
 
@@ -62,7 +63,7 @@ def rows_to_compare(evidence: Evidence, other: Evidence, ours: Keyed, theirs: Ke
 def copied(evidence: Evidence, other: Evidence, ours: Keyed, theirs: Keyed, rows: np.ndarray) -> np.ndarray:
     """For each of these rows, which have an equal in the other split, whether that is more than chance."""
     every = np.ones(len(rows), bool)
-    if any(evidence.roles[field].role in matching.SIGNALS for field in matching.inputs_of(evidence)):
+    if any(evidence.roles[field].role in SIGNALS for field in matching.inputs_of(evidence)):
         return every
     keys = ours.keys[np.searchsorted(ours.rows, rows)]
     distinct, counts = np.unique(np.concatenate([ours.keys, theirs.keys]), return_counts=True)

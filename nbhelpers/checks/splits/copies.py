@@ -8,12 +8,10 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.checks.splits.matching import Keyed, Pairs
-from nbhelpers.measure.fingerprint import FINGERPRINT
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import Counterpart, Counterparts
 from nbhelpers.model.records import Field
-from nbhelpers.model.roles import Role
 from nbhelpers.scan.needs import Draws, WholeFiles
 
 MAX_SHARE = 0.25
@@ -24,7 +22,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(evidence.scan.fine.any(), "No sample could be read.")
     evidence.require(matching.is_rich(evidence), "The samples hold too few values to tell a copy from a coincidence.")
     rows, firsts = _pairs(evidence)
-    labels = [field for field, role in evidence.roles.items() if role.is_target and _is_steady(evidence, field)]
+    labels = [field for field, role in evidence.roles.items() if role.is_target and _is_deterministic(evidence, field)]
     differing = {field: _differ(evidence, field, rows, firsts) for field in labels}
     conflict = np.isin(firsts, firsts[np.any([np.zeros(len(rows), bool), *differing.values()], axis=0)])
     if conflict.any():
@@ -69,10 +67,8 @@ def _pairs(evidence: Evidence) -> Pairs:
         found |= dict(zip(rows.tolist(), firsts.tolist(), strict=True))
     rows, firsts = np.array(sorted(found.items()), np.intp).reshape(-1, 2).T
     # One picture with two questions or two captions is no copy.
-    inputs = matching.inputs_of(evidence)
-    for field, role in evidence.roles.items():
-        is_content = not role.is_target and role.role not in (Role.IDENTIFIER, Role.CLASS) and field not in inputs
-        if len(rows) and is_content and _is_steady(evidence, field) and _is_content(evidence, field, int(rows[0])):
+    for field in matching.other_content(evidence):
+        if len(rows) and _is_deterministic(evidence, field) and not _is_name(evidence, field, int(rows[0])):
             same = ~_differ(evidence, field, rows, firsts)
             rows, firsts = rows[same], firsts[same]
     return rows, firsts
@@ -83,13 +79,12 @@ def _has_a_few_repeats(keyed: Keyed) -> bool:
     return 0 < int(np.count_nonzero(keys[1:] == keys[:-1])) <= max(MAX_SHARE * len(keys), len(keys) > 3)
 
 
-def _is_content(evidence: Evidence, field: Field, row: int) -> bool:
-    """A text without a space is a name."""
+def _is_name(evidence: Evidence, field: Field, row: int) -> bool:
     column = evidence.scan.columns[field]
-    return column.results(FINGERPRINT) is not None and (column.texts is None or " " in column.text_at(row))
+    return column.texts is not None and " " not in column.text_at(row)
 
 
-def _is_steady(evidence: Evidence, field: Field) -> bool:
+def _is_deterministic(evidence: Evidence, field: Field) -> bool:
     randomness = evidence.scan.randomness
     is_single = not evidence.scan.columns[field].commonest().shape
     return field not in randomness.varying and (is_single or not randomness.is_random)

@@ -1,9 +1,9 @@
 """Pairs the fields of two splits."""
 
 from nbhelpers.checks.evidence import Evidence, NotRun
-from nbhelpers.checks.splits.matching import SIGNALS
 from nbhelpers.loaders.adapters import is_metadata
 from nbhelpers.model.records import Field
+from nbhelpers.model.roles import SIGNALS
 
 MIN_FIXED_CROPS = 5
 """As `FiveCrop` gives. Fewer pictures that are not random are different inputs, such as a stereo pair."""

@@ -43,7 +43,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             "drift",
             "warning" if is_input else "note",
             f"The other split has {words.listed([*map(words.named, missing)])}, and this one does not. "
-            f"Its fields are {words.listed([*map(repr, evidence.roles)])}.",
+            f"Its fields are {words.quoted(evidence.roles)}.",
             _SAME_STEPS if is_input else "For a test set without labels, all is well.",
             headline="the splits have different fields",
         )
@@ -78,7 +78,8 @@ def _difference(evidence: Evidence, field: Field, other: Evidence, theirs: Field
     if layouts[0].isdisjoint(layouts[1]) and (is_fixed or is_picture(sides[1][0].shape)):
         return "other axes or channels", "warning", _SAME_STEPS
     # Training on random crops and validating on whole images is usual.
-    if not shapes[0].isdisjoint(shapes[1]) or role.role is Role.MASK or _may_crop(evidence) or _may_crop(other):
+    may_crop = evidence.scan.randomness.is_random or other.scan.randomness.is_random
+    if not shapes[0].isdisjoint(shapes[1]) or role.role is Role.MASK or may_crop:
         return None
     if is_fixed:
         return "another size", "warning", f"{_SAME_STEPS} If the model takes any size, and this is meant, all is well."
@@ -104,10 +105,6 @@ def _differ_in_crops(*shapes: tuple[int, ...]) -> bool:
 def _forms(evidence: Evidence, field: Field) -> list[Form]:
     column = evidence.scan.columns[field]
     return [column.forms[number] for number in np.unique(column.ids[evidence.scan.fine]) if number] or column.forms[:1]
-
-
-def _may_crop(evidence: Evidence) -> bool:
-    return evidence.scan.randomness.is_random
 
 
 CHECK = Check(

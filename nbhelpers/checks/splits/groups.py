@@ -21,7 +21,7 @@ _PERSON = re.compile(
     r"(?i)(?:^|[/_ ])(pid|mrn|patient|subject|participant|case)(?:[_ ]?(?:id|uid|name|no|number|code))?$"
 )
 _SCAN = re.compile(r"(?i)(?:^|[/_ ])(study|series|scan|volume|slide)[_ ]?(?:instance)?[_ ]?u?id$")
-"""Beside pictures. A series of numbers may well go on in a later period."""
+"""Counts only beside pictures, since a time series may rightly continue in the other split."""
 _OTHER_GROUP = re.compile(r"(?i)(^|[/_ ])(speaker|customer|user|author|video|session|recording|group)$|[a-z_ ]id$")
 _NOUNS = {"pid": "person", "mrn": "patient", "pat": "patient", "sub": "subject", "vol": "volume"}
 _IN_PATH = re.compile(r"(?i)(?<![a-z])(patient|subject|participant|case|pat|sub|scan|volume|vol)[-_ ]?\d+")
@@ -46,7 +46,7 @@ class Identifiers(NamedTuple):
 def identifiers_in(evidence: Evidence, other: Evidence) -> Iterator[Identifiers]:
     group = evidence.given.group
     if isinstance(group, Rule):
-        ours, others = (of_texts(_said(each, group)) for each in (evidence, other))
+        ours, others = (of_texts(_groups_by_rule(each, group)) for each in (evidence, other))
         yield Identifiers(ours, others, "group", "group")
     for field, theirs in shared_fields(evidence, other):
         if field == group is not None:
@@ -90,7 +90,7 @@ def _noun(word: str) -> str:
     return _NOUNS.get(word.lower(), word.lower())
 
 
-def _said(evidence: Evidence, rule: Rule) -> dict[int, str]:
+def _groups_by_rule(evidence: Evidence, rule: Rule) -> dict[int, str]:
     said = sorted(evidence.scan.observed.get(rule.name, {}).items())
     return {row: name for row, (name,) in said if isinstance(name, str)}
 

@@ -16,13 +16,12 @@ from nbhelpers.measure.names import hint_of
 from nbhelpers.measure.signatures import NO_INPUTS
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field
-from nbhelpers.model.roles import Role
+from nbhelpers.model.roles import SIGNALS, Role
 from nbhelpers.model.unique import unique
 from nbhelpers.scan.files.table import Flag
 from nbhelpers.scan.needs import Draws, WholeFiles
 
 MEASURES = (RANGE, CHANNELS, FINGERPRINT, LOADED_FINGERPRINT)
-SIGNALS = (Role.IMAGE, Role.VOLUME, Role.AUDIO)
 MAX_CONFIRMED = 100
 """Pairs that are hashed whole."""
 MAX_PAIRS = 5000
@@ -62,8 +61,7 @@ def exact(rows: np.ndarray, keys: np.ndarray) -> Keyed:
 
 
 def of_texts(texts: dict[int, str]) -> Keyed:
-    keys = map(digest, texts.values())
-    return exact(np.fromiter(texts, np.intp, len(texts)), np.fromiter(keys, np.uint64, len(texts)))
+    return exact(np.fromiter(texts, np.intp), np.fromiter(map(digest, texts.values()), np.uint64))
 
 
 def between(ours: Keyed, theirs: Keyed) -> Pairs:
@@ -116,6 +114,17 @@ def inputs_of(evidence: Evidence) -> list[Field]:
         return signals[:1]
     hashed = [field for field in inputs if columns[field].results(FINGERPRINT) is not None]
     return hashed + [field for field in inputs if field not in hashed and columns[field].results(RANGE) is not None]
+
+
+def other_content(evidence: Evidence) -> list[Field]:
+    """The fingerprinted fields beside the input, such as the question or the caption that goes with a picture."""
+    inputs = inputs_of(evidence)
+    return [
+        field
+        for field, role in evidence.roles.items()
+        if field not in inputs and not role.is_target and role.role not in (Role.IDENTIFIER, Role.CLASS)
+        if evidence.scan.columns[field].results(FINGERPRINT) is not None
+    ]
 
 
 def keys_in(evidence: Evidence, fields: list[Field]) -> np.ndarray:

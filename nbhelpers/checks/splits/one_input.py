@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
-from nbhelpers.measure.fingerprint import FINGERPRINT
 from nbhelpers.model import words
 from nbhelpers.model.file_names import Content, content_of
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
-from nbhelpers.model.roles import Role
+from nbhelpers.model.roles import SIGNALS
 from nbhelpers.model.unique import unique
 from nbhelpers.scan.needs import Draws, WholeFiles
 
@@ -29,14 +28,16 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(total >= MIN_SAMPLES, f"It needs {MIN_SAMPLES} samples.")
     evidence.require(inputs, "No field was recognised as the input.")
     served = matching.as_served(evidence)
-    if (
-        len(served.rows) < total or evidence.scan.side_effects.overwritten
-    ):  # blank_inputs and reused_buffer report those
+    # blank_inputs and reused_buffer report these.
+    if len(served.rows) < total or evidence.scan.side_effects.overwritten:
         return
     is_same = bool((served.keys == served.keys[0]).all()) and len(matching.within(served)[0]) == total - 1
-    if not (is_same or _loads_one(evidence, total)) or _has_other_content(evidence, inputs):
+    if not (is_same or _loads_one(evidence, total)):
         return
-    field, is_signal = inputs[0], evidence.roles[inputs[0]].role in matching.SIGNALS
+    # One picture may come with many questions, or with many points to look at.
+    if any(_varies(evidence, field) for field in matching.other_content(evidence)):
+        return
+    field, is_signal = inputs[0], evidence.roles[inputs[0]].role in SIGNALS
     # A constant row may be all that a model is meant to get, unless it is asked for different answers.
     if not is_signal and not _targets_vary(evidence):
         return
@@ -74,15 +75,6 @@ def _varies(evidence: Evidence, field: Field) -> bool:
 
 def _targets_vary(evidence: Evidence) -> bool:
     return any(role.is_target and _varies(evidence, field) for field, role in evidence.roles.items())
-
-
-def _has_other_content(evidence: Evidence, inputs: list[Field]) -> bool:
-    """One picture may come with many questions, or with many points to look at."""
-    return any(
-        evidence.scan.columns[field].results(FINGERPRINT) is not None and _varies(evidence, field)
-        for field, role in evidence.roles.items()
-        if field not in inputs and not role.is_target and role.role not in (Role.IDENTIFIER, Role.CLASS)
-    )
 
 
 CHECK = Check(

@@ -7,14 +7,14 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.fields import other_split, shared_fields
-from nbhelpers.checks.splits.matching import SIGNALS, inputs_of
-from nbhelpers.checks.tables.columns import go_on_in_time, table_of
+from nbhelpers.checks.splits.matching import inputs_of
+from nbhelpers.checks.tables.columns import continues_in_time, table_of
 from nbhelpers.checks.values.intensities import MEASURES, Intensities, channel_moments, intensities_of
 from nbhelpers.measure.tables import COLUMNS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
-from nbhelpers.model.roles import Role
+from nbhelpers.model.roles import SIGNALS, Role
 from nbhelpers.model.tables import Table
 
 OTHER_SCALE = 3
@@ -52,7 +52,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _is_trend(ours: Table | None, theirs: Table | None) -> bool:
-    return bool(ours and theirs and ours.width == theirs.width and go_on_in_time(ours, theirs).mean() >= 0.5)
+    return bool(ours and theirs and ours.width == theirs.width and continues_in_time(ours, theirs).mean() >= 0.5)
 
 
 def _ends(values: Intensities) -> tuple[float, float]:

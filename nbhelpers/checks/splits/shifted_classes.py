@@ -37,9 +37,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _is_numbered(evidence: Evidence, field: Field) -> bool:
-    role = evidence.roles[field]
-    is_text = evidence.scan.columns[field].commonest().family == "text"
-    return role.role is Role.CLASS and role.is_target and not role.belongs_to and not is_text
+    return evidence.roles[field].is_sample_class and evidence.scan.columns[field].commonest().family != "text"
 
 
 def _numberings(evidence: Evidence, field: Field) -> dict[int | Field, Numbering]:

@@ -28,17 +28,15 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     fields = [(field, theirs) for field, theirs in fields if _lists_every_value(other, theirs)]
     evidence.require(fields, f"Some masks of the other split hold over {MOST_VALUES} values, which are not all kept.")
     for field, theirs in fields:
-        (rows, values), (_, seen) = _values(evidence, field), _values(other, theirs)
+        (rows, values), (_, seen) = targets.held_classes(evidence.scan, field), targets.held_classes(other.scan, theirs)
         known, counts = np.unique(seen, return_counts=True)
         if values.dtype.kind != known.dtype.kind or not (new := ~np.isin(values, known)).any():
             continue
         unseen, is_text = np.unique(values[new]), values.dtype.kind == "U"
         if len(np.unique(values)) == 1 and (is_text or values[0] <= 0):  # the dummy label of a test set
             continue
-        own, others = (
-            words.listed([*map(repr, each.tolist())]) if is_text else targets.listed(each) for each in (unseen, known)
-        )
-        # Good and Turing: new classes turn up about as often as those that were seen only once.
+        own, others = (words.quoted(each.tolist()) if is_text else targets.listed(each) for each in (unseen, known))
+        # By the Good-Turing estimate, new classes turn up about as often as those that were seen only once.
         expected = np.count_nonzero(counts == 1) / len(seen) * len(values)
         is_training = evidence.plan.order != "fixed" and other.plan.order == "fixed"
         by_design = new.all() or is_training or np.isin(unseen, IGNORE_LABELS if not is_text else ()).all()
@@ -62,13 +60,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def _lists_every_value(evidence: Evidence, field: Field) -> bool:
     _, counts = targets.results_of(evidence.scan, field, LABEL_COUNTS)
     return bool((counts["distinct"] <= MOST_VALUES).all())
-
-
-def _values(evidence: Evidence, field: Field) -> tuple[np.ndarray, np.ndarray]:
-    if evidence.scan.columns[field].commonest().family != "text":
-        return targets.held_values(evidence.scan, field)
-    classes, codes = targets.classes_of(evidence.scan, field)
-    return np.flatnonzero(codes >= 0), np.array(classes, str)[codes[codes >= 0]]
 
 
 CHECK = Check(

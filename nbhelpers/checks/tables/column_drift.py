@@ -8,7 +8,7 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits.fields import other_split, shared_fields
-from nbhelpers.checks.tables.columns import MIN_ROWS, distance, finite_sorted, go_on_in_time, input_tables, named
+from nbhelpers.checks.tables.columns import MIN_ROWS, continues_in_time, distance, finite_sorted, input_tables, named
 from nbhelpers.measure.tables import COLUMNS
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -36,7 +36,7 @@ def _are_unlike(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 
 def _moved(ours: list[np.ndarray], theirs: list[np.ndarray], unlike: list[int]) -> dict[int, int]:
-    """For each column that is unlike its namesake, another such column that it is like."""
+    """Maps each column that differs between the splits to the other split's column that it resembles."""
     moved = {}
     for column in unlike[:MOST_TRIED]:
         other = min(unlike, key=lambda each: distance(ours[column], theirs[each]))
@@ -68,7 +68,7 @@ def _is_standardised(table: Table) -> bool:
 def _compared(field: Field, table: Table, other: Table) -> Iterator[Finding]:
     ours, theirs = finite_sorted(table), finite_sorted(other)
     unlike = [column for column in range(table.width) if _are_unlike(ours[column], theirs[column])]
-    in_time, where = go_on_in_time(table, other), words.named(field)
+    in_time, where = continues_in_time(table, other), words.named(field)
 
     one_is_raw = table.width > 2 and any(
         _is_standardised(a) and (b.ends[0] >= 0).all() for a, b in ((table, other), (other, table))

@@ -24,11 +24,8 @@ def table_of(evidence: Evidence, field: Field) -> Table | None:
 
 def input_tables(evidence: Evidence) -> Iterator[tuple[Field, Table]]:
     for field, role in evidence.roles.items():
-        if (
-            not role.is_target
-            and hint_of(field) not in (Hint.LATER, Hint.TARGET)
-            and (table := table_of(evidence, field))
-        ):
+        is_input = not role.is_target and hint_of(field) not in (Hint.LATER, Hint.TARGET)
+        if is_input and (table := table_of(evidence, field)):
             yield field, table
 
 
@@ -47,7 +44,7 @@ def finite_sorted(table: Table) -> list[np.ndarray]:
 
 
 def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """Kolmogorov and Smirnov's, of two sorted samples: 0 if they are spread alike, and 1 if they lie apart."""
+    """The Kolmogorov-Smirnov distance of two sorted samples: 0 if they are alike, and 1 if they lie apart."""
     if not len(ours) or not len(theirs):
         return np.nan
     both = np.concatenate([ours, theirs])
@@ -55,7 +52,7 @@ def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.abs(own - others).max())
 
 
-def go_on_in_time(ours: Table, theirs: Table) -> np.ndarray:
+def continues_in_time(ours: Table, theirs: Table) -> np.ndarray:
     """For each column, whether it changes little from row to row, and starts about where the other split's lies."""
     values, (low, high) = ours.in_order()[1], theirs.ends
     if len(values) < MIN_ROWS:

@@ -42,7 +42,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 "warning",
                 rows,
                 f"has a code for a missing value in {named(coded)} of {words.named(field)}",
-                f"In {len(rows):,} of {words.count(evidence.read, 'sample')}, {words.named(field)} holds {codes} in "
+                f"In {words.out_of(len(rows), evidence.read)}, {words.named(field)} holds {codes} in "
                 f"{named(coded)}. The other values of column {coded[0]} are {words.span(first['low'], first['high'])}, "
                 "so that most likely stands for a missing value. The model takes it for a measurement.",
                 "Read it as missing, as with pd.read_csv(na_values=...), and fill it in before you scale the column. "

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.text.table import NO_TOKENIZER, Task, Texts, commonest, text_check, texts_in
+from nbhelpers.checks.text.measure import commonest
+from nbhelpers.checks.text.table import NO_TOKENIZER, Task, Texts, text_check, texts_in
 from nbhelpers.checks.text.vocabulary import EDGE
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding

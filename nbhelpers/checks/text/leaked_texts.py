@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbhelpers.checks.base import Stage
-from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.evidence import Evidence, NotRun
+from nbhelpers.checks.labels.targets import read_whole
 from nbhelpers.checks.text.blocks import BLOCK, CHAIN, MATCH
 from nbhelpers.checks.text.table import Texts, has_texts, table_of, text_check, texts_in
 from nbhelpers.model import actions, words
@@ -37,7 +38,7 @@ def _runs(texts: Texts, other: Texts) -> _Leaks:
         [len(each.matches) // MATCH.itemsize for each in texts.records]
     )
     ours, offsets, blocks = firsts + matches["sequence"], matches["offset"], matches["block"]
-    # In a small training split, a template that starts at any offset is rare. It is not in this one.
+    # A block that many texts of this split hold is a template, even if it is rare in a small training split.
     pairs = np.unique(np.stack([blocks.astype(np.uint64), texts["text"][ours]]), axis=1)
     distinct, holders = np.unique(pairs[0].astype(np.int64), return_counts=True)
     kept = np.isin(blocks, distinct[holders <= np.clip(len(texts) // 10, 2, 20) * (1 + texts.records[0].is_pair)])
@@ -54,17 +55,17 @@ def _runs(texts: Texts, other: Texts) -> _Leaks:
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    other_split = evidence.given.against
-    evidence.require(other_split, "No against= was given.")
-    assert other_split
+    if (other_split := evidence.given.against) is None:
+        raise NotRun("No against= was given.")
     texts = texts_in(evidence)
     evidence.require(has_texts(other_split), "The other split has no batches of tokens, or its report is too old.")
     other = table_of(other_split)
     whole = _whole(texts, other)
     ours, theirs, tokens = map(np.concatenate, zip(whole, _runs(texts, other), strict=True))
     if not len(ours):
-        is_whole = other_split.scan.finished and other_split.scan.state.all() and not other_split.plan.cut
-        evidence.require(is_whole, "Only a part of the other split was read, and no text is in that part.")
+        evidence.require(
+            read_whole(other_split), "Only a part of the other split was read, and no text is in that part."
+        )
         return
     chosen, copied = np.isin(np.arange(len(texts)), ours), np.isin(np.arange(len(texts)), whole.ours)
     partial = ~np.isin(ours, whole.ours)
@@ -105,9 +106,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 def _with_leak(own: Finding, leak: Finding) -> Finding | None:
     """A sample that is the same item as one of the other split also has its text."""
-    if leak.severity != "note" and own.indices and set(own.indices) <= set(leak.indices):
+    if leak.severity != "note" and own.indices and leak.covers(own):
         return leak
-    return own if leak.indices and set(leak.indices) <= set(own.indices) else None
+    return own if leak.indices and own.covers(leak) else None
 
 
 CHECK = text_check(

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.text.table import Task, Texts, commonest, text_check, texts_in
+from nbhelpers.checks.text.measure import commonest
+from nbhelpers.checks.text.table import Task, Texts, text_check, texts_in
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 

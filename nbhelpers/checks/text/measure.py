@@ -102,8 +102,14 @@ class TokenCounts(BatchMeasure[Counted]):
         return Counted(found.names, counts.tobytes(), hashes.blocks, hashes.matches, marker, *flags)
 
 
+def commonest(values: np.ndarray) -> tuple[int, int]:
+    """The value and how often it occurs."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return (int(distinct[counts.argmax()]), int(counts.max())) if len(values) else (NONE, 0)
+
+
 def _count(chosen: np.ndarray) -> Any:
-    """For each row. Most faults are in no row, and that is much quicker to see."""
+    """For each row. Usually nothing is chosen, and `count_nonzero` tells that much faster than a sum by row."""
     return chosen.sum(axis=1, dtype=np.int32) if np.count_nonzero(chosen) else 0
 
 
@@ -220,8 +226,7 @@ class _Counter:
         if self.vocabulary.pieces:
             masked = targets & self.are(kind.MASK)
         else:
-            values, times = np.unique(ids[differ], return_counts=True)
-            masked = differ & (ids == values[times.argmax()])
+            masked = differ & (ids == commonest(ids[differ])[0])
         counts["masked"] = _count(masked)
         if 2 * np.count_nonzero(masked) > np.count_nonzero(differ):
             self.original = np.where(targets, labels, ids)

@@ -33,9 +33,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _with_truncation(own: Finding, truncation: Finding) -> Finding | None:
-    return (
-        own if set(truncation.indices) <= set(own.indices) and bool(own.indices) == bool(truncation.indices) else None
-    )
+    return own if own.covers(truncation) and bool(own.indices) == bool(truncation.indices) else None
 
 
 CHECK = text_check(

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.roles import IGNORE_INDEX
 from nbhelpers.measure.forms import numbers_of, walk
 from nbhelpers.model.records import Anatomy, Form, Part
+from nbhelpers.model.roles import IGNORE_INDEX
 
 NOBODY = -1
 _IDS = ("source_ids", "token_ids", "input_tokens", "tokens", "ids", "inputs", "input", "text", "x")

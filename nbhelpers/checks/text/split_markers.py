@@ -20,20 +20,19 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     [(marker, _)] = Counter(each.marker for each in texts.records if each.marker).most_common(1)
     known = next((piece for piece in (marker, marker.upper()) if piece in texts.vocabulary.pieces), None)
     is_by_design = not known and marker in texts.tokenizer.own_template
-    cause, remedy = (
-        (
-            f"The tokenizer has one token for {known}, so the text was tokenised by another, or its spelling differs.",
-            "Tokenise with the model's own tokenizer, and without split_special_tokens=True.",
+    if known:
+        cause = (
+            f"The tokenizer has one token for {known}, so the text was tokenised by another, or its spelling differs."
         )
-        if known
-        else (
-            "The tokenizer's own template does that too, so the model may have been trained so."
-            if is_by_design
-            else "The tokenizer has no such token, so the template seems to be that of another model.",
+        remedy = "Tokenise with the model's own tokenizer, and without split_special_tokens=True."
+    else:
+        cause = "The tokenizer has no such token, so the template seems to be that of another model."
+        if is_by_design:
+            cause = "The tokenizer's own template does that too, so the model may have been trained so."
+        remedy = (
             "Use the model's own chat template. Or add the markers with tokenizer.add_special_tokens, and call "
-            "model.resize_token_embeddings.",
+            "model.resize_token_embeddings."
         )
-    )
     yield texts.finding(
         evidence,
         chosen,

@@ -12,7 +12,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence, Given, NotRun
 from nbhelpers.checks.text.blocks import BLOCK, Blocks
 from nbhelpers.checks.text.extents import MIN_RUN
-from nbhelpers.checks.text.measure import COLUMNS, NONE, TOKEN_COUNTS, TokenCounts
+from nbhelpers.checks.text.measure import COLUMNS, NONE, TOKEN_COUNTS, TokenCounts, commonest
 from nbhelpers.checks.text.tokenizer import Tokenizer, model_in
 from nbhelpers.checks.text.vocabulary import END, NO_VOCABULARY
 from nbhelpers.loaders.adapters.huggingface import TrainedModel
@@ -37,12 +37,6 @@ class Task(StrEnum):
 
 
 GENERATIVE = (Task.CAUSAL, Task.SHIFTED, Task.SEQ2SEQ)
-
-
-def commonest(values: np.ndarray) -> tuple[int, int]:
-    """The value and how often it occurs."""
-    distinct, counts = np.unique(values, return_counts=True)
-    return (int(distinct[counts.argmax()]), int(counts.max())) if len(values) else (NONE, 0)
 
 
 class Texts:
@@ -172,10 +166,8 @@ class Texts:
     @cached_property
     def rare_blocks(self) -> Blocks:
         """A block that many different texts hold is part of a system prompt or a template."""
-        hashes, is_first = (
-            np.frombuffer(b"".join(each.blocks for each in self.records), "<u4"),
-            np.zeros(len(self), bool),
-        )
+        hashes = np.frombuffer(b"".join(each.blocks for each in self.records), "<u4")
+        is_first = np.zeros(len(self), bool)
         is_first[np.unique(self["text"], return_index=True)[1]] = True
         numbers = np.flatnonzero(is_first[self.owners_of_blocks])
         distinct, places, counts = np.unique(hashes[numbers], return_index=True, return_counts=True)
@@ -192,7 +184,7 @@ class Texts:
 
     def share(self, chosen: np.ndarray) -> str:
         noun = "sample" if (self.rows >= 0).all() else "sequence"
-        return f"{self.count(chosen):,} of {words.count(self.count(np.ones(len(self), bool)), noun)}"
+        return words.out_of(self.count(chosen), self.count(np.ones(len(self), bool)), noun)
 
     def finding(
         self,

@@ -12,10 +12,8 @@ from nbhelpers.model.findings import Finding
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     texts = texts_in(evidence, [Task.TAGGING])
-    chosen, evidence_for = (
-        texts["tags_words"],
-        "the tags fill the first tokens one by one, and the last words have none",
-    )
+    chosen = texts["tags_words"]
+    evidence_for = "the tags fill the first tokens one by one, and the last words have none"
     if not texts.tokenizer:  # a healthy text whose only split word is its last looks the same
         evidence.require(texts.names.are_standard, "Without a tokenizer, it needs input_ids and labels.")
         chosen = chosen & (chosen.mean() > 0.6)

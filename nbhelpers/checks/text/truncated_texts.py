@@ -6,7 +6,8 @@ import numpy as np
 
 from nbhelpers.checks.base import Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.text.table import GENERATIVE, Task, Texts, commonest, text_check, texts_in
+from nbhelpers.checks.text.measure import commonest
+from nbhelpers.checks.text.table import GENERATIVE, Task, Texts, text_check, texts_in
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 

@@ -7,13 +7,13 @@ import numpy as np
 from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.targets import Suspects, fields_with, repeated, rereading, results_of
-from nbhelpers.checks.splits.matching import SIGNALS, inputs_of
+from nbhelpers.checks.splits.matching import inputs_of
 from nbhelpers.checks.values.intensities import MEASURES
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.records import Field
-from nbhelpers.model.roles import Role
+from nbhelpers.model.roles import SIGNALS, Role
 
 MIN_SAMPLES = 8
 NEARLY_ALL = 0.9
@@ -56,7 +56,7 @@ def _all_blank(evidence: Evidence, field: Field, count: int, total: int, value: 
     return Finding(
         "values",
         "warning",
-        f"In {count:,} of {words.count(total, 'sample')}, {words.named(field)} holds only {words.number(value)}. "
+        f"In {words.out_of(count, total)}, {words.named(field)} holds only {words.number(value)}. "
         "The model has nothing to learn from.",
         "Look at a sample after each transform. The usual causes are a window or a clip that was meant for another "
         "scale, and a cast to integers after scaling to 0 to 1.",

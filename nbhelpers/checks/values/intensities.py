@@ -1,10 +1,12 @@
 """The range, mean and standard deviation of a field in each sample and in the whole dataset."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from nbhelpers.loaders.adapters import is_metadata
 from nbhelpers.measure.moments import CHANNELS, MOMENTS
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Field
@@ -26,6 +28,13 @@ class Intensities(NamedTuple):
     def pooled(self) -> tuple[float, float]:
         mean, std = pooled(self.mean, self.std, self.size)
         return float(mean), float(std)
+
+
+def numeric_fields(scan: Scan) -> Iterator[tuple[Field, np.ndarray, np.ndarray]]:
+    """Each field whose numbers a model reads, with the rows in which it holds numbers, and their ranges."""
+    for field, rows, ranges in scan.results(RANGE):
+        if scan.columns[field].commonest().family != "text" and not is_metadata(field or ""):
+            yield field, rows, ranges
 
 
 def are_finite(ranges: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.tables.columns import named, table_of
-from nbhelpers.checks.values.fields import numeric_fields
-from nbhelpers.checks.values.intensities import are_finite
+from nbhelpers.checks.values.intensities import are_finite, numeric_fields
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.measure.tables import COLUMNS
 from nbhelpers.model import actions, words
@@ -53,7 +52,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         what = "NaN" if nan.all() else "NaN or infinity" if nan.any() else "infinity"
         total = len(outliers.rows) + len(outliers.agreeing)
         place = "" if field is None else f"{words.named(field)} of "
-        found = f"There is {what} in {place}{len(outliers.rows):,} of {words.count(total, 'sample')}."
+        found = f"There is {what} in {place}{words.out_of(len(outliers.rows), total)}."
         columns = _columns(evidence, field, len(outliers.rows))
         found += f" It is in {columns}." * bool(columns)
         message = f"{found} One such value is enough to make the loss and the weights NaN."

@@ -9,8 +9,7 @@ from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.differences import Outliers, suspicions
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.tables.columns import table_of
-from nbhelpers.checks.values.fields import numeric_fields
-from nbhelpers.checks.values.intensities import MEASURES, are_finite, intensities_of
+from nbhelpers.checks.values.intensities import MEASURES, are_finite, intensities_of, numeric_fields
 from nbhelpers.measure.statistics import LEVEL, MIN_FOR_LEVEL, RANGE
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding

@@ -137,7 +137,7 @@ def _unchecked(evidence: Evidence, field: Field) -> Finding:
         "expectation",
         "note" if made else "warning",
         f"Values are checked in the samples, where {words.named(field)} holds no numbers or short texts. "
-        + (f"Their fields are {words.listed([*map(repr, names)])}." if names else "They have no fields."),
+        + (f"Their fields are {words.quoted(names)}." if names else "They have no fields."),
         f"Did you mean {close[0]!r}?"
         if close
         else "Name a field of the samples. What the collate function makes is checked by the model itself, with step=.",

@@ -187,7 +187,7 @@ def _finding(
         names = [name for name in forms if name is not None]
         close = difflib.get_close_matches(field or "", names, 1)
         message = f"The batch has no {subject}. " + (
-            f"Its fields are {words.listed(list(map(repr, names)))}." if names else "It has no fields."
+            f"Its fields are {words.quoted(names)}." if names else "It has no fields."
         )
         remedy = (
             f"Did you mean {close[0]!r}?" if close else "Name a field by its keys, joined by '/'. A tuple's are 0, 1..."
@@ -207,11 +207,8 @@ def _finding(
 
 
 def _reshaping(evidence: Evidence, shape: tuple[int, ...], wanted: tuple[Any, ...], batch: int) -> tuple[str, str]:
-    if (
-        batch == evidence.plan.epoch_batches - 1
-        and batch
-        and _fits((evidence.setup.batch_size or 0, *shape[1:]), wanted)
-    ):
+    is_last = 0 < batch == evidence.plan.epoch_batches - 1
+    if is_last and _fits((evidence.setup.batch_size or 0, *shape[1:]), wanted):
         code = "from nbhelpers import fixes\nloader = fixes.rebuild(loader, drop_last=True)"
         return "Only the last batch is short. Leave the batch axis free with None, or drop that batch.", code
     if _fits(shape[1:], wanted) and evidence.setup.batched:

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from nbhelpers.checks.pipeline.audit.subject import long_axes
+from nbhelpers.measure import arrays
 
 PIXELS = 600
 
@@ -16,7 +17,7 @@ def true_shape(array: np.ndarray) -> tuple[int, ...]:
     shape = array.squeeze().shape
     if not 2 <= len(shape) <= 4 or array.size < 400:
         return ()
-    places = (np.arange(PIXELS) * 0.6180339887 % 1 * array.size).astype(np.intp)
+    places = arrays.places(array.size, PIXELS)
     here = array.flat[places].astype(float)
 
     @lru_cache(None)

@@ -59,9 +59,9 @@ def border_of(mask: Grid) -> Border | None:
 @lru_cache(8)
 def _shifts(shape: Shape, least: float, most: float) -> np.ndarray:
     """The first is no shift. The others are between `least` and `most` times the longest side."""
-    dice = np.random.default_rng(0)
-    directions = dice.normal(size=(SHIFTS // 2, len(shape)))
-    cells = np.maximum(dice.uniform(least, most, (SHIFTS // 2, 1)) * max(shape), 2.5)
+    rng = np.random.default_rng(0)
+    directions = rng.normal(size=(SHIFTS // 2, len(shape)))
+    cells = np.maximum(rng.uniform(least, most, (SHIFTS // 2, 1)) * max(shape), 2.5)
     shifts = (directions / np.linalg.norm(directions, axis=1, keepdims=True) * cells * 2 / shape).clip(-0.8, 0.8)
     return np.concatenate([np.zeros((1, len(shape))), shifts, -shifts])
 
@@ -76,13 +76,12 @@ class Edges:
         self._values = smoothed(values / (values.std() or 1), self.shape, 0.6)
         slopes = np.gradient(self._values, axis=tuple(range(1, values.ndim)))
         self._pairs = [*combinations_with_replacement(range(len(self.shape)), 2)]
-        # The structure tensor: for each pair of axes, the product of the slopes, summed over the channels.
-        products = [(slopes[a] * slopes[b]).sum(axis=0).ravel() for a, b in self._pairs]
-        self._power = np.sum([each for (a, b), each in zip(self._pairs, products, strict=True) if a == b], axis=0)
+        # The structure tensor: for each pair of axes, the product of the gradients, summed over the channels.
+        self._tensor = [(slopes[a] * slopes[b]).sum(axis=0).ravel() for a, b in self._pairs]
+        self._power = np.sum([each for (a, b), each in zip(self._pairs, self._tensor, strict=True) if a == b], axis=0)
         # By the median, since air beside a body would make every edge inside it look faint.
         some = np.sqrt(self._power[::11])
         self._usual = float(max(1.3 * np.median(some), 0.3 * some.mean())) ** 2 + 1e-9
-        self._tensor = products
 
     @cached_property
     def _strength(self) -> np.ndarray:

@@ -62,8 +62,7 @@ def _table(channels: int) -> tuple[list[Recipe], np.ndarray, np.ndarray]:
 
 
 def recipe_of(picture: Grid) -> Recipe | None:
-    flat = picture.values.reshape(len(picture.values), -1)
-    some = flat[:, :: flat.shape[1] // 150 | 1].astype(float)
+    some = picture.some_pixels(150)
     if "float" not in picture.form.dtype or len(some) not in (1, 3) or not np.isfinite(some).all():
         return None
     # Padding, erasing and clipping give values that no pixel has.

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
-import xxhash
 
 from nbhelpers.checks.pipeline.audit.memory_order import true_shape
 from nbhelpers.checks.pipeline.audit.subject import Subject, Target, key_of, long_axes
 from nbhelpers.measure.axes import band_axis, channel_axis
 from nbhelpers.measure.box_extents import LAYOUTS
 from nbhelpers.measure.forms import numbers_of, walk
+from nbhelpers.measure.hashes import digest
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.model.records import Field, Form
 from nbhelpers.model.roles import BoxFormat
@@ -66,6 +66,16 @@ class Grid:
         is_one_hot = bool((values.sum(axis=0) == 1).all())
         return np.einsum("c,c...->...", np.arange(len(values), dtype="f4") + (not is_one_hot), values)
 
+    @property
+    def flatness(self) -> float:
+        """The share of the values that equal their neighbour. It is high in a mask."""
+        return float(np.mean(self.values[..., 1:] == self.values[..., :-1]))
+
+    def some_pixels(self, count: int) -> np.ndarray:
+        """(channels, about `count` pixels). The stride is odd, so that it does not stay in a few columns."""
+        flat = self.values.reshape(len(self.values), -1)
+        return flat[:, :: flat.shape[1] // count | 1].astype(float)
+
     def equals(self, other: "Grid") -> bool:
         return self is other or np.array_equal(self.values, other.values)
 
@@ -113,7 +123,7 @@ def grid_of(value: Any, form: Form, dims: int, is_mask: bool = False) -> Grid | 
         array = array[:, places[0][:, None], places[1]] if dims == 3 else array[:, places[0]]
         array = array.take(places[-1], axis=-1)
     values = array.astype(np.float32, order="C")
-    key = xxhash.xxh3_128_intdigest(values.data), form, dims, is_mask
+    key = digest(values), form, dims, is_mask
     if (grid := _grids.get(key)) is None:
         meant = () if is_mask or form.family == "image" else true_shape(as_given)
         grid = _grids[key] = Grid(values, size or whole, form, meant)
@@ -158,7 +168,7 @@ def scene_in_step(value: Any, subject: Subject) -> Scene:
     picture, targets = grid_of(*leaves[found[0]], subject.dims) if found else None, {}
     for target in subject.targets:
         is_only = sum(other.kind == target.kind for other in subject.targets) == 1
-        if target.kind == "mask" and is_only and None in leaves and picture and _is_flat(picture):
+        if target.kind == "mask" and is_only and None in leaves and picture and _looks_like_a_mask(picture):
             return Scene(None, {target.field: picture})  # a pipeline of its own for the mask
         widths = (2, 3) if target.kind == "keypoints" else (4, 5, 2 * subject.dims)
         lists = [field for field, (_, form) in leaves.items() if len(form.shape) > 1 and form.shape[-1] in widths]
@@ -169,9 +179,8 @@ def scene_in_step(value: Any, subject: Subject) -> Scene:
     return Scene(picture, targets)
 
 
-def _is_flat(grid: Grid) -> bool:
-    values = grid.values
-    return len(values) == 1 and np.mean(values[..., 1:] == values[..., :-1]) > 0.75 and len(np.unique(values)) < 160
+def _looks_like_a_mask(grid: Grid) -> bool:
+    return len(grid.values) == 1 and grid.flatness > 0.75 and len(np.unique(grid.values)) < 160
 
 
 def readings_of(target: Target, coordinates: Coordinates, size: Shape) -> list[np.ndarray]:

@@ -75,7 +75,7 @@ def subject_of(evidence: Evidence) -> Subject | None:
         form = forms[field]
         if role.role is Role.MASK or field in masks:
             targets.append(Target(field, "mask"))
-            # Bands, frames or classes are no depth, if the two do not share them.
+            # An axis that only the picture or only the mask has holds bands, frames or classes, and is not a depth.
             own, theirs = long_axes(form.shape), long_axes(shape)
             is_flat = len(own) == 2 or (own != theirs and own[-2:] == theirs[-2:])
             dims = 2 if is_flat else dims
@@ -88,12 +88,8 @@ def subject_of(evidence: Evidence) -> Subject | None:
 
 def are_keypoints(scan: Scan, field: Field, form: Form, side: int) -> bool:
     ranges = scan.columns[field].results(RANGE)
-    if (
-        ranges is None
-        or not 1 <= len(form.shape) <= 3
-        or math.prod(form.shape) < 2
-        or _NOT_A_TARGET.search(key_of(field))
-    ):
+    has_points = 1 <= len(form.shape) <= 3 and math.prod(form.shape) >= 2
+    if ranges is None or not has_points or _NOT_A_TARGET.search(key_of(field)):
         return False
     is_listed = form.shape[-1] in (2, 3)
     if form.type == "KeyPoints" or _POINTS.search(key_of(field)):

@@ -56,7 +56,7 @@ class Framing(NamedTuple):
     """Whether the picture is blank there."""
 
 
-class Loss(NamedTuple):
+class TargetLoss(NamedTuple):
     step: str
     is_erased: bool
 
@@ -76,7 +76,7 @@ class TargetRecord(NamedTuple):
     is_generic: bool = False
     """Whether a mask is made of blocks or is one ellipse, as a region that is hidden on purpose may be."""
     has_own_size: bool = False
-    losses: tuple[Loss, ...] = ()
+    losses: tuple[TargetLoss, ...] = ()
     """For each draw in which a step took most of the target away."""
     loaded: int = 0
     """The draws in which the target was seen as loaded, and was not empty."""
@@ -130,7 +130,7 @@ def target_record(
     may_be_unrelated = border and (is_generic or has_own_size) and best_fit < 1.5 * FITS
     if may_be_unrelated and any(each.is_proof for each in partings):
         best_fit = max(best_fit, _fit_elsewhere(target, *kept[0]))
-    losses = [_loss(target, own) for _, own in kept]
+    losses = [_target_loss(target, own) for _, own in kept]
     return TargetRecord(
         target.field,
         tuple(_framing(target, pair) for pair in pairs),
@@ -164,7 +164,7 @@ def _at_loading(target: Target, calls: list[StepCall]) -> tuple[float, Mirrored]
 
 
 def _is_ellipse(target: Target, mask: Grid) -> bool:
-    """No other shape has so large an area for its second moments. A round lesion is known by its field's name."""
+    """An ellipse has the largest area for its second moments. A field named as a label may hold a round lesion."""
     cells = np.argwhere(mask.labels > 0)
     if mask.labels.ndim != 2 or len(cells) < 10 or re.search("(?i)label|seg|target", key_of(target.field)):
         return False
@@ -176,11 +176,9 @@ def _has_parted(parting: Parting) -> bool:
 
 
 def _pair_in(scene: Scene | None, target: Target) -> Pair | None:
-    return (
-        Pair(scene.picture, scene.targets[target.field])
-        if scene and scene.picture and target.field in scene.targets
-        else None
-    )
+    if scene and scene.picture and target.field in scene.targets:
+        return Pair(scene.picture, scene.targets[target.field])
+    return None
 
 
 def _steps_on_both(target: Target, calls: list[StepCall]) -> list[tuple[StepCall, Pair, Pair]]:
@@ -200,9 +198,8 @@ def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, se
         comparison = compare(target, before, after, searches, may_search=not changes)
         if comparison.outcome == "unknown" and not changes and _WARPS.search(call.name):
             is_warped = searches.match(before.picture, after.picture)[1].correlation < 0.9
-            comparison = (
-                Comparison("stays", "warped") if is_warped and placement_of(after[0], target, after[1]) else comparison
-            )
+            if is_warped and placement_of(after.picture, target, after.target):
+                comparison = Comparison("stays", "warped")
         if comparison.outcome != "unknown":
             found.append((call, before, after, comparison))
     # A second step may move the target alone in the same way, and so may the code after the pipeline.
@@ -227,8 +224,8 @@ def _by_step(target: Target, served: Pair, calls: list[StepCall], fit: float, se
 
 def _is_at_same_place(target: Target, first: Pair, second: Pair) -> bool:
     """Coordinates may have gone from pixels to fractions of the picture, or have got a column of classes."""
-    if is_unchanged(first.target, second.target) or target.kind == "mask":
-        return is_unchanged(first.target, second.target)
+    if (unchanged := is_unchanged(first.target, second.target)) or target.kind == "mask":
+        return unchanged
     ours, theirs = (readings_of(target, each.target, each.picture.size)[:1] for each in (first, second))
     return bool(ours) and np.shape(ours) == np.shape(theirs) and np.allclose(ours, theirs, atol=1e-4, equal_nan=True)
 
@@ -297,7 +294,7 @@ def _framing(target: Target, pair: Pair) -> Framing:
 
 
 def _is_blank(picture: Grid, points: np.ndarray) -> bool:
-    """Whether most of the points have one value, and so do those beside them: a painted object ends at its border."""
+    """Whether most points have one value, which also extends past them. An object of one colour would end there."""
     grey = picture.grey
     under = grey.ravel()[cells_at(points, grey.shape)]
     fill = np.median(under)
@@ -307,7 +304,7 @@ def _is_blank(picture: Grid, points: np.ndarray) -> bool:
     return bool(np.mean(grey.ravel()[cells_at(beside, grey.shape)] == fill) > 0.6)
 
 
-def _loss(target: Target, calls: list[StepCall]) -> tuple[bool, Loss | None]:
+def _target_loss(target: Target, calls: list[StepCall]) -> tuple[bool, TargetLoss | None]:
     """Whether the target was there as loaded, and the step that cut it off or blanked the picture under it."""
     steps = _steps_on_both(target, calls)
     if not steps or not (last := _framing(target, steps[0][1])).share:
@@ -318,18 +315,14 @@ def _loss(target: Target, calls: list[StepCall]) -> tuple[bool, Loss | None]:
     for call, _, after in steps:
         now = _framing(target, after)
         if not now.share or (now.is_erased and not last.is_erased):
-            return True, Loss(call.name, now.is_erased)
+            return True, TargetLoss(call.name, now.is_erased)
         last = now
     return True, None
 
 
 def labels_in(value: Any) -> np.ndarray | None:
     """The distinct values of a mask that has one channel and a few flat regions."""
-    if (
-        not isinstance(value, Grid)
-        or len(value.values) > 1
-        or np.mean(value.values[..., 1:] == value.values[..., :-1]) < 0.6
-    ):
+    if not isinstance(value, Grid) or len(value.values) > 1 or value.flatness < 0.6:
         return None
     found = np.unique(value.values)
     return found if len(found) <= 160 and np.isfinite(found).all() else None

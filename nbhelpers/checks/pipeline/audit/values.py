@@ -59,15 +59,9 @@ class Effect(NamedTuple):
         return -np.divide(self.offset, self.gain), 1 / np.array(self.gain)
 
 
-def _spread(grid: Grid) -> np.ndarray:
-    """(channels, pixels). The stride is odd, so that it does not stay in a few columns."""
-    flat = grid.values.reshape(len(grid.values), -1)
-    return flat[:, :: flat.shape[1] // PIXELS | 1].astype(float)
-
-
 @lru_cache(32)
 def values_of(grid: Grid) -> Values:
-    some, low, high = _spread(grid), float(grid.values.min()), float(grid.values.max())
+    some, low, high = grid.some_pixels(PIXELS), float(grid.values.min()), float(grid.values.max())
     means, form = some.mean(axis=1), grid.form
     text = f"{form} {form.dtype}" if form.family == "image" else str(form)
     return Values(
@@ -105,7 +99,7 @@ def _effect(name: str, before: Grid, after: Grid, is_random: bool) -> Effect:
         return effect
     if before.values.shape != after.values.shape:
         return effect
-    x, y = _spread(before), _spread(after)
+    x, y = before.some_pixels(PIXELS), after.some_pixels(PIXELS)
     line = _line(x, y)
     if not line and len(x) == 3 and (line := _line(x[::-1], y)):
         effect = effect._replace(reverses_channels=True)
@@ -123,7 +117,7 @@ def _effect(name: str, before: Grid, after: Grid, is_random: bool) -> Effect:
 
 
 def _line(x: np.ndarray, y: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
-    """Fitted between the ends, at which the result may be clipped."""
+    """Each channel's gain and offset, if `y` is linear in `x`. The extremes are not fitted, as they may be clipped."""
     low, high = y.min(axis=1, keepdims=True), y.max(axis=1, keepdims=True)
     inner = (y > low) & (y < high)
     inner |= inner.sum(axis=1, keepdims=True) < 12
