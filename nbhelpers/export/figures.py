@@ -81,8 +81,7 @@ def picture_figures(results: Results) -> str:
             origin = quiet(str(results.samples.origin(row)))
             figures.append(f'<div class="nbh-picture">{comparison_html(results, row, with_text=False)}{origin}</div>')
     finally:
-        if results.source:
-            results.source.fetcher.close()
+        results.close_readers()
     return still_html(_gallery(figures, int(np.count_nonzero(shown)), "sample"))
 
 

@@ -90,7 +90,7 @@ def culprit_html(results: Results) -> str:
     try:
         return still_html(comparison_html(results, row))
     finally:
-        results.source.fetcher.close()
+        results.close_readers()
 
 
 def comparison_html(results: Results, row: int, with_text: bool = True) -> str:

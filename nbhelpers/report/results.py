@@ -151,6 +151,13 @@ class Results:
                     return Reference(self, None, ", ".join(filter(None, [caption, pair.other_origin])))
         return None
 
+    def close_readers(self) -> None:
+        """End the child processes that wait to read samples, those of the other split too."""
+        if self.source:
+            self.source.fetcher.close()
+            if self.source.against:
+                self.source.against.close_readers()
+
     def fetch(
         self, rows: Sequence[int], convert: Callable[[Any], T], draw: int = 0, cancelled: Cancelled = never
     ) -> dict[int, T | Fault | str]:
