@@ -114,17 +114,8 @@ class Diagnosis:
 def options_as_code(source: Source) -> str | None:
     """The arguments with which pasted code repeats this diagnosis. None where it needs objects of the user's."""
     given, timeout = source.given, source.options.timeout
-    others = (
-        given.expect,
-        given.step,
-        given.against,
-        given.error,
-        given.embed,
-        given.group,
-        given.rules,
-        given.left_out,
-    )
-    if any(others) or given.baseline or given.tokenizer is not None:
+    objects = given.expect, given.step, given.against, given.error, given.embed, given.group, given.rules
+    if any(objects) or given.left_out or given.baseline or given.tokenizer is not None:
         return None
     return f", timeout={timeout:g}" if timeout != Options.timeout and math.isfinite(timeout) else ""
 

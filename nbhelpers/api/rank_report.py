@@ -53,12 +53,14 @@ def joint_report(run: Run, reports: dict[int, Results], given: Given) -> Results
     if run.shares[0].is_dispatched:
         coverage.append("Rank 0 reads every batch and sends each rank its part, so the batches are counted there.")
     elif not scan.ranks:
-        scan.ranks = tuple(_row_of(reports.get(rank), rank == shown) for rank in range(run.size))
+        scan.ranks = tuple(_share_of(reports.get(rank), rank == shown) for rank in range(run.size))
         coverage.append(f"Each rank holds other data. The indices and the counts of samples are those of rank {shown}.")
         others = [
-            _on(rank, each) for rank in sorted(reports.keys() - {shown}) for each in _news(reports[rank], results)
+            _on_rank(rank, each)
+            for rank in sorted(reports.keys() - {shown})
+            for each in _new_findings(reports[rank], results)
         ]
-        findings = [*(_on(shown, each, is_shown=True) for each in findings), *others]
+        findings = [*(_on_rank(shown, each, is_shown=True) for each in findings), *others]
     evidence = Evidence(scan, results.origins, Given(run=run, left_out=given.left_out, baseline=given.baseline))
     among, outcomes = run_checks(_OF_RANKS, evidence) if run.are_read else ([], ())
     findings = [_with_places(scan, each) for each in findings] + [each for each in among if each.check in _OF_RANKS]
@@ -80,13 +82,13 @@ def joint_report(run: Run, reports: dict[int, Results], given: Given) -> Results
     return replace(results, summary=summary)
 
 
-def _news(theirs: Results, shown: Results) -> list[Finding]:
-    """A fault of the code is found on every rank, and is told once."""
+def _new_findings(theirs: Results, shown: Results) -> list[Finding]:
+    """A fault of the code is found on every rank, and is reported once."""
     known = {(each.check, each.field) for each in shown.findings if not each.indices}
     return [each for each in theirs.findings if each.severity != "note" and (each.check, each.field) not in known]
 
 
-def _on(rank: int, finding: Finding, is_shown: bool = False) -> Finding:
+def _on_rank(rank: int, finding: Finding, is_shown: bool = False) -> Finding:
     """An index means another sample on each rank, so code that lists indices would harm the other ranks."""
     if not finding.indices:
         return finding if is_shown else replace(finding, headline=f"on rank {rank}, {finding.headline}")
@@ -97,7 +99,7 @@ def _on(rank: int, finding: Finding, is_shown: bool = False) -> Finding:
     return finding if is_shown else replace(finding, indices=[], highlight=None)
 
 
-def _row_of(results: Results | None, is_shown: bool) -> RankShare:
+def _share_of(results: Results | None, is_shown: bool) -> RankShare:
     if results is None:
         return RankShare(())
     count = results.batches.count

@@ -1,9 +1,9 @@
 """Chooses a page's figures, and embeds them as PNG."""
 
-import base64
 import io
 import itertools
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib import style
@@ -21,7 +21,7 @@ from nbhelpers.plots.drawing import figure_of_draws
 from nbhelpers.plots.fields import varies
 from nbhelpers.plots.histograms import histograms_of, varying
 from nbhelpers.plots.markup import quiet
-from nbhelpers.report.html import attribute
+from nbhelpers.report.html import attribute, data_url
 from nbhelpers.report.results import Results
 
 MOST_FIELDS = 6
@@ -60,11 +60,8 @@ def profile_figure(results: Results) -> str:
         for name, field in fields_by_name(results.evidence).items()
         if results.roles[field].role is Role.CLASS and not results.roles[field].is_target and varies(results, field)
     ]
-    texts = [
-        name
-        for name in groups
-        if name in results.fields.usual_forms and results.fields.usual_forms[name].family == "text"
-    ]
+    forms = results.fields.usual_forms
+    texts = [name for name in groups if name in forms and forms[name].family == "text"]
     figure = plots.profile(results, next(iter(texts + groups), None))
     return _embedded(figure, "Sizes, values and classes of the samples") if figure.get_suptitle() else ""
 
@@ -73,15 +70,11 @@ def picture_figures(results: Results) -> str:
     """Samples that do not load have no picture. Every finding gets one picture before any gets a second."""
     shown = results.samples.blamed & results.scan.fine & bool(results.fields.names)
     blamed = [results.plan.keys.rows(finding.indices) for finding in results.findings]
-    turns = itertools.zip_longest(*(rows[shown[rows]][:MOST_PICTURES].tolist() for rows in blamed))
-    rows = list(dict.fromkeys(row for turn in turns for row in turn if row is not None))[:MOST_PICTURES]
+    rows = interleaved(rows[shown[rows]][:MOST_PICTURES].tolist() for rows in blamed)[:MOST_PICTURES]
     figures = []
-    try:
-        for row in rows:
-            origin = quiet(str(results.samples.origin(row)))
-            figures.append(f'<div class="nbh-picture">{comparison_html(results, row, with_text=False)}{origin}</div>')
-    finally:
-        results.close_readers()
+    for row in rows:
+        origin = quiet(str(results.samples.origin(row)))
+        figures.append(f'<div class="nbh-picture">{comparison_html(results, row, with_text=False)}{origin}</div>')
     return still_html(_gallery(figures, int(np.count_nonzero(shown)), "sample"))
 
 
@@ -92,17 +85,20 @@ def draw_figures(results: Results) -> str:
     if results.source is None or not shown:
         return ""
     redact = results.redact if isinstance(results, AnonymousResults) else str
-    try:
-        figures = [
-            _embedded(
-                figure_of_draws(results, example.row, field, example.draw, redact=redact),
-                f"Draws of {results.samples.name(example.row)}",
-            )
-            for example, field in list(shown.items())[:MOST_PICTURES]
-        ]
-    finally:
-        results.source.fetcher.close()
+    figures = [
+        _embedded(
+            figure_of_draws(results, example.row, field, example.draw, redact=redact),
+            f"Draws of {results.samples.name(example.row)}",
+        )
+        for example, field in list(shown.items())[:MOST_PICTURES]
+    ]
     return _gallery(figures, len(shown), "sample")
+
+
+def interleaved(rows_by_finding: Iterable[list[int]]) -> list[int]:
+    """The first row of each finding, then the second of each, and so on, without repeats."""
+    turns = itertools.zip_longest(*rows_by_finding)
+    return [*dict.fromkeys(row for turn in turns for row in turn if row is not None)]
 
 
 def _gallery(figures: list[str], total: int, noun: str) -> str:
@@ -115,7 +111,7 @@ def _embedded(figure: Figure, description: str) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has those characters
         figure.savefig(file, format="png", dpi=DPI)
-    source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    source = data_url(file.getvalue())
     width = round(figure.get_figwidth() * SHOWN_DPI)
     image = f'<img src="{source}" width="{width}" alt="{attribute(description)}">'
     return f'<figure class="nbh-chart">{image}</figure>'

@@ -26,7 +26,13 @@ MOST_CULPRITS, MOST_FIELDS, MOST_COLUMNS = 100, 40, 40
 
 
 def page_html(results: Results, pictures: bool, identifiers: bool) -> str:
-    results = results if identifiers else AnonymousResults.made_from(results)
+    try:
+        return _page(results if identifiers else AnonymousResults.made_from(results), pictures, identifiers)
+    finally:
+        results.close_readers()
+
+
+def _page(results: Results, pictures: bool, identifiers: bool) -> str:
     summary = results.summary
     about = [("loader", loader_line(results.scan.setup)), ("versions", versions_line(results.versions))]
     parts = [
@@ -113,16 +119,8 @@ def _fields(results: Results) -> str:
         moments = f"mean={held['channel_mean']}, std={held['channel_std']}" if held["channel_mean"] else ""
         shares = ", ".join(f"{name}: {share:.0%}" for name, share in (held["shares"] or {}).items())
         shapes = words.listed(list(held["shapes"]), 2)
-        lines.append(
-            (
-                "sample" if field is None else field,
-                held["role"],
-                held["dtype"],
-                shapes,
-                values,
-                counts or moments or shares,
-            )
-        )
+        name = "sample" if field is None else field
+        lines.append((name, held["role"], held["dtype"], shapes, values, counts or moments or shares))
     return _table(("field", "role", "dtype", "shapes", "range", "samples in each class, or normalisation"), lines)
 
 
@@ -139,14 +137,8 @@ def _checks(results: Results) -> str:
 
 def _timing(results: Results) -> str:
     timing = timing_of(results.scan)
-    slowest = [
-        (
-            _key(results, results.samples.row_of(index)),
-            duration(seconds),
-            results.samples.origin(results.samples.row_of(index)),
-        )
-        for index, seconds in timing.slowest
-    ]
+    rows = [(results.samples.row_of(index), seconds) for index, seconds in timing.slowest]
+    slowest = [(_key(results, row), duration(seconds), results.samples.origin(row)) for row, seconds in rows]
     table = _table(("slowest index", "time to load", "origin"), slowest)
     steps = _table(("step", "time in an epoch"), [(name, duration(seconds)) for name, seconds in timing.steps])
     return f"<p>{text(timing.headline)}</p>{steps}{table}" if slowest else ""

@@ -17,12 +17,11 @@ from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import Counterparts
 from nbhelpers.model.records import Fault, Field
-from nbhelpers.plots.fetching import sample_of
+from nbhelpers.plots.fetching import TextSample, sample_of
 from nbhelpers.plots.fields import layout_of, usual_range
 from nbhelpers.plots.markup import field_name, image, quiet, shortened
 from nbhelpers.plots.previews import Preview, Range, preview_of, windowed_slice
 from nbhelpers.plots.rendering import picture_of
-from nbhelpers.plots.texts import TextSample
 from nbhelpers.plots.values import Sample, summary_of, text_of
 from nbhelpers.report.html import text
 from nbhelpers.report.passages import as_html
@@ -96,11 +95,8 @@ def culprit_html(results: Results) -> str:
 def comparison_html(results: Results, row: int, with_text: bool = True) -> str:
     """Reads a sample and its reference again. Only the field at fault and the labels are written out."""
     field = results.fields.default(row)
-    both = (
-        Reference(results, row, results.samples.caption(row)),
-        results.reference_for(row, results.batches.of_row(row)),
-    )
-    cards = [Card.of(each, sample_of(each.results, each.row, with_text=with_text), field) for each in both if each]
+    both = results.side_by_side(row, results.batches.of_row(row))
+    cards = [Card.of(each, sample_of(each.results, each.row, with_text=with_text), field) for each in both]
     usual, window = cards[-1].preview, None
     if cards[0].has_wrong_values and usual.kind == "volume":
         window = open_stack(usual.volume).scale.own_window()

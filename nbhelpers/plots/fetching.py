@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbhelpers.model.highlights import ShowDraws
+from nbhelpers.model.passages import Passage
 from nbhelpers.model.records import Fault, Field, Step
 from nbhelpers.plots.fields import CORNERS, Layout, kind_of
 from nbhelpers.plots.previews import Preview, preview_of, reduced
-from nbhelpers.plots.texts import decoded
 from nbhelpers.plots.values import Sample, leaves_of
 from nbhelpers.report.passages import as_text, passages_of
 from nbhelpers.report.results import Results
@@ -21,6 +21,12 @@ from nbhelpers.scan.steps import traced
 
 OTHER_SPLIT = "Its picture needs the other split's loader. Pass that loader as against=."
 EXCERPT_CHARACTERS, EXCERPT_SPANS = 40, 10
+
+
+class TextSample(Sample):
+    """The fields of a sample of tokens, and the text that they stand for."""
+
+    passages: tuple[Passage, ...]
 
 
 class StepPreview(NamedTuple):
@@ -34,7 +40,10 @@ def sample_of(
     if row is None:
         return OTHER_SPLIT
     sample = results.fetch([row], leaves_of, 0, cancelled)[row]
-    return decoded(sample, results, row, cancelled) if with_text else sample
+    if with_text and isinstance(sample, dict) and (passages := passages_of(results, row, cancelled)):
+        sample = TextSample(sample)
+        sample.passages = passages
+    return sample
 
 
 def thumbnails_of(
@@ -105,8 +114,6 @@ def _step_preview(layout: Layout, side: int, result: Any) -> Preview:
         kind = "signal"
     # Boxes in another format than plain corners were most likely converted by one of these steps.
     boxes = layout.boxes if layout.box_format == CORNERS or layout.box_format.declared else None
-    layout = replace(
-        layout, field=field, kind=kind, mask=find(layout.mask), boxes=find(boxes), box_labels=find(layout.box_labels)
-    )
-    layout = replace(layout, keypoints=find(layout.keypoints))
+    overlays: dict[str, Any] = {name: find(getattr(layout, name)) for name in ("mask", "box_labels", "keypoints")}
+    layout = replace(layout, field=field, kind=kind, boxes=find(boxes), **overlays)
     return reduced(preview_of(sample, layout), side)

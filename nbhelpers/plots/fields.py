@@ -62,10 +62,8 @@ def layout_of(results: Results, chosen: Field) -> Layout:
 
 
 def _layout(results: Results, chosen: Field) -> Layout:
-    forms, roles = (
-        results.fields.usual_forms,
-        {name: results.roles.get(name, FieldRole()) for name in results.fields.names},
-    )
+    forms = results.fields.usual_forms
+    roles = {name: results.roles.get(name, FieldRole()) for name in forms}
     kinds = {name: _kind(results, name, roles[name].role) for name in forms}
     side = max((max(forms[name].shape) for name in forms if roles[name].role is Role.IMAGE), default=0)
     unknown = [name for name in forms if side and roles[name].role is Role.UNKNOWN]
@@ -114,12 +112,10 @@ def _layout(results: Results, chosen: Field) -> Layout:
 
 
 def _ignored_values(results: Results, mask: Field) -> tuple[int, ...]:
-    """Such as 255 beside classes that are numbered. In a mask that is stored as a picture, it is a class's colour."""
+    """Such as 255 beside small class numbers. In a mask of colours or grey levels, 255 is a class."""
     _, ranges = results_of(results.scan, mask, RANGE)
-    if (
-        results.roles[mask].channel_axis is not None
-        or not np.isin(IGNORE_LABELS, [ranges["low"], ranges["high"]]).any()
-    ):
+    may_hold_one = np.isin(IGNORE_LABELS, [ranges["low"], ranges["high"]]).any()
+    if results.roles[mask].channel_axis is not None or not may_hold_one:
         return ()
     held = set(np.unique(held_values(results.scan, mask)[1]).tolist())
     is_numbered = any(0 < value < MOST_FIRST_CLASS for value in held)

@@ -1,21 +1,18 @@
 """Small pieces of HTML for pictures and their captions."""
 
-import base64
 import io
 
 from PIL import Image
 
 from nbhelpers.model.records import Field
-from nbhelpers.report.html import attribute, text
+from nbhelpers.report.html import attribute, data_url, text
 
 
 def image(picture: Image.Image, alt: str) -> str:
     """JPEG encodes several times faster, but it has no transparency and smears the edges of enlarged pixels."""
     file, encoding = io.BytesIO(), "png" if picture.mode == "RGBA" or picture.getcolors(64) else "jpeg"
     picture.save(file, encoding, quality=88, subsampling=0)
-    return (
-        f'<img alt="{attribute(alt)}" src="data:image/{encoding};base64,{base64.b64encode(file.getvalue()).decode()}">'
-    )
+    return f'<img alt="{attribute(alt)}" src="{data_url(file.getvalue(), encoding)}">'
 
 
 def tooltip(hint: str) -> str:

@@ -51,7 +51,7 @@ def epoch(report: ReportLike, *, ax: Axes | None = None) -> Figure:
 def shapes(report: ReportLike, field: Field = None) -> Figure:
     """Draw a histogram of sizes for each axis of a field, by default the one at fault or else the largest."""
     results = Results.of(report)
-    field = results.fields.default() if field is None else results.fields.checked(field)
+    field = results.fields.chosen(field)
     if not (histograms := histograms_of(results, field)):
         return explain(*canvas(None, (6, 1.2)), "No sample could be read, so there are no shapes.")
     if any(histogram.subject == "values" for histogram in histograms):  # sizes that all agree would only distract

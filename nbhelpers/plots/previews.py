@@ -200,14 +200,12 @@ def _with_boxes(preview: Preview, sample: Sample, layout: Layout) -> Preview:
     shown = np.argsort(~marked, kind="stable")[:MOST_BOXES]
     shown = shown[np.isfinite(corners[shown]).all(axis=1)]
     labels = labels.ravel()[shown] if labels is not None and labels.size == len(corners) else None
-    notes = [
-        f"{len(corners):,} {'box' if len(corners) == 1 else 'boxes'}, read as {format}" if len(corners) else "no boxes"
-    ]
+    notes = [f"{words.count(len(corners), 'box')}, read as {format}" if len(corners) else "no boxes"]
     notes += [f"{marked.sum():,} at fault in red"] * bool(marked.any())
     return replace(preview, boxes=Boxes(corners[shown], labels, marked[shown]), notes=(*preview.notes, *notes))
 
 
-def telling_slice(stack: Stack) -> int:
+def fullest_slice(stack: Stack) -> int:
     """The axial slice with the most of the mask, or else the middle one."""
     if stack.labels is not None:
         foreground = stack.labels[1:] if len(stack.labels) > 1 else stack.labels
@@ -223,7 +221,7 @@ def slice_of(preview: Preview, plane: str = "axial", number: int | None = None) 
         return Preview("problem", preview.field, stack.problem)
     marks = None if preview.marked is None else open_stack(preview.volume, preview.marked)
     if number is None:
-        number = telling_slice(marks if marks and np.any(marks.labels) else stack)
+        number = fullest_slice(marks if marks and np.any(marks.labels) else stack)
     marked = marks.cut_labels(plane, number) if marks else None
     return replace(
         preview,

@@ -11,14 +11,12 @@ from nbhelpers.ct.windows import WindowLike
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.plots.canvas import InlineFigure, wrapped
-from nbhelpers.plots.fetching import sample_of
-from nbhelpers.plots.fields import MOST_TRACES, Layout, layout_of, usual_range
+from nbhelpers.plots.fetching import TextSample, sample_of
+from nbhelpers.plots.fields import MOST_TRACES, layout_of, usual_range
 from nbhelpers.plots.overview import RED
 from nbhelpers.plots.previews import Preview, Range, envelope_of, preview_of, windowed_slice
 from nbhelpers.plots.rendering import picture_of
-from nbhelpers.plots.texts import TextSample
 from nbhelpers.plots.values import text_of
-from nbhelpers.report.doubts import doubt_of
 from nbhelpers.report.passages import as_text
 from nbhelpers.report.results import Reference, ReportLike, Results
 
@@ -30,16 +28,12 @@ def sample(report: ReportLike, index: Any, field: Field = None, *, window: Windo
     """Draw a sample beside a typical one, or its match. `field` is by default the one at fault, or else the largest."""
     results = Results.of(report)
     row = results.samples.row_of(index)
-    field = results.fields.default(row) if field is None else results.fields.checked(field)
-    both = [
-        Reference(results, row, results.samples.caption(row)),
-        results.reference_for(row, results.batches.of_row(row)),
-    ]
-    shown = [each for each in both if each]
+    field = results.fields.chosen(field, row)
+    shown = results.side_by_side(row, results.batches.of_row(row))
     figure = InlineFigure(figsize=(3.6 * len(shown), 4.2), layout="constrained")
     for place, each in enumerate(shown):
         ax = figure.add_subplot(1, len(shown), place + 1)
-        _draw(ax, each, field, layout_of(each.results, field), window, None, 42)
+        _draw(ax, each, field, window, 42)
     return figure
 
 
@@ -47,17 +41,17 @@ def neighbours(report: ReportLike, index: Any, field: Field = None, *, window: W
     """Draw a sample with a doubtful label, or an outlier, beside those whose vectors of `embed=` are nearest."""
     results = Results.of(report)
     row = results.samples.row_of(index)
-    if not (doubt := doubt_of(results, row)):
+    if not (doubt := results.doubt_of(row)):
         raise ValueError(
             f"Index {words.key(index)} is no outlier and has no doubtful label. report.review lists those."
         )
-    field = results.fields.default(row) if field is None else results.fields.checked(field)
-    rows, layout = [row, *doubt.neighbours], layout_of(results, field)
+    field = results.fields.chosen(field, row)
+    rows = [row, *doubt.neighbours]
     figure = InlineFigure(figsize=(2 * len(rows), 3), layout="constrained")
     figure.suptitle(wrapped(f"{doubt.verdict}, and its nearest neighbours", 100, 2), fontsize=11, parse_math=False)
     for place, each in enumerate(rows):
         shown = Reference(results, each, results.samples.name(each))
-        _draw(figure.add_subplot(1, len(rows), place + 1), shown, field, layout, window, None, 26)
+        _draw(figure.add_subplot(1, len(rows), place + 1), shown, field, window, 26)
     return figure
 
 
@@ -66,9 +60,7 @@ def batch(report: ReportLike, number: int, field: Field = None, *, window: Windo
     results = Results.of(report)
     number = results.batches.checked(number)
     rows, failure = results.plan.rows_of(number), results.batches.failure_of(number)
-    field = (
-        results.fields.default(results.batches.default_row(number)) if field is None else results.fields.checked(field)
-    )
+    field = results.fields.chosen(field, results.batches.default_row(number))
     fails_here = np.arange(len(rows)) == (failure.position if failure else -1)
     positions = np.sort(np.argsort(~(results.samples.blamed[rows] | fails_here), kind="stable")[:MOST_SAMPLES]).tolist()
     columns = min(max(len(positions), 1), 4)
@@ -77,27 +69,19 @@ def batch(report: ReportLike, number: int, field: Field = None, *, window: Windo
     shown = f" ({len(positions)} of {len(rows):,} samples)" if len(positions) < len(rows) else ""
     outcome = f" fails: {failure.cause or failure.error}" if failure else ""
     figure.suptitle(wrapped(f"Batch {number}{shown}{outcome}", max(24 * columns, 55), 4), fontsize=11, parse_math=False)
-    layout = layout_of(results, field)
-    values = usual_range(results, layout.field)
+    values = usual_range(results, layout_of(results, field).field)
     for place, position in enumerate(positions):
-        each = Reference(
-            results, int(rows[position]), f"position {position}: {results.samples.caption(int(rows[position]))}"
-        )
-        _draw(figure.add_subplot(lines, columns, place + 1), each, field, layout, window, values, 28)
+        row = int(rows[position])
+        each = Reference(results, row, f"position {position}: {results.samples.caption(row)}")
+        _draw(figure.add_subplot(lines, columns, place + 1), each, field, window, 28, values)
     return figure
 
 
 def _draw(
-    ax: Axes,
-    shown: Reference,
-    field: Field,
-    layout: Layout,
-    window: WindowLike | None,
-    values: Range | None,
-    width: int,
+    ax: Axes, shown: Reference, field: Field, window: WindowLike | None, width: int, values: Range | None = None
 ) -> None:
     results, row, title = shown
-    fetched = sample_of(results, row)
+    fetched, layout = sample_of(results, row), layout_of(results, field)
     preview = preview_of(fetched, layout)
     ax.set_title(wrapped(title, width, 6), fontsize=9, parse_math=False)
     ax.set(xticks=[], yticks=[])

@@ -29,9 +29,7 @@ class Fields:
         """Validate a field's name from the user."""
         name = None if field is None else str(field)
         if name not in self._scan.columns:
-            raise ValueError(
-                f"The samples have no field {field!r}. They have {words.listed([*map(repr, self.names)])}."
-            )
+            raise ValueError(f"The samples have no field {field!r}. They have {words.quoted(self.names)}.")
         return name
 
     @cached_property
@@ -69,6 +67,10 @@ class Fields:
         failing = [finding for finding in self._samples.findings if finding.fails]
         at_fault = (self.at_fault(finding, row if own else None) for finding in own or failing)
         return next((field for field in at_fault if field in self.names), self.largest)
+
+    def chosen(self, field: Any, row: int | None = None) -> Field:
+        """The field that the user has named, or else the default."""
+        return self.default(row) if field is None else self.checked(field)
 
     def at_fault(self, finding: Finding, row: int | None = None) -> Field:
         """Where only the model has refused a sample, the finding names no field, and the most unusual one is taken."""

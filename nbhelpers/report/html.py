@@ -1,5 +1,6 @@
 """A report as HTML with no script. Everything that came from the user is escaped here."""
 
+import base64
 from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
@@ -11,6 +12,7 @@ from nbhelpers.report.text import (
     MAX_FINDINGS,
     VERBATIM,
     failure_rows,
+    finding_rows,
     printable,
     shown_code,
     tree_lines,
@@ -30,6 +32,10 @@ def text(value: object) -> str:
 
 def attribute(value: str) -> str:
     return escape(printable(value))
+
+
+def data_url(picture: bytes, encoding: str = "png") -> str:
+    return f"data:image/{encoding};base64,{base64.b64encode(picture).decode()}"
 
 
 def report_html(summary: Summary, picture: str = "") -> str:
@@ -60,7 +66,7 @@ def verdict_html(summary: Summary) -> str:
 def finding_html(finding: Finding) -> str:
     lines = text(shown_code(finding.code, LONG_CODE_LINES))
     code = f"<details><summary>Code to paste</summary><pre>{lines}</pre></details>" if lines else ""
-    rows = rows_html([("cause", finding.message), *finding.details, ("remedy", finding.remedy)])
+    rows = rows_html(finding_rows(finding))
     return f'<div class="nbh-finding nbh-{text(tone_of(finding))}"><p>{title_html(finding)}</p>{rows}{code}</div>'
 
 

@@ -11,7 +11,7 @@ from nbhelpers.loaders.spec import unchanged
 from nbhelpers.model import words
 from nbhelpers.model.findings import Failure, Finding
 from nbhelpers.model.highlights import Counterparts, Doubts
-from nbhelpers.model.records import Fault, Origin
+from nbhelpers.model.records import Fault, Field, Origin
 from nbhelpers.model.roles import Roles
 from nbhelpers.model.summary import Summary
 from nbhelpers.report.batches import Batches
@@ -23,6 +23,7 @@ from nbhelpers.scan.scanner import Options
 from nbhelpers.scan.table import Scan
 
 T = TypeVar("T")
+NEIGHBOURS_SHOWN = 5
 NO_DATASET = "The report was loaded without its dataset, so there is no picture."
 ON_RANKS = "The dataset existed only in the ranks' processes. For pictures, explore one rank's loader by itself."
 
@@ -48,6 +49,16 @@ class Reference(NamedTuple):
     row: int | None
     """None for a sample of the other split, where that is not at hand."""
     caption: str
+
+
+class Doubted(NamedTuple):
+    """What the vectors of `embed=` say against a sample."""
+
+    verdict: str
+    field: Field
+    """Of the label in doubt. None for an outlier."""
+    neighbours: list[int]
+    """Rows, nearest first."""
 
 
 class BaseReport:
@@ -117,6 +128,22 @@ class Results:
         """What each leaf is. A saved report has the measurements that decide it."""
         return self.evidence.roles
 
+    def doubt_of(self, row: int) -> Doubted | None:
+        index = self.scan.index(row)
+        for finding in self.findings:
+            for doubt in finding.highlight.samples if isinstance(finding.highlight, Doubts) else ():
+                if doubt.index == index:
+                    labels = f"Labelled {words.key(doubt.label)}, likelier {words.key(doubt.likelier)}"
+                    verdict = f"{'An outlier' if doubt.label is None else labels} (score {doubt.score:.2f})"
+                    neighbours = [*map(self.samples.row_of, doubt.neighbours[:NEIGHBOURS_SHOWN])]
+                    return Doubted(verdict, finding.field, neighbours)
+        return None
+
+    def side_by_side(self, row: int, batch: int | None) -> list[Reference]:
+        """The sample itself, then the one to compare it with if there is one."""
+        other = self.reference_for(row, batch)
+        return [Reference(self, row, self.samples.caption(row)), *([other] if other else [])]
+
     def reference_for(self, row: int, batch: int | None) -> Reference | None:
         """The sample to compare this one with: the one that it repeats, or else a typical one.
 
@@ -125,10 +152,9 @@ class Results:
         """
         if counterpart := self._counterpart_of(row):
             return counterpart
-        for doubts in (each.highlight for each in self.findings if isinstance(each.highlight, Doubts)):
-            if nearest := next((each.neighbours for each in doubts.samples if each.index == self.scan.index(row)), ()):
-                neighbour = self.samples.row_of(nearest[0])
-                return Reference(self, neighbour, f"Its nearest neighbour: {self.samples.name(neighbour)}")
+        if (doubt := self.doubt_of(row)) and doubt.neighbours:
+            nearest = doubt.neighbours[0]
+            return Reference(self, nearest, f"Its nearest neighbour: {self.samples.name(nearest)}")
         failure = None if batch is None else self.batches.failure_of(batch)
         if failure and failure.position and self.scan.fine[row] and not self.samples.blamed[row]:
             rows = self.plan.rows_of(failure.batch)

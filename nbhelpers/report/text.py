@@ -39,11 +39,14 @@ def failure_rows(failure: Failure | None) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
+def finding_rows(finding: Finding) -> list[tuple[str, str]]:
+    return [("cause", finding.message), *finding.details, ("remedy", finding.remedy)]
+
+
 def finding_lines(finding: Finding, already_shown: Sequence[tuple[str, str]] = ()) -> list[str]:
-    rows = [("cause", finding.message), *finding.details, ("remedy", finding.remedy)]
-    rows = [row for row in rows if row not in already_shown] + (
-        [("code", shown_code(finding.code, CODE_LINES))] if finding.has_own_code else []
-    )
+    rows = [row for row in finding_rows(finding) if row not in already_shown]
+    if finding.has_own_code:
+        rows.append(("code", shown_code(finding.code, CODE_LINES)))
     return [f"{finding.label.capitalize()} ({finding.kind}): {finding.headline}  [{finding.check}]", *labelled(rows)]
 
 

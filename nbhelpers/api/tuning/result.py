@@ -1,13 +1,12 @@
 """What `tune` returns."""
 
-import base64
 import os
 import textwrap
 from typing import TYPE_CHECKING, Any
 
 from nbhelpers.api.tuning.search import GAIN, Measured, with_setting
 from nbhelpers.fixes.naming import name_of, renamed
-from nbhelpers.report.html import attribute, framed, text
+from nbhelpers.report.html import attribute, data_url, framed, text
 from nbhelpers.report.text import printable
 from nbhelpers.scan.workers.throughput import Setting
 
@@ -60,11 +59,10 @@ class Tuning:
     def _repr_html_(self) -> str:
         parts = [f'<p class="nbh-verdict nbh-ok"><strong>{text(self.verdict)}</strong></p>']
         if self._measured:
-            picture = base64.b64encode(self.plot()._repr_png_()).decode()
             described = attribute(f"Samples per second and memory for each setting. {self.verdict}")
             table = self.table.astype({"prefetch_factor": "string"}).fillna("")
             parts += [table.to_html(index=False, border=0)]
-            parts += [f'<img src="data:image/png;base64,{picture}" alt="{described}">']
+            parts += [f'<img src="{data_url(self.plot()._repr_png_())}" alt="{described}">']
         parts += [f"<p>{text(note)}</p>" for note in self._notes]
         return framed("".join(parts) + (f"<pre>{text(self.code)}</pre>" if self.code else ""))
 

@@ -134,13 +134,12 @@ def _load_batches(archive: Archive, content: dict[str, Any], table: BatchTable, 
 
 def _recorded(measures: Measures, names: Any) -> list[tuple[str, Any]]:
     """The name and the type of what each of the named observers and measures of batches or draws keeps."""
-    observers: list[Any] = [each for each in measures if isinstance(each, Recording) and each.name in names]
-    kinds = [each.record_type for each in observers]
-    kinds = [
-        kind if isinstance(each, DrawMeasure) else GenericAlias(tuple, (kind, ...))
-        for each, kind in zip(observers, kinds, strict=True)
-    ]
-    return [(each.name, GenericAlias(dict, (int, kind))) for each, kind in zip(observers, kinds, strict=True)]
+    found = []
+    for each in measures:
+        if isinstance(each, Recording) and each.name in names:
+            kind = each.record_type if isinstance(each, DrawMeasure) else GenericAlias(tuple, (each.record_type, ...))
+            found.append((each.name, GenericAlias(dict, (int, kind))))
+    return found
 
 
 def _load_plan(archive: Archive, content: dict[str, Any], rows: int) -> Plan:

@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable
 
-from nbhelpers.report.results import Source
+from nbhelpers.report.results import Results
 
 IDLE_SECONDS = 120
 
 
 class IdleTimer:
     def __init__(self, is_reading: Callable[[], bool]) -> None:
-        self.source: Source | None = None
+        self.results: Results | None = None
         self._is_reading = is_reading
         self._timer: threading.Timer | None = None
 
@@ -24,7 +24,5 @@ class IdleTimer:
     def _expire(self, seconds: float) -> None:
         if self._is_reading():
             self.restart(max(seconds, 0.1))
-        elif source := self.source:
-            source.fetcher.close()
-            if source.against and source.against.source:
-                source.against.source.fetcher.close()
+        elif self.results:
+            self.results.close_readers()

@@ -10,10 +10,9 @@ from nbhelpers.ct.planes import PLANES, open_stack
 from nbhelpers.plots.cards import Card, cards_html, fields_html
 from nbhelpers.plots.fetching import sample_of, thumbnails_of
 from nbhelpers.plots.markup import field_name, quiet
-from nbhelpers.plots.previews import IGNORED, telling_slice
-from nbhelpers.report.doubts import Doubted, doubt_of
+from nbhelpers.plots.previews import IGNORED, fullest_slice
 from nbhelpers.report.html import text
-from nbhelpers.report.results import Reference
+from nbhelpers.report.results import Doubted, Reference
 from nbhelpers.widgets.explorer.background import Job
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.pane import Pane, read_key
@@ -36,13 +35,13 @@ class SamplePane(Pane[Any]):
     def jobs_for(self, cursor: Cursor) -> dict[Hashable, Job[Any]]:
         results, row, self._wanted = cursor.results, cursor.row, {}
         if row is not None:
-            other = results.reference_for(row, cursor.batch) if results.source else None
-            both = [Reference(results, row, results.samples.caption(row)), other]
-            self._wanted = {read_key(each.results, each.row): each for each in both if each}
+            alone = [Reference(results, row, results.samples.caption(row))]
+            shown = results.side_by_side(row, cursor.batch) if results.source else alone
+            self._wanted = {read_key(each.results, each.row): each for each in shown}
         jobs: dict[Hashable, Job[Any]] = {
             key: partial(sample_of, each.results, each.row) for key, each in self._wanted.items()
         }
-        self._doubt = None if row is None else doubt_of(results, row)
+        self._doubt = None if row is None else results.doubt_of(row)
         if self._doubt and results.source:
             self._neighbours_key = cursor.layout, read_key(results, row)
             rows = self._doubt.neighbours
@@ -96,7 +95,7 @@ def _show_volumes(viewer: VolumeViewer, cards: Sequence[Card]) -> None:
             viewer.window, viewer.compare_window = viewer.compare_window, None
         if marked is not None and marked.any() and not (marks := open_stack(volume, marked)).problem:
             viewer.plane = "axial"
-            viewer.slice = telling_slice(marks)
+            viewer.slice = fullest_slice(marks)
 
 
 def _viewer_caption(card: Card) -> str:

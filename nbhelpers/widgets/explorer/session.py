@@ -6,9 +6,12 @@ from dataclasses import replace
 
 from nbhelpers.model import words
 from nbhelpers.model.highlights import ShowDraws
+from nbhelpers.plots.cards import still_html
 from nbhelpers.plots.histograms import Histogram, histograms_of, varying
 from nbhelpers.report.batches import BatchStatus
+from nbhelpers.report.html import framed, report_html
 from nbhelpers.report.results import Results
+from nbhelpers.report.text import report_text
 from nbhelpers.scan.scanner import Scanner
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.gallery import Gallery
@@ -22,7 +25,6 @@ from nbhelpers.widgets.explorer.panels.shapes import shapes_html
 from nbhelpers.widgets.explorer.panels.table import table_html
 from nbhelpers.widgets.explorer.repairs import Repairs
 from nbhelpers.widgets.explorer.sample_pane import SamplePane
-from nbhelpers.widgets.explorer.saved import saved_bundle
 from nbhelpers.widgets.explorer.transforms import Transforms
 from nbhelpers.widgets.static_copy import StaticCopy
 
@@ -61,7 +63,7 @@ class Session:
             self.scanning, before = not final, self.cursor
             if results:
                 self.cursor = before.carried_to(results) if before and self._moved else Cursor.opening(results)
-                self._profile, self._idle.source = profile.Profile(results), results.source
+                self._profile, self._idle.results = profile.Profile(results), results
             try:
                 if not self.closed:
                     self._draw_results(results, before)
@@ -125,13 +127,15 @@ class Session:
             self.copy.display(self.page)
 
     def _saved_bundle(self) -> dict[str, str]:
+        """The report, with the sample on show below its verdict."""
         with self._lock:
             self._copy_is_stale = False
-            return saved_bundle(
-                self.cursor.results if self.cursor else None,
-                self.scanning,
-                self._last_still if self.closed else self.sample.still(),
-            )
+            if self.cursor is None:
+                plain = "The scan has no result yet. If no explorer appears, run this cell again."
+                plain = plain if self.scanning else "The scan could not be done."
+                return {"text/html": framed(f"<p>{plain}</p>"), "text/plain": plain}
+            summary, sample = self.cursor.results.summary, self._last_still if self.closed else self.sample.still()
+            return {"text/html": report_html(summary, still_html(sample)), "text/plain": report_text(summary)}
 
     def _on_drawn(self) -> None:
         """The copy waits for the page's next pause. Without a page, as under nbconvert, there will be none."""
@@ -171,12 +175,8 @@ class Session:
     def _on_shape_bar(self, bar: str) -> None:
         number, place = map(int, bar.split())
         histogram = self._histograms[number]
-        where = f"where {histogram.title} is {histogram.labels[place]}"
-        self.move(
-            lambda cursor: cursor.listed(
-                Listing("dataset", histogram.rows(place), where + words.in_field(cursor.field))
-            )
-        )
+        where, rows = f"where {histogram.title} is {histogram.labels[place]}", histogram.rows(place)
+        self.move(lambda cursor: cursor.listed(Listing("dataset", rows, where + words.in_field(cursor.field))))
 
     def _on_bar(self, bar: str) -> None:
         self._relist(lambda listing: self._profile.chosen(listing, self._grouping, bar))

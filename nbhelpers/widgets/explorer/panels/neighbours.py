@@ -7,10 +7,9 @@ from nbhelpers.plots.cards import picture_html
 from nbhelpers.plots.fields import Layout, aspect_of, label_of, usual_range
 from nbhelpers.plots.markup import shortened
 from nbhelpers.plots.previews import Preview
-from nbhelpers.report.doubts import Doubted
 from nbhelpers.report.html import text
 from nbhelpers.report.passages import is_text
-from nbhelpers.report.results import Results
+from nbhelpers.report.results import Doubted, Results
 from nbhelpers.widgets.explorer.panels.markup import button, heading
 
 SIDE = 192

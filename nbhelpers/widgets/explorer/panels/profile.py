@@ -75,10 +75,8 @@ class Profile:
     def _histogram(self, number: int) -> Histogram:
         if number not in self._histograms:
             measurement = self.measurements[number]
-            histogram = histogram_of(
-                measurement, BINS if measurement.categories else MOST_NAMED, ~self.results.samples.blamed
-            )
-            self._histograms[number] = histogram
+            most_named = BINS if measurement.categories else MOST_NAMED
+            self._histograms[number] = histogram_of(measurement, most_named, ~self.results.samples.blamed)
         return self._histograms[number]
 
     def chosen(self, listing: Listing, grouping: str, bar: str) -> Listing:
@@ -100,11 +98,8 @@ class Profile:
                 more = button("More measurements", "more", 0, "nbx-chip")
                 break
             histogram = self._histogram(number)
-            if (
-                len(histogram.labels) > 1
-                and histogram.title != grouping
-                and (measurement.name != READ_TIME or most > CARDS)
-            ):
+            is_offered = measurement.name != READ_TIME or most > CARDS
+            if len(histogram.labels) > 1 and histogram.title != grouping and is_offered:
                 cards.append(self._card(number, self._groups(grouping), listing.bar))
         groups = self._menu("group by", "group", "nothing", self.groupings, grouping) if self.groupings else ""
         alike = [
@@ -122,10 +117,8 @@ class Profile:
         for group, name in enumerate(groups.labels) if groups else [(NONE, "")]:
             inside = groups.bars == group if groups else np.ones(len(histogram.bars), bool)
             if groups:
-                arg, hint = (
-                    f"{number} {group} {NONE}",
-                    f"{groups.title} {name}: {words.count(int(inside.sum()), 'sample')}",
-                )
+                arg = f"{number} {group} {NONE}"
+                hint = f"{groups.title} {name}: {words.count(int(inside.sum()), 'sample')}"
                 label = f"{shortened(name, 12)} <small>{inside.sum():,}</small>"
                 lines.append(button(label, "bar", arg, "nbx-name", hint, pressed=arg == chosen))
             spread = replace(histogram, bars=histogram.bars[inside], blamed=self.results.samples.blamed[inside])
@@ -139,10 +132,8 @@ class Profile:
         noun = "culprit" if listing.tab == "culprits" else "sample"
         title = text(f"{words.count(len(listing.rows), noun)} {listing.where}")
         clear = button("Show all", "tab", listing.tab, "nbx-chip") if listing.where else ""
-        unsorted, titles = (
-            "worst first" if listing.tab == "culprits" else "index",
-            {each.title for each in self.measurements},
-        )
+        unsorted = "worst first" if listing.tab == "culprits" else "index"
+        titles = {each.title for each in self.measurements}
         orders = self._menu("sort by", "sort", unsorted, titles, listing.order.title if listing.order else "")
         direction = button("highest first" if listing.descending else "lowest first", "reverse", 0, "nbx-chip")
         return heading(f"{title} {clear}", orders + direction * bool(listing.order))

@@ -7,7 +7,7 @@ from nbhelpers.plots.markup import quiet, shortened
 from nbhelpers.report.html import DETAIL_TAGS, text, title_html, tone_of
 from nbhelpers.report.passages import DECODED
 from nbhelpers.report.results import Results
-from nbhelpers.report.text import LONG_CODE_LINES, shown_code
+from nbhelpers.report.text import LONG_CODE_LINES, finding_rows, shown_code
 from nbhelpers.widgets.explorer.cursor import Cursor
 from nbhelpers.widgets.explorer.listing import Listing
 from nbhelpers.widgets.explorer.panels.header import strip_html, verdict_html
@@ -48,9 +48,7 @@ def _card(results: Results, number: int, finding: Finding, can_repair: bool) -> 
     shown_below = (
         ("indices", "origin", "transforms", "to see it", DECODED) if results.source else ("indices", "transforms")
     )
-    rows = [("cause", text(finding.message))]
-    rows += [(label, _detail(label, value)) for label, value in finding.details if label not in shown_below]
-    rows.append(("remedy", text(finding.remedy)))
+    rows = [(label, _detail(label, value)) for label, value in finding_rows(finding) if label not in shown_below]
     if finding.has_own_code:
         rows.append(("code", _code(finding.code)))
     culprits = Listing.of_finding(results, finding).rows[:MOST_CHIPS].tolist()
