@@ -10,8 +10,9 @@ import torch
 
 from nbhelpers.fixes.code import call
 from nbhelpers.fixes.convert import NUMBER, Unfit
-from nbhelpers.fixes.fields import check_depth, contents, is_sequence, join, label, like, parts, within
+from nbhelpers.fixes.fields import check_depth, contents, is_sequence, join, like, parts, within
 from nbhelpers.fixes.rules import Drop, Keep, Rule, Stack, is_text, odd_one
+from nbhelpers.model import words
 
 _STACK = Stack()
 
@@ -42,7 +43,7 @@ class Collate:
                 raise TypeError(f"{rule!r} is not a rule. Use Stack(), Pad(), Crop(size), Keep() or Drop().")
         for field, rule in self.rules.items():
             if isinstance(rule, Keep | Drop) and (inner := self._rules_below(field)):
-                raise ValueError(f"The rule for {inner[0]!r} cannot apply, because {label(field)} has {rule!r}.")
+                raise ValueError(f"The rule for {inner[0]!r} cannot apply, because {words.named(field)} has {rule!r}.")
 
     def __call__(self, samples: Iterable[Any]) -> Any:
         if isinstance(samples, Mapping) or not isinstance(samples, Iterable):
@@ -130,9 +131,9 @@ def _apply(rule: Rule, values: list[Any], field: str | None) -> dict[str, Any]:
     try:
         return rule._apply(values)
     except Unfit as error:
-        raise ValueError(f"At position {error.position} of the batch, {label(field)} {error.problem}") from None
+        raise ValueError(f"At position {error.position} of the batch, {words.named(field)} {error.problem}") from None
     except ValueError as error:
-        raise ValueError(f"{rule!r} cannot collate {label(field)}: {error}") from None
+        raise ValueError(f"{rule!r} cannot collate {words.named(field)}: {error}") from None
 
 
 def _in_place(result: dict[str, Any]) -> Any:
@@ -175,6 +176,6 @@ def _structure_error(values: list[Any], field: str | None, position: int, usual:
     if values[usual] is None:
         position, usual = usual, position
     return ValueError(
-        f"At position {position} of the batch, {label(field)} is {_structure(values[position])}, but at position "
+        f"At position {position} of the batch, {words.named(field)} is {_structure(values[position])}, but at position "
         f"{usual} it is {_structure(values[usual])}. Repair or skip the odd sample, or use Keep() if both are right."
     )

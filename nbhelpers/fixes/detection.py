@@ -21,7 +21,7 @@ _CHANNELS = (1, 3, 4)
 
 
 @dataclass(frozen=True)
-class _Scene:
+class _Sample:
     image: torch.Tensor
     target: dict[str, Any]
     """The boxes and whatever is stored beside them."""
@@ -40,18 +40,18 @@ class _Detection:
     def __repr__(self) -> str:
         return call(self, **dataclasses.asdict(self))
 
-    def _scenes(self, samples: Sequence[Any]) -> list[_Scene]:
+    def _parsed(self, samples: Sequence[Any]) -> list[_Sample]:
         if not is_sequence(samples) or not samples:
             raise TypeError(f"{type(self).__name__} needs a list of samples. Give the loader a batch_size.")
-        scenes = []
+        parsed = []
         for position, sample in enumerate(samples):
             try:
-                scenes.append(self._scene(sample))
+                parsed.append(self._parse(sample))
             except ValueError as error:
                 raise ValueError(f"At position {position} of the batch, {error}") from None
-        return scenes
+        return parsed
 
-    def _scene(self, sample: Any) -> _Scene:
+    def _parse(self, sample: Any) -> _Sample:
         others = parts(sample) or {}
         image_key = 0 if is_sequence(sample) else self.image
         if image_key not in others or len(others) < 2:
@@ -69,7 +69,7 @@ class _Detection:
             key, target = 1, {name: others.pop(at) for at, name in ((1, self.boxes), (2, "labels")) if at in others}
         else:
             raise ValueError(f"the sample has no {self.boxes!r}. Pass their key as boxes=, and use [] for no boxes.")
-        return _Scene(image, self._target(target), others, key)
+        return _Sample(image, self._target(target), others, key)
 
     def _image(self, value: Any) -> torch.Tensor:
         image = _tensor(self.image, value)
@@ -112,11 +112,11 @@ class DetectionLists(_Detection):
     """
 
     def __call__(self, samples: Sequence[Any]) -> tuple[list[Any], ...]:
-        scenes = self._scenes(samples)
+        parsed = self._parsed(samples)
         if is_sequence(samples[0]):
-            rows = [(scene.image, scene.target, *scene.others.values()) for scene in scenes]
+            rows = [(each.image, each.target, *each.others.values()) for each in parsed]
         else:
-            rows = [(scene.image, scene.others | scene.target) for scene in scenes]
+            rows = [(each.image, each.others | each.target) for each in parsed]
         return tuple(map(list, zip(*rows, strict=True)))
 
 
@@ -144,27 +144,27 @@ class DetectionPad(_Detection):
             whole("max_boxes", self.max_boxes)
 
     def __call__(self, samples: Sequence[Any]) -> Any:
-        scenes = self._scenes(samples)
-        axes = tuple(range(1, scenes[0].image.ndim))
+        parsed = self._parsed(samples)
+        axes = tuple(range(1, parsed[0].image.ndim))
         pad = Collate({self.image: Pad(axes, self.value, multiple=self.multiple, lengths=True)})
-        images, sizes = pad([{self.image: scene.image} for scene in scenes]).values()
-        target = self._pad_targets(scenes, tuple(images.shape[2:]))
+        images, sizes = pad([{self.image: each.image} for each in parsed]).values()
+        target = self._pad_targets(parsed, tuple(images.shape[2:]))
         target.setdefault("image_size", sizes)
-        others = Collate()([scene.others for scene in scenes])
+        others = Collate()([each.others for each in parsed])
         if is_sequence(samples[0]):
             return [images, target, *others.values()]
-        key = scenes[0].target_key
+        key = parsed[0].target_key
         return {self.image: images} | (target if key is None else {key: target}) | others
 
-    def _pad_targets(self, scenes: list[_Scene], size: tuple[int, ...]) -> dict[str, Any]:
+    def _pad_targets(self, parsed: list[_Sample], size: tuple[int, ...]) -> dict[str, Any]:
         count = self.max_boxes
         rules: dict[str, Rule] = {name: Pad(0, 0, count, empty=True) for name in _PER_BOX}
         rules["labels"] = Pad(0, -1, count, empty=True)
         rules[self.boxes] = Pad(0, 0, count, mask=True, empty=True)
-        if any(getattr(scene.target.get("masks"), "shape", ())[1:] == scene.image.shape[1:] for scene in scenes):
+        if any(getattr(each.target.get("masks"), "shape", ())[1:] == each.image.shape[1:] for each in parsed):
             rules["masks"] = Pad(None, 0, (count, *size), empty=True)
-        rules = {name: rule for name, rule in rules.items() if name in scenes[0].target}
-        return Collate(rules, default=Pad(0, 0, empty=True))([scene.target for scene in scenes])
+        rules = {name: rule for name, rule in rules.items() if name in parsed[0].target}
+        return Collate(rules, default=Pad(0, 0, empty=True))([each.target for each in parsed])
 
 
 def _tensor(name: str, value: Any, dtype: torch.dtype | None = None) -> torch.Tensor:

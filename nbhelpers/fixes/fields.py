@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from nbhelpers.measure.forms import MAX_DEPTH, children_of, container_family, join
+from nbhelpers.model import words
 
 _COMMON_LEAVES = (int, float, str, np.ndarray, torch.Tensor)  # checked first, for speed
 
@@ -46,10 +47,6 @@ def like(template: Any, children: dict[Any, Any]) -> Any:
 def within(field: str | None, parent: str | None) -> bool:
     """Whether `field` is `parent` or lies below it."""
     return parent is None or field == parent or (field is not None and field.startswith(parent + "/"))
-
-
-def label(field: str | None) -> str:
-    return "the sample" if field is None else f"field {field!r}"
 
 
 def check_depth(depth: int) -> None:
@@ -92,6 +89,6 @@ def _step(children: dict[Any, Any], here: str | None, field: str | None) -> Any:
 
 def contents(children: Mapping[Any, Any], here: str | None) -> str:
     if not children:
-        return f"{label(here)} has no fields in it"
+        return f"{words.named(here)} has no fields in it"
     names = [repr(join(here, key)) for key in list(children)[:12]]
-    return f"{label(here)} holds {', '.join(names)}{' and more' if len(children) > 12 else ''}"
+    return f"{words.named(here)} holds {', '.join(names)}{' and more' if len(children) > 12 else ''}"

@@ -1,4 +1,4 @@
-"""Keep some keys out of a sampler that we know nothing about, and still know its length."""
+"""Leave keys out of any sampler, and keep `len` right."""
 
 import copy
 import itertools
@@ -12,13 +12,14 @@ from torch.utils.data import DistributedSampler, RandomSampler, Sampler, Sequent
 
 from nbhelpers.fixes.proxy import Proxy
 from nbhelpers.fixes.remaining import Remaining
+from nbhelpers.loaders.distributed import WORLD_SIZES
 from nbhelpers.loaders.keys import plain
+from nbhelpers.loaders.spec import length_of
 from nbhelpers.process.randomness import preserved
 
 _TRIAL_EPOCHS = 3
 _LONGEST_TRIAL = 2_000_000
 _LONGEST_GAP = 1_000_000
-_WORLD_SIZES = ("num_replicas", "world_size", "_world_size", "num_processes")
 _NOTHING = object()
 
 
@@ -35,7 +36,7 @@ class Filtered(Proxy, Sampler):
     def __init__(self, sampler: Any, excluded: frozenset[Any], dataset: Any, *, batches: bool, repeat: bool) -> None:
         vars(self).update(original=sampler, _excluded=excluded, _batches=batches, _repeat=repeat)
         self._keeps_length = repeat or _is_distributed(sampler)
-        self._lost = self._steady_loss(dataset)
+        self._lost = self._lost_per_epoch(dataset)
         if self._lost and not len(self):
             raise ValueError("Leaving these indices out leaves no samples at all. Repair the dataset instead.")
 
@@ -62,7 +63,7 @@ class Filtered(Proxy, Sampler):
             yield item
         if gap > _LONGEST_GAP or (gap and not served):
             raise RuntimeError("The sampler draws only indices that were left out. Repair the dataset instead.")
-        if served and self._keeps_length and not self._lost and (length := _length(self.original)) is not None:
+        if served and self._keeps_length and not self._lost and (length := length_of(self.original)) is not None:
             yield from itertools.islice(itertools.cycle(spare), max(length - served, 0))
 
     def _clean(self, item: Any) -> Any:
@@ -78,9 +79,9 @@ class Filtered(Proxy, Sampler):
         count = len(keys) if self._repeat else len(places)
         return _take(keys, list(itertools.islice(itertools.cycle(places), count))) if places else _NOTHING
 
-    def _steady_loss(self, dataset: Any) -> int:
+    def _lost_per_epoch(self, dataset: Any) -> int:
         """How many items every epoch loses, judged by trial epochs of a copy; 0 if that varies or cannot be told."""
-        length = _length(self.original)
+        length = length_of(self.original)
         if length is None or length > _LONGEST_TRIAL or _is_distributed(self.original):
             return 0
         try:
@@ -121,8 +122,7 @@ def filtered(sampler: Any, excluded: frozenset[Any], dataset: Any, *, batches: b
     elif isinstance(dataset, Remaining) and isinstance(sampler, RandomSampler | SequentialSampler):
         kind = FilteredRandomSampler if isinstance(sampler, RandomSampler) else FilteredSequentialSampler
         # accelerate builds its own RandomSampler from these.
-        draws = getattr(sampler, "_num_samples", None)
-        attributes = {"data_source": dataset, "_num_samples": draws}
+        attributes = {"data_source": dataset, "_num_samples": getattr(sampler, "_num_samples", None)}
     result = kind(sampler, excluded, dataset, batches=batches, repeat=repeat)
     vars(result).update(attributes)
     return result
@@ -148,17 +148,10 @@ def _take(keys: Any, places: list[int]) -> Any:
     return keys[places] if isinstance(keys, np.ndarray | torch.Tensor) else [keys[place] for place in places]
 
 
-def _length(sampler: Any) -> int | None:
-    try:
-        return len(sampler)
-    except (TypeError, NotImplementedError):
-        return None
-
-
 def _is_distributed(sampler: Any) -> bool:
     """Ranks must agree on the number of batches, and none of them can see what the others lose."""
     holders = [sampler, *(getattr(sampler, name, None) for name in ("sampler", "batch_sampler"))]
-    known = [getattr(holder, name, None) for holder in holders for name in _WORLD_SIZES]
+    known = [getattr(holder, name, None) for holder in holders for name in WORLD_SIZES]
     if sizes := [size for size in known if isinstance(size, int)]:
         return max(sizes) > 1
     if torch.distributed.is_available() and torch.distributed.is_initialized():

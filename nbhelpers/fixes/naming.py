@@ -17,12 +17,12 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from nbhelpers.loaders.adapters import is_loader
+from nbhelpers.loaders.holders import items_in
+from nbhelpers.loaders.resources import attributes
 from nbhelpers.loaders.watched import unwatched
 from nbhelpers.process.faults import is_users_code
 
 UNNAMED = "your_loader"
-MAX_ITEMS = 64
-"""A longer list or dict holds data, and is not searched for the loader."""
 _ADDED: ContextVar[Mapping[str, Any] | None] = ContextVar("variables", default=None)
 
 
@@ -107,11 +107,8 @@ def _members(scope: dict[str, Any], loader: Any) -> Iterator[tuple[str, str]]:
     for name, holder in scope.items():
         if not _is_public(name):
             continue
-        if type(holder) in (list, dict) and len(holder) <= MAX_ITEMS:
-            items = list(holder.items() if type(holder) is dict else enumerate(holder))
-            keys = (key for key, value in items if type(key) in (int, str) and _holds(value, loader))
+        if type(holder) in (list, dict):
+            keys = (key for key, value in items_in(holder) if type(key) in (int, str) and _holds(value, loader))
             yield from ((name, f"{name}[{key!r}]") for key in keys)
         elif not issubclass(type(holder), type):
-            with contextlib.suppress(AttributeError):
-                attributes = dict(object.__getattribute__(holder, "__dict__"))
-                yield from ((name, f"{name}.{key}") for key, _ in _variables(attributes, loader))
+            yield from ((name, f"{name}.{key}") for key, _ in _variables(attributes(holder), loader))

@@ -15,8 +15,8 @@ from nbhelpers.fixes.record import SkipLog
 from nbhelpers.fixes.streams import read_on
 from nbhelpers.loaders.keys import plain
 
-_SURVEY = 100
-_SUSPICIOUS = 8
+_MOST_SAMPLED = 100
+_MIN_FAILURES = 8
 _STREAM_PATIENCE = 1000
 _BAD = object()
 
@@ -56,7 +56,7 @@ class SkipBad(Dataset):
         self.dataset, self.is_bad, self.errors, self.limit = dataset, is_bad, errors, limit
         self.log = None if log is None else os.fspath(log)
         self._record = SkipLog(log)
-        self._recent: deque[Any] = deque(maxlen=_SURVEY)
+        self._recent: deque[Any] = deque(maxlen=_MOST_SAMPLED)
         self._reads = self._failures = 0
         self._last_reason = ""
 
@@ -77,10 +77,10 @@ class SkipBad(Dataset):
         self._recent.extend(good)
         self._reads += len(samples)
         self._failures += len(samples) - len(good)
-        if self._failures >= min(_SUSPICIOUS, self._reads) and self._failures > self.limit * self._reads:
-            self._scanner()
+        if self._failures >= min(_MIN_FAILURES, self._reads) and self._failures > self.limit * self._reads:
+            self._give_up_if_most_are_bad()
         turns = itertools.count()
-        return [self._stand_in(good, next(turns)) if sample is _BAD else sample for sample in samples]
+        return [self._replacement(good, next(turns)) if sample is _BAD else sample for sample in samples]
 
     def __repr__(self) -> str:
         return call(self, "dataset", is_bad=self.is_bad, errors=self.errors, limit=self.limit, log=self.log)
@@ -93,7 +93,7 @@ class SkipBad(Dataset):
                 raise  # the end of the dataset, which a `for` loop over it waits for
             reason: str | None = _describe(error)
         else:
-            reason = self._objection(sample)
+            reason = self._reason_to_skip(sample)
         if reason is None:
             return sample
         self._last_reason = f"index {plain(index)!r} {reason}"
@@ -101,22 +101,22 @@ class SkipBad(Dataset):
             self._record.add(index, reason)
         return _BAD
 
-    def _objection(self, sample: Any) -> str | None:
+    def _reason_to_skip(self, sample: Any) -> str | None:
         if sample is None:
             return "is None"
         return "was rejected by is_bad" if self.is_bad is not None and self.is_bad(sample) else None
 
-    def _stand_in(self, good: list[Any], turn: int) -> Any:
+    def _replacement(self, good: list[Any], turn: int) -> Any:
         """Read again, not reused, so that random transforms differ and no two rows share memory."""
         turn %= max(len(good), 1)
-        for index in itertools.chain(good[turn:], good[:turn], reversed(self._recent), self._spread()):
+        for index in itertools.chain(good[turn:], good[:turn], reversed(self._recent), self._sampled_keys()):
             if (sample := self._read(index, record=False)) is not _BAD:
                 return sample
         raise self._give_up("no good sample could be found")
 
-    def _scanner(self) -> None:
+    def _give_up_if_most_are_bad(self) -> None:
         """A run of bad samples may be one bad folder, so look at the whole dataset before giving up."""
-        spread = list(self._spread())
+        spread = list(self._sampled_keys())
         needed, good = (1 - self.limit) * len(spread) - 1e-9, 0
         for index in spread:
             good += self._read(index, record=False) is not _BAD
@@ -125,9 +125,9 @@ class SkipBad(Dataset):
                 return
         raise self._give_up(f"{len(spread) - good} of {len(spread)} samples from all over the dataset are bad")
 
-    def _spread(self) -> Iterator[Any]:
+    def _sampled_keys(self) -> Iterator[Any]:
         keys = list(self.dataset) if isinstance(self.dataset, Mapping) else range(len(self))
-        for place in np.random.default_rng(0).choice(len(keys), min(len(keys), _SURVEY), replace=False):
+        for place in np.random.default_rng(0).choice(len(keys), min(len(keys), _MOST_SAMPLED), replace=False):
             yield keys[place]
 
     def _give_up(self, evidence: str) -> RuntimeError:
@@ -149,7 +149,7 @@ class _SkipBadStream(SkipBad, IterableDataset):
             if error is not None and not isinstance(error, self.errors):
                 raise error
             reads += 1
-            if (reason := self._objection(sample) if error is None else _describe(error)) is None:
+            if (reason := self._reason_to_skip(sample) if error is None else _describe(error)) is None:
                 yield sample
                 continue
             failures += 1

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from nbhelpers.fixes.fields import get_field, replace_field
-
-IGNORED = -100
+from nbhelpers.model.roles import IGNORE_INDEX
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,8 @@ class IgnorePadding(_Correction):
     def _corrected(self, read: Callable[[str], torch.Tensor]) -> tuple[str, torch.Tensor]:
         labels = read(self.labels)
         if self.pad is not None:
-            labels = labels.masked_fill(_padding((labels == self.pad) | (labels < 0), self.pad_is_end), IGNORED)
-        return self.labels, labels if self.mask is None else labels.masked_fill(read(self.mask) == 0, IGNORED)
+            labels = labels.masked_fill(_padding((labels == self.pad) | (labels < 0), self.pad_is_end), IGNORE_INDEX)
+        return self.labels, labels if self.mask is None else labels.masked_fill(read(self.mask) == 0, IGNORE_INDEX)
 
 
 @dataclass(frozen=True)

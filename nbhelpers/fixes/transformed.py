@@ -9,10 +9,11 @@ from torch.utils.data import Dataset, IterableDataset
 
 from nbhelpers.fixes.arguments import check_dataset
 from nbhelpers.fixes.code import call, literal
-from nbhelpers.fixes.fields import get_field, label, map_leaves, replace_field
+from nbhelpers.fixes.fields import get_field, map_leaves, replace_field
 from nbhelpers.fixes.proxy import CHECKPOINTS, Proxy
 from nbhelpers.fixes.streams import Mapped
 from nbhelpers.loaders.keys import in_order, key_set, plain
+from nbhelpers.model import words
 
 
 class Transformed(Proxy, Dataset):
@@ -71,7 +72,7 @@ class Transformed(Proxy, Dataset):
                 raise ValueError(f"{literal(self.function)} returned None. It must return the new value.")
             return replace_field(sample, self.field, value)
         except Exception as error:
-            error.add_note(f"Raised while transforming {label(self.field)} at index {plain(index)!r}.")
+            error.add_note(f"Raised while transforming {words.named(self.field)} at index {plain(index)!r}.")
             raise
 
 

@@ -9,7 +9,8 @@ from torch.utils.data import IterableDataset
 from nbhelpers.fixes.arguments import Ints, check_dataset, resolve_axes, wholes
 from nbhelpers.fixes.buckets import BucketSampler, as_shapes
 from nbhelpers.fixes.convert import Unfit, to_tensor
-from nbhelpers.fixes.fields import get_field, is_sequence, label, parts
+from nbhelpers.fixes.fields import get_field, is_sequence, parts
+from nbhelpers.model import words
 from nbhelpers.process.randomness import preserved
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ def _size(value: Any, field: str | None, axes: Ints | None) -> Any:
     try:
         shape = tuple(value.shape if hasattr(value, "shape") else to_tensor(value).shape)
     except Unfit:
-        raise ValueError(f"There is no size to measure: {label(field)} is of type {type(value).__name__}.") from None
+        raise ValueError(
+            f"There is no size to measure: {words.named(field)} is of type {type(value).__name__}."
+        ) from None
     if axes is None:
         return shape
     sizes = tuple(shape[axis] for axis in resolve_axes(axes, shape))

@@ -8,7 +8,7 @@ from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, Se
 from nbhelpers.loaders.resources import attributes, is_instance
 
 _INSIDE = "batch_sampler", "sampler", "original"
-_WORLD_SIZES = "num_replicas", "world_size", "_world_size", "num_processes"
+WORLD_SIZES = "num_replicas", "world_size", "_world_size", "num_processes"
 _REPEATS = re.compile(r"RASampler|RepeatAug|RepeatedAug")
 
 
@@ -25,7 +25,7 @@ def samplers_in(source: Any) -> list[Any]:
 
 def world_size_in(*parts: Any) -> int:
     """Among how many ranks these samplers or this stream share the data out."""
-    sizes = [attributes(part).get(name) for part in parts for name in _WORLD_SIZES]
+    sizes = [attributes(part).get(name) for part in parts for name in WORLD_SIZES]
     return max((size for size in sizes if type(size) is int), default=1)
 
 

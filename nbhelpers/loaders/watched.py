@@ -71,7 +71,7 @@ class Watched:
     @property
     def last_indices(self) -> list[Any] | None:
         """The indices of the batch that the loop got last. None before the first batch, and for a stream."""
-        keys = self._deliveries.in_hand
+        keys = self._deliveries.current
         return None if keys is None else [plain(key) for key in keys]
 
     def __iter__(self) -> Iterator[Any]:
@@ -111,10 +111,10 @@ def _watched_class(base: Any, inner_loaders: tuple[str, ...], watcher: type[Watc
     def already_initialised(*arguments: Any, **options: Any) -> None:
         pass
 
-    def watch_inner(inner: Any, deliveries: Deliveries) -> Any:
-        return watched(inner, watcher, deliveries)
+    def watched_on_access(name: str) -> property:
+        return property(lambda self: watched(vars(self)[name], watcher, self._deliveries), _setter(name))
 
-    members: dict[str, Any] = {name: _wrapped_on_access(name, watch_inner) for name in inner_loaders}
+    members: dict[str, Any] = {name: watched_on_access(name) for name in inner_loaders}
     if hasattr(base, "__next__"):
         members["__next__"] = lambda self: _handed_over(self, base.__next__(self))
     if issubclass(base, DataLoader):
@@ -130,10 +130,6 @@ def _watched_class(base: Any, inner_loaders: tuple[str, ...], watcher: type[Watc
 
 def _handed_over(view: Watched, batch: Any) -> Any:
     return view._deliveries.hand_over(batch) if view._outermost else batch
-
-
-def _wrapped_on_access(name: str, wrap: Callable[[Any, Deliveries], Any]) -> property:
-    return property(lambda self: wrap(vars(self)[name], self._deliveries), _setter(name))
 
 
 def _setter(name: str) -> Callable[[Any, Any], None]:

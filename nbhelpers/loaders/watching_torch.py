@@ -49,24 +49,24 @@ class Deliveries:
     def __init__(self) -> None:
         self._waiting: deque[list[Any] | None] = deque(maxlen=MAX_AHEAD)
         self._thread, self._direct, self._first = 0, False, True
-        self.in_hand: list[Any] | None = None
+        self.current: list[Any] | None = None
 
     def add(self, keys: list[Any] | None) -> None:
         if self._direct:
-            self.in_hand = keys
+            self.current = keys
         else:
             self._thread = threading.get_ident()
             self._waiting.append(keys)
 
     def begin_epoch(self, direct: bool = False) -> None:
         self._waiting.clear()
-        self._direct, self._first, self.in_hand = direct, True, None
+        self._direct, self._first, self.current = direct, True, None
 
     def hand_over(self, batch: Any) -> Any:
         """Called with each batch that a wrapper gives the loop. The first shows whether the wrapper reads ahead."""
         if not self._direct:
             self._direct = self._first and len(self._waiting) == 1 and self._thread == threading.get_ident()
-            self._first, self.in_hand = False, self._waiting.popleft() if self._waiting else None
+            self._first, self.current = False, self._waiting.popleft() if self._waiting else None
         return batch
 
 
@@ -195,7 +195,7 @@ def _request(iterator: Any, number: int, keys: list[Any] | None, pending: list[l
     return Request(number, iterator._dataset, iterator._index_sampler, keys, pending)
 
 
-def _hand_to_the_loop(error: Exception, watcher: Watcher, explanation: Any) -> None:
+def _report_to_loop(error: Exception, watcher: Watcher, explanation: Any) -> None:
     callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
     iterator: Any = next(filter(torch_internals.is_iterator, callers), None)
     if isinstance(iterator, _WatchingIterator):
@@ -215,7 +215,7 @@ class _Explained(ExceptionWrapper):
         try:
             super().reraise()
         except Exception as error:
-            _hand_to_the_loop(error, self.watcher(list), self.explanation)
+            _report_to_loop(error, self.watcher(list), self.explanation)
             raise
 
 
@@ -257,7 +257,7 @@ class _WatchingFetcher:
         explanation, worker = self.watcher.explain(failed, self.dataset), get_worker_info()
         if worker is not None:
             return _Explained(worker.id, type(self.watcher), explanation)
-        _hand_to_the_loop(error, self.watcher, explanation)
+        _report_to_loop(error, self.watcher, explanation)
         return None
 
 

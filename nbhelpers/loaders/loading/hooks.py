@@ -72,10 +72,6 @@ def pipeline_input(call: Call) -> Iterator[Seen]:
     yield from (Seen(value, key) for key, value in call.named.items())
 
 
-def _result(call: Call) -> Iterator[Seen]:
-    yield Seen(call.result)
-
-
 def _numpy_file(call: Call) -> Iterator[Seen]:
     # A memory map may hold the whole dataset, and the members of an npz file are seen when they are read.
     if type(call.result) is np.ndarray:
@@ -88,10 +84,6 @@ def _npz_member(call: Call) -> Iterator[Seen]:
 
 def _hdf5_dataset(call: Call) -> Iterator[Seen]:
     yield Seen(call.result, (call.arguments[0].name or "").rpartition("/")[2])
-
-
-def _nrrd_file(call: Call) -> Iterator[Seen]:
-    yield Seen(call.result[0])
 
 
 def _nibabel_image(call: Call) -> Iterable[Seen]:
@@ -173,9 +165,9 @@ def load_behind_cache(dataset: Any, index: int) -> None:
 HOOKS = (
     Hook("numpy", "load", _numpy_file),
     Hook("numpy.lib.npyio", "NpzFile.__getitem__", _npz_member),
-    Hook("torch", "load", _result),
+    Hook("torch", "load", lambda call: [Seen(call.result)]),
     Hook("h5py", "Dataset.__getitem__", _hdf5_dataset),
-    Hook("nrrd", "read", _nrrd_file),
+    Hook("nrrd", "read", lambda call: [Seen(call.result[0])]),
     Hook("nibabel.spatialimages", "SpatialImage.__init__", _nibabel_image),
     Hook("nibabel.arrayproxy", "ArrayProxy.__array__", _nibabel_voxels),
     Hook("nibabel.arrayproxy", "ArrayProxy.__getitem__", _nibabel_voxels),
