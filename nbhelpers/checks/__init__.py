@@ -1,4 +1,4 @@
-"""One file for each check. Each package here lists its own in any order: in `CHECKS`, or in its `SUBJECT`."""
+"""One file for each check. Each package here exports its own in any order: as `CHECKS`, or in its `SUBJECT`."""
 
 from nbhelpers.checks.base import Check
 from nbhelpers.checks.subjects import packages

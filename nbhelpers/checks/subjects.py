@@ -1,4 +1,4 @@
-"""All that a subject, such as CT or text, can add. The general code reaches a subject only through this page.
+"""All that a subject, such as CT or text, can add. The general code reaches a subject only through this module.
 
 A package of checks is a subject if it exports a `SUBJECT`. Each default below does nothing.
 """
@@ -64,6 +64,13 @@ class Subject:
     """Whether `passages` applies to these samples."""
     passages: Callable[[Evidence, int, ReadAgain], Sequence[Passage]] = lambda *_arguments: ()
     """Reads a row again, and gives it as text."""
+
+
+def checks_in(package: str) -> tuple[Check, ...]:
+    """The `CHECK` of each module in the package that has one."""
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    modules = (importlib.import_module(f"{package}.{each.name}") for each in found)
+    return tuple(module.CHECK for module in modules if hasattr(module, "CHECK"))
 
 
 @cache

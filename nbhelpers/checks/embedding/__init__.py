@@ -1,5 +1,5 @@
 """What the vectors of `embed=` show: wrong labels, confused classes, outliers and drift."""
 
-from nbhelpers.checks.embedding import confused_classes, content_drift, failing_embed, outliers, wrong_labels
+from nbhelpers.checks.subjects import checks_in
 
-CHECKS = (confused_classes.CHECK, content_drift.CHECK, failing_embed.CHECK, outliers.CHECK, wrong_labels.CHECK)
+CHECKS = checks_in(__name__)

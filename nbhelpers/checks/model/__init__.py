@@ -1,5 +1,5 @@
 """Faults that show when the model or the loss gets a batch."""
 
-from nbhelpers.checks.model import failing_step, refused_batch
+from nbhelpers.checks.subjects import checks_in
 
-CHECKS = (failing_step.CHECK, refused_batch.CHECK)
+CHECKS = checks_in(__name__)

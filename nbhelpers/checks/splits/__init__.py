@@ -1,13 +1,5 @@
 """Copies within one loader, and leaks and drift between two."""
 
-from nbhelpers.checks.splits import copies, form_drift, leaks, one_input, scale_drift, shifted_classes, unseen_classes
+from nbhelpers.checks.subjects import checks_in
 
-CHECKS = (
-    copies.CHECK,
-    form_drift.CHECK,
-    leaks.CHECK,
-    one_input.CHECK,
-    scale_drift.CHECK,
-    shifted_classes.CHECK,
-    unseen_classes.CHECK,
-)
+CHECKS = checks_in(__name__)

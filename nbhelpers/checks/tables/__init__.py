@@ -1,5 +1,5 @@
 """Checks of the columns of a table, and of windows in time."""
 
-from nbhelpers.checks.tables import column_drift, idle_columns, missing_codes, overlapping_windows, target_column
+from nbhelpers.checks.subjects import checks_in
 
-CHECKS = (column_drift.CHECK, idle_columns.CHECK, missing_codes.CHECK, overlapping_windows.CHECK, target_column.CHECK)
+CHECKS = checks_in(__name__)

@@ -1,5 +1,5 @@
 """Checks of the numbers in samples and batches."""
 
-from nbhelpers.checks.values import blank_inputs, nonfinite_values, off_scale, unexpected_values, unmet_expectation
+from nbhelpers.checks.subjects import checks_in
 
-CHECKS = (blank_inputs.CHECK, nonfinite_values.CHECK, off_scale.CHECK, unexpected_values.CHECK, unmet_expectation.CHECK)
+CHECKS = checks_in(__name__)
