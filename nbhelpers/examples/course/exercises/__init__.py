@@ -1,40 +1,12 @@
 """Marks the exercises, with one module for each lesson. Reading those modules spoils them."""
 
+import importlib
 from typing import Any
 
-from nbhelpers.examples.course.exercises import (
-    lesson1,
-    lesson2,
-    lesson3,
-    lesson4,
-    lesson5,
-    lesson6,
-    lesson7,
-    lesson8,
-    lesson9,
-    lesson10,
-    lesson11,
-    lesson12,
-    lesson13,
-)
 from nbhelpers.examples.course.exercises.mysteries import MYSTERIES
 from nbhelpers.examples.course.marking import Feedback, Grader, Unanswered, Wrong
 
-_LESSONS = (
-    lesson1,
-    lesson2,
-    lesson3,
-    lesson4,
-    lesson5,
-    lesson6,
-    lesson7,
-    lesson8,
-    lesson9,
-    lesson10,
-    lesson11,
-    lesson12,
-    lesson13,
-)
+_LESSONS = [importlib.import_module(f"{__name__}.lesson{number}") for number in range(1, 14)]
 GRADERS: dict[str, Grader] = {name: grader for lesson in _LESSONS for name, grader in lesson.GRADERS.items()}
 GRADERS.update(MYSTERIES)
 
