@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
-from nbhelpers.checks.labels.targets import Suspects, in_same_field, results_of
+from nbhelpers.checks.labels.targets import Suspects, label_check, results_of
 from nbhelpers.measure.label_counts import LABEL_COUNTS
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.measure.statistics import RANGE
@@ -80,13 +79,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check(
+CHECK = label_check(
     "blurred_masks",
     "values left in masks by interpolation",
-    Stage.LABELS,
     find,
-    kinds=("labels",),
-    measures=targets.MEASURES,
-    rereads=targets.rereading(suspects_in),
-    explains={"blurred_masks": targets.repeated, "stray_mask_values": in_same_field, "off_scale": in_same_field},
+    suspects=suspects_in,
+    explains=("stray_mask_values", "off_scale"),
 )

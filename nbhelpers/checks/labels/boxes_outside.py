@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.box_table import FAR, RARE, BoxTable
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.box_faults import box_suspects, box_tables, require_format
-from nbhelpers.checks.labels.targets import Suspects, in_same_field, repeated, rereading
+from nbhelpers.checks.labels.targets import Suspects, label_check
 from nbhelpers.measure.box_extents import BOX_MEASURES
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding, Severity
@@ -66,13 +65,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         yield suspects.finding(evidence, severity, predicate, message, remedy, highlight=MarkBoxes("outside"))
 
 
-CHECK = Check(
-    "boxes_outside",
-    "boxes outside their image",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    measures=BOX_MEASURES,
-    rereads=rereading(lambda evidence: (each for each in suspects_in(evidence) if each.aspect != "partly outside")),
-    explains={"boxes_outside": repeated, "off_scale": in_same_field},
-)
+def _to_reread(evidence: Evidence) -> Iterator[Suspects]:
+    return (each for each in suspects_in(evidence) if each.aspect != "partly outside")
+
+
+CHECK = label_check("boxes_outside", "boxes outside their image", find, BOX_MEASURES, _to_reread, ["off_scale"])

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
+from nbhelpers.checks.labels.targets import label_check
 from nbhelpers.measure.label_counts import LABEL_COUNTS
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -36,12 +36,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-CHECK = Check(
-    "divided_masks",
-    "masks that were divided by 255",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    measures=targets.MEASURES,
-    explains={"divided_masks": targets.repeated} | dict.fromkeys(("blurred_masks", "off_scale"), targets.in_same_field),
-)
+CHECK = label_check("divided_masks", "masks that were divided by 255", find, explains=("blurred_masks", "off_scale"))

@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
-from nbhelpers.checks.labels.targets import Suspects, results_of
+from nbhelpers.checks.labels.targets import Suspects, label_check, results_of
 from nbhelpers.measure.label_counts import LABEL_COUNTS
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import words
@@ -80,13 +79,4 @@ def _all_empty(evidence: Evidence, suspects: Suspects) -> Iterator[Finding]:
     )
 
 
-CHECK = Check(
-    "empty_masks",
-    "all masks empty, or one where the others are not",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    measures=targets.MEASURES,
-    rereads=targets.rereading(suspects_in),
-    explains={"empty_masks": targets.repeated},
-)
+CHECK = label_check("empty_masks", "all masks empty, or one where the others are not", find, suspects=suspects_in)

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.box_table import BoxTable
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.box_faults import box_suspects, box_tables, require_format
-from nbhelpers.checks.labels.targets import Suspects, in_same_field, repeated, rereading, results_of
+from nbhelpers.checks.labels.targets import Suspects, label_check, results_of
 from nbhelpers.checks.roles import lengths_of
 from nbhelpers.measure.box_extents import BOX_MEASURES, extents_for
 from nbhelpers.model import words
@@ -87,13 +86,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         yield suspects.finding(evidence, "warning", predicate, message, remedy, highlight=highlight)
 
 
-CHECK = Check(
-    "flat_boxes",
-    "boxes with no area",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    measures=BOX_MEASURES,
-    rereads=rereading(suspects_in),
-    explains={"flat_boxes": repeated, "boxes_outside": in_same_field},
-)
+CHECK = label_check("flat_boxes", "boxes with no area", find, BOX_MEASURES, suspects_in, explains=["boxes_outside"])

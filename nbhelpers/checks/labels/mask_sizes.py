@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels import targets
-from nbhelpers.checks.labels.targets import Suspects
+from nbhelpers.checks.labels.targets import Suspects, label_check
 from nbhelpers.measure.axes import MAX_CHANNELS, Shape
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
@@ -116,12 +115,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check(
-    "mask_sizes",
-    "a mask of another size than its image",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    rereads=targets.rereading(suspects_in),
-    explains={"mask_sizes": targets.repeated},
-)
+CHECK = label_check("mask_sizes", "a mask of another size than its image", find, measures=(), suspects=suspects_in)

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.labels.targets import MEASURES, in_same_field, repeated, require_fields, results_of
+from nbhelpers.checks.labels.targets import label_check, require_fields, results_of
 from nbhelpers.measure.label_counts import LABEL_COUNTS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
@@ -65,12 +64,6 @@ def _mixed(evidence: Evidence, field: Field, ones: np.ndarray, full: np.ndarray,
     )
 
 
-CHECK = Check(
-    "masks_of_255",
-    "masks of 0 and 255 among masks of 0 and 1",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    measures=MEASURES,
-    explains={"masks_of_255": repeated, "stray_mask_values": in_same_field, "off_scale": in_same_field},
+CHECK = label_check(
+    "masks_of_255", "masks of 0 and 255 among masks of 0 and 1", find, explains=("stray_mask_values", "off_scale")
 )

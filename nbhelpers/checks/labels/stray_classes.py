@@ -4,10 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.strays import are_rare, strays_among
-from nbhelpers.checks.labels.targets import MEASURES, fields_with, held_values, listed, require_fields, results_of
+from nbhelpers.checks.labels.targets import (
+    MEASURES,
+    fields_with,
+    held_values,
+    label_check,
+    listed,
+    require_fields,
+    results_of,
+)
 from nbhelpers.measure.box_extents import BOX_COLUMNS
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding, Severity
@@ -78,11 +85,4 @@ def _finding(
     return evidence.blame("labels", severity, rows, predicate, message, remedy, field=field, repair=actions.Skip())
 
 
-CHECK = Check(
-    "stray_classes",
-    "a class far outside the others, or a stray -1",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    measures=(*MEASURES, BOX_COLUMNS),
-)
+CHECK = label_check("stray_classes", "a class far outside the others, or a stray -1", find, (*MEASURES, BOX_COLUMNS))

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.labels.strays import IGNORE_LABELS, MAX_SHARE, Strays, are_rare, strays_among
-from nbhelpers.checks.labels.targets import MEASURES, held_values, in_same_field, listed, require_fields
+from nbhelpers.checks.labels.targets import held_values, label_check, listed, require_fields
 from nbhelpers.model import actions, words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.highlights import MarkValues
@@ -109,12 +108,6 @@ def odd_values(rows: np.ndarray, values: np.ndarray) -> Iterator[Strays]:
         yield Strays(distinct[unused], distinct[usual & ~unused], False)
 
 
-CHECK = Check(
-    "stray_mask_values",
-    "a stray value in a mask, or a mask in another numbering",
-    Stage.LABELS,
-    find,
-    kinds=("labels",),
-    measures=MEASURES,
-    explains={"off_scale": in_same_field},
+CHECK = label_check(
+    "stray_mask_values", "a stray value in a mask, or a mask in another numbering", find, explains=["off_scale"]
 )

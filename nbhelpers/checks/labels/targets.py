@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.measure.base import Measure
+from nbhelpers.measure.base import Measure, Measures
 from nbhelpers.measure.label_counts import LABEL_COUNTS, listed_values
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model import actions, words
@@ -177,3 +178,21 @@ def in_same_field(own: Finding, later: Finding) -> Finding | None:
 def repeated(own: Finding, later: Finding) -> Finding | None:
     """For `Check.explains`: where a sample is a list of crops, each crop is a field and gives the same finding."""
     return own if not own.indices and not later.indices and own.remedy == later.remedy else None
+
+
+def label_check(
+    name: str,
+    looks_for: str,
+    find: Callable[[Evidence], Iterable[Finding]],
+    measures: Measures = MEASURES,
+    suspects: Callable[[Evidence], Iterable[Suspects]] = lambda _evidence: (),
+    explains: Iterable[str] = (),
+) -> Check:
+    """A check whose `suspects` are read again, and whose finding is reported once for a list of crops.
+
+    `explains` names the checks whose findings in the same field follow from this one's.
+    """
+    merges = {name: repeated} | dict.fromkeys(explains, in_same_field)
+    return Check(
+        name, looks_for, Stage.LABELS, find, measures, rereads=rereading(suspects), explains=merges, kinds=("labels",)
+    )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
+from nbhelpers.checks.ranks.run import rank_check
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
@@ -33,12 +33,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-CHECK = Check(
-    "failing_rank",
-    "a rank that cannot make its loader",
-    Stage.SAMPLER,
-    find,
-    kinds=("ranks",),
-    finds_errors=True,
-    needs_samples=False,
-)
+CHECK = rank_check("failing_rank", "a rank that cannot make its loader", find, finds_errors=True)

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.ranks.run import run_of
+from nbhelpers.checks.ranks.run import rank_check, run_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 from nbhelpers.model.unique import unique
@@ -33,11 +32,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check(
-    "leak_between_ranks",
-    "ranks that each draw their own split",
-    Stage.SAMPLER,
-    find,
-    kinds=("leak",),
-    needs_samples=False,
-)
+CHECK = rank_check("leak_between_ranks", "ranks that each draw their own split", find, "leak")

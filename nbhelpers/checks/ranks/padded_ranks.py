@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check, Stage
+from nbhelpers.checks.base import Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.ranks.overlapping_ranks import is_padding
-from nbhelpers.checks.ranks.run import run_of
+from nbhelpers.checks.ranks.run import rank_check, run_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
@@ -28,11 +28,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-CHECK = Check(
-    "padded_ranks",
-    "validation that is padded with repeats",
-    Stage.SURPRISES,
-    find,
-    kinds=("ranks",),
-    needs_samples=False,
-)
+CHECK = rank_check("padded_ranks", "validation that is padded with repeats", find, stage=Stage.SURPRISES)

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
 from nbhelpers.checks.splits import matching
 from nbhelpers.measure.hashes import digest
+from nbhelpers.model.findings import Kind
 from nbhelpers.model.records import Fault
 from nbhelpers.model.unique import unique
 from nbhelpers.scan.shares import Share, have_the_same_indices, hold_the_same_data
@@ -71,6 +73,12 @@ def run_of(evidence: Evidence) -> Run:
     evidence.require(run and run.size > 1, "It needs ranks=, and a function that makes the loader.")
     assert run
     return run
+
+
+def rank_check(
+    name: str, looks_for: str, find: Any, kind: Kind = "ranks", stage: Stage = Stage.SAMPLER, finds_errors: bool = False
+) -> Check:
+    return Check(name, looks_for, stage, find, kinds=(kind,), finds_errors=finds_errors, needs_samples=False)
 
 
 def _overlap(items: list[np.ndarray]) -> Overlap:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.ranks.run import run_of
+from nbhelpers.checks.ranks.run import rank_check, run_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
@@ -37,12 +36,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
 
 
-CHECK = Check(
-    "uneven_ranks",
-    "ranks with different numbers of batches",
-    Stage.SAMPLER,
-    find,
-    kinds=("ranks",),
-    finds_errors=True,
-    needs_samples=False,
-)
+CHECK = rank_check("uneven_ranks", "ranks with different numbers of batches", find, finds_errors=True)

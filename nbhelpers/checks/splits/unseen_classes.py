@@ -36,7 +36,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if len(np.unique(values)) == 1 and (is_text or values[0] <= 0):  # the dummy label of a test set
             continue
         own, others = (words.quoted(each.tolist()) if is_text else targets.listed(each) for each in (unseen, known))
-        # By the Good-Turing estimate, new classes turn up about as often as those that were seen only once.
+        # Good-Turing estimate: new classes turn up about as often as those that were seen only once.
         expected = np.count_nonzero(counts == 1) / len(seen) * len(values)
         is_training = evidence.plan.order != "fixed" and other.plan.order == "fixed"
         by_design = new.all() or is_training or np.isin(unseen, IGNORE_LABELS if not is_text else ()).all()

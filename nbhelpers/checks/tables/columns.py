@@ -44,7 +44,7 @@ def finite_sorted(table: Table) -> list[np.ndarray]:
 
 
 def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The Kolmogorov-Smirnov distance of two sorted samples: 0 if they are alike, and 1 if they lie apart."""
+    """Kolmogorov-Smirnov distance of two sorted samples: 0 if they are alike, and 1 if they lie apart."""
     if not len(ours) or not len(theirs):
         return np.nan
     both = np.concatenate([ours, theirs])
