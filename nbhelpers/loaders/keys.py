@@ -62,7 +62,12 @@ def keys_of(drawn: list[Any]) -> tuple[Keys, np.ndarray]:
     kinds = set(map(type, drawn))
     if kinds <= {int} or all(map(_is_integer, drawn)):
         numbers = np.fromiter(drawn if kinds <= {int} else map(int, drawn), np.int64, len(drawn))
-        indices, draws = np.unique(numbers, return_inverse=True)
+        is_permutation = (
+            len(numbers) and numbers.min() == 0 and numbers.max() < len(numbers) and np.bincount(numbers).max() == 1
+        )
+        indices, draws = (
+            (np.arange(len(numbers)), numbers) if is_permutation else np.unique(numbers, return_inverse=True)
+        )
         kind: Any = "int" if kinds <= {int} else "tensor" if torch.Tensor in kinds else "numpy"
         return Keys(indices, kind), draws.astype(np.int32)
     names = [plain(key) for key in drawn]

@@ -15,15 +15,15 @@ from nbhelpers.loaders.adapters import is_foreign_array, to_numpy
 from nbhelpers.measure.arrays import Arrays
 from nbhelpers.measure.base import Measure
 from nbhelpers.measure.forms import TEXTS, numbers_of
+from nbhelpers.measure.stacks import MAX_STACKED_BYTES
 from nbhelpers.measure.statistics import RANGE
 from nbhelpers.model.records import Fault, Field, Form, State
 from nbhelpers.model.tables import Table, joined
 from nbhelpers.process.faults import fault_of
 
 MAX_TEXT = 60
-MAX_STACKED_BYTES = 2**16
-"""Arrays up to this size are stacked, and measured together once they make up `STACK_BYTES`."""
 STACK_BYTES = 2**20
+"""Small arrays are stacked, and measured together once they make up so many bytes."""
 MAX_GROUP = 2**25
 """Values in the larger arrays that are measured together. Turning a sample into an array may copy it."""
 
@@ -167,6 +167,8 @@ def may_apply(measure: Measure, name: Field, form: Form) -> bool:
 
 def _stacked(values: Any, form: Form) -> np.ndarray | None:
     """None for values that have to be measured one by one."""
+    if isinstance(values, np.ndarray):
+        return values
     if form.family in TEXTS or math.prod(form.shape) > MAX_STACKED_BYTES:
         return None
     try:

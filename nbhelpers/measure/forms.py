@@ -157,7 +157,7 @@ def items_by_key(form: Form, rows: list[int], values: Any, gathers: bool) -> dic
     With `gathers`, the containers are lists of objects.
     """
     if form.type == "tuple" and form.shape[0] <= MAX_POSITIONS:
-        return {place: (rows, column) for place, column in enumerate(zip(*values, strict=True))}
+        return {place: (rows, list(map(itemgetter(place), values))) for place in range(form.shape[0])}
     if form.type == "dict" and len(values[0]) <= MAX_FIELDS:
         keys = values[0].keys()
         if all(map(keys.__eq__, map(dict.keys, values))):

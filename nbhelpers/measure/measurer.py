@@ -1,6 +1,7 @@
 """Measures a batch field by field. Working on columns keeps the cost of a tiny sample below that of collating it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +14,7 @@ from nbhelpers.measure.forms import MAX_DEPTH, MAX_FIELDS, MAX_POSITIONS, form_o
 from nbhelpers.measure.objects import is_object_list
 from nbhelpers.measure.plan import IN_FULL, MeasurePlan
 from nbhelpers.measure.ragged import LONG, RaggedBuilder, ragged_rows
+from nbhelpers.measure.stacks import Stack, StackedSamples, stack_of
 from nbhelpers.model import words
 from nbhelpers.model.records import Field, Flaw, Form
 
@@ -36,10 +38,15 @@ class Measurer:
         self.gaps: set[str] = set()
         """Sentences on the fields that were not looked into."""
 
-    def add(self, rows: list[int], samples: list[Any]) -> Signature | None:
+    def add(self, rows: list[int], samples: Sequence[Any]) -> Signature | None:
         """Return the forms that all the samples share, or None if they differ or may differ."""
         self._signature, self._alike, self._budget = [], True, 4 * MAX_FIELDS
-        self._descend(None, None, rows, samples, 0)
+        if isinstance(samples, StackedSamples):
+            self._record_stack(None, None, rows, Stack(form_of(samples[0], is_sample=True), None))
+            for place, stack in enumerate(samples.stacks()):
+                self._record_stack(join(None, place), None, rows, stack)
+        else:
+            self._descend(None, None, rows, samples, 0)
         return tuple(self._signature) if self._alike else None
 
     def take(self) -> list[Block]:
@@ -56,6 +63,8 @@ class Measurer:
         if self._budget < 0 or (name not in self._fields and len(self._fields) >= MAX_FIELDS):
             return self._gap(f"Only the first {MAX_FIELDS} fields of the samples were measured.")
         self._fields.add(name)
+        if (stack := stack_of(values)) is not None:
+            return self._record_stack(name, parent, rows, stack)
         if (depth or type(values[0]) is not list) and (found := ragged_rows(values)):
             return self._record_rows(name, parent, rows, *found)
         groups = _by_form(rows, values, depth == 0)
@@ -101,6 +110,10 @@ class Measurer:
         if (builder := self._pending.get((name, form))) is None:
             builder = self._pending[name, form] = BlockBuilder(name, parent, form, self._plan.for_leaf(name, form))
         builder.add(rows, values)
+
+    def _record_stack(self, name: Field, parent: Field, rows: list[int], stack: Stack) -> None:
+        self._signature.append((name, stack.form))
+        self._record(name, parent, stack.form, rows, stack.numbers)
 
     def _record_rows(self, name: Field, parent: Field, rows: list[int], first: Form, arrays: list[np.ndarray]) -> None:
         is_even = len({*map(len, arrays)}) == 1

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from nbhelpers.measure.arrays import Arrays, Ragged, places
 from nbhelpers.measure.base import Measure
@@ -12,6 +13,7 @@ from nbhelpers.model.records import Field, Value
 MIN_FOR_LEVEL = 32
 _MAX_SWEPT = 2**32
 _CACHED_BYTES = 2**19
+_TORCH_DTYPES = frozenset(map(np.dtype, ("u1", "i1", "i2", "i4", "i8", "f4", "f8")))
 
 
 class Range(Measure):
@@ -26,8 +28,11 @@ class Range(Measure):
             array = array.flat[places(array.size)]
         if array.nbytes <= _CACHED_BYTES or not array.flags.forc:
             return float(array.min()), float(array.max())
-        # Piece by piece, so that the maximum finds in the processor's cache what the minimum has just read.
         flat, step = array.ravel("K"), _CACHED_BYTES // array.itemsize
+        if flat.dtype in _TORCH_DTYPES and flat.flags.behaved:  # torch warns about read-only memory
+            low, high = torch.aminmax(torch.from_numpy(flat))
+            return float(low), float(high)
+        # Piece by piece, so that the maximum finds in the processor's cache what the minimum has just read.
         pieces = (flat[start : start + step] for start in range(0, flat.size, step))
         ends = np.array([(piece.min(), piece.max()) for piece in pieces])
         return float(ends.min()), float(ends.max())

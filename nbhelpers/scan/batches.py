@@ -61,14 +61,14 @@ class BatchRecorder:
         faults: dict[int, Fault] = {}
         times, opened = [clock()], self.files.events
         slot[PHASE] = Phase.READ
-        for position, key in enumerate(keys):
+        for row, key in zip(rows, keys, strict=True):
             if slot[STOP]:
                 raise KeyboardInterrupt
-            slot[ITEM] = rows[position]
+            slot[ITEM] = row
             sample = None
             try:
-                if fatal and rows[position] in fatal:
-                    faults[position] = fatal[rows[position]]
+                if row in fatal:
+                    faults[len(samples)] = fatal[row]
                 else:
                     sample = read(key)
                     if careful:
@@ -77,13 +77,13 @@ class BatchRecorder:
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                faults[position] = self.files.fault(rows[position], error)
+                faults[len(samples)] = self.files.fault(row, error)
             samples.append(sample)
             times.append(clock())
             if opened:
-                self.files.keep(rows[position])
-            if any(observed):
-                self._keep_observed(rows[position], observed, sample)
+                self.files.keep(row)
+            if observed and any(observed):
+                self._keep_observed(row, observed, sample)
         self.chunk.seconds.extend(map(float.__sub__, times[1:], times))
         return samples, faults
 
@@ -102,7 +102,7 @@ class BatchRecorder:
         self,
         number: int,
         rows: list[int],
-        samples: list[Any],
+        samples: Any,
         faults: dict[int, Fault],
         bulk: Any = SAMPLE,
         known: BatchFault | None = None,

@@ -18,6 +18,7 @@ from nbhelpers.scan.batches import SAMPLE, BatchRecorder
 from nbhelpers.scan.chunk import Chunk, ShardEnd
 from nbhelpers.scan.reader import Reader, WorkerContext, attempt, is_list_of_samples
 from nbhelpers.scan.table import Scan
+from nbhelpers.scan.tensor_dataset import tensors_of
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Shard:
             )  # only now, since recording may wrap the dataset's own `__getitem__`
             start, open_before = 0, len(files.open_paths())
             generators = [] if self.skipped is None else reader.generators
+            tensors, seconds = None if self.fatal_rows else tensors_of(spec, self.keys), 0.0
             first_state = RandomState.capture(generators)
             if self.skipped is not None and self.draws is None:  # or all shards would repeat the same draws
                 reseed(int(self.numbers[0]), generators)
@@ -57,10 +59,16 @@ class Shard:
                 if self.skipped is not None and self.draws:
                     skip(self.draws, int(self.skipped[place]), generators)
                 slot[TASK] = number
-                keys, places = self.keys.to_read(rows), rows.tolist()
-                if not (bulk and self._read_in_bulk(reader, recorder, number, places, keys)):
-                    careful = number in self.one_by_one
+                places, careful = rows.tolist(), number in self.one_by_one
+                if tensors and seconds and size and not careful:
+                    slot[PHASE] = Phase.MEASURE
+                    recorder.chunk.seconds.extend([seconds] * size)
+                    recorder.record(number, places, tensors.samples(rows), {}, known=self.fatal_batches.get(number))
+                elif not (bulk and self._read_in_bulk(reader, recorder, number, places, self.keys.to_read(rows))):
+                    keys = self.keys.to_read(rows)
                     samples, faults = recorder.read(read, places, keys, observed, self.fatal_rows, careful)
+                    if tensors and size:  # the first batch shows what a read takes in the user's loop
+                        seconds = float(np.median(recorder.chunk.seconds[-size:]))
                     recorder.record(number, places, samples, faults, known=self.fatal_batches.get(number))
                     del samples
                 for records in observed:  # those of a bulk read or of the collate function belong to no one row
