@@ -115,8 +115,13 @@ def _jumps(distances: np.ndarray, share: float) -> bool:
 
 def thumbnail(volume: np.ndarray) -> np.ndarray:
     """The volume as 4 x 4 x 4 means, standardised. Beside other scans' thumbnails, it shows a reversal."""
-    grid = _finite(volume[np.ix_(*((2 * np.arange(16) + 1) * size // 32 for size in volume.shape))])
+    grid = _finite(volume[_grid(volume.shape)])
     return (grid.reshape((4,) * 6).mean(axis=(1, 3, 5)) - grid.mean()) / (grid.std() or 1)
+
+
+@lru_cache(maxsize=64)
+def _grid(shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    return np.ix_(*((2 * np.arange(16) + 1) * size // 32 for size in shape))
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

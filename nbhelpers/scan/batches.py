@@ -198,8 +198,8 @@ class BatchRecorder:
             return self._collate(samples[0], 1)
         if len(samples) <= 2 or max(np.prod(form.shape) for _, form in signature) * len(samples) < 2**22:
             return self._collate(samples, len(samples))
-        # Stacking large samples would double the memory. They all have one form, so collating two is enough.
-        outcome, self._batch = self._collate(samples[:2], 2), None
+        # Stacking large samples would double the memory. They all have one form, so collating one is enough.
+        outcome, self._batch = self._collate(samples[:1], 1), None
         if isinstance(outcome, BatchFault):
             return outcome
         return tuple(

@@ -55,11 +55,13 @@ class Column:
             self.ids[block.rows] = [by_length[length] for length in lengths]
         for name, results in block.results.items():
             self._blanks[name] = results.blank
-            if name not in self.by_measure:
-                self.by_measure[name] = results.blank.repeat(len(self.ids))
             # As raw bytes, since NumPy would copy records column by column, which takes many times as long.
             raw = np.dtype((np.void, results.blank.itemsize))
-            self.by_measure[name].view(raw)[np.asarray(results.rows)] = np.frombuffer(results.data, raw)
+            if name not in self.by_measure:
+                self.by_measure[name] = np.zeros(len(self.ids), results.blank.dtype)
+                if any(results.blank.tobytes()):
+                    self.by_measure[name].view(raw).fill(results.blank.view(raw))
+            self.by_measure[name].view(raw).put(results.rows, np.frombuffer(results.data, raw))
             self.table = joined(self.table, results.table)
             if results.fault:
                 self.faults.setdefault(name, results.fault)
@@ -90,7 +92,7 @@ class Column:
     def measured(self, measure: Measure) -> np.ndarray:
         """For each row, whether the measure applied to it and did not raise."""
         results = self.results(measure)
-        return np.zeros(len(self.ids), bool) if results is None else results["state"] == State.FINE
+        return np.zeros(len(self.ids), bool) if results is None else results["state"] == State.FINE.value
 
     def value(self, row: int) -> Value:
         ranges, levels = self.results(RANGE), self.results(LEVEL)

@@ -44,13 +44,14 @@ def thumbnail(grey: np.ndarray) -> np.ndarray | None:
     return ((grey - grey.min()) / span).astype(np.float16) if span > 0 else None
 
 
-def agreement(ours: np.ndarray, theirs: np.ndarray) -> Agreement:
+def agreement(ours: np.ndarray, theirs: np.ndarray, enough: float = _GOOD_ENOUGH) -> Agreement:
+    """The search for a better alignment ends once the score is high `enough`."""
     if ours.ndim != theirs.ndim:
         return Agreement(0)
     ours, theirs, best = ours.astype(np.float32), theirs.astype(np.float32), Agreement(0)
     for number, turned in likeliest_turns(ours, signatures_of(theirs[None])[0]["coarse"]):
-        best = max(best, _aligned_agreement(turned, theirs)._replace(is_turned=number > 0))
-        if best.score >= _GOOD_ENOUGH:
+        best = max(best, _aligned_agreement(turned, theirs, enough)._replace(is_turned=number > 0))
+        if best.score >= enough:
             break
     return best
 
@@ -79,11 +80,11 @@ def cropped(grey: np.ndarray, warp: np.ndarray) -> np.ndarray:
     return along_axes(grey, [_sampling(len(each), each, 0.5 / len(each)) for each in places])
 
 
-def _aligned_agreement(ours: np.ndarray, theirs: np.ndarray) -> Agreement:
+def _aligned_agreement(ours: np.ndarray, theirs: np.ndarray, enough: float) -> Agreement:
     warp = np.zeros((ours.ndim, 2))
     versions = [(ours, theirs)] + [(equalised(ours), equalised(theirs))] * (ours.ndim == 3)
     best = _compared(*_overlaid(ours, theirs, warp, SIDE))
-    if best.score >= _GOOD_ENOUGH:
+    if best.score >= enough:
         return best
     for level in _LEVELS[ours.ndim]:
         for _ in range(3):

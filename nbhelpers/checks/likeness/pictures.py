@@ -43,8 +43,9 @@ def _allowed_miss(found: Agreement, ratio: float) -> float:
 
 def are_one_template(panel: list[np.ndarray]) -> bool:
     """Whether most samples from all over the dataset agree, as shifted copies of one phantom do."""
-    pairs = list(itertools.pairwise(panel))
-    return len(pairs) > 1 and np.median([agreement(*pair).score for pair in pairs]) >= _SAME_TEMPLATE
+    votes = (agreement(*pair, enough=_SAME_TEMPLATE).score >= _SAME_TEMPLATE for pair in itertools.pairwise(panel))
+    first, second = next(votes, False), next(votes, False)
+    return first if first == second else next(votes, False)  # two of three, and a vote on volumes takes 0.1 s
 
 
 def score_by_signature(ours: np.ndarray, theirs: Any, rivals: list[Any]) -> float:
