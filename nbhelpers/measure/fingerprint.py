@@ -4,14 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from nbhelpers.measure.arrays import spread_of
 from nbhelpers.measure.as_loaded import Loaded, LoadObserver
 from nbhelpers.measure.axes import is_picture
 from nbhelpers.measure.base import Draw, DrawMeasure, Measure
 from nbhelpers.measure.forms import TEXTS
-from nbhelpers.measure.hashes import digest, digests_of
+from nbhelpers.measure.hashes import digest, digest_of_each, digests_of
 from nbhelpers.measure.names import Hint, hint_of
 from nbhelpers.model.records import Field, Form
 
@@ -44,9 +43,7 @@ class Fingerprint(Measure):
         return (fingerprint(array),)
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
-        rows = np.ascontiguousarray(stacked).reshape(len(stacked), -1)
-        pieces = rows.view(f"V{rows[0].nbytes}")[:, 0].tolist()  # as bytes, which spares `digest`'s checks
-        return (np.fromiter(map(xxhash.xxh3_64_intdigest, pieces), np.uint64, len(rows)) & ~SAMPLED).view(self.columns)
+        return (digest_of_each(stacked) & ~SAMPLED).view(self.columns)
 
 
 class LoadedFingerprint(LoadObserver[tuple[Any, ...], int]):

@@ -9,11 +9,18 @@ from nbhelpers.measure.forms import TEXTS, numbers_of, walk
 from nbhelpers.model.records import Field
 
 
-def digest(data: np.ndarray | bytes | str) -> int:
+def digest(data: np.ndarray | bytes | str, seed: int = 0) -> int:
     """64 bits, and the same in every process."""
     if isinstance(data, np.ndarray):
-        return xxhash.xxh3_64_intdigest(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data)
-    return xxhash.xxh3_64_intdigest(data.encode(errors="surrogatepass") if isinstance(data, str) else data)
+        return xxhash.xxh3_64_intdigest(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data, seed)
+    return xxhash.xxh3_64_intdigest(data.encode(errors="surrogatepass") if isinstance(data, str) else data, seed)
+
+
+def digest_of_each(stacked: np.ndarray) -> np.ndarray:
+    """The `digest` of each array along the first axis, several times more quickly."""
+    rows = np.ascontiguousarray(stacked).reshape(len(stacked), -1)
+    as_bytes = rows.view(f"V{rows[0].nbytes}")[:, 0].tolist()
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, as_bytes), np.uint64, len(rows))
 
 
 def digests_of(root: Any) -> dict[Field, int]:

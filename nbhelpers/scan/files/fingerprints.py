@@ -5,7 +5,6 @@ import stat
 from functools import lru_cache
 
 import numpy as np
-import xxhash
 
 from nbhelpers.measure.hashes import digest
 from nbhelpers.model.file_names import FileName
@@ -38,11 +37,11 @@ def fingerprint_of(path: str, hashed: bool = True) -> tuple[int, int]:
         with open(path, "rb", buffering=0) as file:
             if size <= WHOLE_UP_TO:
                 return digest(file.read(size)), Flag.WHOLE
-            pieces = xxhash.xxh3_64(seed=size)
+            pieces = []
             for piece in range(PIECES):
                 file.seek((size - PIECE) * piece // (PIECES - 1))
-                pieces.update(file.read(PIECE))
-            return pieces.intdigest(), 0
+                pieces.append(file.read(PIECE))
+            return digest(b"".join(pieces), seed=size), 0
     except (FileNotFoundError, NotADirectoryError):
         return 0, 0 if "://" in path else Flag.MISSING
     except (OSError, ValueError):  # the dataset's own read has failed too, and that is recorded
