@@ -6,7 +6,7 @@ from nbhelpers.checks.steps import Trace, trace_of
 from nbhelpers.model import words
 from nbhelpers.model.records import Field
 from nbhelpers.report.results import Results
-from nbhelpers.scan.fetch import Cancelled, never, reseed_for
+from nbhelpers.scan.fetch import Cancelled, never
 from nbhelpers.scan.reader import Key, Reader
 from nbhelpers.scan.steps import traced
 
@@ -29,5 +29,5 @@ def trace_row(results: Results, row: int, field: Field = None, cancelled: Cancel
 
 
 def _first_trace(reader: Reader, key: Key) -> list[Any]:
-    reseed_for(reader, key, 0)
+    reader.seed_draw(key, 0)
     return traced(reader, key)

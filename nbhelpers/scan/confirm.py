@@ -1,4 +1,4 @@
-"""Reads suspects again, alone, to tell a bad sample from a fault that strikes at random or that we caused."""
+"""Reads each suspect again by itself, to tell a bad sample from a random fault or one that the scan caused."""
 
 import math
 from collections import defaultdict
@@ -24,6 +24,7 @@ from nbhelpers.scan.timing import seconds_if_slow, slow_rows, step_shares
 
 FIRST_READS, MORE_READS = 2, 24
 MOST_SUSPECTS = {"hang": 4, "crash": 16}
+"""Few, since each of these reads costs a process."""
 MAX_SUSPECTS = 200
 MAX_TRACED, MAX_TIMED = 4, 16
 MIN_BUDGET_SECONDS = 2.0
@@ -31,14 +32,14 @@ FALSE_BLAME_CHANCE = 1e-3
 
 
 def read_values(measures: Sequence[Measure], reader: Reader, draw: tuple[int, Key]) -> Values:
-    """Each draw has a number, which seeds it."""
+    """`draw` is a seed and a key."""
     reader.reseed(draw[0])
     sample, fault = reader.read(draw[1])
     return None if fault else attempt(values_of, sample, measures)[0] or {}
 
 
 def _fisher_test(hits: int, reads: int, struck: int, total: int) -> float:
-    """The chance of so many hits in a sample's reads, if it is like the `total` of which `struck` had the fault."""
+    """One-sided p-value: is `hits` in a sample's `reads` a higher rate than `struck` in the dataset's `total`?"""
     faulty, fine = hits + struck, reads + total - hits - struck
     ways = sum(math.comb(faulty, count) * math.comb(fine, reads - count) for count in range(hits, reads + 1))
     return ways / math.comb(faulty + fine, reads)
@@ -54,9 +55,9 @@ class Confirmer:
         self._budget = max(MIN_BUDGET_SECONDS, float(scan.seconds.sum()) / 4)
 
     def confirm(self, suspicions: list[Suspicion]) -> dict[Topic, set[int]]:
-        """The rows of each topic that are not to blame."""
+        """For each topic, the suspects that turn out to be innocent."""
         self._measures = list({each.name: each for suspicion in suspicions for each in suspicion.measures}.values())
-        # Where a read changes the data, only the first read of a fresh process counts.
+        # If reading changes the data, only a sample's first read in a new process says anything.
         once = self.scan.side_effects.changes_data
         first = {suspicion.topic: self._chosen(suspicion, FIRST_READS, 32) for suspicion in suspicions}
         times: dict[int, int] = {}
@@ -76,7 +77,7 @@ class Confirmer:
         return chance
 
     def _first_reads(self, suspicion: Suspicion, suspects: int) -> int:
-        """So many that a fault which strikes at random will hardly show in all of them."""
+        """Enough reads that a random fault is unlikely to show in every one."""
         if suspicion.topic[0] == "hang":
             return 1
         if suspicion.topic[0] in MOST_SUSPECTS or not self.scan.randomness.is_random:
@@ -86,14 +87,14 @@ class Confirmer:
         return next(enough, FIRST_READS)
 
     def _struck(self, suspicion: Suspicion) -> int:
-        """A high estimate of how many of the samples read the fault would strike, if it were random."""
+        """How many samples had the fault, plus a margin so that a rare random fault is not underestimated."""
         return min(len(suspicion.rows) + 2, self._total)
 
     def _chosen(self, suspicion: Suspicion, reads: int, most: int) -> list[int]:
         seconds = max(float(self.scan.seconds[suspicion.rows].mean()), 1e-6)
         most = MOST_SUSPECTS.get(suspicion.topic[0], max(3, min(most, int(self._budget / reads / seconds))))
         if suspicion.topic[0] in MOST_SUSPECTS and self.executor.startup_seconds > 1:
-            most = 2  # each costs a new process
+            most = 2
         rows = np.sort(suspicion.rows)
         return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)].tolist()
 
@@ -108,8 +109,9 @@ class Confirmer:
             tail = _fisher_test(hits, reads, struck, self._total)
             if hits == reads or (hits >= 3 and tail < FALSE_BLAME_CHANCE / len(checked)):
                 blamed.add(row)
-        unchecked_are_like_most = set() if len(blamed) > len(checked) / 2 else set(suspicion.rows.tolist())
-        return (set(checked) | unchecked_are_like_most) - blamed
+        # The suspects that were not read again share the verdict of the majority of those that were.
+        others = set() if len(blamed) > len(checked) / 2 else set(suspicion.rows.tolist())
+        return (set(checked) | others) - blamed
 
     def _read(self, times: dict[int, int]) -> None:
         rows = [row for turn in range(max(times.values(), default=0)) for row in times if turn < times[row]]

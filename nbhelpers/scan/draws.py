@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nbhelpers.measure.base import Draw, DrawMeasure
 from nbhelpers.model.records import Fault
-from nbhelpers.scan.fetch import Fetcher, reseed_for
+from nbhelpers.scan.fetch import Fetcher
 from nbhelpers.scan.files.fingerprints import whole_hash
 from nbhelpers.scan.needs import Draws, WholeFiles
 from nbhelpers.scan.reader import Key, Reader, attempt
@@ -51,7 +51,8 @@ def measure_draws(split: Split, asked: Sequence[Draws | WholeFiles], heartbeat: 
 
 def _measured(by_row: dict[int, dict[str, DrawMeasure[Any]]], reader: Reader, key: Key) -> _Measured:
     measures, results = by_row[key.row].values(), []
-    only = None if reader.spec.setup.rereadable else [*filter(None, [_draw(reader, key, 0)])]
+    # A stream gives its sample only once, so all measures share that draw.
+    only = [*filter(None, [_draw(reader, key, 0)])] if reader.spec.setup.stream else None
     for measure in measures:
         draws = draws_of(reader, key, measure) if only is None else only
         results.append(attempt(measure.of, draws) if draws else (None, None))
@@ -63,18 +64,15 @@ def draws_of(reader: Reader, key: Key, measure: DrawMeasure[Any]) -> list[Draw]:
     with observer.recording(reader.spec.dataset) if observer else contextlib.nullcontext([]) as notes:
         for number in range(measure.draws):
             if draw := _draw(reader, key, number, measure.kept if measure.sees_steps else None):
-                is_observed = observer and notes and not any(isinstance(note, Exception) for note in notes)
-                draws.append(
-                    draw._replace(observed=tuple(observer.records(notes, draw.sample)))
-                    if observer and is_observed
-                    else draw
-                )
+                if observer and notes and not any(isinstance(note, Exception) for note in notes):
+                    draw = draw._replace(observed=tuple(observer.records(notes, draw.sample)))
+                draws.append(draw)
             notes.clear()
     return draws
 
 
 def _draw(reader: Reader, key: Key, number: int, kept: Callable[[Any], Any] | None = None) -> Draw | None:
-    reseed_for(reader, key, number)
+    reader.seed_draw(key, number)
     recorder = CallRecorder(reader.spec.dataset, key, kept) if kept else None
     with recorder or contextlib.nullcontext():
         sample, fault = reader.read(key)

@@ -29,13 +29,11 @@ def never() -> bool:
 
 
 def reseed_for(reader: Reader, key: Key, draw: int) -> None:
-    """Each row and draw gets random numbers of its own, and the same ones every time. A stream has only one draw."""
-    if reader.spec.setup.rereadable:
-        reader.reseed(key.row << 16 | draw)
+    reader.seed_draw(key, draw)
 
 
 def _converted(convert: Callable[[Any], Any], draw: int, reader: Reader, key: Key) -> Any:
-    reseed_for(reader, key, draw)
+    reader.seed_draw(key, draw)
     sample, fault = reader.read(key)
     if fault:
         return fault
@@ -78,20 +76,36 @@ class Fetcher:
         """For each row, the function's result, or the crash or hang that ended it, or why it was not run."""
         if not rows:
             return {}
-        jobs, placement = readings(scan, rows, function), self.placement
+        if scan.setup.stream:
+            return self._from_stream(scan, readings(scan, sorted(rows), function), cancelled)
+        return self._from_indexed(scan, readings(scan, rows, function), cancelled, keeps_child)
+
+    def _from_indexed(self, scan: Scan, jobs: list[Reading], cancelled: Cancelled, keeps_child: bool) -> dict[int, Any]:
         if scan.side_effects.changes_data:  # a used child would show data that its earlier reads have changed
-            jobs = [replace(job, tasks=[key]) for job in jobs for key in job.tasks]
-        reuses = keeps_child and scan.setup.rereadable and not scan.side_effects.changes_data
-        # A pass that writes has to be finished, which may take long, so for a stream a read-only one is tried first.
-        if not (placement.may_write if scan.setup.rereadable else placement.in_process):
+            jobs, keeps_child = [replace(job, tasks=[key]) for job in jobs for key in job.tasks], False
+        if not (placement := self.placement).may_write:
             try:
-                return self._results(self._read_only(cancelled, reuses), jobs)
+                return self._results(self._read_only(cancelled, keeps_child), jobs)
             except WriteAttempt as attempt:
                 placement = placement.after(attempt)
-        if not scan.setup.rereadable and not _may_pass_again(scan, placement):
-            return dict.fromkeys(rows, _NOT_REPEATABLE)
+        return self._writing(placement, jobs)
+
+    def _from_stream(self, scan: Scan, jobs: list[Reading], cancelled: Cancelled) -> dict[int, Any]:
+        """A pass that writes has to be finished, which may take long, so a read-only one is always tried first."""
+        if not (placement := self.placement).in_process:
+            try:
+                return self._results(self._read_only(cancelled), jobs)
+            except WriteAttempt as attempt:
+                placement = placement.after(attempt)
+        write = placement.write and placement.write.write
+        uses_up = scan.plan.single_use or placement.refusal or write in (Write.OPEN_PIPE, Write.SERVER)
+        if uses_up or (write and not scan.is_whole):
+            return {key.row: _NOT_REPEATABLE for job in jobs for key in job.tasks}
+        return self._writing(placement, [replace(job, drains=scan.is_whole) for job in jobs])
+
+    def _writing(self, placement: Placement, jobs: list[Reading]) -> dict[int, Any]:
         executor = replace(placement, cluster=None).executor(self._launcher, lambda: None)
-        return foreground.call(partial(self._results, executor, [replace(job, drains=scan.is_whole) for job in jobs]))
+        return foreground.call(partial(self._results, executor, jobs))
 
     def _read_only(self, cancelled: Cancelled, reuses: bool = False) -> Executor:
         def heartbeat() -> None:
@@ -116,12 +130,6 @@ class Fetcher:
         """End the waiting processes. The next fetch starts others."""
         _close(self._idle, os.getpid())
         self._launcher.close()
-
-
-def _may_pass_again(scan: Scan, placement: Placement) -> bool:
-    write = placement.write and placement.write.write
-    uses_up = scan.plan.single_use or placement.refusal or write in (Write.OPEN_PIPE, Write.SERVER)
-    return not uses_up and (scan.is_whole or not write)
 
 
 def _close(children: list[Child], owner: int) -> None:

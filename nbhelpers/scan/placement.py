@@ -1,7 +1,7 @@
 """Where a loader's samples are read, and by how many processes at once.
 
-Reading starts in read-only children, which can do no harm however many there are. If one is about to write, the scan
-starts again the way the user's own loop reads: in the loader's number of processes, while no cell is running.
+Reading starts in read-only children, which are harmless in any number. If one tries to write, the scan starts again
+and reads as the user's loop would: in the loader's number of processes, and only while no notebook cell is running.
 """
 
 import contextlib
@@ -43,10 +43,12 @@ _REFUSES_FORK = re.compile(r"\bforked\b|\bfork\(\)|after (a )?fork|fork.safe|CUD
 
 @dataclass(frozen=True)
 class Placement:
+    """For an indexed dataset. `StreamPlacement` has what differs for a stream."""
+
     spec: LoaderSpec
     resources: Resources
     workers: int | None
-    """As the user asked."""
+    """The user's `workers=`."""
     forks: bool
     cluster: ClusterData | None = None
     in_process: str = ""
@@ -57,19 +59,20 @@ class Placement:
     fills_cache: bool = False
     """Whether reading fills a cache that breaks the next epoch if it is left part-filled."""
 
-    @classmethod
-    def choose(cls, spec: LoaderSpec, workers: int | None, client: Any, launcher: Launcher) -> "Placement":
-        placement = cls(spec, resources_of(spec.dataset, spec.collate_fn), workers, launcher.forks)
+    @staticmethod
+    def choose(spec: LoaderSpec, workers: int | None, client: Any, launcher: Launcher) -> "Placement":
+        kind = StreamPlacement if spec.setup.stream else Placement
+        placement = kind(spec, resources_of(spec.dataset, spec.collate_fn), workers, launcher.forks)
         if client is not None:
             return replace(placement, cluster=ClusterData(client, _pickled_for_cluster(spec)))
-        placement = replace(placement, in_process=placement._why_no_child_can_read(launcher))
+        placement = replace(placement, in_process=placement.why_no_child_can_read(launcher))
         if spec.consume:
             return placement.after(WriteAttempt(Write.SERVER))
         if placement.resources.process_locks and not placement.in_process:
             return placement.after(WriteAttempt(Write.SHARED_MEMORY))
         return placement
 
-    def _why_no_child_can_read(self, launcher: Launcher) -> str:
+    def why_no_child_can_read(self, launcher: Launcher) -> str:
         if self.workers == 0:
             return "workers=0"
         if self.resources.on_accelerator:
@@ -79,31 +82,23 @@ class Placement:
         return launcher.refusal and f"the dataset cannot be pickled ({launcher.refusal})"
 
     def after(self, attempt: WriteAttempt) -> "Placement":
-        """Where the loader would write: in its workers, or without any in the user's process.
-
-        A child never closes what it has opened, and its memory is lost, so it can stand in for that process only where
-        the writes are whole by themselves. A stream's are put back if they are not.
-        """
+        """Where to read a dataset that writes: in children, or in this process if a child's writes would differ."""
         resources, setup, reason = self.resources, self.spec.setup, self.in_process
-        by_this_process = (Write.NATIVE, Write.OPEN_PIPE) if setup.stream else set(Write) - {Write.SHARED_MEMORY}
         if resources.open_for_writing and not setup.num_workers:
             reason = "the dataset changes a file that this process has open"
         elif resources.shared_memory and (self.cluster or not self.forks):
             reason = "a child would write to its own copy of the dataset's memory map"
-        elif attempt.write in by_this_process and not setup.num_workers and not (setup.stream and resources.read_once):
+        elif not setup.num_workers and self._needs_this_process(attempt.write):
             reason = reason or NO_WORKERS
         return replace(self, write=attempt, in_process=reason)
 
+    def _needs_this_process(self, write: Write) -> bool:
+        """A child exits without closing its files, and whatever the dataset has noted in its memory is lost."""
+        return write != Write.SHARED_MEMORY
+
     @property
     def refusal(self) -> str:
-        """Why this stream may not be read, if reading would take its items away from training."""
-        if not self.spec.setup.stream or self.spec.consume:
-            return ""
-        unguarded = self.may_write or not seccomp.is_available()
-        if self.write and self.write.write in _TAKES_ITEMS:
-            return f"it {_WRITES[self.write.write]}{self._where}"
-        if (self.resources.pipes and unguarded) or (self.resources.read_once and self.in_process):
-            return "it holds a queue, a socket or an iterator"
+        """Why the dataset may not be read at all. Empty if it may."""
         return ""
 
     @property
@@ -112,12 +107,12 @@ class Placement:
 
     @property
     def starts_as_the_loop_does(self) -> bool:
-        """If not, a fault may come from how our children start."""
+        """Whether we read in the same kind of process as the loop. If not, a fault may be our own."""
         setup = self.spec.setup
         return bool(self.in_process or (setup.num_workers and self.forks == (setup.start_method == "fork")))
 
     def without_fork(self, faults: Iterable[Fault], launcher: Launcher) -> "Placement | None":
-        """Where to read instead, if one of these faults may come from our fork, which the user's loop does not make."""
+        """Where to read instead, if a fault may be due to our forking where the user's loop does not fork."""
         if self.starts_as_the_loop_does or self.cluster or not self.forks:
             return None
         for fault in faults:
@@ -168,11 +163,7 @@ class Placement:
         """For the report's coverage."""
         if self.write:
             yield f"Reading {_WRITES[self.write.write]}{self._where}. That went through, as in a real epoch."
-        if self.write and self.width < self._free_width and not self.spec.setup.stream:
-            yield (
-                f"Since reading may write, samples were read only {self.width} at a time, as in your "
-                "loop. That made the scan slower."
-            )
+            yield from self._notes_on_width()
         if self.fills_cache:
             yield (
                 "The dataset's cache serves other types than it was filled with, so cached and fresh samples may not "
@@ -185,6 +176,34 @@ class Placement:
                 f"Samples were read in this process, because {self.in_process}. "
                 "A crash would have ended it, and whatever a read changes in the dataset has changed."
             )
+
+    def _notes_on_width(self) -> Iterable[str]:
+        if self.width < self._free_width:
+            yield (
+                f"Since reading may write, samples were read only {self.width} at a time, as in your "
+                "loop. That made the scan slower."
+            )
+
+
+class StreamPlacement(Placement):
+    def _needs_this_process(self, write: Write) -> bool:
+        """A child's other writes can be undone. An iterator that is read here would be used up for training."""
+        return write in (Write.NATIVE, Write.OPEN_PIPE) and not self.resources.read_once
+
+    @property
+    def refusal(self) -> str:
+        """Reading must not take items away from training, unless the user allows it."""
+        if self.spec.consume:
+            return ""
+        unguarded = self.may_write or not seccomp.is_available()
+        if self.write and self.write.write in _TAKES_ITEMS:
+            return f"it {_WRITES[self.write.write]}{self._where}"
+        if (self.resources.pipes and unguarded) or (self.resources.read_once and self.in_process):
+            return "it holds a queue, a socket or an iterator"
+        return ""
+
+    def _notes_on_width(self) -> Iterable[str]:
+        return ()  # a stream is never read by more processes than the loader has
 
 
 def launcher_for(spec: LoaderSpec) -> Launcher:

@@ -91,6 +91,10 @@ class Reader:
     def reseed(self, seed: int) -> None:
         reseed(seed, self.generators)
 
+    def seed_draw(self, key: Key, draw: int) -> None:
+        """Give each row and draw random numbers of its own, and the same ones every time."""
+        self.reseed(key.row << 16 | draw)
+
     def read(self, key: Key) -> tuple[Any, Fault | None]:
         """The sample, or the fault."""
         self._begin(key.row)
@@ -146,14 +150,17 @@ class StreamReader(Reader):
     def guarded(self) -> contextlib.AbstractContextManager[Any]:
         return super().guarded() if self.spec.consume else refusing_servers(self.slot)
 
+    def seed_draw(self, key: Key, draw: int) -> None:
+        """A stream keeps the epoch's seeds, since they may decide which sample is at a position."""
+
     @cached_property
-    def stream(self) -> Iterator[Any]:
+    def iterator(self) -> Iterator[Any]:
         return iter(self.spec.dataset)
 
     def close(self) -> None:
         """A loop that ends early drops its generator too, which runs its `finally` blocks."""
-        if isinstance(stream := vars(self).pop("stream", None), Generator):
-            stream.close()
+        if isinstance(iterator := vars(self).pop("iterator", None), Generator):
+            iterator.close()
         self._position = 0
 
     def getter(self) -> Callable[[Any], Any]:
@@ -163,16 +170,16 @@ class StreamReader(Reader):
         while self._position < position:
             self._position += 1
             self.slot[TICK] += 1
-            attempt(next, self.stream)
+            attempt(next, self.iterator)
         self._position += 1
-        return next(self.stream)
+        return next(self.iterator)
 
     def drain(self, seconds: float = math.inf) -> bool:
         """Read on without looking, and return whether the end was reached."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not self.slot[STOP]:
             self.slot[TICK] += 1
-            sample, fault = attempt(next, self.stream, END)
+            sample, fault = attempt(next, self.iterator, END)
             if fault or sample is END:
                 return not fault
         return False

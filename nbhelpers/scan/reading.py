@@ -37,13 +37,8 @@ class Reading:
 
 def readings(scan: Scan, rows: Iterable[int], function: Callable[[Reader, Key], Any]) -> list[Reading]:
     """The jobs that apply the function to these rows: one, or for a stream one for each worker's pass."""
-    jobs = []
-    for worker, own in itertools.groupby(sorted(rows, key=scan.worker_of), scan.worker_of):
-        keys = scan.keys(list(own))
-        jobs.append(
-            Reading(WorkerContext.of(scan.plan, worker), function, keys if scan.setup.rereadable else sorted(keys))
-        )
-    return jobs
+    by_worker = itertools.groupby(sorted(rows, key=scan.worker_of), scan.worker_of)
+    return [Reading(WorkerContext.of(scan.plan, worker), function, scan.keys([*own])) for worker, own in by_worker]
 
 
 def results_of(executor: Executor, jobs: Iterable[Reading], timeout: float) -> Iterator[tuple[Any, Any]]:

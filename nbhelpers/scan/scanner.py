@@ -43,9 +43,11 @@ class Scanner:
         """`earlier` is a scan to resume, and `other` the split to compare with."""
         if earlier:
             resume.refuse_another_dataset(earlier.setup, spec.setup)
-        if options.spread and spec.setup.stream:
-            raise ValueError("spread= needs a dataset that can be indexed. For a stream, limit= reads its start.")
-        spec = replace(spec, consume=options.consume and spec.setup.stream)
+        self._stages_type: type[Stages] = IndexedStages
+        if spec.setup.stream:
+            if options.spread:
+                raise ValueError("spread= needs a dataset that can be indexed. For a stream, limit= reads its start.")
+            spec, self._stages_type = replace(spec, consume=options.consume), StreamStages
         self.spec, self.options, self.needs, self._earlier = spec, options, needs, earlier
         self._other = other
         self.ranks: tuple[RankShare, ...] = ()
@@ -167,17 +169,8 @@ class Scanner:
         return plan_epoch(self.spec, planning, self.options.timeout, self._heartbeat, self.limits, self._launcher)
 
     def _stages_for(self, plan: Plan, failed_batch: Chunk | None) -> Stages:
-        given = (
-            self.placement,
-            plan,
-            self.options,
-            self.needs,
-            self._launcher,
-            self._heartbeat,
-            self.limits,
-            failed_batch,
-        )
-        return StreamStages(*given) if self.spec.setup.stream else IndexedStages(*given, self._earlier)
+        fixed = self.options, self.needs, self._launcher, self._heartbeat, self.limits
+        return self._stages_type(self.placement, plan, *fixed, failed_batch, self._earlier)
 
     def _run_stages(self) -> None:
         if self.placement.may_write:  # and so must not run beside the user's cells

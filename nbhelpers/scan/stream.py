@@ -62,7 +62,7 @@ class StreamShard:
     def _batches(self, reader: StreamReader, recorder: BatchRecorder) -> Generator[Chunk, None, tuple[int, bool, bool]]:
         """Return the number of samples, whether the limit was reached first, and whether the stream came to its end."""
         setup, slot, count, failures = recorder.spec.setup, recorder.slot, 0, 0
-        stream, cut = reader.stream, False
+        stream, cut = reader.iterator, False
         size, workers = setup.batch_size or 1, max(setup.num_workers, 1)
         for number in itertools.count(self.context.worker, workers):
             slot[TASK], wanted = number, min(size, self.limit - count)

@@ -1,12 +1,13 @@
-"""The stages that streams and map-style datasets share."""
+"""The stages that streams and indexed datasets share. `IndexedStages` and `StreamStages` supply what differs."""
 
 import contextlib
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from nbhelpers.loaders.resources import Resources
+from nbhelpers.measure.base import Measures
 from nbhelpers.measure.plan import MeasurePlan
 from nbhelpers.model.records import BatchFault, Fault, Trial
 from nbhelpers.process import foreground
@@ -16,14 +17,15 @@ from nbhelpers.process.journal import Journal
 from nbhelpers.process.launcher import Launcher
 from nbhelpers.scan.chunk import Chunk, ShardEnd
 from nbhelpers.scan.needs import Needs
-from nbhelpers.scan.pilot import Pilot, plan_after, run_pilot
+from nbhelpers.scan.pilot import Pilot
 from nbhelpers.scan.placement import Placement, in_this_process
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.stages.embedding import embed_batches
+from nbhelpers.scan.stages.measuring import measure_plan
 from nbhelpers.scan.stages.options import Options
 from nbhelpers.scan.stages.stepping import Stepper, describe_as_served
 from nbhelpers.scan.table import Scan
-from nbhelpers.scan.workers import trial
+from nbhelpers.scan.workers.trial import try_pickling
 
 
 @dataclass
@@ -35,7 +37,7 @@ class StartAgain(Exception):
 
 @dataclass
 class Stages:
-    """One try at a scan, with one placement."""
+    """One attempt at a scan, with one placement."""
 
     placement: Placement
     plan: Plan
@@ -46,6 +48,9 @@ class Stages:
     limits: set[str]
     failed_batch: Chunk | None = None
     """The last batch of an epoch that has already failed."""
+    earlier: Scan | None = None
+    """A scan to resume."""
+    stepper: ClassVar[type[Stepper]]
 
     def __post_init__(self) -> None:
         self.spec, self.stage, self.planned = self.placement.spec, "waiting", 0
@@ -55,18 +60,21 @@ class Stages:
     def run(self) -> None:
         self.read_samples()
         self._try_workers()
-        self._run_step()
+        self.run_model()
         self.scan.finished = True
 
     def read_samples(self) -> None:
         raise NotImplementedError
 
-    def after_write(self, attempt: WriteAttempt | None) -> Placement:
-        """Where to read, now that the dataset was about to write, or is read where nothing would stop it."""
-        return self.placement.after(attempt) if attempt else self.placement
+    def try_real_workers(self, executor: Executor) -> Trial:
+        raise NotImplementedError
 
     def snapshot(self) -> Scan:
         raise NotImplementedError
+
+    def after_write(self, attempt: WriteAttempt | None) -> Placement:
+        """Where to read, now that the dataset has tried to write. Without an attempt, it may write unnoticed."""
+        return self.placement.after(attempt) if attempt else self.placement
 
     def new_scan(self) -> Scan:
         scan = Scan(self.spec.setup, self.plan)
@@ -74,19 +82,19 @@ class Stages:
         return scan
 
     def executor(self, width: int | None = None, journal: Journal | None = None) -> Executor:
-        """Only the sweep gives a width. Other stages read one sample in two processes, which an epoch never does."""
+        """If reading may write, only the sweep runs in parallel: other stages could read one sample twice at once."""
         width = width or (1 if self.placement.may_write else self.placement.width)
         self.last_executor = self.placement.executor(self.launcher, self.heartbeat, width, journal)
         return self.last_executor
 
-    def pilot(self) -> Pilot:
+    def pilot(self, run: Callable[[Executor, Scan, float, Measures | None], Pilot]) -> Pilot:
         self.stage = "probing"
         measures = None if self.placement.may_write or self.options.spread else self.needs.measures
-        pilot = run_pilot(self.executor(), self.spec.setup, self.plan, self.options.timeout, measures)
+        pilot = run(self.executor(), self.scan, self.options.timeout, measures)
         if elsewhere := self.placement.without_fork(pilot.faults.values(), self.launcher):
             raise StartAgain(elsewhere)
         pilot.copy_to(self.scan)
-        self.measures = plan_after(pilot, self.scan, self.needs)
+        self.measures = measure_plan(pilot.measured, self.scan, self.needs)
         return pilot
 
     def read(
@@ -96,13 +104,14 @@ class Stages:
         width: int,
         absorb: Callable[[Scan, Chunk], None],
         journal: Journal | None = None,
+        must_finish: bool = False,
     ) -> int:
-        """Return how many passes over a stream have reached its end."""
+        """Return how many shards read a whole pass. Unless they `must_finish`, `StartAgain` cuts them short."""
         jobs, ended, elsewhere = deque(shards), 0, None
         with contextlib.closing(self.executor(width, journal).run(jobs, self.options.timeout)) as messages:
             for job, message in messages:
                 elsewhere = elsewhere or self.placement.without_fork(_faults_in(message), self.launcher)
-                if elsewhere and not (scan.setup.stream and self.placement.may_write):  # such a pass has to finish
+                if elsewhere and not must_finish:
                     break
                 if isinstance(message, ShardEnd):
                     ended += message.whole_pass
@@ -123,37 +132,32 @@ class Stages:
 
     @property
     def _failed_sending(self) -> Trial | None:
-        """The real epoch is the best trial of the workers, if it failed on the way from them to the loop."""
+        """If a worker of the real epoch could not send its batch, that stands in for our own trial of the workers."""
         for number, outcome in self.failed_batch.batches.items() if self.failed_batch else ():
             if isinstance(outcome, BatchFault) and outcome.stage == "send":
                 return Trial(number, outcome.fault, number)
         return None
 
     def _try_workers(self) -> None:
-        if self._failed_sending:
-            self.scan.trial = self._failed_sending
-            return
-        if not self.spec.setup.num_workers:
+        self.scan.trial = self._failed_sending
+        if self.scan.trial or not self.spec.setup.num_workers:
             return
         self.stage, writes, timeout = "trying the workers", self.placement.may_write, self.options.timeout
         children = Children(self.launcher, Access.WRITE if writes else Access.WORKERS, 1, self.heartbeat)
         here = in_this_process(self.spec, Resources(), self.heartbeat)
-        # A spawned child has been through cloudpickle, which accepts what the workers' pickle refuses.
-        unpicklable = trial.try_pickling(self.scan, children if self.launcher.forks else here, timeout)
-        executor = self.executor() if self.launcher.refusal else children
-        self.scan.trial = unpicklable or trial.try_workers(self.scan, executor, timeout, writes)
+        # A spawned child gets the dataset through cloudpickle, which would hide what plain pickle refuses.
+        unpicklable = try_pickling(self.scan, children if self.launcher.forks else here, timeout)
+        self.scan.trial = unpicklable or self.try_real_workers(self.executor() if self.launcher.refusal else children)
 
-    def _run_step(self) -> None:
-        """Another pass over a stream that writes, or that is used up, could change what training gets."""
-        if self.spec.setup.stream and self.placement.may_write:
-            return
+    def run_model(self) -> None:
+        """Read the batches again for whatever needs them in this process: `expect`, `step` and `embed`."""
         here = replace(self.placement, cluster=None)
         executor = here.executor(self.launcher, self.heartbeat, 1 if here.may_write else here.loader_processes)
         if self.needs.as_served and self.spec.setup.last_step:
             foreground.call(lambda: describe_as_served(self.scan, self.spec, executor, self.options.timeout))
         if self.needs.step:
             self.stage = "running the step"
-            foreground.call(Stepper(self.scan, self.spec, self.needs.step, executor, self.options.timeout).run)
+            foreground.call(self.stepper(self.scan, self.spec, self.needs.step, executor, self.options.timeout).run)
         if embed := self.needs.embed:
             self.stage = "running embed"
             foreground.call(lambda: embed_batches(self.scan, self.spec, embed, executor, self.options.timeout))

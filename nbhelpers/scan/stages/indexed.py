@@ -1,37 +1,38 @@
-"""The stages for a map-style dataset, whose samples can be read in any order, and again."""
+"""The stages for an indexed dataset, whose samples can be read in any order, and again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from nbhelpers.model.records import BatchFault, Fault, State
+from nbhelpers.model.records import BatchFault, Fault, State, Trial
 from nbhelpers.process import files, foreground
 from nbhelpers.process.cluster import LACKS, cannot_read
+from nbhelpers.process.executors import Executor
 from nbhelpers.process.jobs import WriteAttempt
 from nbhelpers.scan.chunk import Chunk
 from nbhelpers.scan.confirm import confirm, read_values
 from nbhelpers.scan.first_write import FirstWrite, first_write
-from nbhelpers.scan.pilot import MAX_DEATHS
+from nbhelpers.scan.pilot import MAX_DEATHS, indexed_pilot
 from nbhelpers.scan.placement import NO_WORKERS, Placement
 from nbhelpers.scan.reader import WorkerContext
 from nbhelpers.scan.reading import Reading, readings, results_of
 from nbhelpers.scan.stages import resume, sharding
 from nbhelpers.scan.stages.common import Stages, StartAgain
 from nbhelpers.scan.stages.spread import spread_over
+from nbhelpers.scan.stages.stepping import IndexedStepper
 from nbhelpers.scan.table import Scan
+from nbhelpers.scan.workers.trial import MAX_WORKERS, fine_batches, try_workers
 
 QUICK_SECONDS, SPREAD_SECONDS, LEAST_SPREAD = 8.0, 3.0, 12
 """`why` reads every sample if that takes under `QUICK_SECONDS`, and else a spread for `SPREAD_SECONDS`."""
 
 
-@dataclass
 class IndexedStages(Stages):
-    earlier: Scan | None = None
-    """A scan to resume."""
+    stepper = IndexedStepper
 
     def read_samples(self) -> None:
-        pilot = self.pilot()
+        pilot = self.pilot(indexed_pilot)
         if not pilot.readable and len(pilot.deaths) >= MAX_DEATHS:
             return self._give_up(pilot.deaths)
         if not pilot.readable and not pilot.deaths:
@@ -45,12 +46,16 @@ class IndexedStages(Stages):
             self._sweep(self._spread_batches(count))
         else:
             self._sweep()
-            if self._may_mix_hits_and_misses() or (not self.scan.sweep.exact and self._needs_the_loops_own_reading()):
+            if self._may_mix_hits_and_misses() or (not self.scan.sweep.exact and self._needs_an_exact_sweep()):
                 self.scan = self.new_scan()
                 pilot.copy_to(self.scan)
                 self._sweep(exact=True)
         if self.placement.cluster or not (self.placement.forks or self.placement.starts_as_the_loop_does):
             self._move_here_if_readable(self._one_of_each_cause())
+
+    def try_real_workers(self, executor: Executor) -> Trial:
+        scan, workers = self.scan, min(self.spec.setup.num_workers, MAX_WORKERS)
+        return try_workers(scan, executor, self.options.timeout, fine_batches(scan), workers, may_compare=True)
 
     def after_write(self, attempt: WriteAttempt | None) -> Placement:
         placement = super().after_write(attempt)
@@ -115,17 +120,17 @@ class IndexedStages(Stages):
         self.read(scan, shards, self._width, Scan.absorb)
 
     def _may_mix_hits_and_misses(self) -> bool:
-        """A cache may serve another type than it was filled with, as MONAI's does. The next epoch gets only hits."""
+        """A cache hit may have another type than a miss, as in MONAI. The next epoch will get only hits."""
         kinds = ({(form.type, form.dtype) for form in column.forms[1:]} for column in self.scan.columns.values())
         return self.placement.may_write and any(len(each) > 1 for each in kinds)
 
-    def _needs_the_loops_own_reading(self) -> bool:
-        """Whether a fault depends on the random draws or on the process. Parallel readers then misplace it."""
+    def _needs_an_exact_sweep(self) -> bool:
+        """Whether a fault depends on random draws or open files, so that only the loader's own sharding locates it."""
         scan = self.scan
         left_open = scan.sweep.files_left_open // self.placement.loader_processes
         if scan.confirmation.chance or (left_open and left_open + len(files.open_paths()) >= files.open_file_limit()):
             return True
-        # A field whose size is random has no suspects, so nothing was read again to show that its faults are random.
+        # Batches failed with no suspect to read again, as when a field's size is random. That may be chance too.
         return scan.sweep.other_draws and bool(scan.epoch_faults()) and not self.needs.rereads(scan).suspicions
 
     def _one_of_each_cause(self) -> dict[int, Fault]:
@@ -135,7 +140,7 @@ class IndexedStages(Stages):
         return {row: faults[row] for row in {(faults[row].type, faults[row].where): row for row in confirmed}.values()}
 
     def _move_here_if_readable(self, faults: dict[int, Fault]) -> None:
-        """A child may lack something, as a spawned one lacks settings such as PIL's LOAD_TRUNCATED_IMAGES."""
+        """The faults may be our own: a spawned child lacks settings such as PIL's LOAD_TRUNCATED_IMAGES."""
         if self.placement.cluster:
             faults = {row: fault for row, fault in faults.items() if fault.type in LACKS}
         if not faults or self.placement.in_process:

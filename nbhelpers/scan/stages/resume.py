@@ -1,4 +1,4 @@
-"""Goes on from an earlier scan, once some samples that it has read turn out to be the same today."""
+"""Continues an earlier scan, after reading some of its samples again to check that the data is unchanged."""
 
 import functools
 from collections.abc import Callable
@@ -50,7 +50,7 @@ def carried_over(earlier: Scan, now: Scan, needs: Needs, read: Callable[[Scan], 
     scan.sweep = replace(scan.sweep, exact=False, breakdown=None)
     scan.confirmation, scan.limits, scan.finished = Confirmation(), set(), False
     scan.trial = scan.failed_batch = scan.step = None
-    scan.batches.state[scan.batches.made] = State.FINE  # the model may be another one now
+    scan.batches.state[scan.batches.made] = State.FINE  # the step is run again, since the model may have changed
     scan.batches.faults = {batch: failed for batch, failed in scan.batches.faults.items() if failed.stage != "step"}
     suspect = scan.state == State.FAILED
     for suspicion in needs.rereads(scan).suspicions:
@@ -63,16 +63,14 @@ def carried_over(earlier: Scan, now: Scan, needs: Needs, read: Callable[[Scan], 
     if len(changed) > (len(ordinary) / 2 if now.randomness.is_random else 0):
         index = words.key(scan.index(changed[0]))
         raise ValueError(f"The report to resume is of other data: index {index} is no longer what it was. {_AFRESH}")
-    if any(
-        _differs(scan, again, row, now.randomness.varying) for row in suspects.tolist()
-    ):  # the user has repaired some
-        scan.forget(suspect)
+    if any(_differs(scan, again, row, now.randomness.varying) for row in suspects.tolist()):
+        scan.forget(suspect)  # the user has repaired some
     scan.forget(_with_changed_files(scan))
     return scan
 
 
 def _with_changed_files(scan: Scan) -> np.ndarray:
-    """For each row, whether a file that it read has other contents now. That takes a small part of each file."""
+    """For each row, whether a file that it read has changed. Only a small part of each file is hashed."""
     table, changed = scan.files, np.zeros(len(scan.state), bool)
     rows, numbers = table.flat()
     known, today = table.entries["fingerprint"], functools.lru_cache(1024)(fingerprint_of)

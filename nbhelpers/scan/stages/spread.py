@@ -11,7 +11,7 @@ from nbhelpers.scan.plan import Plan, evenly
 def spread_over(plan: Plan, setup: Setup, count: int) -> tuple[Plan, np.ndarray]:
     """A plan with batches that hold about `count` samples from all over the dataset, and those batches' numbers.
 
-    The epoch's own batches stay in the plan, unread, so that none of its batch numbers is given a wrong meaning.
+    The epoch's own batches stay in the plan, unread, so that batch numbers still match the user's loop.
     """
     batches, sizes = len(plan.starts) - 1, np.diff(plan.starts)
     if plan.only_extras:

@@ -33,7 +33,7 @@ from nbhelpers.training.tensors import bad_loss, has_loss
 MAX_WITHOUT_CULPRIT = 3
 """Failing batches in a row with no culprit, after which narrowing stops."""
 RESTORE_EVERY = 50
-"""Batches. Restoring also lets go of the layers that the step has made for itself."""
+"""Batches between two restores of the model, which also free the layers that the step has created."""
 REREADS, LEAST_HITS, MAX_REREAD = 6, 2, 32
 MAX_SERVED = 64
 
@@ -97,6 +97,8 @@ def describe_as_served(scan: Scan, spec: LoaderSpec, executor: Executor, timeout
 
 
 class Stepper:
+    """Reads each batch once, which is all that a stream allows."""
+
     def __init__(
         self, scan: Scan, spec: LoaderSpec, step: Callable[[Any], Any], executor: Executor, timeout: float
     ) -> None:
@@ -109,32 +111,25 @@ class Stepper:
         self._without_culprit = 0
 
     def run(self) -> None:
-        scan, failed = self.scan, []
-        with (
-            preserved(resources_of(self.spec.collate_fn).generators),
-            preserved_training(self.step) as self._restore,
-        ):
-            for batch in self._read(np.flatnonzero(scan.batches.state == State.FINE).tolist()):
-                if not (error := self._try_in_turn(batch)):
-                    self._keep_passing(batch)
-                elif self._proven or scan.setup.stream:
-                    self._narrow(batch, error)
-                else:
-                    failed.append(batch.number)
-            self._without_culprit = 0
-            for batch in self._read(failed):
-                if error := self._try(batch.samples, batch.is_whole):
-                    self._narrow(batch, error)
-                if self._without_culprit >= MAX_WITHOUT_CULPRIT and not self._passing:
-                    break
-            if scan.randomness.is_random and not scan.setup.stream:
-                self._clear_random_faults()
+        with preserved(resources_of(self.spec.collate_fn).generators), preserved_training(self.step) as self._restore:
+            self._find_culprits()
+
+    def _find_culprits(self) -> None:
+        for batch, error in self._failing_batches():
+            self._narrow(batch, error)
+
+    def _failing_batches(self) -> Iterator[tuple[Batch, ModelError]]:
+        for batch in self._read(np.flatnonzero(self.scan.batches.state == State.FINE).tolist()):
+            if error := self._try_in_turn(batch):
+                yield batch, error
+            else:
+                self._keep_passing(batch)
 
     def _read(self, numbers: list[int]) -> Iterator[Batch]:
         return read_batches(self.scan, numbers, self.executor, self.timeout)
 
     def _try_in_turn(self, batch: Batch) -> ModelError | None:
-        """Restoring a large model after every batch would double the time."""
+        """Restores the model only now and then, since doing so after every batch would double the time."""
         results, scan = self.results, self.scan
         if (error := self._call(batch.samples, batch.is_whole)) and results.passed:
             self._restore()
@@ -171,7 +166,7 @@ class Stepper:
         return ModelError(Fault.of_loss(loss), ()) if loss else None
 
     def _keep_passing(self, batch: Batch) -> None:
-        """It is proven once it also passes with a sample of another good batch. A loss may need certain pairs."""
+        """A loss may need certain pairs, so a batch is proven only if it passes with another batch's sample too."""
         if not self._proven and not batch.is_whole and len(batch.samples) >= max(len(self._passing), 2):
             self._proven = bool(self._passing) and not self._try([self._passing[0], *batch.samples[1:]])
             self._passing = batch.samples
@@ -198,9 +193,29 @@ class Stepper:
                 self.results.too_small.add(batch.number)
                 return {}
             rejected = rejected_among(self._try, samples, self._passing)
-            if not self._uncollated:  # as where a sampler keeps unlike sizes apart
+            if not self._uncollated:  # mixing two batches fails if the sampler buckets by size
                 return rejected
         return {position: own for position, own in rejected_by(self._try, samples).items() if own}
+
+
+class IndexedStepper(Stepper):
+    """Comes back to batches that failed before a good one was proven, and draws the culprits again."""
+
+    def _find_culprits(self) -> None:
+        postponed = []
+        for batch, error in self._failing_batches():
+            if self._proven:
+                self._narrow(batch, error)
+            else:
+                postponed.append(batch.number)
+        self._without_culprit = 0
+        for batch in self._read(postponed):
+            if again := self._try(batch.samples, batch.is_whole):
+                self._narrow(batch, again)
+            if self._without_culprit >= MAX_WITHOUT_CULPRIT and not self._passing:
+                break
+        if self.scan.randomness.is_random:
+            self._clear_random_faults()
 
     def _clear_random_faults(self) -> None:
         scan, rejected = self.scan, self.results.rejected

@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from nbhelpers.model.records import Trial
 from nbhelpers.process.cluster import LACKS, cannot_read
-from nbhelpers.process.executors import Children
+from nbhelpers.process.executors import Children, Executor
 from nbhelpers.process.jobs import Access, Write, WriteAttempt
 from nbhelpers.process.journal import Journal
 from nbhelpers.scan import stream
-from nbhelpers.scan.pilot import Pilot, run_pilot
+from nbhelpers.scan.pilot import Pilot, stream_pilot
 from nbhelpers.scan.plan import default_limit
 from nbhelpers.scan.stages.common import Stages
 from nbhelpers.scan.stages.sharding import width_for
+from nbhelpers.scan.stages.stepping import Stepper
 from nbhelpers.scan.table import Scan
+from nbhelpers.scan.workers.trial import fine_batches, try_workers
 
 CUT_SHORT = (
     "The pass over the stream was closed before its end. If native code caches that pass or remembers its place, "
@@ -23,20 +28,37 @@ NEXT_PASS_UNSEEN = "The stream writes in every pass, so it was not started again
 
 
 class StreamStages(Stages):
+    """A stream that may write gets one pass and no more, since a partial pass could leave a partial cache."""
+
+    stepper = Stepper
+
     def read_samples(self) -> None:
-        """A stream that writes gets one pass, and no pilot, which would abandon one."""
-        placement = self.placement
-        if not placement.may_write:
-            self._refuse_an_unfit_cluster(self.pilot())
+        if not self.placement.may_write:
+            self._refuse_an_unfit_cluster(self.pilot(stream_pilot))
             self._sweep()
         elif self.spec.consume:
             self.limits.add(MAY_BE_USED_UP)
             self._sweep()
         else:
-            self._sweep_and_leave_no_half_pass()
+            self._finish_or_undo_the_sweep()
 
-    def _sweep_and_leave_no_half_pass(self) -> None:
-        """Python's writes in a child can be undone. Where there may be others, the pass is finished."""
+    def try_real_workers(self, executor: Executor) -> Trial:
+        """No batch can be skipped, and in another order a known bad one may come first. Then none is run."""
+        if self.placement.may_write:
+            return Trial(0)
+        scan = self.scan
+        leading = np.logical_and.accumulate(fine_batches(scan)) & (not scan.batches.faults)
+        return try_workers(scan, executor, self.options.timeout, leading, scan.setup.num_workers, may_compare=False)
+
+    def run_model(self) -> None:
+        if not self.placement.may_write:
+            super().run_model()
+
+    def snapshot(self) -> Scan:
+        return stream.settled(self.scan) if self.scan.stream_places is None else self.scan
+
+    def _finish_or_undo_the_sweep(self) -> None:
+        """The journal can undo only Python's own writes in a child. If there may be others, read to the end."""
         placement, ended = self.placement, False
         write = placement.write and placement.write.write
         drains = bool(placement.in_process or placement.cluster) or write not in (Write.FILE, Write.PROGRAM)
@@ -50,23 +72,24 @@ class StreamStages(Stages):
                 if drains and not ended:
                     self.limits.add(CUT_SHORT)
 
-    def snapshot(self) -> Scan:
-        return stream.settled(self.scan) if self.scan.stream_places is None else self.scan
+    def _read_only_pilot(self) -> Pilot:
+        children = Children(self.launcher, Access.READ_ONLY, 1, self.heartbeat)
+        return stream_pilot(children, self.scan, self.options.timeout)
 
     def _refuse_an_unfit_cluster(self, pilot: Pilot) -> None:
         lacking = [fault for fault in pilot.faults.values() if fault.type in LACKS]
-        if self.placement.cluster and lacking:
-            here = Children(self.launcher, Access.READ_ONLY, 1, self.heartbeat)
-            faults = run_pilot(here, self.spec.setup, self.plan, self.options.timeout).faults
-            if not any(fault.type in LACKS for fault in faults.values()):
-                raise cannot_read(lacking[0])
+        if not (self.placement.cluster and lacking):
+            return
+        if not any(fault.type in LACKS for fault in self._read_only_pilot().faults.values()):
+            raise cannot_read(lacking[0])
 
     def _sweep(self, drains: bool = False, journal: Journal | None = None) -> bool:
         """Return whether every pass has reached the stream's end."""
         limit, writes = self.options.limit or default_limit(self.spec), self.placement.may_write
         self.stage, self.planned = "reading", min(self.spec.setup.length or 0, limit)
         shards = stream.stream_shards(self.scan, limit, self.measures, not writes, drains)
-        ended = self.read(self.scan, shards, width_for(self.placement, self.scan.cost), stream.absorb, journal)
+        width = width_for(self.placement, self.scan.cost)
+        ended = self.read(self.scan, shards, width, stream.absorb, journal, must_finish=writes)
         self.add_failed_batch(stream.absorb)
         self.scan = stream.settled(self.scan)
         return ended == len(shards)
@@ -75,11 +98,10 @@ class StreamStages(Stages):
         placement, scan = self.placement, self.scan
         if placement.write and scan.fine.any() and not placement.cluster:
             try:
-                read_only = Children(self.launcher, Access.READ_ONLY, 1, self.heartbeat)
-                pilot = run_pilot(read_only, scan.setup, scan.plan, self.options.timeout)
+                pilot = self._read_only_pilot()
             except WriteAttempt:
                 self.limits.add(NEXT_PASS_UNSEEN)
                 return
             pilot.copy_to(scan)
-            if pilot.is_empty_stream:
+            if not pilot.readable and 0 in pilot.faults and pilot.faults[0].ends_epoch_quietly:
                 scan.plan = replace(scan.plan, single_use=True)

@@ -34,20 +34,19 @@ class Trying:
     context: WorkerContext
     batches: list[list[Any]]
     """The keys of each; for a stream, they only count the batches."""
+    workers: int
     compares: bool
+    """Whether to read the batches again without workers, to see if a shared file has garbled them."""
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Trial]:
-        setup = spec.setup
-        slot[PHASE] = Phase.START
         trial, arrived = Trial(0), []
         # Spawned workers import torch first, which says nothing about the samples.
-        slot[PHASE] = Phase.READ if setup.start_method == "fork" else Phase.BOOT
-        workers = setup.num_workers if setup.stream else min(setup.num_workers, MAX_WORKERS)
+        slot[PHASE] = Phase.READ if spec.setup.start_method == "fork" else Phase.BOOT
         settings = {"prefetch_factor": 1, "timeout": spec.loader_timeout, "worker_init_fn": spec.worker_init_fn}
-        stream, fault = attempt(iter, loader_over(spec, self.batches, workers, **settings))
+        epoch, fault = attempt(iter, loader_over(spec, self.batches, self.workers, **settings))
         for number in range(len(self.batches)):
             slot[TASK] = number
-            batch, fault = (None, fault) if fault else attempt(next, stream)
+            batch, fault = (None, fault) if fault else attempt(next, epoch)
             slot[PHASE] = Phase.READ
             if fault:
                 yield replace(trial, fault=None if fault.ends_epoch_quietly else fault)
@@ -55,7 +54,7 @@ class Trying:
             arrived.append(attempt(digests_of, batch)[0] or {} if self.compares else {})
             trial = Trial(number + 1)
             yield trial
-        if self.compares and not setup.stream:
+        if self.compares:
             yield replace(trial, garbled=self._garbled(spec, slot, arrived))
 
     def _garbled(self, spec: LoaderSpec, slot: Slot, arrived: list[dict[Field, int]]) -> tuple[Field, ...]:
@@ -108,17 +107,19 @@ def try_pickling(scan: Scan, executor: Executor, timeout: float) -> Trial | None
     return next((result for result in results if isinstance(result, Trial)), None)
 
 
-def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) -> Trial:
-    """Batches that are known to fail are left out, since those would tell nothing new."""
-    setup, plan, context = scan.setup, scan.plan, WorkerContext.of(scan.plan)
-    compares = bool(scan.side_effects.moved_files) and setup.num_workers > 1 and setup.start_method == "fork"
-    count = min(setup.num_workers, MAX_WORKERS) * (BATCHES_EACH_WITH_FILES if compares else BATCHES_EACH)
-    fine = scan.batches.state[: plan.epoch_batches] == State.FINE
-    numbers = np.flatnonzero(np.cumprod(fine) if setup.stream else fine)[:count].tolist()
-    unfinished_pass = setup.stream and writes
-    if unfinished_pass or (setup.stream and scan.batches.faults):  # in another order, a bad record may come first
-        numbers = []
-    for number in [] if unfinished_pass else _odd_batches(scan, fine):
+def fine_batches(scan: Scan) -> np.ndarray:
+    return scan.batches.state[: scan.plan.epoch_batches] == State.FINE
+
+
+def try_workers(
+    scan: Scan, executor: Executor, timeout: float, eligible: np.ndarray, workers: int, may_compare: bool
+) -> Trial:
+    """Run so many workers on the first few of the batches that the mask `eligible` marks."""
+    setup, plan = scan.setup, scan.plan
+    shares_files = bool(scan.side_effects.moved_files) and workers > 1 and setup.start_method == "fork"
+    count = min(workers, MAX_WORKERS) * (BATCHES_EACH_WITH_FILES if shares_files else BATCHES_EACH)
+    numbers = np.flatnonzero(eligible)[:count].tolist()
+    for number in _odd_batches(scan, fine_batches(scan)):
         keys = scan.keys(plan.rows_of(number))
         sending = Reading(WorkerContext.of(plan, scan.worker_of(keys[0].row)), _unsendable, [keys])
         for _, result in results_of(executor, [sending], timeout):
@@ -127,7 +128,7 @@ def try_workers(scan: Scan, executor: Executor, timeout: float, writes: bool) ->
     batches = [plan.keys.to_read(plan.rows_of(number)) for number in numbers]
     # The whole of a batch has to arrive in this time, so allow for what its samples took.
     seconds = max((float(scan.seconds[plan.rows_of(number)].sum()) for number in numbers), default=0.0)
-    trial, job = Trial(0), Trying(context, batches, compares)
+    trial, job = Trial(0), Trying(WorkerContext.of(plan), batches, workers, shares_files and may_compare)
     for result in run_alone(executor, job, timeout + SLOWDOWN * seconds + 1) if batches else []:
         trial = replace(trial, fault=result.fault) if isinstance(result, Aborted) else result
     known = {(failed.fault.type, failed.fault.where) for failed in scan.batches.faults.values() if failed.fault.where}
