@@ -114,7 +114,7 @@ def _in_epoch(error: BaseException, frames: list[FrameType], options: Options, p
         )
     # A dead worker or an interrupt shows up at a batch that need not be the cause.
     relayed = not epoch.num_workers or "Original Traceback" in str(error)
-    exact = isinstance(error, Exception) and relayed and not spec.setup.stream and number < plan.epoch_batches
+    exact = isinstance(error, Exception) and relayed and number < plan.epoch_batches  # a stream's plan has none
     failed_batch = (
         chunk_of_failure(spec, plan, number, fetch, fault, diagnosis.scanner.needs.measures) if exact else None
     )

@@ -105,7 +105,7 @@ class RankJob:
         if turn.ranks:
             return Read({})
         found: dict[str, Any] = {"items": share.items | contents_of(results.evidence)}
-        if not share.setup.rereadable:
+        if share.setup.stream:
             counts = [scan.plan.epoch_batches] if scan.is_whole and not scan.batches.faults else []
             may_change = hasattr(spec.dataset, "set_epoch") or scan.randomness.random
             if counts and may_change and not diagnosis.scanner.placement.may_write and not share.is_dispatched:

@@ -93,12 +93,14 @@ def _supervise(jobs: list[RankJob], launcher: Launcher, run: Run, timeout: float
 
 def _turns(jobs: list[RankJob], shares: list[Share]) -> list[tuple[RankJob, Turn]]:
     """The ranks that have samples to read. The others are sent away."""
-    if shares[0].is_dispatched:  # rank 1 is read only to see whether it holds data that rank 0 lacks
-        turns = [Turn()] * min(len(jobs), 1 if shares[0].setup.rereadable else 2)
+    if shares[0].setup.stream:  # if rank 0 dispatches, rank 1 is read only to see whether it holds other data
+        turns = [Turn()] * (min(len(jobs), 2) if shares[0].is_dispatched else len(shares))
+    elif shares[0].is_dispatched:
+        turns = [Turn()]
     elif have_the_same_indices(shares):
         turns = [Turn(*joint_plan(shares))]
     else:
-        turns = [Turn(joint_plan([share])[0] if share.setup.rereadable else None) for share in shares]
+        turns = [Turn(joint_plan([share])[0]) for share in shares]
     for job in jobs[len(turns) :]:
         job.begin(None)
     return list(zip(jobs, turns, strict=False))

@@ -24,7 +24,7 @@ _WITHOUT_LAYOUT = (
 
 def has_layout(scan: Scan) -> bool:
     plan, setup = scan.plan, scan.setup
-    if setup.stream or not setup.batched or setup.sampler in _WITHOUT_LAYOUT:
+    if not setup.batched or setup.sampler in _WITHOUT_LAYOUT:
         return False
     sizes = plan.sizes
     if len(sizes) and (plan.cut or setup.torch_makes_batches) and sizes[-1] < sizes[0]:
@@ -34,7 +34,7 @@ def has_layout(scan: Scan) -> bool:
     batches = plan.epoch_draws[: sizes.sum()].reshape(len(sizes), -1)
     steps = np.diff(batches.ravel())
     if min((steps <= 0).sum(), (steps >= 0).sum()) <= (len(batches) >= MIN_BATCHES):
-        return False  # in the order of the dataset, perhaps from another start
+        return False  # in the dataset's own order, as a stream always is, perhaps from another start
     if not setup.torch_makes_batches:
         drawn = len(np.unique(batches))
         fills_a_quota = drawn < batches.size or (not plan.cut and drawn <= len(plan.keys) - sizes[0])

@@ -82,7 +82,7 @@ def run_checks(checks: Checks, evidence: Evidence) -> tuple[list[Finding], tuple
         left_out = evidence.given.left_out.get(check.name, "")
         try:
             evidence.require(check.finds_errors or not left_out, left_out)
-            evidence.require(check.only_for in ("", evidence.setup.kind), f"It is only for {check.only_for}.")
+            evidence.require(check.only_for in ("", evidence.setup.terms.kind), f"It is only for {check.only_for}.")
             found = [replace(finding, check=check.name) for finding in check.find(evidence)]
             found = [finding for finding in found if finding.severity == "error" or not left_out]
             reason = "" if found else left_out or _gap(check, evidence)

@@ -95,7 +95,7 @@ def _of(finding: Finding, scan: Scan) -> str:
                 )
     if not isinstance(finding.repair, actions.Skip):
         return ""
-    if setup.stream and finding.kind == "load" and _ends_at_a_fault(scan):
+    if finding.kind == "load" and any(rows[-1] in scan.faults for rows in scan.stream_passes().values()):
         return "the stream ends at the error, so every later sample would be lost too."
     if has_layout(scan):
         return (
@@ -103,13 +103,6 @@ def _of(finding: Finding, scan: Scan) -> str:
             "halves or P classes of K samples, and a gap would shift them. Build it again without those indices."
         )
     return too_many_to_skip([finding], scan)
-
-
-def _ends_at_a_fault(scan: Scan) -> bool:
-    """Whether the last sample of some worker's stream has failed."""
-    assert scan.stream_places is not None
-    workers = scan.stream_places[:, 0]
-    return any(np.flatnonzero(workers == worker)[-1] in scan.faults for worker in np.unique(workers))
 
 
 def _of_keys(findings: list[Finding], scan: Scan, options: str | None) -> str:

@@ -219,10 +219,11 @@ def can_be_listed(indices: Sequence[Any]) -> bool:
 
 def _keys(findings: list[Finding], scan: Scan, options: str | None) -> tuple[str, str, dict[str, Any]]:
     """An expression for the blamed samples, a comment to go above it, and what else the `Change` needs for it."""
-    indices = blamed_by(findings, scan)
-    if scan.stream_places is not None and scan.setup.num_workers > 1:
-        indices = [*map(tuple, scan.stream_places[indices].tolist())]  # `fixes` takes (worker, position)
-    incomplete = left_samples_unread(scan) and not scan.setup.stream
+    indices, incomplete = blamed_by(findings, scan), False
+    if (places := scan.stream_places) is None:
+        incomplete = left_samples_unread(scan)
+    elif scan.setup.num_workers > 1:
+        indices = [*map(tuple, places[indices].tolist())]  # `fixes` takes (worker, position)
     if can_be_listed(indices) and (not incomplete or options is None):
         listed = _listed(indices)
         return listed, _ONLY_THOSE_READ * incomplete, {"imports": ("pathlib",) * ("pathlib." in listed)}

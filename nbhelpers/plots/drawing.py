@@ -49,7 +49,7 @@ def figure_of_draws(
 ) -> Figure:
     """`followed` is the draw to show after each step."""
     layout, scan = layout_of(results, field), results.scan
-    can_repeat = results.source is not None and scan.setup.rereadable and row not in scan.faults
+    can_repeat = results.source is not None and not scan.setup.stream and row not in scan.faults
     drawn: list[tuple[str, Preview, Range | None]] = []
     for draw in range(count if can_repeat and scan.randomness.is_random else 1):
         preview = preview_of(results.fetch([row], leaves_of, draw)[row], layout)

@@ -176,7 +176,8 @@ def origin_of(
     own: OwnFiles, row: int, hops: tuple[tuple[str, Any], ...], listed: Sequence[tuple[str, str]], fields: Sequence[str]
 ) -> Origin:
     """`listed` are (name, path) of the files that the dataset lists for the row."""
-    seen = own.of(row) or (own.shard_of(row) if own.reads_shards else [])
+    shard = own.shard_of(row)
+    seen = own.of(row) or shard or []
     files = tuple(dict.fromkeys(map(str, seen))) or tuple(path for _, path in listed)
     members = [name.member for name in seen if name.member and not name.is_archived and own.is_shared(row, name)]
     named = [(field, text) for field in fields if (text := _name_in(own.scan, field, row))]
@@ -187,7 +188,7 @@ def origin_of(
         *new,
     )
     path = _own_folder(own, row, files) or next(iter(files), "")
-    return Origin(hops, path, names, files, inferred=bool(files) and (not seen or own.reads_shards))
+    return Origin(hops, path, names, files, inferred=bool(files) and (not seen or shard is not None))
 
 
 def _own_folder(own: OwnFiles, row: int, files: Sequence[str]) -> str:

@@ -32,7 +32,7 @@ MAX_FILES = 20_000
 
 def draws_partners(scan: Scan, origin: Callable[[int], Origin], fetcher: Fetcher) -> bool:
     """The scan's record of files shows it, unless partners are rare or in memory. So a few samples are read often."""
-    if not scan.randomness.is_random or not scan.setup.rereadable or not scan.fine.any():
+    if not scan.randomness.is_random or scan.setup.stream or not scan.fine.any():
         return False
     rows, entries = OwnFiles(scan).flat()
     identities = scan.files.entries["identity"][entries]

@@ -54,7 +54,7 @@ def share_of(loader: Any, spec: LoaderSpec, limit: int, slot: Slot, fetcher: Fet
     distributed.agree_on_the_shuffle(layers)
     [plan] = Planning(limit, other_epochs=False)(spec, slot)
     share = Share(spec.setup, plan, is_dispatched=distributed.is_dispatched(layers))
-    if not spec.setup.rereadable:
+    if spec.setup.stream:
         return share
     counts = [] if plan.cut or plan.fault else [plan.epoch_batches]
     for _ in range((EPOCHS if (spec.setup.length or 0) < LARGE else EPOCHS_IF_LARGE) - 1 if counts else 0):
@@ -110,7 +110,7 @@ def _contents(reader: Reader, key: Key, _known: set[int]) -> list[Any]:
 def hold_the_same_data(shares: Sequence[Share]) -> bool:
     """Whether the innermost datasets are alike, as far as they were looked at."""
     seen = [share.contents for share in shares if share.contents is not None]
-    return shares[0].setup.rereadable and all(contents == seen[0] for contents in seen)
+    return not shares[0].setup.stream and all(contents == seen[0] for contents in seen)
 
 
 def have_the_same_indices(shares: Sequence[Share]) -> bool:

@@ -218,6 +218,13 @@ class Scan:
         """Only that worker's pass over a stream holds the row. Any worker can read a row by its index."""
         return otherwise if self.stream_places is None else int(self.stream_places[row, 0])
 
+    def stream_passes(self) -> dict[int, np.ndarray]:
+        """By worker, the rows of its pass over a stream. An indexed dataset has no passes."""
+        if self.stream_places is None:
+            return {}
+        workers = self.stream_places[:, 0]
+        return {worker: np.flatnonzero(workers == worker) for worker in np.unique(workers).tolist()}
+
     def indices(self, rows: Any) -> list[Any]:
         return self.plan.keys.indices[np.sort(np.asarray(rows, np.intp))].tolist()
 

@@ -28,7 +28,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             continue
         if len(served) - (counts**2).sum() / len(served) < TIMES_FEWER * len(changes):
             continue
-        how = "Pass shuffle=True" if setup.sampler == "SequentialSampler" and not setup.stream else ""
+        how = "Pass shuffle=True" if setup.sampler == "SequentialSampler" else ""
         yield Finding(
             "labels",
             "note",

@@ -16,7 +16,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     ours, theirs = splits = both_splits(evidence)
     in_order = [split for split in splits if split.evidence.plan.order == "fixed"]
     validation = in_order[0] if len(in_order) == 1 else ours
-    evidence.require(validation.evidence.setup.rereadable, "A sample of a stream cannot be drawn twice.")
+    evidence.require(not validation.evidence.setup.stream, "A sample of a stream cannot be drawn twice.")
     # With nothing else to tell them apart, the only split that is augmented is the one for training.
     is_known = len(in_order) == 1 or _varying(theirs)
     # Contrastive learning needs random views to validate on, too.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,7 +46,6 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             yield from _finding(
                 evidence, target, partings, rows, sum(len(each.framings) >= len(own[0].framings) for each in own)
             )
-    evidence.require(evidence.setup.rereadable, "A sample of a stream cannot be drawn twice.")
 
 
 def _is_misread(partings: list[Parting], records: list[TargetRecord]) -> bool:
@@ -142,11 +142,8 @@ def _remedy(target: Target, picture_key: str, step: StepSeen | None, stays: bool
     )
 
 
-CHECK = pipeline_check(
-    "parted_targets",
-    "masks, boxes or keypoints that do not follow their picture",
-    "labels",
-    Stage.VALUES,
-    find,
-    dict.fromkeys(("mirrored_targets", "boxes_outside", "lost_targets", "misplaced_masks"), in_same_field),
+_LOOKS_FOR = "masks, boxes or keypoints that do not follow their picture"
+_EXPLAINS = dict.fromkeys(("mirrored_targets", "boxes_outside", "lost_targets", "misplaced_masks"), in_same_field)
+CHECK = replace(
+    pipeline_check("parted_targets", _LOOKS_FOR, "labels", Stage.VALUES, find, _EXPLAINS), only_for="indexed datasets"
 )

@@ -29,11 +29,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
     evidence.require(overlap, "The ranks' samples could not be compared.")
     assert overlap
+    remedy, may_be_endless = (_SPLIT_STREAM, first.plan.cut) if first.setup.stream else (_SHARE_OUT, False)
     # A sampler with replacement, or an endless stream, may well meet a sample on two ranks.
-    by_chance = first.repeats_on_purpose or not overlap.varied or (first.plan.cut and first.setup.stream)
+    by_chance = first.repeats_on_purpose or not overlap.varied or may_be_endless
     is_everything = overlap.varied and overlap.between >= NEARLY_ALL * overlap.draws * (1 - 1 / run.size)
     if overlap.in_step >= NEARLY_ALL or (is_everything and not first.repeats_on_purpose):
-        remedy = _SPLIT_STREAM if first.setup.stream else _SHARE_OUT
         yield Finding(
             "ranks",
             "warning",

@@ -10,9 +10,7 @@ from nbhelpers.model.findings import Finding
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     first, second, *_ = run_of(evidence).in_order
-    evidence.require(
-        first.setup.rereadable and not first.is_dispatched, "It is only for datasets that each rank indexes."
-    )
+    evidence.require(not first.is_dispatched, "It is only for datasets that each rank indexes.")
     if first.draws and first.draws == second.draws:
         where = "The workers of ranks 0 and 1" if first.setup.num_workers else "Ranks 0 and 1"
         yield Finding(
@@ -33,5 +31,6 @@ CHECK = Check(
     Stage.REPEATS,
     find,
     kinds=("ranks",),
+    only_for="indexed datasets",
     needs_samples=False,
 )

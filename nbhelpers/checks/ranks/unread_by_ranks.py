@@ -28,12 +28,13 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if shares[0].repeats_on_purpose or overlap.between >= run.padding:  # overlapping_ranks reports the second
         return
     # A stream's length may be that of its share or of the whole, so take the smaller meaning.
-    held = max(lengths) if run.same_indices or shares[0].setup.stream else sum(lengths)
+    hold_other_data = not (run.same_indices or shares[0].setup.stream)
+    held = sum(lengths) if hold_other_data else max(lengths)
     is_one_share = shares[0].setup.ranks > 1 and overlap.draws <= SLACK * held / run.size + run.size
     if (shares[0].draws_each_once and held - overlap.draws >= run.padding) or (
         is_one_share and held > overlap.draws + run.size
     ):
-        if shares[0].setup.rereadable and not run.same_indices:
+        if hold_other_data:
             cause = "Each rank holds other data, and its sampler takes only one rank's share of that."
         else:
             cause = "The data seems to be shared out twice, or among more ranks than there are."

@@ -14,7 +14,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "length",
             "warning",
-            f"The {setup.ordered_by} is used up by one epoch, so every later epoch is empty.",
+            f"The {setup.terms.ordered_by} is used up by one epoch, so every later epoch is empty.",
             "Build a new iterator in each call of __iter__, or pass a list in place of a generator.",
             headline="the second epoch is empty",
             code="print([sum(1 for _ in loader) for epoch in range(2)])",

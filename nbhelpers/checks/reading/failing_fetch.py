@@ -11,13 +11,14 @@ from nbhelpers.model.findings import Finding
 def find(evidence: Evidence) -> Iterator[Finding]:
     setup, faults = evidence.setup, evidence.scan.epoch_faults().values()
     if failed := next((failed for failed in faults if failed.stage == "start"), None):
-        starter = "worker_init_fn or the dataset's __iter__" if setup.num_workers else "the dataset's __iter__"
-        starter = starter if setup.stream else "worker_init_fn"
+        starter, hint = "worker_init_fn", " It is called with the worker's number."
+        if setup.stream:
+            starter, hint = "worker_init_fn or " * bool(setup.num_workers) + "the dataset's __iter__", ""
         yield Finding(
             "worker" if setup.num_workers else "load",
             "error",
             words.sentence(f"Before any sample is read, {starter} fails: {failed.fault}"),
-            f"Correct {starter}." + (" It is called with the worker's number." if not setup.stream else ""),
+            f"Correct {starter}.{hint}",
             headline=f"{starter} fails",
             details=failed.fault.line,
         )

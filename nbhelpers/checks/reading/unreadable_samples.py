@@ -114,12 +114,18 @@ def _remedy(fault: Fault, rows: np.ndarray) -> str:
     return f"{first}, or {words.skip(rows)}."
 
 
+def _stream_remedy(fault: Fault) -> tuple[str, actions.Skip | None]:
+    first = f"{_ONE_MODE}. Or handle" if _OTHER_CHANNELS.search(fault.message) else "Handle"
+    remedy = f"{first} this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
+    return remedy, actions.Skip() if fault.kind == "raise" else None
+
+
 def _reading_fails(evidence: Evidence, row: int) -> str:
     return f"Reading {evidence.index(row)} fails: {evidence.scan.faults[row]}"
 
 
 def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Finding:
-    fault, stream = evidence.scan.faults[int(rows[0])], evidence.setup.stream
+    fault = evidence.scan.faults[int(rows[0])]
     message = words.sentence(_reading_fails(evidence, int(rows[0])))
     predicate = {
         "raise": f"cannot be read ({fault.type})",
@@ -132,16 +138,12 @@ def _culprits(evidence: Evidence, rows: np.ndarray, severity: Severity) -> Findi
             f"Reading {evidence.index(rows[0])} raises StopIteration, often from next() on something empty. "
             "The loop takes that for the end of the epoch, and silently leaves out every later batch."
         )
-    remedy = _remedy(fault, rows)
-    repair = actions.Skip() if fault.kind == "raise" or not stream else None
+    remedy, repair = _stream_remedy(fault) if evidence.setup.stream else (_remedy(fault, rows), actions.Skip())
     # Skipping is for bad data. In these two cases the code is at fault.
     if is_missing_label(evidence, int(rows[0])):
         remedy, repair = USE_ILOC, None
     elif _is_smaller_than_a_crop(fault):
         remedy, repair = PAD_BEFORE_CROP, None
-    elif stream:
-        first = f"{_ONE_MODE}. Or handle" if _OTHER_CHANNELS.search(fault.message) else "Handle"
-        remedy = f"{first} this sample inside __iter__. A generator ends when it fails, so nothing outside can skip it."
     details = (*fault.line, *_other_errors(evidence, rows))
     return evidence.blame(
         _KINDS[fault.kind], severity, rows, predicate[fault.kind], message, remedy, details=details, repair=repair

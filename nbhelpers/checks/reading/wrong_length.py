@@ -10,30 +10,21 @@ from nbhelpers.model.findings import Finding
 TOLERANCE = 0.1
 
 
-def _lengths(evidence: Evidence) -> tuple[str, int | None, int, int]:
-    """What `__len__` counts, how many it promises, how many there are, and how many workers may each serve them all."""
-    setup, plan = evidence.setup, evidence.plan
-    if setup.stream:
-        return setup.unit, setup.length, evidence.read, max(setup.num_workers, 1)
-    return "batch", plan.claimed_batches, plan.epoch_batches, 1
-
-
 def find(evidence: Evidence) -> Iterator[Finding]:
-    plan, scan, owner = evidence.plan, evidence.scan, evidence.setup.ordered_by
-    noun, claimed, real, copies = _lengths(evidence)
+    plan, scan, setup, owner = evidence.plan, evidence.scan, evidence.setup, evidence.setup.terms.ordered_by
+    if setup.stream:  # other checks report one that each worker repeats, or that ends at a fault
+        noun, claimed, real = setup.terms.unit, setup.length, evidence.read
+        copies, ends_early = max(setup.num_workers, 1), bool(scan.batches.faults)
+    else:
+        noun, claimed, real = "batch", plan.claimed_batches, plan.epoch_batches
+        copies, ends_early = 1, False
     if plan.cut and claimed is not None and real > (1 + TOLERANCE) * claimed * copies + 1:
         yield _runs_past_its_length(owner, noun, claimed, real)
         return
     evidence.require(not plan.cut and not plan.fault, "The epoch was not read to its end.")
-    # A stream that ends on a fault, or that each worker repeats, has another cause.
-    ends_early = evidence.setup.stream and scan.batches.faults
-    if (
-        not scan.finished
-        or not plan.epoch_batches
-        or ends_early
-        or claimed is None
-        or real in (claimed, claimed * copies)
-    ):
+    if claimed is None or real in (claimed, claimed * copies):
+        return
+    if ends_early or not scan.finished or not plan.epoch_batches:
         return
     yield Finding(
         "length",

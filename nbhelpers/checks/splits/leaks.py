@@ -111,7 +111,7 @@ def _are_mostly_own(*sides: Keyed) -> bool:
 
 def _items(evidence: Evidence) -> dict[int, Keyed]:
     """By the id of each innermost dataset, the rows that lead to it and their indices there."""
-    if not isinstance(evidence.origin, Origins) or not evidence.setup.rereadable:
+    if not isinstance(evidence.origin, Origins) or evidence.setup.stream:
         return {}
     found: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
     for route in evidence.origin.followed(np.flatnonzero(evidence.scan.state)):

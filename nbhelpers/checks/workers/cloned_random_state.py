@@ -44,7 +44,6 @@ def draws(evidence: Evidence) -> Iterator[Draws]:
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     evidence.require(evidence.setup.num_workers, "The loader has no workers.")
-    evidence.require(not evidence.setup.stream, "A sample of a stream cannot be read twice.")
     drawn, drifting, setup = evidence.scan.randomness, evidence.scan.side_effects.drifting, evidence.setup
     fields = [field for field in (*drawn.cloned, *drawn.repeated) if field not in drifting]
     if not fields:
@@ -86,4 +85,5 @@ CHECK = Check(
     find,
     draws=draws,
     kinds=("duplicates",),
+    only_for="indexed datasets",
 )

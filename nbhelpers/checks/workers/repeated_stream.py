@@ -17,9 +17,9 @@ SHARE = 0.9
 def find(evidence: Evidence) -> Iterator[Finding]:
     scan, workers = evidence.scan, evidence.setup.num_workers
     evidence.require(workers > 1, "It takes two or more workers.")
-    if scan.digests is None or scan.stream_places is None:
+    if scan.digests is None or not {0, 1} <= (passes := scan.stream_passes()).keys():
         return
-    ours, theirs = (scan.digests[scan.fine & (scan.stream_places[:, 0] == worker)] for worker in (0, 1))
+    ours, theirs = (scan.digests[rows[scan.fine[rows]]] for rows in (passes[0], passes[1]))
     if not any(_repeats(one, other) for one, other in zip(ours.T, theirs.T, strict=True)):
         return
     yield Finding(

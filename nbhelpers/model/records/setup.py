@@ -4,6 +4,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
+class Terms(NamedTuple):
+    """The words that differ between streams and indexed datasets."""
+
+    kind: str
+    ordered_by: str
+    unit: str
+    """What one row of the scan is. A stream that the loader does not batch serves batches of its own."""
+
+
 @dataclass(frozen=True)
 class Setup:
     """How the loader is configured."""
@@ -33,23 +42,10 @@ class Setup:
     """Among how many ranks the sampler or the stream says that it shares the data out."""
 
     @property
-    def kind(self) -> str:
-        return "streams" if self.stream else "indexed datasets"
-
-    @property
-    def ordered_by(self) -> str:
-        """What decides which samples an epoch has."""
-        return "stream" if self.stream else "sampler"
-
-    @property
-    def rereadable(self) -> bool:
-        """Whether a sample can be read again by itself."""
-        return not self.stream
-
-    @property
-    def unit(self) -> str:
-        """What one row of the scan is. A stream that is not batched by the loader serves batches of its own."""
-        return "batch" if self.stream and not self.batched else "sample"
+    def terms(self) -> Terms:
+        if self.stream:
+            return Terms("streams", "stream", "sample" if self.batched else "batch")
+        return Terms("indexed datasets", "sampler", "sample")
 
 
 class RankShare(NamedTuple):

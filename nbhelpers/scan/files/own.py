@@ -15,20 +15,23 @@ _BEHIND_A_HEADER = ("raw", "zraw")
 
 
 class OwnFiles:
+    """For an indexed dataset. Given the scan of a stream, the constructor makes a `_StreamFiles`."""
+
+    def __new__(cls, scan: Scan | None = None) -> "OwnFiles":  # pickle passes no scan
+        return super().__new__(_StreamFiles if scan and scan.setup.stream else cls)
+
     def __init__(self, scan: Scan) -> None:
         self.scan, self.table = scan, scan.files
 
     def of(self, row: int) -> list[FileName]:
         """In the order of opening. A file that all samples read counts only where it holds their data."""
-        if not self.table or self._reads_ahead:
+        if not self.table:
             return []
         numbers = [number for number in self.table.numbers(row) if self._usable[number]]
         own = [self.table.name(number) for number in numbers if not self._common[number]]
         common = (self.table.name(number) for number in numbers)
-        names = own or [name for name in common if content_of(str(name)) != Content.TEXT or self.scan.setup.stream]
-        names = [name for name in names if suffix_of(name.path) not in _BEHIND_A_HEADER] or names
-        # A stream may have opened other files first, and passed over them.
-        return names[-self.usual_count :] if self.scan.setup.stream and self.usual_count else names
+        names = own or [name for name in common if self._may_hold_samples(str(name))]
+        return [name for name in names if suffix_of(name.path) not in _BEHIND_A_HEADER] or names
 
     def has_any(self, rows: np.ndarray) -> np.ndarray:
         return self._counts[rows] > 0 if self.table else np.zeros(len(rows), bool)
@@ -44,16 +47,11 @@ class OwnFiles:
         kept = (self._usable & ~self._common)[numbers] & self.scan.fine[rows]
         if common_too:  # for the rows that have no other
             kept |= self._usable[numbers] & self.scan.fine[rows] & (self._counts[rows] == 0)
-        kept &= not (self._reads_ahead or self.reads_shards)
         return rows[kept], numbers[kept]
 
-    def shard_of(self, row: int) -> list[FileName]:
-        """The file that a stream's worker had opened last, which a shuffle buffer may have left behind."""
-        places, spans = self.scan.stream_places, self.table.spans[: row + 1]
-        rows = np.flatnonzero(spans)
-        if places is not None:
-            rows = rows[places[rows, 0] == places[row, 0]]
-        return self.of(int(rows[-1]))[-1:] if len(rows) else []
+    def shard_of(self, row: int) -> list[FileName] | None:
+        """The file that a stream's worker had opened last. None unless it takes many samples from each file."""
+        return None
 
     def was_read_well(self, path: str) -> bool:
         """Whether a read that did not fail has opened this file, which a failed read has opened too."""
@@ -67,10 +65,9 @@ class OwnFiles:
         most = max(counts.values(), default=0)
         return [self.table.name(number) for number, count in counts.items() if count == most > 1]
 
-    @cached_property
-    def reads_shards(self) -> bool:
-        """Whether a stream opens a file now and then, and takes many samples from it."""
-        return self.scan.setup.stream and bool(self.table) and not self.usual_count
+    def _may_hold_samples(self, path: str) -> bool:
+        """A text file that all samples open is a setting or a list of labels."""
+        return content_of(path) != Content.TEXT
 
     @cached_property
     def _failures(self) -> Counter[int]:
@@ -88,7 +85,7 @@ class OwnFiles:
         for number in np.flatnonzero(first).tolist():
             path = self.table.name(number).path
             usual = suffix_of(path) in suffixes or content_of(path) == Content.MEDIA
-            usable[number] &= usual or (not later and (self.scan.setup.stream or content_of(path) != Content.TEXT))
+            usable[number] &= usual or (not later and self._may_hold_samples(path))
         return usable
 
     @cached_property
@@ -109,11 +106,35 @@ class OwnFiles:
         counts = self._counts[self.scan.fine]
         return int(np.sort(counts)[len(counts) // 2]) if len(counts) else 1
 
+
+class _StreamFiles(OwnFiles):
+    def of(self, row: int) -> list[FileName]:
+        """The last ones opened, since a stream may have passed over other files first."""
+        return super().of(row)[-self.usual_count :] if self.table and not self._reads_ahead else []
+
+    def flat(self, common_too: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        rows, numbers = super().flat(common_too)
+        return (rows[:0], numbers[:0]) if self._reads_ahead or self._reads_shards else (rows, numbers)
+
+    def shard_of(self, row: int) -> list[FileName] | None:
+        if not self._reads_shards:
+            return None
+        rows = np.flatnonzero(self.table.spans[: row + 1])
+        if (places := self.scan.stream_places) is not None:
+            rows = rows[places[rows, 0] == places[row, 0]]
+        return self.of(int(rows[-1]))[-1:] if len(rows) else []
+
+    def _may_hold_samples(self, path: str) -> bool:
+        return True
+
+    @property
+    def _reads_shards(self) -> bool:
+        """Whether it opens a file now and then, and takes many samples from it."""
+        return bool(self.table) and not self.usual_count
+
     @cached_property
     def _reads_ahead(self) -> bool:
         """A stream with a shuffle buffer opens many files for its first sample, and later those of other samples."""
-        if not self.scan.setup.stream:
-            return False
         rows, numbers = self.table.flat()
         firsts = rows[self.table.entries["flags"][numbers] & Flag.FIRST_READ != 0]
         return bool(len(firsts)) and self._counts[firsts].min() > max(self.usual_count, 1)

@@ -103,13 +103,7 @@ def _known_trace(cursor: Cursor) -> Trace | None:
 
 def _can_read(cursor: Cursor) -> bool:
     scan, row = cursor.results.scan, cursor.row
-    if (
-        cursor.results.source is None
-        or row is None
-        or not scan.setup.rereadable
-        or not scan.finished
-        or not scan.fine.any()
-    ):
+    if cursor.results.source is None or row is None or scan.setup.stream or not (scan.finished and scan.fine.any()):
         return False
     return row not in scan.faults or scan.faults[row].kind == "raise"
 

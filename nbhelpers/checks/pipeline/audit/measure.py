@@ -192,7 +192,12 @@ def _draws(evidence: Evidence) -> Iterator[Draws]:
     scan, subject = evidence.scan, _subject_of(evidence)
     if subject is None or scan.side_effects.changes_data:
         return
-    is_random, rows = scan.randomness.is_random and scan.setup.rereadable, _rows(evidence, subject)
+    if scan.setup.stream:  # it is read from its start, and gives each sample once
+        rows, is_random, sees_steps = np.flatnonzero(scan.fine[:ROWS_WITH_COORDINATES]).tolist(), False, False
+    else:
+        rows, is_random, sees_steps = _spread_rows(scan), scan.randomness.is_random, True
+    if subject.targets and (ends := scan.columns[subject.targets[0].field].results(RANGE)) is not None:
+        rows.sort(key=lambda row: not ends["low"][row] < ends["high"][row])  # empty targets last
     count = 1 if not is_random else DRAWS_WITH_TARGETS if subject.targets else DRAWS
     is_large = scan.cost.sample_bytes > LARGE_SAMPLE and not is_random
     most = ROWS_OF_LARGE if is_large else ROWS_WITH_TARGETS if subject.targets else ROWS
@@ -200,29 +205,17 @@ def _draws(evidence: Evidence) -> Iterator[Draws]:
     reads = int(allowed / max(float(np.median(scan.seconds[rows])), 1e-6)) if rows else 0
     count = min(count, max(reads // (2 * LEAST_ROWS), DRAWS))
     most = min(most, max(reads // count, LEAST_ROWS))
-    yield Draws(Audit(subject, count, scan.setup.rereadable), rows[:most])
+    yield Draws(Audit(subject, count, sees_steps), rows[:most])
     # One box or keypoint says little about its place, so more samples are pooled.
     if any(target.kind != "mask" for target in subject.targets) and not is_large:
         yield Draws(Audit(subject), rows[most : min(ROWS_WITH_COORDINATES, most + max(reads - most * count, 0))])
 
 
-def _rows(evidence: Evidence, subject: Subject) -> list[int]:
-    """From all over the epoch, or from the start of a stream. Those whose targets are not empty come first."""
-    scan = evidence.scan
-    if scan.setup.rereadable:
-        # Chosen by index and not by the epoch's order, so that a shuffled loader gets the same answer every time.
-        fine = np.flatnonzero(scan.fine)
-        rows = list(
-            dict.fromkeys(
-                fine[(np.arange(8 * ROWS_WITH_COORDINATES) * 0.6180339887 % 1 * len(fine)).astype(int)].tolist()
-            )
-        )
-    else:
-        rows = np.flatnonzero(scan.fine[:ROWS_WITH_COORDINATES]).tolist()
-    ranges = [scan.columns[each.field].results(RANGE) for each in subject.targets[:1]]
-    if not ranges or (ends := ranges[0]) is None:
-        return rows
-    return sorted(rows, key=lambda row: not ends["low"][row] < ends["high"][row])
+def _spread_rows(scan: Scan) -> list[int]:
+    """Chosen by index and not by the epoch's order, so that a shuffled loader gets the same answer every time."""
+    fine = np.flatnonzero(scan.fine)
+    places = (np.arange(8 * ROWS_WITH_COORDINATES) * 0.6180339887 % 1 * len(fine)).astype(int)
+    return list(dict.fromkeys(fine[places].tolist()))
 
 
 def audit_of(evidence: Evidence) -> tuple[Subject, dict[int, Audited]]:
