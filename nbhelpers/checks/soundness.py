@@ -37,9 +37,8 @@ def with_code(
     by_index = ""
     if not for_all and any(map(names_samples, findings)):
         by_index = _of_stream(findings, scan, fetcher) if scan.setup.stream else _of_keys(findings, scan, options)
-    for_skips = (
-        _PARTNERS if skips and not (for_all or by_index) and draws_partners(scan, evidence.origin, fetcher) else ""
-    )
+    has_partners = skips and not (for_all or by_index) and draws_partners(scan, evidence.origin, fetcher)
+    for_skips = _PARTNERS if has_partners else ""
     keep_batches = skips and any(fills_whole_batches(evidence, each) for each in evidence.differing("size"))
     sound = []
     for finding in findings:

@@ -17,7 +17,6 @@ from nbhelpers.scan.table import Scan
 
 SLOW_STEP_SECONDS = 1.0
 """In an epoch. A quicker step is not worth a word, however large its share."""
-_UNFINISHED = "The scan did not finish, so an earlier batch may fail too, and suspects may not have been read again."
 _ORDER_CAVEATS = {
     "global": "Batch and position hold only until the next random draw, such as building a model. Indices always hold.",
     "seeded": "Batch and position hold for the next epoch only. Indices always hold.",
@@ -113,65 +112,41 @@ def _scope(evidence: Evidence) -> str:
     return f"{some}, spread over the dataset" if scan.is_spread else f"the first {some}" if scan.plan.cut else read
 
 
-def _indexed_coverage(evidence: Evidence) -> Iterator[str]:
-    scan, plan, length = evidence.scan, evidence.plan, evidence.setup.length
-    total = None if length is None or plan.keys.kind == "other" else max(length, len(plan.keys))
-    yield _read(evidence, total)
+def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterator[str]:
+    scan, plan, setup, unit = evidence.scan, evidence.plan, evidence.setup, evidence.setup.terms.unit
+    checked = int(np.count_nonzero(scan.batches.state[: plan.epoch_batches]))
+    failing = sum(not failed.fault.ends_epoch_quietly for failed in scan.epoch_faults().values())
+    length, drawn = (None, evidence.read) if setup.stream else (setup.length, len(plan.draws))
+    total = "" if length is None or plan.keys.kind == "other" else f" of {max(length, len(plan.keys)):,}"
+    read = f"{evidence.read:,}{total} samples" if total else words.count(evidence.read, unit)
+    batches = f" in {words.count(checked, 'batch')}" * (unit != "batch")
+    failures = f", of which {failing:,} {'fails' if failing == 1 else 'fail'}" * bool(failing)
+    yield f"Read {read}." if scan.is_spread else f"Read {read}{batches}{failures}."
     if scan.is_spread:
         yield "Other samples may have faults too. To read them all, run nbh.diagnose(loader)."
     if not scan.finished:
-        yield from (_UNFINISHED, "To go on from here, run nbh.diagnose(loader, resume=report).")
-    yield from _stops(scan, len(plan.draws))
-    if scan.finished and not scan.is_spread and (plan.only_extras or not plan.cut):
-        if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
-            yield f"The count includes {words.count(extra, 'sample')} that this epoch leaves out."
-        if len(plan.keys) < (total or 0) and not plan.fault:
-            yield "The sampler does not draw the other samples."
-    yield from _one_rank(scan.setup.ranks)
-
-
-def _stream_coverage(evidence: Evidence) -> Iterator[str]:
-    scan = evidence.scan
-    yield _read(evidence, None)
-    if not scan.finished:
-        yield _UNFINISHED
-    yield from _stops(scan, evidence.read)
-    yield from _one_rank(scan.setup.ranks)
-    if not scan.setup.batched:
-        yield "The stream makes its own batches, so each index counts batches, and each was checked as a whole."
-    if scan.faults:
-        yield "A stream usually cannot go on after a failure, so later samples may not have been read."
-
-
-def _read(evidence: Evidence, total: int | None) -> str:
-    scan, unit = evidence.scan, evidence.setup.terms.unit
-    checked = int(np.count_nonzero(scan.batches.state[: scan.plan.epoch_batches]))
-    failing = sum(not failed.fault.ends_epoch_quietly for failed in scan.epoch_faults().values())
-    read = words.count(evidence.read, unit) if total is None else f"{evidence.read:,} of {total:,} samples"
-    batches = f" in {words.count(checked, 'batch')}" * (unit != "batch")
-    failures = f", of which {failing:,} {'fails' if failing == 1 else 'fail'}" * bool(failing)
-    return f"Read {read}." if scan.is_spread else f"Read {read}{batches}{failures}."
-
-
-def _stops(scan: Scan, drawn: int) -> Iterator[str]:
+        yield "The scan did not finish, so an earlier batch may fail too, and suspects may not have been read again."
+        if not setup.stream:
+            yield "To go on from here, run nbh.diagnose(loader, resume=report)."
     if scan.sweep.breakdown:
         yield words.sentence(f"Some batches were not read, because a reading process failed: {scan.sweep.breakdown}")
-    if scan.plan.cut and not scan.plan.only_extras:
-        _, ordered_by, unit = scan.setup.terms
-        yield f"Stopped at the limit of {words.count(drawn, unit)}, before the {ordered_by} ended; limit= sets it."
-
-
-def _one_rank(ranks: int) -> Iterator[str]:
-    if ranks > 1 and not is_our_rank():
+    if plan.cut and not plan.only_extras:
+        limit = words.count(drawn, unit)
+        yield f"Stopped at the limit of {limit}, before the {setup.terms.ordered_by} ended; limit= sets it."
+    elif scan.finished and not setup.stream and not scan.is_spread:
+        if extra := int(np.count_nonzero(~scan.in_batches(np.ones(plan.epoch_batches, bool)))):
+            yield f"The count includes {words.count(extra, 'sample')} that this epoch leaves out."
+        if total and len(plan.keys) < (setup.length or 0) and not plan.fault:
+            yield "The sampler does not draw the other samples."
+    if setup.ranks > 1 and not is_our_rank():
         yield (
-            f"The batches are one rank's share of {ranks}. To see what all ranks get together, pass a function "
-            f"that makes the loader: nbh.diagnose(make_loader, ranks={ranks})."
+            f"The batches are one rank's share of {setup.ranks}. To see what all ranks get together, pass a function "
+            f"that makes the loader: nbh.diagnose(make_loader, ranks={setup.ranks})."
         )
-
-
-def _coverage(evidence: Evidence, failure: Failure | None, past: bool) -> Iterator[str]:
-    scan, plan, setup = evidence.scan, evidence.plan, evidence.setup
-    yield from _stream_coverage(evidence) if setup.stream else _indexed_coverage(evidence)
+    if unit == "batch":
+        yield "The stream makes its own batches, so each index counts batches, and each was checked as a whole."
+    if setup.stream and scan.faults:
+        yield "A stream usually cannot go on after a failure, so later samples may not have been read."
     if failure and not past and plan.order in _ORDER_CAVEATS:
         yield _ORDER_CAVEATS[plan.order]
     if failure and not setup.in_order:

@@ -121,9 +121,8 @@ class Confirmer:
         # Each hang gets a job of its own, so that they time out side by side.
         shares = [[draw for draw in draws if draw[1].row not in hanging]]
         shares += [[draw] for draw in draws if draw[1].row in hanging]
-        jobs = [
-            Reading(WorkerContext.of(self.scan.plan), partial(read_values, self._measures), each) for each in shares
-        ]
+        read = partial(read_values, self._measures)
+        jobs = [Reading(WorkerContext.of(self.scan.plan), read, share) for share in shares]
         for (_, key), values in results_of(self.executor, jobs, self.timeout):
             if not isinstance(values, Aborted):
                 self.readings[key.row].append(values)

@@ -38,9 +38,8 @@ def measure_draws(split: Split, asked: Sequence[Draws | WholeFiles], heartbeat: 
             continue
         for row in (row for row in ask.rows if row not in scan.faults):
             by_row.setdefault(row, {})[ask.measure.name] = ask.measure
-    results = split.fetcher.apply(
-        scan, list(by_row), partial(_measured, by_row), lambda: bool(heartbeat()), keeps_child=False
-    )
+    read = partial(_measured, by_row)
+    results = split.fetcher.apply(scan, list(by_row), read, lambda: bool(heartbeat()), keeps_child=False)
     for row, result in results.items():
         for name, record, fault in zip(by_row[row], *result, strict=True) if isinstance(result, _Measured) else ():
             if fault:

@@ -149,6 +149,10 @@ class Placement:
         cores = usable_cores()
         return self.workers or (cores if seccomp.is_available() else min(cores, self.loader_processes))
 
+    @property
+    def _is_slowed(self) -> bool:
+        return bool(self.write) and self.width < self._free_width
+
     def executor(
         self, launcher: Launcher, heartbeat: Heartbeat, width: int = 1, journal: Journal | None = None
     ) -> Executor:
@@ -163,7 +167,11 @@ class Placement:
         """For the report's coverage."""
         if self.write:
             yield f"Reading {_WRITES[self.write.write]}{self._where}. That went through, as in a real epoch."
-            yield from self._notes_on_width()
+        if self._is_slowed:
+            yield (
+                f"Since reading may write, samples were read only {self.width} at a time, as in your "
+                "loop. That made the scan slower."
+            )
         if self.fills_cache:
             yield (
                 "The dataset's cache serves other types than it was filled with, so cached and fresh samples may not "
@@ -177,15 +185,10 @@ class Placement:
                 "A crash would have ended it, and whatever a read changes in the dataset has changed."
             )
 
-    def _notes_on_width(self) -> Iterable[str]:
-        if self.width < self._free_width:
-            yield (
-                f"Since reading may write, samples were read only {self.width} at a time, as in your "
-                "loop. That made the scan slower."
-            )
-
 
 class StreamPlacement(Placement):
+    _is_slowed = False  # a stream is never read by more processes than the loader has
+
     def _needs_this_process(self, write: Write) -> bool:
         """A child's other writes can be undone. An iterator that is read here would be used up for training."""
         return write in (Write.NATIVE, Write.OPEN_PIPE) and not self.resources.read_once
@@ -201,9 +204,6 @@ class StreamPlacement(Placement):
         if (self.resources.pipes and unguarded) or (self.resources.read_once and self.in_process):
             return "it holds a queue, a socket or an iterator"
         return ""
-
-    def _notes_on_width(self) -> Iterable[str]:
-        return ()  # a stream is never read by more processes than the loader has
 
 
 def launcher_for(spec: LoaderSpec) -> Launcher:

@@ -122,10 +122,10 @@ class Scanner:
 
     def _run_whole(self, known: Plan | None, failed_batch: Chunk | None) -> None:
         plan = known or self._plan()
-        if self._earlier and (obstacle := resume.obstacle(self._earlier, self._stages_for(plan, None).scan, self.spec)):
+        self._stages = self._stages_for(plan, failed_batch)
+        if self._earlier and (obstacle := resume.obstacle(self._earlier, self._stages.scan, self.spec)):
             self.limits.add(f"The report to resume was not used, since {obstacle}.")
             self._earlier = None
-        self._stages = self._stages_for(plan, failed_batch)
         if self.placement.may_write and not self.placement.fills_cache:
             self._after_write(None)
         while not self._stages.scan.finished:
@@ -152,9 +152,8 @@ class Scanner:
                 hash_files(self._other.scan.files)
             asked = self.needs.draws(own.scan)
             for split in filter(None, (own, self._other)):
-                measure_draws(
-                    split, [ask for ask in asked if ask.of_other_split == (split is not own)], self._heartbeat
-                )
+                its_own = [ask for ask in asked if ask.of_other_split == (split is not own)]
+                measure_draws(split, its_own, self._heartbeat)
         except KeyboardInterrupt:
             own.scan.finished = False
             raise

@@ -164,9 +164,8 @@ def settled(scan: Scan) -> Scan:
     """A copy without gaps, whose plan lists the batches that were read."""
     size, workers = scan.setup.batch_size or 1, max(scan.setup.num_workers, 1)
     rows = np.setdiff1d(np.flatnonzero(scan.state), _after_the_last_fault(scan, size, workers))
-    batches = np.intersect1d(np.flatnonzero(scan.batches.state), np.append(rows // size, _failed_starts(scan))).astype(
-        int
-    )
+    failed_starts = [number for number, failed in scan.batches.faults.items() if failed.stage != "read"]
+    batches = np.intersect1d(np.flatnonzero(scan.batches.state), np.append(rows // size, failed_starts)).astype(int)
     draws = np.flatnonzero(np.isin(rows // size, batches)).astype(np.int32)
     starts = np.append(np.searchsorted(rows[draws] // size, batches), len(draws))
     other = scan.selected(rows, batches)
@@ -184,7 +183,3 @@ def _after_the_last_fault(scan: Scan, size: int, workers: int) -> list[int]:
         failing = own[own > own[scan.fine[own]].max(initial=-1)]
         repeats += failing[1:].tolist() if len(failing) >= MAX_FAULTS_IN_A_ROW else []
     return repeats
-
-
-def _failed_starts(scan: Scan) -> list[int]:
-    return [number for number, failed in scan.batches.faults.items() if failed.stage != "read"]

@@ -11,15 +11,12 @@ from nbhelpers.model.findings import Finding
 def find(evidence: Evidence) -> Iterator[Finding]:
     if not (fields := evidence.scan.side_effects.overwritten):
         return
-    effect = (
-        "Every row of a batch then holds its last sample."
-        if evidence.samples_meet
-        else "Larger batches would repeat it."
-    )
+    meet = evidence.samples_meet
+    effect = "Every row of a batch then holds its last sample." if meet else "Larger batches would repeat it."
     also = f" The same goes for {words.listed([repr(field) for field in fields[1:]])}." if len(fields) > 1 else ""
     yield Finding(
         "aliasing",
-        "warning" if evidence.samples_meet else "note",
+        "warning" if meet else "note",
         f"Reading the next sample overwrites {words.named(fields[0])} of the last one: they share a buffer. "
         f"{effect}{also}",
         "Return a new array or dict each time, with .copy() or .clone().",

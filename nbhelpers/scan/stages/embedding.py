@@ -36,9 +36,8 @@ def embed_batches(
         preserved_training(embed) as restore,
         register_module_forward_pre_hook(_evaluating),
     ):
-        for tried, batch in enumerate(
-            read_batches(scan, np.flatnonzero(scan.batches.made).tolist(), executor, timeout), 1
-        ):
+        made = np.flatnonzero(scan.batches.made).tolist()
+        for tried, batch in enumerate(read_batches(scan, made, executor, timeout), 1):
             rows, (served, fault) = scan.plan.rows_of(batch.number), attempt(as_served, spec, batch)
             if fault:
                 continue

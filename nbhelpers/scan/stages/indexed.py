@@ -89,10 +89,8 @@ class IndexedStages(Stages):
     def _spread_batches(self, count: int) -> np.ndarray:
         plan, batches = spread_over(self.scan.plan, self.spec.setup, count)
         self.scan.extend(plan)
-        failed = [
-            number for number in (self.failed_batch.batches if self.failed_batch else ()) if number < plan.epoch_batches
-        ]
-        return np.union1d(batches, failed).astype(int)
+        failed = self.failed_batch.batches if self.failed_batch else ()
+        return np.union1d(batches, [number for number in failed if number < plan.epoch_batches]).astype(int)
 
     def _sweep(self, batches: np.ndarray | None = None, exact: bool = False) -> None:
         scan, wanted = self.scan, np.full(len(self.scan.batches), batches is None)

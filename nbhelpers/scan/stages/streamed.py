@@ -28,7 +28,7 @@ NEXT_PASS_UNSEEN = "The stream writes in every pass, so it was not started again
 
 
 class StreamStages(Stages):
-    """A stream that may write gets one pass and no more, since a partial pass could leave a partial cache."""
+    """A stream that may write gets no pilot, trial or step, since a partial pass could leave a partial cache."""
 
     stepper = Stepper
 
@@ -43,10 +43,10 @@ class StreamStages(Stages):
             self._finish_or_undo_the_sweep()
 
     def try_real_workers(self, executor: Executor) -> Trial:
-        """No batch can be skipped, and in another order a known bad one may come first. Then none is run."""
+        """Workers cannot skip a batch of a stream, and their order may vary, so none is run if any is bad."""
+        scan = self.scan
         if self.placement.may_write:
             return Trial(0)
-        scan = self.scan
         leading = np.logical_and.accumulate(fine_batches(scan)) & (not scan.batches.faults)
         return try_workers(scan, executor, self.options.timeout, leading, scan.setup.num_workers, may_compare=False)
 
@@ -77,10 +77,8 @@ class StreamStages(Stages):
         return stream_pilot(children, self.scan, self.options.timeout)
 
     def _refuse_an_unfit_cluster(self, pilot: Pilot) -> None:
-        lacking = [fault for fault in pilot.faults.values() if fault.type in LACKS]
-        if not (self.placement.cluster and lacking):
-            return
-        if not any(fault.type in LACKS for fault in self._read_only_pilot().faults.values()):
+        lacking = [fault for fault in pilot.faults.values() if self.placement.cluster and fault.type in LACKS]
+        if lacking and not any(fault.type in LACKS for fault in self._read_only_pilot().faults.values()):
             raise cannot_read(lacking[0])
 
     def _sweep(self, drains: bool = False, journal: Journal | None = None) -> bool:

@@ -101,10 +101,8 @@ def try_pickling(scan: Scan, executor: Executor, timeout: float) -> Trial | None
     """A failed trial, if the workers are not forked and cannot be sent what they need."""
     if scan.setup.start_method == "fork":
         return None
-    results = run_alone(
-        executor, partial(unpicklable_part, in_notebook=not hasattr(sys.modules["__main__"], "__file__")), timeout
-    )
-    return next((result for result in results if isinstance(result, Trial)), None)
+    job = partial(unpicklable_part, in_notebook=not hasattr(sys.modules["__main__"], "__file__"))
+    return next((result for result in run_alone(executor, job, timeout) if isinstance(result, Trial)), None)
 
 
 def fine_batches(scan: Scan) -> np.ndarray:
