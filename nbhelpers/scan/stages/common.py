@@ -47,7 +47,7 @@ class Stages:
     heartbeat: Heartbeat
     limits: set[str]
     failed_batch: Chunk | None = None
-    """The last batch of an epoch that has already failed."""
+    """The last batch of an epoch that has already failed. For a stream, only one that a worker could not send."""
     earlier: Scan | None = None
     """A scan to resume."""
     stepper: ClassVar[type[Stepper]]
@@ -124,14 +124,8 @@ class Stages:
             raise StartAgain(elsewhere)
         return ended
 
-    def add_failed_batch(self, absorb: Callable[[Scan, Chunk], None]) -> None:
-        if self.failed_batch and not self._failed_sending:
-            [self.scan.failed_batch] = self.failed_batch.batches
-            if len(self.failed_batch.rows) or self.scan.failed_batch not in self.scan.batches.faults:
-                absorb(self.scan, self.failed_batch)
-
     @property
-    def _failed_sending(self) -> Trial | None:
+    def failed_sending(self) -> Trial | None:
         """If a worker of the real epoch could not send its batch, that stands in for our own trial of the workers."""
         for number, outcome in self.failed_batch.batches.items() if self.failed_batch else ():
             if isinstance(outcome, BatchFault) and outcome.stage == "send":
@@ -139,7 +133,7 @@ class Stages:
         return None
 
     def _try_workers(self) -> None:
-        self.scan.trial = self._failed_sending
+        self.scan.trial = self.failed_sending
         if self.scan.trial or not self.spec.setup.num_workers:
             return
         self.stage, writes, timeout = "trying the workers", self.placement.may_write, self.options.timeout

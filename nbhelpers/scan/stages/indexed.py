@@ -104,7 +104,10 @@ class IndexedStages(Stages):
         planned[scan.plan.draws[np.repeat(wanted, np.diff(scan.plan.starts))]] = True
         self.stage, self.planned = "reading", int(planned.sum())
         self._read_batches(scan, wanted, exact)
-        self.add_failed_batch(Scan.absorb)
+        if (failed := self.failed_batch) and not self.failed_sending:
+            [scan.failed_batch] = failed.batches
+            if len(failed.rows) or scan.failed_batch not in scan.batches.faults:
+                scan.absorb(failed)
         scan.columns = {field: scan.columns[field] for field in scan.fields()}
         self.stage = "confirming"
         confirm(scan, self.spec, self.executor(), self.options.timeout, self.needs.rereads(scan))

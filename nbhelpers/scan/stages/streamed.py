@@ -88,7 +88,6 @@ class StreamStages(Stages):
         shards = stream.stream_shards(self.scan, limit, self.measures, not writes, drains)
         width = width_for(self.placement, self.scan.cost)
         ended = self.read(self.scan, shards, width, stream.absorb, journal, must_finish=writes)
-        self.add_failed_batch(stream.absorb)
         self.scan = stream.settled(self.scan)
         return ended == len(shards)
 
