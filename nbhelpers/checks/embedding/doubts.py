@@ -77,9 +77,11 @@ def _judge(evidence: Evidence, field: Field) -> Judged | None:
 def predicted(vectors: np.ndarray, codes: np.ndarray) -> Predictions:
     """A second round learns without the labels that the first has doubted."""
     estimator = Estimator(vectors, codes)
-    first = estimator.predict(np.ones(len(codes), bool))
-    is_doubted = scores_of(codes, first) > 0
-    return estimator.predict(~is_doubted) if is_doubted.any() else first
+    first = estimator.predict()
+    if not (is_doubted := scores_of(codes, first) > 0).any():
+        return first
+    estimator.leave_out(is_doubted)
+    return estimator.predict()
 
 
 def scores_of(codes: np.ndarray, predictions: Predictions) -> np.ndarray:
