@@ -80,9 +80,9 @@ def rewrapped(loader: Any, plain: DataLoader) -> Any:
     return rebuilt
 
 
-def served(loader: Any, batch: Any) -> Any:
-    """A collated batch as the loop gets it, after the wrappers of `loader` have normalised or moved it."""
-    for adapter, layer in reversed(list(layers_of(loader))):
+def _served(layers: list[tuple[Adapter, Any]], batch: Any) -> Any:
+    """A collated batch as the loop gets it, after the loader's wrappers have normalised or moved it."""
+    for adapter, layer in reversed(layers):
         batch = adapter.serve(layer, batch)
     return batch
 
@@ -105,7 +105,7 @@ def spec_of(loader: Any, adapters: Sequence[Adapter] | None = None) -> LoaderSpe
         raise TypeError(f"A {type(loader).__name__} is not a loader that nbhelpers can read.")
     spec = adapter.spec(loader, lambda inner: spec_of(inner, _remaining(adapters, adapter)))
     setup = replace(spec.setup, reads_ahead=spec.setup.reads_ahead + reads_ahead(loader))
-    return replace(spec, setup=setup, serve=partial(served, loader))
+    return replace(spec, setup=setup, serve=partial(_served, list(layers_of(loader))))
 
 
 def _first_match(loader: Any, adapters: Sequence[Adapter]) -> Adapter | None:

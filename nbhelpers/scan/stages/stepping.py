@@ -40,10 +40,14 @@ MAX_SERVED = 64
 
 class Batch(NamedTuple):
     number: int
-    samples: list[bytes]
-    """Pickled, so that a step that works in place gets fresh ones for each try."""
+    data: bytes
+    """The list of its samples. It is pickled, so that a step that works in place gets fresh ones for each try."""
     is_whole: bool
     """Whether the collate function takes the only item, and not a list."""
+
+    def split(self) -> list[bytes]:
+        """Each sample by itself, to be tried with others. Pickling them one by one takes three times as long."""
+        return [*map(pickled_sample, pickle.loads(self.data))]
 
 
 def pickled_batch(reader: Reader, task: tuple[int, list[Key]]) -> Batch | None:
@@ -51,7 +55,7 @@ def pickled_batch(reader: Reader, task: tuple[int, list[Key]]) -> Batch | None:
     (number, keys), (data, fault) = task, reader.read_batch(task[1])
     is_list = is_list_of_samples(data, len(keys))
     is_whole = not (is_list and reader.spec.setup.batched)
-    return None if fault else Batch(number, [*map(pickled_sample, data if is_list else [data])], is_whole)
+    return None if fault else Batch(number, pickled_sample(data if is_list else [data]), is_whole)
 
 
 def read_batches(scan: Scan, numbers: list[int], executor: Executor, timeout: float) -> Iterator[Batch]:
@@ -73,10 +77,12 @@ def _batches_from(scan: Scan, jobs: list[Reading], executor: Executor, timeout: 
             yield batch
 
 
-def as_served(spec: LoaderSpec, batch: Batch) -> Any:
-    """What the loop gets."""
+def as_served(spec: LoaderSpec, batch: Batch | list[bytes]) -> Any:
+    """What the loop gets for a batch, or for these samples."""
     assert spec.serve
-    samples = [*map(pickle.loads, batch.samples)]
+    if not isinstance(batch, Batch):
+        return spec.serve(spec.collate_fn([*map(pickle.loads, batch)]))
+    samples = pickle.loads(batch.data)
     return spec.serve(spec.collate_fn(samples[0] if batch.is_whole else samples))
 
 
@@ -131,9 +137,9 @@ class Stepper:
     def _try_in_turn(self, batch: Batch) -> ModelError | None:
         """Restores the model only now and then, since doing so after every batch would double the time."""
         results, scan = self.results, self.scan
-        if (error := self._call(batch.samples, batch.is_whole)) and results.passed:
+        if (error := self._call(batch)) and results.passed:
             self._restore()
-            error = self._call(batch.samples, batch.is_whole)
+            error = self._call(batch)
             results.unsteady += not error
         results.tried += 1
         results.passed += not error
@@ -145,15 +151,15 @@ class Stepper:
             scan.batches.faults[batch.number] = BatchFault("step", error.fault)
         return error
 
-    def _try(self, samples: list[bytes], is_whole: bool = False) -> ModelError | None:
+    def _try(self, samples: Batch | list[bytes]) -> ModelError | None:
         self._restore()
         try:
-            return self._call(samples, is_whole)
+            return self._call(samples)
         finally:
             self._restore()
 
-    def _call(self, samples: list[bytes], is_whole: bool) -> ModelError | None:
-        batch, fault = attempt(as_served, self.spec, Batch(0, samples, is_whole))
+    def _call(self, samples: Batch | list[bytes]) -> ModelError | None:
+        batch, fault = attempt(as_served, self.spec, samples)
         self._uncollated |= fault is not None
         try:
             with guarded():
@@ -167,9 +173,9 @@ class Stepper:
 
     def _keep_passing(self, batch: Batch) -> None:
         """A loss may need certain pairs, so a batch is proven only if it passes with another batch's sample too."""
-        if not self._proven and not batch.is_whole and len(batch.samples) >= max(len(self._passing), 2):
-            self._proven = bool(self._passing) and not self._try([self._passing[0], *batch.samples[1:]])
-            self._passing = batch.samples
+        if not self._proven and not batch.is_whole and len(samples := batch.split()) >= max(len(self._passing), 2):
+            self._proven = bool(self._passing) and not self._try([self._passing[0], *samples[1:]])
+            self._passing = samples
 
     def _narrow(self, batch: Batch, error: ModelError) -> None:
         scan, rows = self.scan, self.scan.plan.rows_of(batch.number).tolist()
@@ -184,9 +190,9 @@ class Stepper:
             scan.batches.faults[batch.number] = BatchFault("step", error.fault, min(rejected, default=None))
 
     def _rejected(self, batch: Batch) -> dict[int, ModelError]:
-        self._uncollated, samples = False, batch.samples
         if batch.is_whole:
             return {}
+        self._uncollated, samples = False, batch.split()
         if self._passing:
             filled = [*samples, *self._passing[len(samples) :]]
             if len(samples) < len(filled) and not self._try(filled) and not self._uncollated:
@@ -210,7 +216,7 @@ class IndexedStepper(Stepper):
                 postponed.append(batch.number)
         self._without_culprit = 0
         for batch in self._read(postponed):
-            if again := self._try(batch.samples, batch.is_whole):
+            if again := self._try(batch):
                 self._narrow(batch, again)
             if self._without_culprit >= MAX_WITHOUT_CULPRIT and not self._passing:
                 break
@@ -224,9 +230,9 @@ class IndexedStepper(Stepper):
         reads = [(row, scan.keys([row])) for row in itertools.chain(*[rows] * REREADS)]
         hits: Counter[int] = Counter()
         job = Reading(replace(WorkerContext.of(scan.plan), seed=1), pickled_batch, reads)
-        for row, samples, is_whole in _batches_from(scan, [job], self.executor, self.timeout):
-            if hits[row] < LEAST_HITS:
-                hits[row] += bool(self._try([*samples, *self._passing[1:]], is_whole))
+        for one in _batches_from(scan, [job], self.executor, self.timeout):
+            if hits[row := one.number] < LEAST_HITS:
+                hits[row] += bool(self._try(one if one.is_whole else [*one.split(), *self._passing[1:]]))
         cleared = {row for row in rows if hits[row] < LEAST_HITS}
         self.results.by_chance = cleared | (set(rejected) - set(rows) if len(cleared) > len(rows) / 2 else set())
 
