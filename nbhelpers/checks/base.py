@@ -1,4 +1,4 @@
-"""What a check states about itself. Each check's file exports one `Check`, which its package lists."""
+"""What a check states about itself. Each check's file exports one `Check`, which its package collects."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field

@@ -18,7 +18,7 @@ from nbhelpers.model.records import Field, Form, Origin
 from nbhelpers.model.refusals import ModelError
 from nbhelpers.model.roles import Roles
 from nbhelpers.model.rules import Rule
-from nbhelpers.scan.files.own import OwnFiles
+from nbhelpers.scan.files.own import OwnFiles, own_files
 from nbhelpers.scan.table import Scan
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Evidence:
 
     @cached_property
     def files(self) -> OwnFiles:
-        return OwnFiles(self.scan)
+        return own_files(self.scan)
 
     def culprit_origin(self, row: int, field: Field = None) -> Origin:
         """Its `path` is the file at fault. `field` is the field at fault, if there is one."""

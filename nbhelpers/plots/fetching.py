@@ -15,7 +15,7 @@ from nbhelpers.plots.previews import Preview, preview_of, reduced
 from nbhelpers.plots.values import Sample, leaves_of
 from nbhelpers.report.passages import as_text, passages_of
 from nbhelpers.report.results import Results
-from nbhelpers.scan.fetch import Cancelled, never, reseed_for
+from nbhelpers.scan.fetch import Cancelled, never
 from nbhelpers.scan.reader import Key, Reader, attempt
 from nbhelpers.scan.steps import traced
 
@@ -88,7 +88,7 @@ def steps_of(
 
 
 def _traced(layout: Layout, side: int, draw: int, reader: Reader, key: Key) -> list[Any]:
-    reseed_for(reader, key, draw)
+    reader.seed_draw(key, draw)
     return traced(reader, key, partial(_step, layout, side), lone_too=True)
 
 

@@ -16,7 +16,7 @@ from nbhelpers.model.findings import SEVERITIES
 from nbhelpers.model.records import Field, State
 from nbhelpers.report.results import Results
 from nbhelpers.scan.columns import Column
-from nbhelpers.scan.files.own import OwnFiles
+from nbhelpers.scan.files.own import own_files
 
 MOST_AXES = 6
 MOST_CATEGORIES = 1000
@@ -73,7 +73,7 @@ def folders_of(results: Results) -> Iterator[Measurement]:
     scan = results.scan
     if not scan.files or len(scan.state) > MOST_PATHS or FOLDER in results.fields.names:
         return
-    rows, numbers = OwnFiles(scan).flat()
+    rows, numbers = own_files(scan).flat()
     rows, firsts = np.unique(rows, return_index=True)
     folders = [os.path.dirname(scan.files.name(number).path).split(os.sep) for number in numbers[firsts].tolist()]
     depth = sum(1 for _ in itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))

@@ -28,10 +28,6 @@ def never() -> bool:
     return False
 
 
-def reseed_for(reader: Reader, key: Key, draw: int) -> None:
-    reader.seed_draw(key, draw)
-
-
 def _converted(convert: Callable[[Any], Any], draw: int, reader: Reader, key: Key) -> Any:
     reader.seed_draw(key, draw)
     sample, fault = reader.read(key)

@@ -17,7 +17,7 @@ from nbhelpers.measure.hashes import digest
 from nbhelpers.measure.measurer import Measurer
 from nbhelpers.model.records import Origin
 from nbhelpers.scan.chunk import Chunk
-from nbhelpers.scan.files.own import OwnFiles
+from nbhelpers.scan.files.own import OwnFiles, own_files
 from nbhelpers.scan.plan import Plan
 from nbhelpers.scan.table import Scan
 
@@ -127,7 +127,7 @@ class Origins:
 
     def __init__(self, scan: Scan, dataset: Any) -> None:
         self._scan, self.dataset = scan, dataset
-        self.fields, self._own = _identifying_fields(scan), OwnFiles(scan)
+        self.fields, self._own = _identifying_fields(scan), own_files(scan)
 
     def __call__(self, row: int) -> Origin:
         [(route, names, [files])] = self.routes(np.array([row]))

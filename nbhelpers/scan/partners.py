@@ -21,7 +21,7 @@ import torch
 from nbhelpers.model.records import Origin
 from nbhelpers.process.faults import is_users_code
 from nbhelpers.scan.fetch import Fetcher
-from nbhelpers.scan.files.own import OwnFiles
+from nbhelpers.scan.files.own import own_files
 from nbhelpers.scan.reader import Key, Reader, WorkerContext
 from nbhelpers.scan.reading import Reading
 from nbhelpers.scan.table import Scan
@@ -34,7 +34,7 @@ def draws_partners(scan: Scan, origin: Callable[[int], Origin], fetcher: Fetcher
     """The scan's record of files shows it, unless partners are rare or in memory. So a few samples are read often."""
     if not scan.randomness.is_random or scan.setup.stream or not scan.fine.any():
         return False
-    rows, entries = OwnFiles(scan).flat()
+    rows, entries = own_files(scan).flat()
     identities = scan.files.entries["identity"][entries]
     is_first = np.diff(rows, prepend=-1) != 0
     is_further = identities != identities[is_first][np.cumsum(is_first) - 1]

@@ -16,7 +16,6 @@ from nbhelpers.checks.text.tokenizer import Tokenizer
 from nbhelpers.checks.text.vocabulary import END, NO_VOCABULARY, SPECIAL
 from nbhelpers.model.passages import Passage, Span, Use
 from nbhelpers.model.roles import Role
-from nbhelpers.scan.fetch import reseed_for
 from nbhelpers.scan.reader import Key, Reader, attempt
 
 MOST_BESIDE = 64
@@ -45,7 +44,7 @@ def passages_of(evidence: Evidence, row: int, read_again: ReadAgain) -> list[Pas
 
 def _collated(keys: list[Key], has_tokenizer: bool, reader: Reader, key: Key) -> tuple[Sequences, np.ndarray] | None:
     """The batch, and which of its rows are the sample's. If collating fails, the sample as it is."""
-    reseed_for(reader, key, 0)
+    reader.seed_draw(key, 0)
     samples, fault = reader.read_batch(keys)
     if fault:
         return None

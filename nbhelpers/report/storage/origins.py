@@ -11,7 +11,7 @@ from nbhelpers.model.records import Origin
 from nbhelpers.report.storage.archive import Archive, require
 from nbhelpers.report.storage.records import load_record
 from nbhelpers.report.storage.values import dump_keys, load_keys
-from nbhelpers.scan.files.own import OwnFiles
+from nbhelpers.scan.files.own import OwnFiles, own_files
 from nbhelpers.scan.origin import Origins, origin_of
 from nbhelpers.scan.table import Scan
 
@@ -62,7 +62,7 @@ class OriginTable:
 
     @cached_property
     def _own(self) -> OwnFiles:
-        return OwnFiles(self.scan)
+        return own_files(self.scan)
 
     def dump(self, archive: Archive) -> None:
         archive.put_array("origins/route", self.route_ids, "<i4")

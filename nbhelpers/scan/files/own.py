@@ -15,10 +15,7 @@ _BEHIND_A_HEADER = ("raw", "zraw")
 
 
 class OwnFiles:
-    """For an indexed dataset. Given the scan of a stream, the constructor makes a `_StreamFiles`."""
-
-    def __new__(cls, scan: Scan | None = None) -> "OwnFiles":  # pickle passes no scan
-        return super().__new__(_StreamFiles if scan and scan.setup.stream else cls)
+    """For an indexed dataset."""
 
     def __init__(self, scan: Scan) -> None:
         self.scan, self.table = scan, scan.files
@@ -138,3 +135,7 @@ class _StreamFiles(OwnFiles):
         rows, numbers = self.table.flat()
         firsts = rows[self.table.entries["flags"][numbers] & Flag.FIRST_READ != 0]
         return bool(len(firsts)) and self._counts[firsts].min() > max(self.usual_count, 1)
+
+
+def own_files(scan: Scan) -> OwnFiles:
+    return _StreamFiles(scan) if scan.setup.stream else OwnFiles(scan)
