@@ -48,7 +48,7 @@ class Child:
     def __init__(
         self, launcher: Launcher, job: Job, timeout: float, access: Access, journal: Journal | None = None
     ) -> None:
-        self.timeout, self.access = timeout, access
+        self.timeout, self.access, self._launcher = timeout, access, launcher
         self._status = Status.create()
         self.connection, theirs = multiprocessing.Pipe()
         self._process: Any = None
@@ -141,12 +141,14 @@ class Child:
             with contextlib.suppress(ProcessLookupError, PermissionError):  # it has no group yet, or has ended
                 os.killpg(self._process.pid, getattr(signal, name))
 
-    def close(self) -> None:
+    def close(self, waits: bool = True) -> None:
         """Kill the child and all that it has started. If it is still at work, call `ask_to_stop` first."""
         if self._process is not None:
             self.signal_group("SIGKILL")
             self._process.kill()
-            _wait_for_exit([self], 60)
+            self._launcher.killed.append(self._process)
+            if waits:
+                self._launcher.wait_for_killed()
         self.connection.close()
         self._status.close()
 

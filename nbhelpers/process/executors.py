@@ -49,6 +49,8 @@ class Children:
     journal: Journal | None = None
     idle: list[Child] | None = None
     """If given, read-only children wait there for a later job, which saves starting one."""
+    leaves_to_launcher: bool = False
+    """Whether to go on while the system frees a read-only child's memory. Closing the launcher waits for that."""
     stall: Stall | None = None
 
     @property
@@ -68,10 +70,7 @@ class Children:
                     message = child.poll()
                     if isinstance(message, Done | Aborted):
                         del running[child]
-                        if self.idle is not None and isinstance(message, Done) and message.reusable:
-                            self.idle.append(child)
-                        else:
-                            child.close()
+                        self._release(child, isinstance(message, Done) and message.reusable)
                     if message is not None and not isinstance(message, Done):
                         yield job, message
                 self.stall = max(filter(None, (child.stall for child in running)), default=None)
@@ -81,6 +80,12 @@ class Children:
             finally:  # a second interrupt ends the waiting
                 for child in running:
                     child.close()
+
+    def _release(self, child: Child, reusable: bool) -> None:
+        if reusable and self.idle is not None:
+            self.idle.append(child)
+        else:
+            child.close(waits=not (reusable and self.leaves_to_launcher))
 
     def _child_for(self, job: Job, timeout: float) -> Child:
         while child := _take(self.idle or []):

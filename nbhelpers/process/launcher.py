@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import threading
+import time
 import types
 import warnings
 import weakref
@@ -19,6 +20,7 @@ from nbhelpers.process.jobs import Environment, Job
 from nbhelpers.process.serving import Orders, serve
 
 START_METHOD_VARIABLE = "NBHELPERS_START_METHOD"
+EXIT_SECONDS = 60
 
 starting = threading.RLock()
 """Held while a child starts. Hold it to run the user's code on a thread beside one that may fork."""
@@ -55,6 +57,7 @@ class Launcher:
         self._environment, self._pickle, self._any_thread_forks = environment, pickle, any_thread_forks
         self.may_fork = True
         self._servers: list[ForkServer] = []
+        self.killed: list[Any] = []
         self._pid = os.getpid()
         weakref.finalize(self, _close, self._servers, self._pid)
 
@@ -98,7 +101,17 @@ class Launcher:
         process = _start("spawn", connection, orders, None, None, hide_main=not pickled.imports_main)
         return Started(process, lacks_job=True, lacks=pickled)
 
+    def wait_for_killed(self) -> None:
+        """The system takes a while to free a child's memory and locks."""
+        deadline = time.monotonic() + EXIT_SECONDS
+        for process in list(self.killed) if os.getpid() == self._pid else ():
+            while process.exitcode is None and time.monotonic() < deadline:
+                time.sleep(0.001)
+            with contextlib.suppress(ValueError):  # another thread has waited for it too
+                self.killed.remove(process)
+
     def close(self) -> None:
+        self.wait_for_killed()
         _close(self._servers, self._pid)
 
     @property

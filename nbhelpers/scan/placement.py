@@ -161,7 +161,7 @@ class Placement:
             return in_this_process(self.spec, self.resources, heartbeat)
         if self.cluster:
             return Cluster(self.cluster, access, width, heartbeat)
-        return Children(launcher, access, width, heartbeat, journal)
+        return Children(launcher, access, width, heartbeat, journal, leaves_to_launcher=True)
 
     def notes(self) -> Iterator[str]:
         """For the report's coverage."""
