@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import importlib
 import multiprocessing
@@ -5,6 +6,7 @@ import os
 import random
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,8 @@ import torch
 # torch 2.4 imports this in each worker's sending thread, where a garbage collection can break the import and the epoch.
 import torch.nested._internal.nested_tensor
 from torch.utils.data import _utils
+
+MADV_COLLAPSE = 25
 
 # More threads than free cores make torch many times slower. Kernels and other subprocesses inherit the variable.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -34,8 +38,28 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
-    # Spares each garbage collection, and each search of the heap by why(), the objects of all imported modules.
+    # Spares each garbage collection the objects of all imported modules.
     gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cheap_forks():
+    """The tests fork thousands of children, and each pays for what earlier files have left in this process."""
+    gc.collect()
+    gc.freeze()
+    if sys.platform == "linux":
+        use_huge_pages()
+
+
+def use_huge_pages():
+    """A fork then copies one entry of the page table in place of 512. Linux before 6.1 refuses, which does no harm."""
+    madvise = ctypes.CDLL(None).madvise
+    madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    for line in Path("/proc/self/maps").read_bytes().splitlines():
+        span, access, _, _, _, *name = line.split()
+        if access == b"rw-p" and name in ([], [b"[heap]"]):
+            start, end = (int(address, 16) for address in span.split(b"-"))
+            madvise(start, end - start, MADV_COLLAPSE)
 
 
 @pytest.hookimpl(tryfirst=True)
