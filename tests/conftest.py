@@ -16,6 +16,8 @@ import torch
 import torch.nested._internal.nested_tensor
 from torch.utils.data import _utils
 
+from tests import crashed_epochs
+
 MADV_COLLAPSE = 25
 
 # More threads than free cores make torch many times slower. Kernels and other subprocesses inherit the variable.
@@ -67,6 +69,11 @@ def pytest_runtest_setup():
     """A test draws the same numbers in every run, whichever tests came before it."""
     for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
         seed(0)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown():
+    crashed_epochs.end()
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 import nbhelpers as nbh
+from tests import crashed_epochs
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs workers that fork")
 
@@ -63,7 +64,7 @@ def ct(index, shape=(16, 32, 32)):
 
 def fail(error):
     def raising(*_):
-        raise error
+        raise error.with_traceback(None)  # or it grows with each sample that fails
 
     return raising
 
@@ -107,5 +108,6 @@ def plain_epoch(loader):
     try:
         batches.extend(loader)
     except Exception as error:
+        crashed_epochs.note(error)
         return batches, error
     return batches, None

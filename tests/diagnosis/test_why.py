@@ -8,6 +8,7 @@ from nbclient import NotebookClient
 from torch.utils.data import DataLoader, RandomSampler, Sampler, TensorDataset, WeightedRandomSampler
 
 import nbhelpers as nbh
+from tests import crashed_epochs
 from tests.loaders import Made, Streamed, fail, loader_of, needs_fork, odd_at, only, plain_epoch, random_state
 
 pytestmark = needs_fork
@@ -42,6 +43,7 @@ def train(loader):
             steps += 1
             torch.rand(5)
     except Exception as error:
+        crashed_epochs.note(error)
         return steps, error
 
 
