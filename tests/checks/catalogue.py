@@ -1289,10 +1289,10 @@ HEALTHY |= {
     "copies": lambda: labelled(0),
     "failing_step": lambda: loader_of(row),
 }
-for check in "rescaled_slices", "lost_spacing", "mask_affines", "misplaced_masks", "loaded_masks":
-    HEALTHY[check] = scans_with(lambda _: {})
-for check in "leaks", "form_drift", "scale_drift", "unseen_classes":
-    HEALTHY[check], OPTIONS[check] = lambda: labelled(50), AGAINST
+OF_STUDIES = "rescaled_slices", "lost_spacing", "mask_affines", "misplaced_masks", "loaded_masks"
+OF_SPLITS = "leaks", "form_drift", "scale_drift", "unseen_classes"
+HEALTHY |= dict.fromkeys(OF_STUDIES, scans_with(lambda _: {})) | dict.fromkeys(OF_SPLITS, lambda: labelled(50))
+OPTIONS |= dict.fromkeys(OF_SPLITS, AGAINST)
 
 
 def table(change=lambda x, _y: x, start=0):

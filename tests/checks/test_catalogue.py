@@ -1,6 +1,7 @@
 import random
 from operator import attrgetter
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -19,6 +20,23 @@ pytestmark = needs_fork
 def faulty(request):
     loader = request.param.build()
     return request.param, loader, diagnose(loader, **request.param.options or {})
+
+
+@pytest.fixture(scope="module")
+def diagnose_repaired(faulty):
+    """fix() and the code to paste mostly make the very same loader, which then needs only one diagnosis."""
+    reports = {}
+
+    def once(loader):
+        try:
+            key = cloudpickle.dumps(loader)
+        except Exception:
+            key = object()
+        if key not in reports:
+            reports[key] = diagnose(loader, **faulty[0].options or {})
+        return reports[key]
+
+    return once
 
 
 def outcomes_of(report):
@@ -74,7 +92,7 @@ def test_a_check_needs_no_other(fault):
     assert (finding.check, finding.field) == (fault.check, fault.field)
 
 
-def test_fix_repairs_or_declines_with_the_remedy(faulty):
+def test_fix_repairs_or_declines_with_the_remedy(faulty, diagnose_repaired):
     fault, _, report = faulty
     if not fault.repairs:
         with pytest.raises(nbh.NoFix) as declined:
@@ -83,13 +101,13 @@ def test_fix_repairs_or_declines_with_the_remedy(faulty):
         return
     fixed = report.fix()
     assert sum(1 for _ in fixed)
-    after = diagnose(fixed, **fault.options or {})
+    after = diagnose_repaired(fixed)
     assert not alarms(after)
     if fault.kind != "duplicates" and fault.name != "lists as keys":
         assert set(report.samples["index"]) - set(after.samples["index"]) <= set(fault.culprits)
 
 
-def test_the_code_to_paste_runs_and_does_what_it_says(faulty, capsys):
+def test_the_code_to_paste_runs_and_does_what_it_says(faulty, diagnose_repaired, capsys):
     fault, loader, report = faulty
     finding, namespace = only(report), {"loader": loader}
     exec(finding.code, namespace)
@@ -103,13 +121,14 @@ def test_the_code_to_paste_runs_and_does_what_it_says(faulty, capsys):
     elif "nbh.watch" in finding.code:
         assert type(namespace["loader"]) is type(nbh.watch(loader))
     else:
-        after = diagnose(namespace["loader"], **fault.options or {})
+        after = diagnose_repaired(namespace["loader"])
         assert finding.headline not in [each.headline for each in after.findings]
         assert not alarms(after)
         assert sum(1 for _ in namespace["loader"])
 
 
-@pytest.mark.parametrize("check", HEALTHY)
+# Some checks share their healthy loader, and every diagnosis runs all checks.
+@pytest.mark.parametrize("check", {(build, id(OPTIONS.get(name))): name for name, build in HEALTHY.items()}.values())
 def test_a_healthy_loader_draws_no_finding(check):
     report = diagnose(HEALTHY[check](), **OPTIONS.get(check, {}))
     # The scans in data/ are padded outside the scan circle, which is worth a note.
