@@ -5,8 +5,10 @@ from collections import Counter
 
 import matplotlib.pyplot as plt
 import pytest
+from ipywidgets import Widget
 
 import nbhelpers as nbh
+from nbhelpers.widgets.explorer.explorer import Explorer
 from tests.course.notebooks import EXERCISES, NOTEBOOKS, code_cells, run_cell
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -49,7 +51,7 @@ def test_every_cell_gives_the_same_output_again_after_all_the_others(name, monke
 
     def output(cell):
         value = run_cell(cell.source, namespace)
-        if hasattr(value, "model_id"):
+        if isinstance(value, Explorer | Widget):
             widgets.append(value)
         return capsys.readouterr().out, repr(value)
 
