@@ -1,10 +1,7 @@
 import os
 import re
 import signal
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import psutil
 import pytest
@@ -228,11 +225,6 @@ def test_close_leaves_no_process_or_widget(explore):
     explore(loaders.scans()).wait().close()
     poll(lambda: set(psutil.Process().children()) <= children, "the child to end")
     assert set(alive) <= widgets
-
-
-def test_opening_does_not_wait_for_matplotlib():
-    code = "import sys, nbhelpers; nbhelpers.explore; print('matplotlib' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=Path(__file__).parent) == "False\n"
 
 
 def test_it_offers_no_code_that_only_opens_the_explorer(explore, tmp_path):

@@ -186,9 +186,15 @@ def test_a_sample_that_hangs_holds_up_no_other_picture(explore, tmp_path):
     poll(lambda: set(psutil.Process().children(recursive=True)) <= before, "the children to end")
 
 
-def test_a_script_ends_although_pictures_are_still_to_come():
-    code = "import nbhelpers, torch; print(nbhelpers.explore([torch.rand(1, 32, 32)] * 8, workers=0).index)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=REPOSITORY, timeout=120) == "0\n"
+def test_a_script_does_not_wait_for_matplotlib_and_ends_although_pictures_are_still_to_come():
+    code = """
+import sys, nbhelpers, torch
+explore = nbhelpers.explore
+print("matplotlib" in sys.modules)
+print(explore([torch.rand(1, 32, 32)] * 8, workers=0).index)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=REPOSITORY, timeout=120)
+    assert printed == "False\n0\n"
 
 
 def test_the_axis_of_a_profile_is_marked_where_it_is_broken(explore):

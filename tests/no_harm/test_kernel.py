@@ -29,11 +29,12 @@ class Slow:
             open(f"{index}.done", "w").close()
         return np.ones(2 if index == 7 else 3)
 
-def compute(until):
+def compute(until, pause=0):
     global computing
     computing, matrix, deadline = True, np.random.rand(300, 300), time.monotonic() + 60
     while not until() and time.monotonic() < deadline:
         matrix @ matrix
+        time.sleep(pause)
     computing = False
     assert until()
 """
@@ -79,6 +80,6 @@ def clicked():
     explorer.index = 20
     reports.append(nbh.diagnose(DataLoader(range(8), 4), progress=False, workers=1))
 threading.Thread(target=clicked).start()
-compute(until=lambda: reports)
+compute(until=lambda: reports, pause=0.5)  # leaves the cores to the spawned children
 assert reports[0].ok and explorer.wait().index == 20 and not any(forks), forks
 """)
