@@ -1,4 +1,6 @@
+import multiprocessing
 import random
+import tempfile
 import time
 
 import pytest
@@ -66,3 +68,11 @@ def test_a_dataset_that_knows_the_epoch_gets_no_persistent_workers():
 def test_a_loader_that_fails_is_refused():
     with pytest.raises(ValueError, match=r"Run nbh\.diagnose"):
         tuned(loader_of(lambda index: noise(index, index)))
+
+
+def test_the_workers_leave_no_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.delitem(multiprocessing.current_process()._config, "tempdir", raising=False)
+    tuning = tuned(DataLoader(torch.rand(40, 3), 4, num_workers=2))
+    assert "so its settings stay" not in flat(tuning)
+    assert not list(tmp_path.glob("pymp-*"))

@@ -3,6 +3,7 @@
 import itertools
 import math
 import multiprocessing
+import multiprocessing.util
 import os
 import re
 import threading
@@ -51,6 +52,8 @@ class Timing:
 
     def __call__(self, spec: LoaderSpec, slot: Slot) -> Iterator[Throughput]:
         slot[PHASE] = Phase.BOOT  # a whole batch may take longer than the timeout for one sample
+        if self.setting.num_workers:  # each would make a folder for its socket, and its guard stops it from removing it
+            multiprocessing.util.get_temp_dir()
         settings: dict[str, Any] = self.setting._asdict() | {"worker_init_fn": _ReadOnlyWorker(spec.worker_init_fn)}
         loader = loader_over(spec, itertools.cycle(self.batches), **settings)
         processes, start = max(self.setting.num_workers, 1), time.perf_counter()
