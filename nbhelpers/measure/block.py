@@ -3,9 +3,8 @@
 import itertools
 import math
 import os
-from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,19 +29,23 @@ MAX_GROUP = 2**25
 
 @dataclass
 class Results:
-    """What one measure gave for some rows. It is kept as bytes, which are quick to add to and to send."""
+    """What one measure gave for some rows."""
 
     blank: np.ndarray
     """The result of a row that has none: the measure's columns, and `state`."""
-    rows: array = field(default_factory=lambda: array("i"))
-    data: bytearray = field(default_factory=bytearray)
+    parts: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    """Rows, and their results as raw bytes, since NumPy would copy records column by column."""
     fault: Fault | None = None
     """The first that the measure raised."""
     table: Table | None = None
 
     def add(self, rows: np.ndarray, table: np.ndarray) -> None:
-        self.rows.frombytes(rows.tobytes())
-        self.data += table.tobytes()
+        self.parts.append((rows, table.view((np.void, table.itemsize))))
+
+    def joined(self) -> "Results":
+        """With one part, which is quicker to send."""
+        rows, data = (np.concatenate(each) if each[1:] else each[0] for each in zip(*self.parts, strict=True))
+        return replace(self, parts=[(rows, data)])
 
 
 class Block(NamedTuple):
@@ -90,7 +93,7 @@ class BlockBuilder:
 
     def finish(self) -> Block:
         self._measure_stacks()
-        results = {measure.name: results for measure, results in self._measures.items() if results.rows}
+        results = {measure.name: results.joined() for measure, results in self._measures.items() if results.parts}
         return Block(self._field, self._parent, self._form, np.array(self._rows, np.int32), results, self._texts)
 
     def _measure_stacks(self) -> None:
@@ -128,8 +131,9 @@ class BlockBuilder:
             chosen = np.broadcast_to(measure.applies_to(self._field, self._form) and chosen, len(rows))
             if not chosen.any() or not (chosen := chosen & measure.selects(arrays)).any():
                 return None
-            table = np.zeros(np.count_nonzero(chosen), self._measures[measure].blank.dtype)
-            found, by_column = measure.with_table(rows[chosen], arrays if chosen.all() else arrays.only(chosen))
+            measured, some = (rows, arrays) if chosen.all() else (rows[chosen], arrays.only(chosen))
+            table = np.zeros(len(measured), self._measures[measure].blank.dtype)
+            found, by_column = measure.with_table(measured, some)
             table[list(measure.columns.names or ())] = found
             table["state"] = State.FINE
         except Exception as error:
@@ -140,7 +144,7 @@ class BlockBuilder:
                 self._run(measure, rows[one], Arrays(arrays.items[one]), None if ranges is None else ranges[one])
             return None
         results = self._measures[measure]
-        results.add(rows[chosen], table)
+        results.add(measured, table)
         results.table = joined(results.table, by_column)
         return table
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbhelpers.measure.arrays import spread_of
+from nbhelpers.measure.arrays import Arrays, spread_of
 from nbhelpers.measure.as_loaded import Loaded, LoadObserver
 from nbhelpers.measure.axes import is_picture
 from nbhelpers.measure.base import Draw, DrawMeasure, Measure
@@ -25,9 +25,16 @@ SAMPLED = np.uint64(1)
 
 
 def fingerprint(array: np.ndarray, whole: bool = False) -> int:
-    if array.nbytes > WHOLE_UP_TO and not whole and len(set((some := spread_of(array)).tolist())) >= MIN_DISTINCT:
-        return digest(some) | 1
-    return digest(array) & ~1
+    return digest(array) & ~1 if whole or array.nbytes <= WHOLE_UP_TO else _of_large(Arrays([array]))[0]
+
+
+def _of_large(arrays: Arrays) -> list[int]:
+    ordered = np.sort(arrays.spread, axis=1)
+    distinct = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
+    return [
+        digest(some) | 1 if count >= MIN_DISTINCT else digest(array) & ~1
+        for array, some, count in zip(arrays, arrays.spread, distinct.tolist(), strict=True)
+    ]
 
 
 class Fingerprint(Measure):
@@ -41,6 +48,11 @@ class Fingerprint(Measure):
 
     def of(self, array: np.ndarray) -> tuple[int]:
         return (fingerprint(array),)
+
+    def of_all(self, arrays: Arrays) -> np.ndarray:
+        if arrays.stack is None and all(each.nbytes > WHOLE_UP_TO for each in arrays.items):
+            return np.array(_of_large(arrays), np.uint64).view(self.columns)
+        return super().of_all(arrays)
 
     def of_stack(self, stacked: np.ndarray) -> np.ndarray:
         return (digest_of_each(stacked) & ~SAMPLED).view(self.columns)

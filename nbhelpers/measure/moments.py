@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+from numpy import rec
 
 from nbhelpers.measure.arrays import Arrays, Ragged, places
 from nbhelpers.measure.axes import MAX_CHANNELS, Shape, channel_axis
@@ -43,15 +44,15 @@ class Moments(Measure):
 
     def of_all(self, arrays: Arrays) -> np.ndarray:
         if isinstance(arrays, Ragged) and arrays.lengths.min() > 4 * PLACES:
-            return np.rec.fromarrays(_moments(arrays.some(PLACES)), self.columns)
+            return rec.fromarrays(_moments(arrays.some(PLACES)), self.columns)
         if isinstance(arrays, Ragged):
             flat = arrays.flat.astype(np.float64)
             means = np.add.reduceat(flat, arrays.starts) / arrays.lengths
             squares = np.add.reduceat((flat - means.repeat(arrays.lengths)) ** 2, arrays.starts)
-            return np.rec.fromarrays([means, np.sqrt(squares / arrays.lengths)], self.columns)
+            return rec.fromarrays([means, np.sqrt(squares / arrays.lengths)], self.columns)
         index = _places(arrays.shape) if arrays.size > 4 * PLACES else ()
         some = arrays.at(index, tuple(range(len(arrays.shape))))
-        return np.rec.fromarrays(_moments(some.reshape(len(arrays), -1)), self.columns)
+        return rec.fromarrays(_moments(some.reshape(len(arrays), -1)), self.columns)
 
 
 class ChannelMoments(Measure):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy import rec
 
 from nbhelpers.measure.arrays import Arrays, Ragged, places
 from nbhelpers.measure.base import Measure
@@ -26,9 +27,9 @@ class Range(Measure):
     def of(self, array: np.ndarray) -> tuple[float, float]:
         if array.size > _MAX_SWEPT:
             array = array.flat[places(array.size)]
-        if array.nbytes <= _CACHED_BYTES or not array.flags.forc:
+        if array.nbytes <= _CACHED_BYTES or not (array := _in_memory_order(array)).flags.c_contiguous:
             return float(array.min()), float(array.max())
-        flat, step = array.ravel("K"), _CACHED_BYTES // array.itemsize
+        flat, step = array.reshape(-1), _CACHED_BYTES // array.itemsize
         if flat.dtype in _TORCH_DTYPES and flat.flags.behaved:  # torch warns about read-only memory
             low, high = torch.aminmax(torch.from_numpy(flat))
             return float(low), float(high)
@@ -41,13 +42,18 @@ class Range(Measure):
         flat = stacked.reshape(len(stacked), -1)
         # numpy reduces a short last axis slowly.
         columns = np.ascontiguousarray(flat.T) if flat.shape[1] < 64 else flat.T
-        return np.rec.fromarrays([columns.min(axis=0), columns.max(axis=0)], self.columns)
+        return rec.fromarrays([columns.min(axis=0), columns.max(axis=0)], self.columns)
 
     def of_all(self, arrays: Arrays) -> np.ndarray:
         if not isinstance(arrays, Ragged):
             return super().of_all(arrays)
         ends = [extreme.reduceat(arrays.flat, arrays.starts) for extreme in (np.minimum, np.maximum)]
-        return np.rec.fromarrays(ends, self.columns)
+        return rec.fromarrays(ends, self.columns)
+
+
+def _in_memory_order(array: np.ndarray) -> np.ndarray:
+    """Undoes a `permute`."""
+    return array.transpose(sorted(range(array.ndim), key=array.strides.__getitem__, reverse=True))
 
 
 class Level(Measure):

@@ -55,13 +55,13 @@ class Column:
             self.ids[block.rows] = [by_length[length] for length in lengths]
         for name, results in block.results.items():
             self._blanks[name] = results.blank
-            # As raw bytes, since NumPy would copy records column by column, which takes many times as long.
             raw = np.dtype((np.void, results.blank.itemsize))
             if name not in self.by_measure:
                 self.by_measure[name] = np.zeros(len(self.ids), results.blank.dtype)
                 if any(results.blank.tobytes()):
                     self.by_measure[name].view(raw).fill(results.blank.view(raw))
-            self.by_measure[name].view(raw).put(results.rows, np.frombuffer(results.data, raw))
+            for rows, data in results.parts:
+                self.by_measure[name].view(raw).put(rows, data)
             self.table = joined(self.table, results.table)
             if results.fault:
                 self.faults.setdefault(name, results.fault)
