@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from tqdm import tqdm
 
 import nbhelpers as nbh
-from nbhelpers.loaders.adapters import served
+from nbhelpers.loaders.adapters import spec_of
 from tests.loaders import Made, diagnose, fail, flat, needs_fork, noise, odd_at, plain_epoch, random_state
 
 pytestmark = needs_fork
@@ -198,7 +198,7 @@ def test_a_repeating_loader_that_stopped_in_mid_epoch_says_so():
 @pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
 def test_a_batch_is_served_as_the_loop_gets_it(make):
     loader, batch = make(sample), torch.ones(4, 3)
-    assert torch.equal(served(loader, batch), batch.to(next(iter(loader)).dtype))
+    assert torch.equal(spec_of(loader).serve(batch), batch.to(next(iter(loader)).dtype))
 
 
 def test_why_looks_inside_a_progress_bar():

@@ -11,7 +11,7 @@ from fastai.vision.data import ImageBlock
 
 import nbhelpers as nbh
 from nbhelpers.ct.planes import open_stack
-from nbhelpers.loaders.adapters import served
+from nbhelpers.loaders.adapters import spec_of
 from tests.libraries.checking import assert_healthy, assert_traced, diagnosed, with_and_without_workers
 from tests.viewer.scans import body, write_nifti
 
@@ -56,7 +56,7 @@ def test_both_loaders_are_read_and_a_learner_trains_on_the_repair(photos):
 def test_a_batch_is_served_normalised_and_watch_refuses(photos):
     loader = loaders_of(photos.folder).valid
     collated = loader.do_batch([loader.do_item(index) for index in range(4)])
-    assert served(loader, collated)[0].min() < -1
+    assert spec_of(loader).serve(collated)[0].min() < -1
     with pytest.raises(TypeError, match=r"nbh\.why\(\) after a failure"):
         nbh.watch(loader)
 

@@ -7,7 +7,7 @@ pytest.importorskip("timm")
 from timm.data import ImageDataset, create_loader
 from timm.data.loader import PrefetchLoader
 
-from nbhelpers.loaders.adapters import served
+from nbhelpers.loaders.adapters import spec_of
 from tests.libraries.checking import assert_healthy, assert_traced, epoch_of, with_and_without_workers
 
 plain_and_repeating = pytest.mark.parametrize("repeats", [False, True], ids=["plain", "multi-epoch"])
@@ -42,4 +42,4 @@ def test_a_grey_photo_that_the_transform_refuses(photos, workers, repeats):
 
 def test_a_batch_is_served_normalised(photos):
     loader = loader_of(photos.folder, training=False)
-    assert torch.equal(served(loader, next(iter(loader.loader)))[0], next(iter(loader))[0])
+    assert torch.equal(spec_of(loader).serve(next(iter(loader.loader)))[0], next(iter(loader))[0])

@@ -49,6 +49,7 @@ class IndexedStages(Stages):
             if self._may_mix_hits_and_misses() or (not self.scan.sweep.exact and self._needs_an_exact_sweep()):
                 self.scan = self.new_scan()
                 pilot.copy_to(self.scan)
+                self.launcher.wait_for_killed()  # their descriptors would count against the limit on open files
                 self._sweep(exact=True)
         if self.placement.cluster or not (self.placement.forks or self.placement.starts_as_the_loop_does):
             self._move_here_if_readable(self._one_of_each_cause())
