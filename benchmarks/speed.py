@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, TensorDataset
 
 import nbhelpers as nbh
 from benchmarks.workloads import Augmented, Photos, Rows, SlowStorage, VolumeFiles, volumes_in_memory
@@ -66,6 +66,9 @@ def main() -> None:
             f"| Slow storage, 16 workers | {times['diagnose'] / times['epoch']:.2f} | 0.8 | | {times['epoch']:.2f} s |"
         )
         compare("200,000 rows, batch 256", Rows(200_000), 256, 0.8)
+        compare(
+            "The same in a TensorDataset", TensorDataset(torch.randn(200_000, 16), torch.arange(200_000) % 10), 256, 0.8
+        )
         for workers in (0, 2):
             loader = DataLoader(photos, 32, num_workers=workers)
             runs = {"plain": loader, "watched": nbh.watch(loader)}
