@@ -171,7 +171,7 @@ class Evidence:
         return Finding(
             kind,
             severity,
-            f"In {len(rows):,} of {words.count(self.read, 'read')}, {what}. The same samples were mostly fine when "
+            f"In {words.out_of(len(rows), self.read, 'read')}, {what}. The same samples were mostly fine when "
             "read again, so this strikes at random and no sample is to blame.",
             "Look at what differs between two reads: a random transform, or storage that fails now and then. "
             "Skipping samples cannot help. nbh.watch names the sample when it happens in training.",

@@ -61,7 +61,7 @@ def too_many_to_skip(findings: list[Finding], scan: Scan) -> str:
     dropped = {index for finding in skips if finding.kind != "length" for index in finding.indices}
     read = np.count_nonzero(scan.state) - sum(len(finding.indices) for finding in skips if finding.kind == "length")
     too_many = len(dropped) > MAX_DROPPED * read
-    return f"skipping would drop {len(dropped):,} of {words.count(int(read), 'sample')}." if too_many else ""
+    return f"skipping would drop {words.out_of(len(dropped), int(read))}." if too_many else ""
 
 
 def _of_loader(loader: Any) -> str:

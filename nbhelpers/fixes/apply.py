@@ -184,7 +184,7 @@ def _skip(findings: list[Finding], scan: Scan, options: str | None) -> Change:
     # A sampler that draws the same in every epoch is for validation, where a repeated sample would distort the score.
     never_repeat = own_batches or (scan.plan.order == "fixed" and setup.sampler not in _TORCH_SAMPLERS)
     cost = [
-        f"Drops {len(indices):,} of {words.count(int((scan.state > 0).sum()), 'sample')}.",
+        f"Drops {words.out_of(len(indices), int((scan.state > 0).sum()))}.",
         "Their batches get smaller." if own_batches else "Later samples move up to keep the batches full.",
         "The shuffled order changes." * (scan.plan.order != "fixed" and not own_batches),
     ]

@@ -106,7 +106,7 @@ def findings_verdict(evidence: Evidence, findings: list[Finding]) -> str:
 def _scope(evidence: Evidence) -> str:
     scan, read = evidence.scan, words.count(evidence.read, evidence.setup.terms.unit)
     total = max(evidence.setup.length or 0, len(scan.state))
-    some = f"{evidence.read:,} of {words.count(total, scan.setup.terms.unit)}" if total > evidence.read else read
+    some = words.out_of(evidence.read, total, scan.setup.terms.unit) if total > evidence.read else read
     if not scan.finished:
         return f"the {read} read so far"
     return f"{some}, spread over the dataset" if scan.is_spread else f"the first {some}" if scan.plan.cut else read

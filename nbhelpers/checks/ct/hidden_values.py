@@ -53,5 +53,5 @@ def _alike_as_served(evidence: Evidence, field: Field, rows: list[int], sound: l
 
 def explains_served(own: Finding, later: Finding) -> Finding | None:
     """For `Check.explains`: odd values that other checks see in the same samples have this cause."""
-    covered = later.indices and set(later.indices) <= set(own.indices) and later.kind in ("values", "drift")
+    covered = later.indices and own.covers(later) and later.kind in ("values", "drift")
     return own if covered and own.severity == "warning" else None

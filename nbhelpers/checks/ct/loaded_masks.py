@@ -101,7 +101,7 @@ def _values(evidence: Evidence, field: Field, masks: dict[int, LoadedMask]) -> I
 
 def _also_as_served(own: Finding, later: Finding) -> Finding | None:
     """Keep the more severe of the two findings. If they are equally severe, keep the one that names more samples."""
-    if not later.indices or not set(later.indices) <= set(own.indices):
+    if not later.indices or not own.covers(later):
         return None
     gravity = SEVERITIES.index(own.severity) - SEVERITIES.index(later.severity)
     return later if later.indices == own.indices and gravity >= 0 else own if gravity <= 0 else None

@@ -190,7 +190,7 @@ def _padding(evidence: Evidence, field: Field, codes: np.ndarray) -> Iterator[Fi
 
 def _seen_in_the_file(own: Finding, later: Finding) -> Finding | None:
     """`read_volume` also reports a blank, windowed or padded scan, for the file that it comes from."""
-    within = not own.indices or (later.indices and set(later.indices) <= set(own.indices))
+    within = not own.indices or (later.indices and own.covers(later))
     return own if within and (later.kind, later.severity) == ("values", own.severity) else None
 
 

@@ -58,12 +58,7 @@ def _conflict(evidence: Evidence, comparison: Comparison, matches: list[Match]) 
     """A turn or a crop can rightly change the class of a picture, and one word that of a text."""
     matches = [match for match in matches if match.score >= SURE and not (match.is_turned or match.is_cropped)]
     for field, role in targets.fields_with(evidence, Role.CLASS) if matches else ():
-        if (
-            comparison.medium is Medium.TEXT
-            or not role.is_target
-            or role.belongs_to
-            or field in evidence.scan.randomness.varying
-        ):
+        if comparison.medium is Medium.TEXT or not role.is_sample_class or field in evidence.scan.randomness.varying:
             continue
         classes, codes = targets.classes_of(evidence.scan, field)
         if differing := [each for each in matches if 0 <= codes[each.row] != codes[each.match] >= 0]:

@@ -58,7 +58,7 @@ def _finding(
         severity,
         rows,
         predicate,
-        f"{words.sentence(first)} That holds for {len(rows):,} of {words.count(evidence.read, 'sample')}.{basis} The "
+        f"{words.sentence(first)} That holds for {words.out_of(len(rows), evidence.read)}.{basis} The "
         "model is scored on data that it has all but seen, so the score is too good.",
         "Look at the pairs in report.review or the explorer. Take copies out before you split, and keep the slices of "
         f"a scan or the frames of a video in one split. Or leave {words.these(rows)} out of this loader.",
@@ -70,9 +70,9 @@ def _finding(
 
 def _with_leaked_texts(own: Finding, runs: Finding) -> Finding | None:
     """A long text with a few other words also shares long runs of tokens."""
-    if runs.indices and set(own.indices) <= set(runs.indices):
+    if runs.indices and runs.covers(own):
         return runs
-    return own if own.severity != "note" and runs.indices and set(runs.indices) <= set(own.indices) else None
+    return own if own.severity != "note" and runs.indices and own.covers(runs) else None
 
 
 CHECK = Check(

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.ranks.run import Run, run_of
+from nbhelpers.checks.ranks.run import Run, rank_check, run_of
 from nbhelpers.model.findings import Finding
 from nbhelpers.scan.shares import hold_the_same_data
 
@@ -67,6 +66,4 @@ def is_padding(run: Run) -> bool:
     return not overlap.between or (overlap.between < few and is_one_split and (covers_all or not first.draws_each_once))
 
 
-CHECK = Check(
-    "overlapping_ranks", "ranks that read the same samples", Stage.SAMPLER, find, kinds=("ranks",), needs_samples=False
-)
+CHECK = rank_check("overlapping_ranks", "ranks that read the same samples", find)

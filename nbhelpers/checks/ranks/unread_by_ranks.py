@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from nbhelpers.checks.base import Check, Stage
 from nbhelpers.checks.evidence import Evidence
-from nbhelpers.checks.ranks.run import run_of
+from nbhelpers.checks.ranks.run import rank_check, run_of
 from nbhelpers.model import words
 from nbhelpers.model.findings import Finding
 
@@ -38,7 +37,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             cause = "Each rank holds other data, and its sampler takes only one rank's share of that."
         else:
             cause = "The data seems to be shared out twice, or among more ranks than there are."
-        yield _finding(f"The ranks together read {overlap.draws:,} of {words.count(held, 'sample')}. {cause}")
+        yield _finding(f"The ranks together read {words.out_of(overlap.draws, held)}. {cause}")
 
 
 def _finding(message: str) -> Finding:
@@ -52,6 +51,4 @@ def _finding(message: str) -> Finding:
     )
 
 
-CHECK = Check(
-    "unread_by_ranks", "samples that no rank reads", Stage.SAMPLER, find, kinds=("ranks",), needs_samples=False
-)
+CHECK = rank_check("unread_by_ranks", "samples that no rank reads", find)

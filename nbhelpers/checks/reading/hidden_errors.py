@@ -39,7 +39,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     stand_in = _stand_in(evidence, rows[0])
     message = f"{cause} For {evidence.index(rows[0])}, training gets {stand_in} in its place."
     if len(rows) > evidence.read / 2:
-        message = f"{cause} For {len(rows):,} of {words.count(evidence.read, 'sample')}, training gets {stand_in}."
+        message = f"{cause} For {words.out_of(len(rows), evidence.read)}, training gets {stand_in}."
         remedy = "Check the dataset's paths and settings, and let its errors raise."
         headline = "the dataset hides an error in most samples"
         yield Finding("load", "warning", message, remedy, headline=headline, details=fault.details)
@@ -80,7 +80,7 @@ def _stand_in(evidence: Evidence, row: int) -> str:
 
 def _explain(own: Finding, later: Finding) -> Finding | None:
     """What is odd about a stand-in comes from the hidden error."""
-    if not later.indices or not set(later.indices) <= set(own.indices) or later.severity == "note":
+    if not later.indices or not own.covers(later) or later.severity == "note":
         return None
     if later.severity != "error":
         return own

@@ -34,7 +34,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if not odd or (are_most and not (has_labels or are_labels)) or _count_from_other_numbers(first, second):
         return
     message = (
-        f"In {len(odd):,} of {words.count(len(pairs), 'sample')}, the two files have different names, although nearly "
+        f"In {words.out_of(len(odd), len(pairs))}, the two files have different names, although nearly "
         f"every file has a namesake. At {evidence.index(odd[0])}, {pairs[odd[0]][0]} goes with {pairs[odd[0]][1]}."
     )
     remedy = "Make each label's path from its image's name. Two lists match only if both are sorted and complete."

@@ -37,7 +37,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         "warning",
         f"The {setup.sampler} reaches only {reach:,} of the {words.count(setup.length, 'sample')}. {cause}",
         f"{remedy} The code below shuffles the whole dataset instead, without any weighting.",
-        headline=f"the sampler reaches only {reach:,} of {words.count(setup.length, 'sample')}",
+        headline=f"the sampler reaches only {words.out_of(reach, setup.length)}",
         code="from nbhelpers import fixes\n"
         f"loader = fixes.rebuild(loader, batch_size={int(plan.sizes.max()) if setup.batched else None}, shuffle=True)",
     )

@@ -13,7 +13,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return
     meet = evidence.samples_meet
     effect = "Every row of a batch then holds its last sample." if meet else "Larger batches would repeat it."
-    also = f" The same goes for {words.listed([repr(field) for field in fields[1:]])}." if len(fields) > 1 else ""
+    also = f" The same goes for {words.quoted(fields[1:])}." if len(fields) > 1 else ""
     yield Finding(
         "aliasing",
         "warning" if meet else "note",

@@ -87,7 +87,7 @@ def _bad_partners(evidence: Evidence, files: list[str], rows: np.ndarray, severi
     return Finding(
         "load",
         severity,
-        f"In {len(rows):,} of {words.count(evidence.read, 'read')}, the dataset fails on {listed}. It draws a second "
+        f"In {words.out_of(len(rows), evidence.read, 'read')}, the dataset fails on {listed}. It draws a second "
         "file at random, as for mixup, a mosaic or a triplet, so any sample can fail and none is to blame.",
         f"Replace {words.these(files, 'file')}, or take {words.them(files)} out of the list that the dataset draws "
         "from. Skipping samples cannot help.",
