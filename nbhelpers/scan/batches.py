@@ -82,7 +82,7 @@ class BatchRecorder:
             times.append(clock())
             if opened:
                 self.files.keep(row)
-            if observed and any(observed):
+            if any(observed):
                 self._keep_observed(row, observed, sample)
         self.chunk.seconds.extend(map(float.__sub__, times[1:], times))
         return samples, faults

@@ -55,13 +55,10 @@ class Column:
             self.ids[block.rows] = [by_length[length] for length in lengths]
         for name, results in block.results.items():
             self._blanks[name] = results.blank
-            raw = np.dtype((np.void, results.blank.itemsize))
             if name not in self.by_measure:
-                self.by_measure[name] = np.zeros(len(self.ids), results.blank.dtype)
-                if any(results.blank.tobytes()):
-                    self.by_measure[name].view(raw).fill(results.blank.view(raw))
+                self.by_measure[name] = results.blank.repeat(len(self.ids))
             for rows, data in results.parts:
-                self.by_measure[name].view(raw).put(rows, data)
+                self.by_measure[name].view(data.dtype).put(rows, data)
             self.table = joined(self.table, results.table)
             if results.fault:
                 self.faults.setdefault(name, results.fault)
@@ -92,7 +89,7 @@ class Column:
     def measured(self, measure: Measure) -> np.ndarray:
         """For each row, whether the measure applied to it and did not raise."""
         results = self.results(measure)
-        return np.zeros(len(self.ids), bool) if results is None else results["state"] == State.FINE.value
+        return np.zeros(len(self.ids), bool) if results is None else results["state"] == State.FINE
 
     def value(self, row: int) -> Value:
         ranges, levels = self.results(RANGE), self.results(LEVEL)

@@ -176,14 +176,7 @@ class Planning:
         if type(sampler) in _STOCK:
             shuffles = type(sampler) in _SHUFFLING or getattr(sampler, "shuffle", False)
             epoch.new_keys = shuffles and sampler is not spec.source and not epoch.batched  # each key is a list
-            every = _reach_of(sampler, spec)
-            draws_all = (
-                _never_repeats(sampler)
-                and epoch.batched
-                and sampler is not spec.source
-                and len(epoch.keys) == len(every)
-            )
-            return [] if draws_all else _missing(every, epoch.keys), shuffles
+            return _missing(_reach_of(sampler, spec), epoch.keys), shuffles
         if isinstance(sampler, SequentialSampler) and spec.setup.drop_last and not hasattr(sampler, "set_epoch"):
             return _missing(list(sampler), epoch.keys), False  # a repaired loader's
         found: list[Any] = []
@@ -284,10 +277,6 @@ def _reach_of(sampler: Any, spec: LoaderSpec, most: int | None = HARD_LIMIT) -> 
     if type(sampler) in (RandomSampler, SequentialSampler):
         return range(len(sampler.data_source))[:most]
     return list(sampler) if spec.setup.torch_makes_batches else []
-
-
-def _never_repeats(sampler: Any) -> bool:
-    return type(sampler) is SequentialSampler or (type(sampler) is RandomSampler and not sampler.replacement)
 
 
 def _span_of(sampler: Any) -> int | None:

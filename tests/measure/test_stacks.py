@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import nbhelpers as nbh
 from nbhelpers.measure.stacks import stack_of
 from nbhelpers.measure.statistics import RANGE
+from tests.loaders import Made
 
 ODD_ONES = {
     "shape": torch.ones(4),
@@ -47,17 +48,6 @@ def test_the_range_of_a_large_array_sees_every_value(dtype, writeable):
             assert np.isnan(RANGE.of(view)).all()
 
 
-class OneByOne(Dataset):
-    def __init__(self, inner):
-        self.inner = inner
-
-    def __len__(self):
-        return len(self.inner)
-
-    def __getitem__(self, index):
-        return self.inner[index]
-
-
 def faulty_tensors():
     features, labels = torch.randn(400, 6), torch.arange(400) % 3
     features[331, 2], features[250], labels[170] = torch.nan, features[90], 77
@@ -71,7 +61,8 @@ def faulty_tensors():
 def test_a_tensor_dataset_gives_the_same_report_as_its_samples(indices, batch_size):
     dataset = faulty_tensors() if indices is None else Subset(Subset(faulty_tensors(), list(range(400))), indices)
     by_column, by_sample = (
-        nbh.diagnose(DataLoader(each, batch_size), progress=False) for each in (dataset, OneByOne(dataset))
+        nbh.diagnose(DataLoader(each, batch_size), progress=False)
+        for each in (dataset, Made(dataset.__getitem__, len(dataset)))
     )
     found = [[(each.check, each.field, each.indices) for each in report.findings] for report in (by_column, by_sample)]
     assert found[0] == found[1] != []
