@@ -60,7 +60,7 @@ class Gallery(Pane[dict[int, Preview]]):
             if preview := previews.get(row):
                 key = preview, values
                 tiles[key] = self._tiles.get(key) or picture_html(
-                    preview, cursor.results.samples.name(row), SIDE, values
+                    _brief(preview), cursor.results.samples.name(row), SIDE, values
                 )
             panels[f"tile-{place}"] = tiles[key] if preview else ""
         self._tiles = tiles
@@ -89,6 +89,12 @@ class Gallery(Pane[dict[int, Preview]]):
         classes = "nbx-tiles" + " nbx-many" * (len(self._rows) > OF_A_LISTING) + " nbx-texts" * (not about)
         style = f"--nbx-aspect:{aspect_of(cursor.results, cursor.layout):.2f}"
         return f'<div class="{classes}" style="{style}">{tiles}</div><div class="nbx-chips">{"".join(parts)}</div>'
+
+
+def _brief(preview: Preview) -> Preview:
+    """A tile has room for a problem's first sentence. The sample's pane shows all of it."""
+    first, stop, _ = preview.text.partition(". ")
+    return replace(preview, text=first + stop.strip()) if preview.kind == "problem" else preview
 
 
 def _page_size(cursor: Cursor) -> int:
